@@ -1,0 +1,1 @@
+"""How a log is kept in a store. Knows nothing of Kafka or Redpanda."""

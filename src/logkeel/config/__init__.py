@@ -1,0 +1,1 @@
+"""Settings from YAML and the environment. Only cli/ and daemon/ import them."""

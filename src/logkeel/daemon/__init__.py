@@ -1,0 +1,1 @@
+"""Wiring, task supervision, HTTP endpoints, metrics and systemd notification."""

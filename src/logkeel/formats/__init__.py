@@ -1,0 +1,1 @@
+"""Batch framing and on-disk files of Kafka and Redpanda. No I/O."""

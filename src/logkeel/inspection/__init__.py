@@ -1,0 +1,1 @@
+"""Reading a backup: status, state at a point, history, export and verification."""

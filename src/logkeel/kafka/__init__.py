@@ -1,0 +1,1 @@
+"""Connections to brokers and controllers, routing and requests."""

@@ -1,0 +1,1 @@
+"""KRaft records, cluster state, replay and diff. No I/O."""

@@ -1,0 +1,1 @@
+"""Restore plans, and the code that carries them out."""

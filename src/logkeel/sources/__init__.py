@@ -1,0 +1,1 @@
+"""Where committed batches come from."""

@@ -1,0 +1,46 @@
+"""What the archive needs from a store.
+
+Keys are relative to the store's prefix and use `/` between folders. Every call has a deadline, retries
+what is worth retrying, and then raises a `StoreError`; no library's exception gets out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Listed:
+    key: str
+    size: int
+    modified: float
+    """Seconds since the epoch, by the store's clock. For display: safety never depends on it."""
+
+
+class Store(Protocol):
+    @property
+    def url(self) -> str:
+        """Where this is, for messages. Holds no secret."""
+
+    async def put(self, key: str, data: bytes) -> None:
+        """Write a whole object. It is durable once this returns, and never visible in part."""
+
+    async def create(self, key: str, data: bytes) -> bool:
+        """Write unless the key exists. True if the key now holds `data`, even from a resent request."""
+
+    async def get(self, key: str, *, first: int | None = None) -> bytes:
+        """Read an object, or at most its `first` bytes. Raises `ObjectMissing`."""
+
+    async def list(self, folder: str, *, after: str = "") -> Sequence[Listed]:
+        """Every object at any depth under `folder` ("" or ending in `/`) whose key sorts after `after`.
+
+        Sorted by key. Pages are fetched one by one, so this is not a view of a single moment.
+        """
+
+    async def folders(self, folder: str) -> Sequence[str]:
+        """The sorted names, without `/`, of the folders directly under `folder`."""
+
+    async def delete(self, keys: Sequence[str]) -> None:
+        """Remove objects. A key that is already gone is no error."""
+
+    async def close(self) -> None: ...
