@@ -1,0 +1,21 @@
+"""From options to a store."""
+
+from pathlib import Path
+
+from logkeel.errors import ConfigError
+from logkeel.stores.directory import DirectoryStore
+from logkeel.stores.options import StoreOptions, locate
+from logkeel.stores.protocol import Store
+
+__all__ = ["StoreOptions", "open_store"]
+
+
+async def open_store(options: StoreOptions, *, create: bool = False) -> Store:
+    """Raises only `ConfigError`: no request is made, so a daemon can start while its store is down.
+
+    `create` lets a directory be made on first use. A bucket is never created.
+    """
+    place = locate(options)
+    if isinstance(place, Path):
+        return DirectoryStore(place, create=create, timeout=options.timeout)
+    raise ConfigError(f"{place.scheme}:// stores are not supported yet; use a directory")

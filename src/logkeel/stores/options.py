@@ -1,0 +1,165 @@
+"""Where a store is and how to reach it, and the checks that need no request."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+from urllib.parse import unquote, urlsplit
+
+from logkeel.errors import ConfigError
+from logkeel.stores.names import is_key
+
+# Long enough for a cold TLS connection on a busy node; a stuck request holds up a log for this long.
+DEFAULT_TIMEOUT = 10.0
+# Rides out a dropped connection or a burst of throttling. Longer outages are the caller's to wait for.
+DEFAULT_ATTEMPTS = 4
+
+_FORMS = "write s3://bucket/prefix, gs://bucket/prefix, file:///path or a plain path"
+_MEANT_AS_URL = re.compile(r"[a-z][a-z0-9+.-]*:[/\\]|(s3a?|gc?s|file|https?|arn)(:|;?//)|.*://", re.I)
+_BUCKET = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,221}")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StoreOptions:
+    """The `store:` section of the configuration, which describes each field."""
+
+    url: str
+    endpoint: str | None = None
+    ca_file: Path | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    attempts: int = DEFAULT_ATTEMPTS
+    region: str | None = None
+    path_style: bool | None = None
+    sse: Literal["AES256", "aws:kms"] | None = None
+    sse_kms_key_id: str | None = None
+    access_key_id: str | None = field(default=None, repr=False)
+    access_key_id_file: Path | None = None
+    secret_access_key: str | None = field(default=None, repr=False)
+    secret_access_key_file: Path | None = None
+    session_token: str | None = field(default=None, repr=False)
+    session_token_file: Path | None = None
+    credentials_file: Path | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Bucket:
+    scheme: Literal["s3", "gs"]
+    name: str
+    prefix: str
+    """Empty, or ending in `/`."""
+
+    @property
+    def url(self) -> str:
+        return f"{self.scheme}://{self.name}/{self.prefix}".removesuffix("/")
+
+
+def parse_url(url: str) -> Bucket | Path:
+    """The place that a store's URL names. No error repeats the URL, which may hold a password."""
+    url = url.strip()
+    if not url or "\0" in url:
+        raise ConfigError(f"store.url is empty or not text; {_FORMS}")
+    scheme, separator, rest = url.partition("://")
+    match scheme.lower() if separator else None:
+        case "s3":
+            return _bucket("s3", rest)
+        case "gs":
+            return _bucket("gs", rest)
+        case "file":
+            path = unquote(rest.removeprefix("localhost"))
+            if not path.startswith("/") or "\0" in path:
+                raise ConfigError("store.url: a file URL has three slashes, as in file:///var/backups/kafka")
+            return Path(path)
+        case "http" | "https":
+            raise ConfigError(
+                "store.url cannot be an HTTP address; write s3://bucket/prefix or gs://bucket/prefix, "
+                "and put the server's address in store.endpoint"
+            )
+    if _MEANT_AS_URL.match(url):
+        raise ConfigError(f"store.url is not a URL that logkeel knows; {_FORMS}")
+    try:
+        return Path(url).expanduser().absolute()
+    except (RuntimeError, OSError) as error:
+        raise ConfigError(f"store.url cannot be resolved ({error}); write an absolute path") from error
+
+
+def _bucket(scheme: Literal["s3", "gs"], rest: str) -> Bucket:
+    name, _, prefix = rest.partition("/")
+    # A secret key may hold a slash, so its "@" can come after the first one.
+    if "@" in name or (":" in name and "@" in prefix):
+        setting = (
+            "store.access_key_id and store.secret_access_key" if scheme == "s3" else "store.credentials_file"
+        )
+        raise ConfigError(
+            f"store.url must not hold credentials; write {scheme}://bucket/prefix, and set {setting}"
+        )
+    if re.search(r"\?\w+=", rest):
+        raise ConfigError(
+            "store.url takes no ?parameters; use settings such as store.region and store.endpoint"
+        )
+    if not _BUCKET.fullmatch(name):
+        raise ConfigError(
+            f"store.url has no valid bucket name; write {scheme}://bucket/prefix, "
+            "and put a server's host and port in store.endpoint"
+        )
+    # As with the clouds' own tools, a prefix is plain text: nothing in it is percent-decoded.
+    prefix = prefix.rstrip("/")
+    if prefix and not is_key(prefix):
+        raise ConfigError("store.url has '//', '.', '..' or a control character in its prefix; remove it")
+    return Bucket(scheme=scheme, name=name, prefix=f"{prefix}/" if prefix else "")
+
+
+def check_endpoint(endpoint: str, setting: str = "store.endpoint") -> None:
+    try:
+        parts = urlsplit(endpoint)
+        fit = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        fit = False
+    if "@" in endpoint:
+        raise ConfigError(f"{setting} must not hold credentials; write it like https://host:9000")
+    if not fit or re.search(r"[\s?#]", endpoint):
+        raise ConfigError(f"{setting} is not an HTTP address; write it like https://host:9000")
+
+
+def locate(options: StoreOptions) -> Bucket | Path:
+    """The place that the options name, once they are known to agree with each other."""
+    place = parse_url(options.url)
+    if options.endpoint is not None:
+        check_endpoint(options.endpoint)
+    if isinstance(place, Path):
+        # A bucket without its scheme would quietly become a folder on the disk that is being backed up.
+        if options.endpoint and not options.url.strip().startswith(("/", ".", "~", "file:")):
+            raise ConfigError(
+                "store.endpoint is set, but store.url names a local directory; "
+                "write s3://bucket/prefix or gs://bucket/prefix, or ./path if a directory is meant"
+            )
+    elif place.scheme == "s3":
+        _check_s3(options)
+    elif options.sse or options.sse_kms_key_id:
+        raise ConfigError(
+            "store.sse and store.sse_kms_key_id are for S3; give a GCS bucket a default key instead"
+        )
+    return place
+
+
+def _check_s3(options: StoreOptions) -> None:
+    given = set()
+    for name, inline, file in (
+        ("access_key_id", options.access_key_id, options.access_key_id_file),
+        ("secret_access_key", options.secret_access_key, options.secret_access_key_file),
+        ("session_token", options.session_token, options.session_token_file),
+    ):
+        if inline and file:
+            raise ConfigError(f"store.{name} and store.{name}_file are both set; keep one")
+        if inline or file:
+            given.add(name)
+    if given and (lacking := sorted({"access_key_id", "secret_access_key"} - given)):
+        raise ConfigError(
+            f"store.{lacking[0]} is missing; set it or store.{lacking[0]}_file, "
+            "or remove the other keys to use AWS's usual credentials"
+        )
+    if options.sse == "AES256" and options.sse_kms_key_id:
+        raise ConfigError("store.sse_kms_key_id does not go with store.sse: AES256; write aws:kms")
+    if options.region is not None and not re.fullmatch(
+        r"[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?", options.region
+    ):
+        raise ConfigError("store.region is not the name of a region; write it like eu-west-1")
