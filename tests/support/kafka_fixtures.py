@@ -1,0 +1,46 @@
+"""Fixtures for real Apache Kafka. Nothing is fetched or started until a test asks for it."""
+
+import contextlib
+
+import pytest
+
+from tests.support.kafka_cluster import AUTHORIZER, Cluster
+from tests.support.kafka_dist import NEWEST, OLDEST
+from tests.support.kafka_warmup import kafka_distribution
+
+
+@pytest.fixture(scope="session")
+def kafka_dist():
+    return kafka_distribution(NEWEST)
+
+
+@pytest.fixture(scope="session")
+def oldest_kafka_dist():
+    return kafka_distribution(OLDEST)
+
+
+@pytest.fixture(scope="session", params=["kafka_dist", "oldest_kafka_dist"], ids=[NEWEST, OLDEST])
+def any_kafka_dist(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def shared_kafka(kafka_dist, tmp_path_factory):
+    """One combined node for the whole run. Use names of your own on it, and never stop it."""
+    root = tmp_path_factory.mktemp("shared-kafka")
+    with Cluster(kafka_dist, root, combined=1, properties=AUTHORIZER) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster_factory(request, tmp_path_factory):
+    """`cluster_factory(dist=newest, start=True, **shape)` makes a `Cluster` that ends with the test."""
+    with contextlib.ExitStack() as stack:
+
+        def make(dist=None, *, start=True, **shape):
+            dist = dist or request.getfixturevalue("kafka_dist")
+            cluster = Cluster(dist, tmp_path_factory.mktemp("kafka"), **shape)
+            stack.callback(cluster.close)
+            return cluster.start() if start else cluster
+
+        yield make
