@@ -1,0 +1,28 @@
+"""Kafka's 16-byte ids, held as Kafka prints them: 22 characters of URL-safe base64."""
+
+import base64
+import functools
+import re
+
+from logkeel.errors import MalformedData
+
+Uuid = str
+
+ZERO_ID = "AAAAAAAAAAAAAAAAAAAAAA"
+MIGRATING_DIRECTORY = ZERO_ID
+"""The replica dates from before directories were recorded; its broker will report where it is."""
+UNASSIGNED_DIRECTORY = "AAAAAAAAAAAAAAAAAAAAAQ"
+LOST_DIRECTORY = "AAAAAAAAAAAAAAAAAAAAAg"
+
+
+# The caches also make the thousands of partitions that name one id share one string.
+@functools.lru_cache(maxsize=4096)
+def id_text(raw: bytes) -> Uuid:
+    return base64.urlsafe_b64encode(raw).decode().rstrip("=")
+
+
+@functools.lru_cache(maxsize=4096)
+def id_bytes(text: Uuid) -> bytes:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{22}", text):
+        raise MalformedData(f"{text!r} is not a Kafka id: that is 22 characters of URL-safe base64")
+    return base64.urlsafe_b64decode(text + "==")
