@@ -1,0 +1,44 @@
+"""Reading the small files that settings name. `origin` is the setting, for messages."""
+
+import codecs
+import os
+from pathlib import Path
+
+from logkeel.errors import ConfigError
+
+_LARGEST = 16 << 20
+
+
+def read_file(path: Path, origin: str) -> bytes:
+    if "-----BEGIN" in str(path) or not str(path).isprintable():  # it may be the secret itself
+        raise ConfigError(f"{origin}: expected the path of a file, not its content")
+    try:
+        with Path(os.path.expanduser(path)).open("rb") as file:  # noqa: PTH111 (Path's raises for ~nobody)
+            data = file.read(_LARGEST + 1)
+    except PermissionError:
+        raise ConfigError(f"{origin}: cannot read {path}; let user id {os.geteuid()} read it") from None
+    except OSError as error:
+        raise ConfigError(f"{origin}: cannot read {path}: {error.strerror}") from None
+    if len(data) > _LARGEST:
+        raise ConfigError(f"{origin}: {path} is larger than 16 MiB; is it the right file?")
+    return data
+
+
+def decode_text(data: bytes) -> str:
+    """Text as editors and shells save it: UTF-8, or UTF-16 with a byte order mark."""
+    return data.decode(
+        "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    )
+
+
+def read_secret(path: Path, origin: str) -> str:
+    """The file's one line. Spaces may be part of a password, so only line ends are dropped."""
+    try:
+        secret = decode_text(read_file(path, origin)).strip("\r\n")
+    except UnicodeDecodeError:
+        raise ConfigError(f"{origin}: {path} is not text; save it as UTF-8") from None
+    if not secret:
+        raise ConfigError(f"{origin}: {path} is empty")
+    if "\n" in secret or "\r" in secret:
+        raise ConfigError(f"{origin}: {path} has several lines; it must hold the value alone")
+    return secret
