@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from logkeel.errors import ConfigError
+from logkeel.stores.bucket import BucketStore
 from logkeel.stores.directory import DirectoryStore
 from logkeel.stores.options import StoreOptions, locate
 from logkeel.stores.protocol import Store
@@ -18,4 +18,9 @@ async def open_store(options: StoreOptions, *, create: bool = False) -> Store:
     place = locate(options)
     if isinstance(place, Path):
         return DirectoryStore(place, create=create, timeout=options.timeout)
-    raise ConfigError(f"{place.scheme}:// stores are not supported yet; use a directory")
+    # Each cloud's libraries take tens of MiB and a second to load.
+    if place.scheme == "s3":
+        from logkeel.stores.s3 import connect
+    else:
+        from logkeel.stores.gcs import connect
+    return await BucketStore.open(place, options, connect)

@@ -1,0 +1,83 @@
+"""What a cloud must offer for `BucketStore` to make a store of it: single attempts on full object names.
+
+A backend raises only `StoreError`. Its message is the cause and the fix; the store adds what was being done.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from logkeel.errors import StoreDenied, StoreError
+from logkeel.stores.protocol import Listed
+
+T = TypeVar("T")
+
+# Up to here a checksum takes less time than a hop to a thread and back.
+SMALL_BODY = 256 * 1024
+
+
+class AlreadyExists(StoreError):
+    """A create-only write found the key taken, perhaps by an earlier attempt of its own."""
+
+
+class Unsupported(StoreError):
+    """The server lacks create-only writes, or deletes of several keys at once."""
+
+
+class CredentialsRejected(StoreDenied):
+    """The server does not accept who we are. Credentials fetched afresh may do."""
+
+
+class TlsFailure(StoreError):
+    """No trusted connection could be made."""
+
+
+class PerhapsMissing(StoreError):
+    """An answer that may or may not mean that the object is absent. Only a listing can tell."""
+
+    def __init__(self, if_present: StoreError) -> None:
+        super().__init__(str(if_present))
+        self.if_present = if_present
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Query:
+    prefix: str
+    after: str = ""
+    shallow: bool = False
+    limit: int = 1000
+    token: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Page:
+    objects: Sequence[Listed]
+    folders: Sequence[str]
+    next_token: str | None
+
+
+class Backend(Protocol):
+    @property
+    def delete_batch(self) -> int:
+        """How many names `remove` takes."""
+
+    async def upload(self, name: str, data: bytes, *, exclusive: bool) -> None: ...
+
+    async def download(self, name: str, first: int | None, receive: Callable[[bytes], None]) -> None:
+        """Pass the object to `receive` piece by piece. More than `first` bytes may come."""
+
+    async def page(self, query: Query) -> Page: ...
+
+    async def remove(self, names: Sequence[str]) -> None: ...
+
+    async def close(self) -> None: ...
+
+
+async def checksum(function: Callable[[bytes], T], data: bytes) -> T:
+    return function(data) if len(data) <= SMALL_BODY else await asyncio.to_thread(function, data)
+
+
+def byte_range(first: int) -> str:
+    """HTTP cannot ask for no bytes."""
+    return f"bytes=0-{max(first, 1) - 1}"
