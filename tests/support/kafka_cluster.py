@@ -157,7 +157,7 @@ class Cluster:
 
     def start(self, wait=True):
         """Start every node that is down, after formatting those that are new and have empty disks."""
-        new = [node for node in self.nodes if node.needs_format and not node.log_dir.exists()]
+        new = [node for node in self.nodes if node.needs_format and not node.metadata_log_dir.exists()]
         if new:
             self.format(None if new == self.nodes else new)
         for node in self.nodes:

@@ -58,6 +58,11 @@ class KafkaDist:
     def class_path(self):
         return os.pathsep.join(map(str, self.jars))
 
+    @property
+    def fingerprint(self):
+        """Changes with whatever makes a JVM ignore a class archive: the JVM, or a jar's path or age."""
+        return _digest(_jvm_identity(), *(f"{jar} {jar.stat().st_mtime_ns}" for jar in self.jars))
+
     def jar(self, artifact):
         """The jar of one of Kafka's own artefacts, such as `kafka-metadata`."""
         (path,) = (jar for jar in self.jars if jar.name == f"{artifact}-{self.version}.jar")
@@ -81,7 +86,7 @@ class KafkaDist:
         """This release with these Java files compiled onto its class path."""
         digest = _digest(_jvm_identity(), *(source.read_text() for source in sources))
         with cache_entry(f"kafka-{self.version}-classes-{digest}") as folder:
-            jar = folder / "classes.jar"
+            jar = folder.resolve() / "classes.jar"
             if not jar.exists():
                 folder.mkdir(exist_ok=True)
                 with tempfile.TemporaryDirectory(dir=folder) as scratch:

@@ -67,22 +67,21 @@ class Node:
         return BROKER in self.roles
 
     @property
-    def log_dir(self):
+    def metadata_log_dir(self):
         """The directory that holds `meta.properties` and `__cluster_metadata-0`."""
         return Path(self.settings().get("metadata.log.dir", self.log_dirs[0]))
 
     @property
-    def metadata_log_dir(self):
-        """Kafka's `metadata.log.dir`: the same as `log_dir`."""
-        return self.log_dir
-
-    @property
     def metadata_partition_dir(self):
-        return self.log_dir / "__cluster_metadata-0"
+        return self.metadata_log_dir / "__cluster_metadata-0"
+
+    def metadata_log_bytes(self):
+        """The segments on disk, joined, whether committed or not."""
+        return b"".join(path.read_bytes() for path in sorted(self.metadata_partition_dir.glob("*.log")))
 
     @property
     def directory_id(self):
-        lines = (self.log_dir / "meta.properties").read_text().splitlines()
+        lines = (self.metadata_log_dir / "meta.properties").read_text().splitlines()
         return next(line.partition("=")[2] for line in lines if line.startswith("directory.id="))
 
     def address(self, listener=None):
@@ -139,7 +138,7 @@ class Node:
     def wipe(self):
         """Kill the server and lose its disks. It stays unformatted until `format()`."""
         self.kill()
-        for path in {*self.log_dirs, self.log_dir}:
+        for path in {*self.log_dirs, self.metadata_log_dir}:
             if path.exists():
                 shutil.rmtree(path)
 
