@@ -113,6 +113,10 @@ class Replay:
             raise BackupDamaged(
                 f"the state before offset {before_offset} cannot be had from a start at {self.next_offset}"
             )
+        if until_timestamp is not None and self.next_offset and self.timestamp > until_timestamp:
+            raise BackupDamaged(
+                f"the snapshot at offset {self.next_offset} is from after the time that was asked for"
+            )
         self._before_offset = before_offset
         self._until_timestamp = until_timestamp
         self._skip_offsets = frozenset(skip_offsets)

@@ -12,7 +12,7 @@ except from `topics`):
 """
 
 import enum
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -116,9 +116,12 @@ class ClusterState:
             for partition in topic.partitions.values():
                 yield topic, partition
 
+    def configs_of(self, kind: int, name: str) -> Mapping[str, r.ConfigRecord]:
+        return self.configs.get(ConfigResource(kind, name), {})
+
     def config_values(self, kind: int, name: str) -> dict[str, str]:
         """The dynamic configs of one resource, secrets included."""
-        held = self.configs.get(ConfigResource(kind, name), {})
+        held = self.configs_of(kind, name)
         return {key: record.value for key, record in held.items() if record.value is not None}
 
     def add_topic(self, name: str, topic_id: Uuid, unknown_tags: UnknownTags = ()) -> Topic:
