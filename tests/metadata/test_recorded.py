@@ -1,6 +1,5 @@
 """Files that real Kafka wrote are the oracle here."""
 
-
 import pytest
 
 from logkeel.formats.kafka_batch import walk

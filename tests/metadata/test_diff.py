@@ -1,0 +1,53 @@
+import itertools
+from dataclasses import replace
+
+from logkeel.metadata import records as r
+from logkeel.metadata.diff import diff, disagreements
+from tests.metadata.logs import BASE, ORDERS, RICH, config, log, log_of, partition, replayed
+
+
+def rich_before(offset):
+    return replayed(log_of(RICH), before_offset=offset).state
+
+
+def after(*records):
+    return replayed(log(*BASE, *records)).state
+
+
+def test_a_diff_is_empty_exactly_when_the_states_are_equal():
+    states = [rich_before(offset) for offset in range(273)]
+    for before, later in itertools.pairwise(states):
+        assert bool(diff(before, later)) == bool(diff(later, before)) == (before != later)
+
+
+def test_a_recreated_topic_is_a_deletion_and_a_creation():
+    assert [change.text for change in diff(rich_before(162), rich_before(171))] == [
+        "topic payments deleted",
+        "topic payments created",
+        "config compression.type of topic payments removed (was zstd)",
+        "config retention.ms of topic payments changed from 3600000 to 7200000",
+    ]
+
+
+def test_a_changed_secret_is_listed_though_masked():
+    old, new = (after(config("ssl.key.password", value, "1", 4)) for value in ("one", "two"))
+    assert [x.text for x in diff(old, new)] == ["config ssl.key.password of broker 1 set again, to [hidden]"]
+    assert diff(old, new, show_secrets=True)[0].text.endswith("changed from one to two")
+
+
+def test_what_a_healthy_kafka_forgets_is_no_disagreement():
+    ours = after(
+        r.ZkMigrationStateRecord(zk_migration_state=3),
+        replace(partition(ORDERS, eligible_leader_replicas=(2,)), unknown_tags=((40, b"x"),)),
+    )
+    assert disagreements(ours, after(config("retention.ms", "1", resource="gone"))) == []
+
+
+def test_a_doctored_snapshot_disagrees():
+    honest, doctored = rich_before(247), rich_before(247)
+    doctored.acls.popitem()
+    assert [(change.kind, change.action) for change in disagreements(honest, doctored)] == [
+        ("acl", "deleted")
+    ]
+    feature = r.FeatureLevelRecord(name="eligible.leader.replicas.version", feature_level=1)
+    assert disagreements(after(feature, partition(ORDERS, eligible_leader_replicas=(2,))), after(feature))
