@@ -5,11 +5,10 @@ from pathlib import Path
 
 from confluent_kafka.admin import AdminClient, NewTopic
 from kio.schema.errors import ErrorCode
-from kio.schema.metadata.v12.request import MetadataRequest, MetadataRequestTopic
 
 from tests.support.kafka_churn import Churn
 from tests.support.kafka_node import BROKER, CONTROLLER, Node
-from tests.support.kafka_wire import Connection, describe_quorum, kafka_id, quota_request
+from tests.support.kafka_wire import Connection, describe_quorum, describe_topics, kafka_id, quota_request
 from tests.support.machine import wait_until
 
 AUTHORIZER = {
@@ -168,10 +167,16 @@ class Cluster:
         return self
 
     def wait_ready(self, quorum=True):
-        """Wait until every running node serves, and a leader has committed."""
+        """Wait until every running node serves and a leader has committed.
+
+        With `quorum=False` it reads only the nodes' logs, which suits a cluster with no plaintext listener.
+        """
         self.wait_for(lambda: all(node.ready for node in self._running(self.nodes)), "the nodes to start")
         if quorum:
             self.quorum()
+            # A broker reports its start before it applies its own unfencing. librdkafka, told then that
+            # there is no broker, does not ask again for minutes.
+            self.wait_for(self._brokers_know_each_other, "the brokers to list each other")
 
     def wait_for(self, condition, what, timeout=PATIENCE):
         """`wait_until`, but it fails at once when a node exits by itself, and shows the nodes' logs."""
@@ -268,6 +273,7 @@ class Cluster:
                 "bootstrap.servers": self.bootstrap_servers,
                 "log_level": 0,
                 "reconnect.backoff.max.ms": 500,
+                "topic.metadata.refresh.interval.ms": 2000,
             }
             self._admin = (self.bootstrap_servers, AdminClient(config))
         return self._admin[1]
@@ -289,25 +295,23 @@ class Cluster:
         self.admin().delete_topics([name], operation_timeout=100, request_timeout=120)[name].result()
         self.wait_for(lambda: self._brokers_know(name, exists=False), f"the deletion of {name}")
 
-    def _brokers_know(self, name, exists):
-        request = MetadataRequest(
-            topics=(MetadataRequestTopic(topic_id=None, name=name),),
-            allow_auto_topic_creation=False,
-            include_topic_authorized_operations=False,
+    def _brokers_know_each_other(self):
+        running = {(node.id, node.ports["PLAINTEXT"]) for node in self._running(self.brokers)}
+        return all(
+            view and running <= {(broker.node_id, broker.port) for broker in view.brokers}
+            for view in self._views()
         )
-        for node in self._running(self.brokers):
-            try:
-                with Connection(node.address()) as connection:
-                    (topic,) = connection.call(request).topics
-            except OSError:
-                return False
+
+    def _brokers_know(self, name, exists):
+        def knows(topic):
             if exists:
-                known = not topic.error_code and all(part.leader_id >= 0 for part in topic.partitions)
-            else:
-                known = topic.error_code == ErrorCode.unknown_topic_or_partition
-            if not known:
-                return False
-        return True
+                return not topic.error_code and all(part.leader_id >= 0 for part in topic.partitions)
+            return topic.error_code == ErrorCode.unknown_topic_or_partition
+
+        return all(view and knows(view.topics[0]) for view in self._views(name))
+
+    def _views(self, *topics):
+        return (describe_topics(node.address(), *topics) for node in self._running(self.brokers))
 
 
 def _tails(nodes):

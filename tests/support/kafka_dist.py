@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -69,14 +70,25 @@ class KafkaDist:
         return path
 
     def with_artifacts(self, *artifacts):
-        """This release with more on its class path, dependencies included.
+        """This release with more on its class path, with the dependencies that it lacks.
 
         Each is one of Kafka's own, as `artifact[:classifier]`, or `group:artifact:version[:classifier]`.
         """
         coordinates = sorted(_coordinate(artifact, self.version) for artifact in artifacts)
         fetched = _fetch(f"kafka-{self.version}-with-{_digest(*coordinates)}", coordinates, self.version)
-        known = {jar.name for jar in self.jars}
-        return self.with_jars(*(jar for jar in fetched if jar.name not in known))
+        known = set(map(_unversioned, self.jars))
+        return self.with_jars(*(jar for jar in fetched if _unversioned(jar) not in known))
+
+    def with_local_tiered_storage(self):
+        """Adds LocalTieredStorage, the RemoteStorageManager of Kafka's own tests."""
+        classifier = "test" if self.release < (4, 0) else "test-fixtures"
+        return self.with_artifacts(f"kafka-storage:{classifier}")
+
+    def with_file_connectors(self):
+        """Adds Connect's runtime and the FileStream connectors."""
+        # Maven has no connect-file for 4.4.0.
+        version = self.version if self.release < (4, 4) else "4.3.0"
+        return self.with_artifacts("connect-runtime", f"org.apache.kafka:connect-file:{version}")
 
     def with_jars(self, *jars):
         # Appended, because a class archive holds only for a class path that starts as its own did.
@@ -145,6 +157,10 @@ def _coordinate(artifact, version):
         return artifact
     name, *classifier = artifact.split(":")
     return ":".join(["org.apache.kafka", name, version, *classifier])
+
+
+def _unversioned(jar):
+    return re.sub(r"-\d[\w.]*(-\d+)?(?=(-[a-z]+)?$)", "", jar.stem)
 
 
 def _fetch(entry, coordinates, version):

@@ -29,6 +29,8 @@ _SMALL_AND_QUICK = {
     "controller.quorum.fetch.timeout.ms": 3000,
     "controller.quorum.election.backoff.max.ms": 500,
     "broker.heartbeat.interval.ms": 500,
+    # A restarted broker cannot register until its last session has run out.
+    "broker.session.timeout.ms": 6000,
     "initial.broker.registration.timeout.ms": 300_000,
 }
 
@@ -104,7 +106,6 @@ class Node:
         cluster = self.cluster
         protocols = cluster.listeners | cluster.controller_listeners
         replicas = min(3, len(cluster.brokers)) or 1
-        # Kafka advertises the machine's host name for a controller listener that is left out.
         endpoints = ",".join(f"{name}://{self.address(name)}" for name in self.ports)
         settings = _SMALL_AND_QUICK | {
             "node.id": self.id,

@@ -9,6 +9,7 @@ import uuid
 from kio.index import load_response_from_request
 from kio.schema.alter_client_quotas.v1 import request as quotas
 from kio.schema.describe_quorum.v2 import request as describe
+from kio.schema.metadata.v12.request import MetadataRequest, MetadataRequestTopic
 from kio.serial import entity_reader, entity_writer
 
 
@@ -113,6 +114,20 @@ def _replicas(states):
         )
         for state in states
     }
+
+
+def describe_topics(address, *names):
+    """One broker's Metadata reply, or None if it does not answer."""
+    request = MetadataRequest(
+        topics=tuple(MetadataRequestTopic(topic_id=None, name=name) for name in names),
+        allow_auto_topic_creation=False,
+        include_topic_authorized_operations=False,
+    )
+    try:
+        with Connection(address) as connection:
+            return connection.call(request)
+    except OSError:
+        return None
 
 
 def quota_request(*client_ids, rate=1_000_000):

@@ -180,8 +180,9 @@ def test_a_further_listener_accepts_a_user_made_by_format(cluster_factory, any_k
 
 @pytest.mark.long
 def test_further_artefacts_join_the_class_path(any_kafka_dist):
-    dist = any_kafka_dist.with_artifacts("connect-file", "kafka-shell", "kafka-storage:test")
+    dist = any_kafka_dist.with_file_connectors().with_local_tiered_storage().with_artifacts("kafka-shell")
 
     names = {name.rpartition("/")[2] for jar in dist.jars for name in zipfile.ZipFile(jar).namelist()}
     assert {"FileStreamSourceConnector.class", "LocalTieredStorage.class"} <= names
-    assert "--snapshot" in dist.run("org.apache.kafka.shell.MetadataShell", "--help").stdout
+    assert sum(jar.name.startswith("kafka-clients-") for jar in dist.jars) == 1
+    assert "--snapshot" in dist.run("org.apache.kafka.shell.MetadataShell", "--help", check=False).stdout
