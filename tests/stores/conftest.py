@@ -1,12 +1,20 @@
+import botocore.loaders
 import pytest
 
 from logkeel.config.store import StoreSettings
 from logkeel.stores.opening import open_store
 
 
+@pytest.fixture(scope="session")
+def aws_models():
+    """Parsing them again for each client would slow every test."""
+    return botocore.loaders.create_loader()
+
+
 @pytest.fixture
-async def opened():
+async def opened(aws_models, monkeypatch):
     """Opens stores from `store:` sections, and closes them afterwards."""
+    monkeypatch.setattr("botocore.session.create_loader", lambda *_: aws_models)
     stores = []
 
     async def open_(section, **changes):
@@ -26,3 +34,14 @@ def server(request):
 @pytest.fixture
 def no_pauses(monkeypatch):
     monkeypatch.setattr("logkeel.stores.bucket.pause", lambda *_: 0)
+
+
+@pytest.fixture
+def proxy(server, fault_proxy, no_pauses):
+    return fault_proxy(server.endpoint)
+
+
+@pytest.fixture
+async def proxied(server, proxy, opened):
+    """A store whose requests pass through `proxy`."""
+    return await opened(server.store_config(), endpoint=proxy.endpoint)

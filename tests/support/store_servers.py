@@ -47,14 +47,15 @@ def fake_gcs_program():
 
 
 class _Server:
-    """Use it in a `with`. `stop()` and `start()` keep the port."""
+    """Use it in a `with`. `stop()` and `start()` keep the port. With an `authority` it serves HTTPS."""
 
-    def __init__(self, folder, certificate):
+    def __init__(self, folder, authority):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
-        self.certificate = certificate
+        self.ca_file = authority and authority.ca_file
+        self._identity = authority and authority.issue("store")
         self.port = free_port()
-        self.endpoint = f"{'https' if certificate else 'http'}://127.0.0.1:{self.port}"
+        self.endpoint = f"{'https' if authority else 'http'}://127.0.0.1:{self.port}"
         self._process = None
 
     def __enter__(self):
@@ -89,8 +90,8 @@ class _Server:
 
     def _http(self, path, data=None, headers=None):
         handlers = [urllib.request.ProxyHandler({})]
-        if self.certificate:
-            context = ssl.create_default_context(cafile=self.certificate.ca_file)
+        if self.ca_file:
+            context = ssl.create_default_context(cafile=self.ca_file)
             handlers.append(urllib.request.HTTPSHandler(context=context))
         request = urllib.request.Request(self.endpoint + path, data, headers or {})
         with urllib.request.build_opener(*handlers).open(request, timeout=60) as reply:
@@ -98,8 +99,8 @@ class _Server:
 
 
 class Minio(_Server):
-    def __init__(self, folder, *, certificate=None, env=None):
-        super().__init__(folder, certificate)
+    def __init__(self, folder, *, authority=None, env=None):
+        super().__init__(folder, authority)
         self._env = env or {}
         self.region = self._env.get("MINIO_SITE_REGION", "us-east-1")
         self.s3 = self.client("s3")
@@ -108,9 +109,9 @@ class Minio(_Server):
     def start(self):
         certs = self.folder / "certs"
         certs.mkdir(exist_ok=True)
-        if self.certificate:
-            shutil.copy(self.certificate.cert_file, certs / "public.crt")
-            shutil.copy(self.certificate.key_file, certs / "private.key")
+        if self.ca_file:
+            shutil.copy(self._identity.cert_file, certs / "public.crt")
+            shutil.copy(self._identity.key_file, certs / "private.key")
         env = {
             "MINIO_ROOT_USER": ACCESS_KEY,
             "MINIO_ROOT_PASSWORD": SECRET_KEY,
@@ -132,7 +133,7 @@ class Minio(_Server):
             region_name=self.region,
             aws_access_key_id=ACCESS_KEY,
             aws_secret_access_key=SECRET_KEY,
-            verify=str(self.certificate.ca_file) if self.certificate else None,
+            verify=str(self.ca_file) if self.ca_file else None,
         )
 
     def new_bucket(self, **arguments):
@@ -147,7 +148,7 @@ class Minio(_Server):
             "endpoint": self.endpoint,
             "access_key_id": ACCESS_KEY,
             "secret_access_key": SECRET_KEY,
-        } | ({"ca_file": str(self.certificate.ca_file)} if self.certificate else {})
+        } | ({"ca_file": str(self.ca_file)} if self.ca_file else {})
 
     def temporary_keys(self, policy):
         """Settings for keys that may do only what the IAM `policy` allows."""
@@ -167,16 +168,16 @@ class Minio(_Server):
 class FakeGcs(_Server):
     """It keeps objects in memory, so `stop()` loses them."""
 
-    def __init__(self, folder, *, certificate=None):
-        super().__init__(folder, certificate)
+    def __init__(self, folder, *, authority=None):
+        super().__init__(folder, authority)
 
     def start(self):
         command = [fake_gcs_program(), "-backend", "memory", "-host", "127.0.0.1", "-port", str(self.port)]
         command += ["-log-level", "error", "-external-url", self.endpoint]
-        if self.certificate:
-            command += ["-cert-location", self.certificate.cert_file]
-            command += ["-private-key-location", self.certificate.key_file]
-        command += ["-scheme", "https" if self.certificate else "http"]
+        if self.ca_file:
+            command += ["-cert-location", self._identity.cert_file]
+            command += ["-private-key-location", self._identity.key_file]
+        command += ["-scheme", "https" if self.ca_file else "http"]
         self._launch(command, {}, "/storage/v1/b")
 
     def new_bucket(self):

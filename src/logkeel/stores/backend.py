@@ -46,7 +46,7 @@ class Query:
     prefix: str
     after: str = ""
     shallow: bool = False
-    limit: int = 1000
+    limit: int = 1
     token: str | None = None
 
 

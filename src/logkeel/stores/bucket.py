@@ -38,6 +38,8 @@ Connect = Callable[[Bucket, StoreOptions, dict[str, int]], Awaitable[Backend]]
 """Makes a backend, which counts each request that it sends in the given mapping."""
 
 _PARALLEL_DELETES = 8
+# The most that either cloud gives.
+_PAGE_KEYS = 1000
 
 
 class BucketStore:
@@ -212,6 +214,7 @@ class BucketStore:
 
     async def _pages(self, folder: str, query: Query) -> AsyncIterator[Page]:
         check_folder(folder)
+        query = replace(query, limit=_PAGE_KEYS)
         while True:
             page = await self._retry(f"list {folder or '/'!r}", partial(self._page, query))
             yield page

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import hashlib
+import io
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from datetime import datetime
@@ -87,7 +88,8 @@ async def connect(bucket: Bucket, options: StoreOptions, requests: dict[str, int
         requests[_OPERATIONS.get(event_name.rpartition(".")[2], "get")] += 1
 
     client.meta.events.register("before-send.s3", count)
-    client.meta.events.register("before-call.s3.PutObject", _send_small_body_at_once)
+    client.meta.events.register("before-call.s3.PutObject", _shape_body)
+    client.meta.events.register("before-call.s3.HeadBucket", _skip_region_search)
     client.meta.events.register("before-sign.s3.DeleteObjects", _use_md5)
     return S3(bucket.name, options, client, await session.get_credentials(), keys, stack)
 
@@ -244,12 +246,19 @@ def _parse_time(text: str) -> datetime:
         return parsed
 
 
-def _send_small_body_at_once(params: dict[str, Any], **_: object) -> None:
-    """botocore wraps a body in a file, which costs a round trip for `100 Continue` and hops to a thread."""
+def _shape_body(params: dict[str, Any], **_: object) -> None:
+    """botocore wraps every body in a BytesIO, and asks for `100 Continue` before it sends one."""
     body = params["body"].getvalue()
     if len(body) <= SMALL_BODY:
-        params["body"] = body
+        params["body"] = body  # saves a round trip
         params["headers"].pop("Expect", None)
+    else:
+        params["body"] = io.BufferedReader(params["body"])  # aiohttp would copy a BytesIO to measure it
+
+
+def _skip_region_search(**_: object) -> None:
+    """After a redirect that names no region botocore asks again, and recurses for as long as it gets one."""
+    raise ClientError({"ResponseMetadata": {"HTTPHeaders": {}}}, "HeadBucket")
 
 
 def _use_md5(request: Any, **_: object) -> None:

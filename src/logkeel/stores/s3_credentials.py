@@ -1,6 +1,7 @@
 """Keys for S3: from the settings, from files that may change, or from AWS's usual chain."""
 
 import asyncio
+import logging
 import re
 import time
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from logkeel.stores.names import printable
 from logkeel.stores.options import StoreOptions
 
 _REREAD_SECONDS = 5.0
+_RETRY_SECONDS = 30.0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -108,8 +110,23 @@ class ChainKeys:
         self._timeout = timeout
         self._credentials: Any = None
         self._lock = asyncio.Lock()
+        self._last: Keys | None = None
+        self._retry_at = 0.0
+        # It prints a traceback for each failure that is reported below.
+        logging.getLogger("aiobotocore.credentials").setLevel(logging.ERROR)
 
     async def current(self) -> Keys:
+        """Renewal begins well before expiry, so the last keys serve while their issuer is down."""
+        if self._last is None or time.monotonic() >= self._retry_at:
+            try:
+                self._last = await self._fetch()
+            except StoreUnavailable:
+                if self._last is None:
+                    raise
+                self._retry_at = time.monotonic() + _RETRY_SECONDS
+        return self._last
+
+    async def _fetch(self) -> Keys:
         try:
             # Ends before the request's own deadline, so that the message blames the right server.
             async with asyncio.timeout(0.9 * self._timeout), self._lock:
@@ -151,4 +168,4 @@ class ChainKeys:
 
     def doubt(self, *, rejected: bool) -> None:
         if rejected or not isinstance(self._credentials, AioRefreshableCredentials):
-            self._credentials = None
+            self._credentials = self._last = None

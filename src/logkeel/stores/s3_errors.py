@@ -64,6 +64,9 @@ def explain(answer: Answer, *, permission: str, optional: bool = False) -> Store
         return StoreError(f"{said}; set store.region to {answer.region or 'the region of the bucket'}")
     if code in _FULL or status == 507:
         return StoreUnavailable(f"{said}; the store or its quota is full, so free some space")
+    if status >= 500 and status != 501 and not code:
+        # botocore also reports a 200 whose body is not XML in this way.
+        return StoreUnavailable(f"{said}; check the store and any proxy before it, and store.endpoint")
     if code in _PASSING or status in (408, 429) or (status >= 500 and status != 501):
         return StoreUnavailable(f"{said}; the store is failing or throttling, so check its health")
     if "kms" in said.lower():

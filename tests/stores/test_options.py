@@ -1,0 +1,56 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from logkeel.errors import ConfigError
+from logkeel.stores.options import Bucket, parse_url
+
+
+@pytest.mark.parametrize(
+    ("url", "place"),
+    [
+        ("s3://b", Bucket(scheme="s3", name="b", prefix="")),
+        (" S3://b/prod/\n", Bucket(scheme="s3", name="b", prefix="prod/")),
+        ("gs://b.c_d/x y/%41#@", Bucket(scheme="gs", name="b.c_d", prefix="x y/%41#@/")),
+        ("file:///var/a%20b", Path("/var/a b")),
+        ("file://localhost/var", Path("/var")),
+        ("/var/a%20b", Path("/var/a%20b")),
+        ("backup-10:30", Path("backup-10:30").absolute()),
+        ("./s3:x", Path("s3:x").absolute()),
+        ("~/backup", Path.home() / "backup"),
+    ],
+)
+def test_a_url_names_its_place(url, place):
+    assert parse_url(url) == place
+
+
+@pytest.mark.parametrize(
+    ("url", "fix"),
+    [
+        *(
+            (url, "s3://bucket/prefix")
+            for url in ("", "s3:/x", "s3:x", "s3//x", "gcs://x", "az://x", "s3://")
+        ),
+        ("arn:aws:s3:::bucket", "s3://bucket/prefix"),
+        ("https://me:hunter2@host/b", "store.endpoint"),
+        ("s3://host:9000/b", "store.endpoint"),
+        ("s3://me:hunter2@b/p", "store.access_key_id"),
+        ("s3://me:hunter2/more@b/p", "store.access_key_id"),
+        ("s3://b/p?secret=hunter2", "parameters"),
+        ("s3://b//p", "prefix"),
+        ("s3://b/../p", "prefix"),
+        ("file://var/x", "three slashes"),
+    ],
+)
+def test_a_mistaken_url_says_what_to_write(url, fix):
+    with pytest.raises(ConfigError, match=fix) as caught:
+        parse_url(url)
+    assert "hunter2" not in str(caught.value)
+
+
+def test_no_cloud_library_is_loaded_before_it_is_needed():
+    script = "import sys, logkeel.stores.opening, logkeel.config.store; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert not {"botocore", "gcloud", "aiohttp"} & set(loaded.split())
