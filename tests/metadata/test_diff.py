@@ -38,6 +38,7 @@ def test_a_changed_secret_is_listed_though_masked():
 def test_what_a_healthy_kafka_forgets_is_no_disagreement():
     ours = after(
         r.ZkMigrationStateRecord(zk_migration_state=3),
+        config("message.format.version", "2.8"),
         replace(partition(ORDERS, eligible_leader_replicas=(2,)), unknown_tags=((40, b"x"),)),
     )
     assert disagreements(ours, after(config("retention.ms", "1", resource="gone"))) == []

@@ -9,6 +9,8 @@ def read_unsigned(data: bytes, position: int) -> tuple[int, int]:
     """The value at `position`, and the position after it."""
     try:
         byte = data[position]
+        if byte < 0x80:
+            return byte, position + 1
         value, shift = byte & 0x7F, 0
         while byte & 0x80:
             position += 1

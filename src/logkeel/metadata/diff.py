@@ -12,6 +12,12 @@ from logkeel.metadata.views import Views
 _K = TypeVar("_K")
 _V = TypeVar("_V")
 
+_RETIRED_TOPIC_CONFIGS = (
+    "message.downconversion.enable",
+    "message.format.version",
+    "message.timestamp.difference.max.ms",
+)
+
 
 def diff(before: ClusterState, after: ClusterState, *, show_secrets: bool = False) -> list[Change]:
     """What differs. A masked value that changed is still listed.
@@ -74,7 +80,7 @@ def disagreements(replayed: ClusterState, snapshot: ClusterState) -> list[Change
     What a healthy Kafka gets differently is left out:
 
     - It drops tagged fields that it does not know, and ELRs while their feature is off.
-    - From 4.0 it drops the ZooKeeper migration state.
+    - Kafka 4 drops the ZooKeeper migration state, and topic configs that only Kafka 3 had.
     - It keeps the configs of a topic that was created and deleted within one batch of its loader's work.
     """
     ours, theirs = _comparable(replayed), _comparable(snapshot)
@@ -86,8 +92,11 @@ def disagreements(replayed: ClusterState, snapshot: ClusterState) -> list[Change
 def _comparable(state: ClusterState) -> ClusterState:
     state = state.copy()
     for resource in list(state.configs):
-        if resource.type == ConfigType.TOPIC and resource.name not in state.topic_ids:
-            del state.configs[resource]
+        if resource.type != ConfigType.TOPIC:
+            continue
+        for name, config in list(state.configs[resource].items()):
+            if name in _RETIRED_TOPIC_CONFIGS or resource.name not in state.topic_ids:
+                state.put_config(replace(config, value=None))
     if not state.feature_level(ELR_VERSION):
         for _, partition in state.partitions():
             if partition.eligible_leader_replicas or partition.last_known_elr:
