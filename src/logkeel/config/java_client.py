@@ -5,7 +5,7 @@ Keys that have no bearing on reaching the cluster are ignored, as Java ignores t
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -75,24 +75,27 @@ class ClientProperties:
     places: Mapping[str, str]  # for each setting, its key and line
 
 
-def read_client_properties(path: Path, section: str) -> ClientProperties:
+def read_client_properties(path: Path, section: str, overridden: Set[str]) -> ClientProperties:
+    """Settings in `overridden` are left out unchecked, so that an unusable value does no harm."""
     origin = f"{section}.properties_file"
     try:
         entries = read_properties(read_file(path, origin))
     except MalformedData as error:
         raise ConfigError(f"{path}, {error}") from None
-    file = _File(path, entries)
-    if not file.entries.keys() & _KNOWN and entries:
+    file = _File(path, entries, overridden)
+    if not file.entries.keys() & _KNOWN:  # an empty file too: a failed rewrite must not turn TLS off
         raise ConfigError(
-            f"{origin}: {path} has no Kafka client setting, such as security.protocol; is it the right file?"
+            f"{origin}: {path} has no Kafka client setting, such as security.protocol; give the "
+            "right file, or none if the cluster needs no security"
         )
     return file.translate()
 
 
 class _File:
-    def __init__(self, path: Path, entries: list[Property]) -> None:
+    def __init__(self, path: Path, entries: list[Property], overridden: Set[str]) -> None:
         self.entries = {entry.key: entry for entry in entries}
         self._path = path
+        self._overridden = overridden
         self._values: dict[str, Any] = {}
         self._places: dict[str, str] = {}
         for entry in entries:
@@ -102,6 +105,8 @@ class _File:
                 raise ConfigError(f"{path}, line {entry.line}: write the key {entry.key!a} as {meant}")
 
     def translate(self) -> ClientProperties:
+        if "sasl.mechanism" not in self._overridden:
+            self._places["sasl.mechanism"] = f"sasl.mechanism in {self._path}"  # named if it is missing
         self._take_jaas()
         for key, setting in _KEYS.items():
             if value := self._value(key):
@@ -135,7 +140,8 @@ class _File:
             module = parse_jaas(text)
         except ValueError as error:
             raise ConfigError(f"{self._place(_JAAS)}: {error}") from None
-        if module.name == "Krb5LoginModule" or module.options.get("tokenauth", "").lower() == "true":
+        is_token = module.options.get("tokenauth", "").lower() == "true"
+        if (module.name == "Krb5LoginModule" or is_token) and "sasl.mechanism" not in self._overridden:
             raise ConfigError(
                 f"{self._place(_JAAS)}: logkeel cannot log in with Kerberos or a delegation token; use "
                 "SCRAM, PLAIN, OAUTHBEARER or a client certificate"
@@ -164,12 +170,13 @@ class _File:
             places = [place for name, place in self._places.items() if f"{name}.".startswith(f"{setting}.")]
             problem = error["msg"].removeprefix("Value error, ")
             if re.search(r"\s[#!]|^[\"']", str(self._values.get(setting, ""))):
-                problem += "; in a properties file, quotes and a comment after a value are part of it"
+                problem = f"remove the quotes, or a comment after the value: they are part of it. {problem}"
             raise ConfigError(f"{places[0] if len(places) == 1 else self._path}: {problem}") from None
 
     def _set(self, setting: str, value: object, key: str) -> None:
-        self._values[setting] = value
-        self._places[setting] = self._place(key)
+        if setting not in self._overridden:
+            self._values[setting] = value
+            self._places[setting] = self._place(key)
 
     def _place(self, key: str) -> str:
         return f"{key} ({self._path}, line {self.entries[key].line})"

@@ -12,7 +12,8 @@ from logkeel.kafka.access import Endpoints, KafkaAccess, parse_address
 
 
 def _split_addresses(value: object) -> object:
-    items = split_list(() if value is None else value)
+    # YAML reads a bare port as a number.
+    items = split_list(() if value is None else str(value) if isinstance(value, int) else value)
     if isinstance(items, tuple) and all(isinstance(item, str) for item in items):
         return tuple(part for item in items for part in item.split())
     return items

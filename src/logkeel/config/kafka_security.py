@@ -8,7 +8,7 @@ from typing import TypeVar
 from pydantic import SecretStr
 
 from logkeel.config.java_client import read_client_properties
-from logkeel.config.kafka import KafkaSettings, SaslSettings, SecuritySettings, TlsSettings
+from logkeel.config.kafka import KafkaSettings, SaslSettings, SecurityProtocol, SecuritySettings, TlsSettings
 from logkeel.config.secret_files import read_file, read_secret
 from logkeel.errors import ConfigError
 from logkeel.kafka.access import Login, MskLogin, OAuthLogin, PasswordLogin, Security, Tls, TokenLogin
@@ -44,10 +44,12 @@ def bootstrap_lists(settings: KafkaSettings) -> tuple[tuple[str, ...], tuple[str
     """Brokers and controllers, from the settings or else from the properties files."""
     servers, controllers = settings.bootstrap_servers, settings.bootstrap_controllers
     if not controllers and settings.controllers and settings.controllers.properties_file:
-        path = settings.controllers.properties_file
-        controllers = read_client_properties(path, "kafka.controllers").settings.bootstrap_controllers
+        path, overridden = settings.controllers.properties_file, _explicit(settings.controllers)
+        controllers = read_client_properties(
+            path, "kafka.controllers", overridden
+        ).settings.bootstrap_controllers
     if settings.properties_file:
-        java = read_client_properties(settings.properties_file, "kafka").settings
+        java = read_client_properties(settings.properties_file, "kafka", _explicit(settings)).settings
         return servers or java.bootstrap_servers, controllers or java.bootstrap_controllers
     return servers, controllers
 
@@ -56,21 +58,14 @@ def load_security(settings: SecuritySettings, section: str) -> Security:
     """Reads every file afresh."""
     protocol, tls, sasl = settings.security_protocol, settings.tls, settings.sasl
     has_tls, has_sasl = bool(_given(tls)), bool(_given(sasl))
-    places: dict[str, str] = {}
+    places: Mapping[str, str] = {}
     if settings.properties_file:
-        java = read_client_properties(settings.properties_file, section)
-        explicit = {f"tls.{name}" for name in _given(tls)} | {f"sasl.{name}" for name in _given(sasl)}
-        places = {name: place for name, place in java.places.items() if name not in explicit}
+        java = read_client_properties(settings.properties_file, section, _explicit(settings))
+        places = java.places
         tls, sasl = _overlay(java.settings.tls, tls), _overlay(java.settings.sasl, sasl)
-        if not protocol and (protocol := java.settings.security_protocol):
-            # What is set here wins, so it adds to the protocol of the file.
-            has_tls, has_sasl = has_tls or protocol.endswith("SSL"), has_sasl or protocol.startswith("SASL")
-            protocol = (
-                ("SASL_SSL" if has_tls else "SASL_PLAINTEXT") if has_sasl else "SSL" if has_tls else protocol
-            )
-        has_tls, has_sasl = bool(_given(tls)), bool(_given(sasl))
+        protocol = protocol or _widen(java.settings.security_protocol, has_tls=has_tls, has_sasl=has_sasl)
     # A password goes out unencrypted only where that was asked for by name.
-    protocol = protocol or ("SASL_SSL" if has_sasl else "SSL" if has_tls else "PLAINTEXT")
+    protocol = protocol or ("SASL_SSL" if _given(sasl) else "SSL" if _given(tls) else "PLAINTEXT")
     origins = _Origins(section=section, in_properties=places)
     return Security(
         tls=_load_tls(tls, origins) if protocol.endswith("SSL") else None,
@@ -79,8 +74,20 @@ def load_security(settings: SecuritySettings, section: str) -> Security:
     )
 
 
+def _widen(protocol: SecurityProtocol | None, *, has_tls: bool, has_sasl: bool) -> SecurityProtocol | None:
+    """The protocol of a properties file, with what logkeel's own settings add to it."""
+    if (protocol in ("PLAINTEXT", "SSL") and has_sasl) or (protocol == "SASL_PLAINTEXT" and has_tls):
+        return "SASL_SSL"
+    return "SSL" if protocol == "PLAINTEXT" and has_tls else protocol
+
+
 def _given(settings: TlsSettings | SaslSettings) -> dict[str, object]:
     return {name: value for name, value in settings if value is not None}
+
+
+def _explicit(settings: SecuritySettings) -> set[str]:
+    names = {name for name, value in settings if value}
+    return names | {f"tls.{n}" for n in _given(settings.tls)} | {f"sasl.{n}" for n in _given(settings.sasl)}
 
 
 def _overlay(base: S, explicit: S) -> S:

@@ -10,8 +10,10 @@ _LARGEST = 16 << 20
 
 
 def read_file(path: Path, origin: str) -> bytes:
-    if "-----BEGIN" in str(path) or not str(path).isprintable():  # it may be the secret itself
+    if "-----BEGIN" in str(path):  # it may be the secret itself, so it is not repeated
         raise ConfigError(f"{origin}: expected the path of a file, not its content")
+    if not str(path).isprintable():
+        raise ConfigError(f"{origin}: the path holds an invisible character; did a backslash make an escape?")
     try:
         with Path(os.path.expanduser(path)).open("rb") as file:  # noqa: PTH111 (Path's raises for ~nobody)
             data = file.read(_LARGEST + 1)

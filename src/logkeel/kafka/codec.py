@@ -1,7 +1,8 @@
 """kio's messages to and from bytes, safe against servers that are newer than kio.
 
-kio's own reader raises on a tagged field or an error code that it does not know, although the protocol
-allows both in any version. It is fast, so it goes first; a slower reader takes over when it fails.
+kio's own entity reader raises on a tagged field or an error code that it does not know, although the
+protocol allows both in any version, and an absurd array length makes it abort the process. So messages are
+walked here, with kio's schemas and its readers for single values.
 """
 
 import dataclasses
@@ -16,7 +17,7 @@ from dataclasses import MISSING, dataclass
 from typing import Any, TypeVar, cast
 
 from kio.schema.errors import ErrorCode
-from kio.serial import entity_reader, entity_writer, readers
+from kio.serial import entity_writer, readers
 from kio.serial._parse import get_reader
 from kio.serial.errors import SerialError
 from kio.static.protocol import Entity, Payload
@@ -58,12 +59,9 @@ def encode_request(request: Payload) -> EncodedRequest:
 def decode(schema: type[E], data: bytes, offset: int = 0) -> tuple[E, int]:
     """An entity and the offset after it. Record batches are copied once."""
     try:
-        entity, size = entity_reader(schema)(data, offset)
-    except _UNREADABLE:
-        try:
-            entity, size = _lenient_reader(cast(type, schema))(data, offset)
-        except _UNREADABLE as error:
-            raise MalformedData(f"a {schema.__name__} v{schema.__version__} is malformed") from error
+        entity, size = _entity_reader(cast(type, schema))(data, offset)
+    except _UNREADABLE as error:
+        raise MalformedData(f"a {schema.__name__} v{schema.__version__} is malformed") from error
     return entity, offset + size
 
 
@@ -133,7 +131,7 @@ def _field_reader(field: dataclasses.Field[Any], flexible: bool) -> _Reader:
     element, is_array, nullable = _shape(field)
     read: _Reader
     if dataclasses.is_dataclass(element):
-        read = _lenient_reader(cast(type, element))
+        read = _entity_reader(cast(type, element))
         if nullable and not is_array:
             read = functools.partial(_read_nullable, read)
     elif field.metadata["kafka_type"] == "error_code":
@@ -165,10 +163,11 @@ def _read_array(read: _Reader, flexible: bool, data: bytes, start: int) -> tuple
 
 
 @functools.cache
-def _lenient_reader(schema: Any) -> _Reader:
+def _entity_reader(schema: Any) -> _Reader:
+    flexible = schema.__flexible__
     plain, tagged, defaults = [], {}, {}
     for field in dataclasses.fields(schema):
-        entry = field.name, _field_reader(field, schema.__flexible__)
+        entry = field.name, _field_reader(field, flexible)
         if "tag" in field.metadata:
             tagged[field.metadata["tag"]] = entry
             defaults[field.name] = _default(field)
@@ -177,23 +176,31 @@ def _lenient_reader(schema: Any) -> _Reader:
 
     def read_entity(data: bytes, start: int) -> tuple[Any, int]:
         values, offset = dict(defaults), start
-
-        def take(read: _Reader) -> Any:
-            nonlocal offset
-            value, size = read(data, offset)
-            offset += size
-            return value
-
         for name, read in plain:
-            values[name] = take(read)
-        for _ in range(take(readers.read_unsigned_varint) if schema.__flexible__ else 0):
-            tag, size = take(readers.read_unsigned_varint), take(readers.read_unsigned_varint)
-            if offset + size > len(data):
-                raise ValueError("a tagged field runs past the end")
-            if tag in tagged:
-                name, read = tagged[tag]
-                values[name] = read(data, offset)[0]
+            values[name], size = read(data, offset)
             offset += size
+        if flexible:
+            offset = offset + 1 if data[offset] == 0 else _read_tags(tagged, values, data, offset)
         return schema(**values), offset - start
 
     return read_entity
+
+
+def _read_tags(
+    known: dict[int, tuple[str, _Reader]], values: dict[str, Any], data: bytes, offset: int
+) -> int:
+    def varint() -> int:
+        nonlocal offset
+        value, size = readers.read_unsigned_varint(data, offset)
+        offset += size
+        return value
+
+    for _ in range(varint()):
+        tag, size = varint(), varint()
+        if offset + size > len(data):
+            raise ValueError("a tagged field runs past the end")
+        if tag in known:
+            name, read = known[tag]
+            values[name] = read(data, offset)[0]
+        offset += size
+    return offset

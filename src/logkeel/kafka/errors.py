@@ -7,7 +7,7 @@ from typing import Literal
 
 from kio.schema.errors import ErrorCode
 
-from logkeel.errors import SourceDenied, SourceError, SourceUnavailable, UnsupportedVersion
+from logkeel.errors import LogkeelError, SourceDenied, SourceError, SourceUnavailable, UnsupportedVersion
 
 _DENIALS = frozenset(
     {
@@ -88,13 +88,15 @@ def error_for(
     return RequestFailed(problem, code)
 
 
-def most_telling(errors: Iterable[SourceError], problem: str) -> SourceError:
+def most_telling(errors: Iterable[LogkeelError], problem: str) -> LogkeelError:
     """One error for a request that failed at several addresses. A denial needs a person, so it goes first."""
     errors = list(errors)
     for kind in (AclDenied, SourceDenied):
         for error in errors:
             if isinstance(error, kind):
                 return type(error)(*error.args)  # a fresh one: a remembered error's traceback would grow
+    if errors and all(isinstance(error, UnsupportedVersion) for error in errors):
+        return errors[0]
     reasons = list(dict.fromkeys(map(str, errors)))
     more = f"; and {len(reasons) - 5} more" if len(reasons) > 5 else ""
     return SourceUnavailable(f"{problem}: {'; '.join(reasons[:5])}{more}")

@@ -11,6 +11,7 @@ import time
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 import structlog
 from kio.schema.describe_quorum.v2 import request as quorum_request
@@ -40,6 +41,8 @@ _REQUEST = quorum_request.DescribeQuorumRequest(
 _STAGGER = 0.2  # far above a round trip, and far below an election
 _FALLBACK_SPELL = 30.0  # how long a broker is asked first before the controllers get another chance
 _MOST_BROKERS = 3  # all brokers forward to the same leader
+
+_Failure = SourceError | UnsupportedVersion
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -92,10 +95,16 @@ class QuorumClient:
         self._warned: str | None = None
         self._lock = asyncio.Lock()
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
     async def describe(self) -> QuorumState:
         """Raises SourceUnavailable while no leader answers, and SourceDenied with the fix."""
         async with self._lock:
-            failures: dict[_Route, SourceError] = {}
+            failures: dict[_Route, _Failure] = {}
             route, state = await self._race(self._candidates(), failures)
             if route is not self._favourite:
                 self._favourite, self._favoured_since = route, time.monotonic()
@@ -121,7 +130,7 @@ class QuorumClient:
         return routes
 
     async def _race(
-        self, waiting: list[_Route], failures: dict[_Route, SourceError]
+        self, waiting: list[_Route], failures: dict[_Route, _Failure]
     ) -> tuple[_Route, QuorumState]:
         running: dict[asyncio.Task[QuorumState], _Route] = {}
         try:
@@ -137,7 +146,7 @@ class QuorumClient:
                     route = running.pop(task)
                     try:
                         return route, task.result()
-                    except SourceError as error:
+                    except (SourceError, UnsupportedVersion) as error:
                         failures[route] = error
                         if isinstance(error, NotLeader):
                             running[asyncio.create_task(self._ask(route, after=_STAGGER))] = route
