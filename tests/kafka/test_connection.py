@@ -188,9 +188,9 @@ async def test_a_large_reply_is_held_once_when_it_has_been_read():
 )
 async def test_a_port_that_is_not_kafka_is_reported(greeting, error, message):
     async def greet(reader, writer):
-        await reader.read(-1 if greeting is None else 100)
-        writer.write(greeting or b"")
-        writer.close()
+        with contextlib.closing(writer):
+            await reader.read(-1 if greeting is None else 100)
+            writer.write(greeting or b"")
 
     async with await asyncio.start_server(greet, "127.0.0.1", 0) as server:
         address = Address(host="127.0.0.1", port=server.sockets[0].getsockname()[1])
