@@ -1,0 +1,80 @@
+"""Finding the timeline that a source continues, or opening the next one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from logkeel.archive.backup import Backup
+from logkeel.archive.catalog import Catalog, Entry
+from logkeel.archive.header import Identity
+from logkeel.archive.ranges import Offsets
+from logkeel.archive.source import Continues, Contradicts, Session
+from logkeel.archive.timeline import ObjectDamaged, Timeline
+from logkeel.archive.timeline_file import TimelineInfo
+from logkeel.errors import ObjectMissing, StoreUnavailable
+
+_ATTEMPTS = 10
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Attachment:
+    timeline: Timeline
+    catalog: Catalog
+    cursor: Offsets
+    opened: bool
+
+
+async def attach(backup: Backup, log: str, session: Session, ruled_out: Mapping[int, str]) -> Attachment:
+    """`ruled_out` holds the timelines, with the reason, where this source has met another history."""
+    for _ in range(_ATTEMPTS):
+        timelines = await backup.timelines(log)
+        reasons = []
+        for timeline in reversed(timelines.readable):
+            reason = _mismatch(timeline.info.identity, session.identity) or ruled_out.get(
+                timeline.info.number
+            )
+            if reason is None:
+                catalog, verdict = await _judge(timeline, session)
+                if isinstance(verdict, Continues):
+                    return Attachment(timeline=timeline, catalog=catalog, cursor=verdict.cursor, opened=False)
+                reason = verdict.reason
+            reasons.append(reason)
+        opening = await session.opening()
+        info = TimelineInfo(
+            log=log,
+            number=timelines.next_number,
+            identity=session.identity,
+            opened_at=backup.runtime.wall_ms(),
+            reason=reasons[0] if reasons else "no earlier timeline",
+            parent=timelines.readable[-1].info.number if timelines.readable else None,
+            starts=dict(opening.starts),
+            origin=opening.origin,
+        )
+        if opened := await backup.create_timeline(info):
+            return Attachment(timeline=opened, catalog=Catalog(info=info), cursor=info.starts, opened=True)
+    raise StoreUnavailable(f"other writers keep opening timelines of {log}")
+
+
+def _mismatch(stored: Identity, own: Identity) -> str | None:
+    if stored.cluster_id != own.cluster_id:
+        return f"the cluster id changed from {stored.cluster_id} to {own.cluster_id}"
+    if stored.topic_id != own.topic_id:
+        return f"the topic id changed from {stored.topic_id} to {own.topic_id}"
+    return None if stored == own else "the kind of source changed"
+
+
+async def _judge(timeline: Timeline, session: Session) -> tuple[Catalog, Continues | Contradicts]:
+    catalog = await timeline.scan()
+    while True:
+        try:
+            # Without this, a daemon that has lost its key would go on in the clear.
+            if newest := max(catalog.objects or catalog.snapshots, key=_recency, default=None):
+                timeline.keyring.require((await timeline.header(newest)).encryption)
+            return catalog, await session.judge(timeline, catalog)
+        except ObjectDamaged:
+            catalog = catalog.without(timeline.damage)
+        except ObjectMissing:
+            catalog = await timeline.scan()
+
+
+def _recency(entry: Entry) -> tuple[int, int]:
+    return entry.name.end, entry.name.position

@@ -1,0 +1,35 @@
+"""What all logs of a process share, so that its memory is bounded however many there are."""
+
+import asyncio
+
+from logkeel.archive.backlog import Backlog
+from logkeel.archive.policy import MIB
+
+_READ_BYTES = 4 * MIB
+_TRICKLE_BYTES = 32 * 1024
+
+
+class Budget:
+    def __init__(self, buffer_bytes: int = 48 * MIB) -> None:
+        self._buffer_bytes = buffer_bytes
+        self._weights: dict[Backlog, int] = {}
+        self._used = 0
+        self.heavy_work = asyncio.Lock()
+        """Held for a merge, a repair or a replay: each holds several segments in memory."""
+
+    def update(self, backlog: Backlog) -> None:
+        self._used += backlog.weight - self._weights.get(backlog, 0)
+        self._weights[backlog] = backlog.weight
+
+    def release(self, backlog: Backlog) -> None:
+        self._used -= self._weights.pop(backlog, 0)
+
+    def room(self, backlog: Backlog, segment_bytes: int) -> int:
+        """How much a log may read now: enough to fill one segment while another uploads.
+
+        A log with nothing waiting may always read a little, so logs that are stuck cannot stop it.
+        """
+        free = min(self._buffer_bytes - self._used, 2 * segment_bytes - backlog.weight)
+        room = min(free, _READ_BYTES, segment_bytes)
+        least = min(_TRICKLE_BYTES, segment_bytes)
+        return room if room >= least else 0 if backlog.captures else least

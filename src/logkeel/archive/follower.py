@@ -1,0 +1,123 @@
+"""Keeping one log backed up, through changes of its source and failures of anything."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from logkeel.archive.attach import Attachment, attach
+from logkeel.archive.backup import Backup
+from logkeel.archive.budget import Budget
+from logkeel.archive.faults import Faults, GivenUp
+from logkeel.archive.policy import Policy
+from logkeel.archive.progress import Progress
+from logkeel.archive.ranges import position
+from logkeel.archive.runtime import alongside
+from logkeel.archive.shipper import OtherHistory, Shipper
+from logkeel.archive.source import Session, Source
+from logkeel.archive.timeline import Timeline
+from logkeel.archive.upkeep import Upkeep
+from logkeel.errors import SourceChanged
+
+_SESSION_ACTIVITIES = ("read", "write", "side files", "snapshot", "upkeep")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Following:
+    """A session at work in its timeline."""
+
+    timeline: Timeline
+    shipper: Shipper
+    upkeep: Upkeep
+
+
+class Follower:
+    def __init__(
+        self,
+        backup: Backup,
+        source: Source,
+        progress: Progress,
+        policy: Policy,
+        budget: Budget,
+        *,
+        patience: float | None = None,
+    ) -> None:
+        """With `patience`, failures are raised as `Faults` describes. Without it they never are."""
+        self.progress = progress
+        self.faults = Faults(progress, backup.runtime, patience=patience)
+        self.following: Following | None = None
+        self._backup = backup
+        self._source = source
+        self._policy = policy
+        self._budget = budget
+        self._ruled_out: dict[int, str] = {}
+        self._idle = asyncio.Event()
+        self._idle.set()
+
+    async def follow(self, stop: asyncio.Event) -> None:
+        """Back the log up until `stop` is set, then flush and return."""
+
+        async def work(following: Following) -> None:
+            await alongside(following.shipper.follow(stop), following.upkeep.run())
+
+        async def until_stopped_idle() -> None:
+            await stop.wait()
+            await self._idle.wait()
+
+        await alongside(until_stopped_idle(), self._keep_trying(work))
+
+    async def catch_up(self) -> None:
+        """Store what is committed now, and consolidate."""
+
+        async def work(following: Following) -> None:
+            await following.shipper.catch_up()
+            await self.faults.persist("upkeep", lambda: following.upkeep.run_pass(eager=True))
+
+        await self._keep_trying(work)
+
+    async def _keep_trying(self, work: Callable[[Following], Awaitable[None]]) -> None:
+        try:
+            while True:
+                try:
+                    return await self._run_session(work)
+                except GivenUp:
+                    raise
+                except Exception as error:  # noqa: BLE001 - not even a bug may end a backup, or stop other logs
+                    await self.faults.pause("attach", error)
+        except GivenUp as given_up:
+            raise given_up.error from None
+
+    async def _run_session(self, work: Callable[[Following], Awaitable[None]]) -> None:
+        session = await self._source.connect()
+        try:
+            self.progress.identity = session.identity
+            attachment = await attach(self._backup, self._source.log, session, self._ruled_out)
+            self.following = await self._begin(session, attachment)
+            self._idle.clear()
+            await work(self.following)
+        except OtherHistory as error:
+            self._ruled_out[self.progress.timeline] = str(error)
+            raise
+        except SourceChanged:
+            self._ruled_out.clear()
+            raise
+        finally:
+            self.following = None
+            self.faults.forget(*_SESSION_ACTIVITIES)
+            await session.close()
+            self._idle.set()
+
+    async def _begin(self, session: Session, attachment: Attachment) -> Following:
+        timeline, catalog, progress = attachment.timeline, attachment.catalog, self.progress
+        shipper = Shipper(attachment, session, progress, self.faults, self._policy, self._budget)
+        await shipper.side_files.learn(catalog)
+        progress.timeline, progress.timeline_opened = timeline.info.number, timeline.info.opened_at / 1000
+        progress.note_catalog(catalog, attachment.cursor)
+        self.faults.forget("attach")
+        logger = self.faults.logger.bind(timeline=timeline.info.number, writer=shipper.writer.id)
+        if not attachment.opened:
+            logger.info("continuing a timeline", position=position(attachment.cursor))
+        else:
+            say = logger.info if timeline.info.parent is None else logger.warning
+            say("opened a timeline", reason=timeline.info.reason)
+        upkeep = Upkeep(shipper, session, catalog, progress, self.faults, self._policy, self._budget)
+        return Following(timeline=timeline, shipper=shipper, upkeep=upkeep)

@@ -1,0 +1,117 @@
+"""What an object says about itself. These classes are the stored JSON: docs/format.md specifies them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
+
+from logkeel.archive.ranges import Span
+from logkeel.archive.runs import Epochs, Run
+
+FORMAT_VERSION = 1
+
+Count = Annotated[int, Field(ge=0)]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Identity:
+    """Whose history a timeline holds. The ids are opaque text."""
+
+    cluster_id: str
+    topic_id: str | None = None
+    batch_format: str
+    controller: bool
+    """A controller log has one partition, whose bytes never change, and needs a base to be replayed."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Section(Span):
+    """One partition's share of an object's content."""
+
+    size: Count = 0
+    records: Count = 0
+    epochs: Epochs = ()
+    timestamps: tuple[int, int] | None = None
+
+    @staticmethod
+    def of(run: Run) -> "Section":
+        return Section(
+            partition=run.partition,
+            start=run.start,
+            end=run.end,
+            size=len(run.data),
+            records=run.records,
+            epochs=run.epochs,
+            timestamps=run.timestamps,
+        )
+
+
+class GapKind(StrEnum):
+    DROPPED = "dropped"
+    """The source dropped these offsets before they were captured."""
+    ROUTINE = "routine"
+    """The same, where the source does so in normal running and a snapshot holds their effect."""
+    TOMBSTONES = "tombstones"
+    """Capture paused here for so long that compaction may have removed tombstones unseen."""
+    LOST = "lost"
+    """They were stored once, vanished from the store, and the source no longer had them."""
+    PRUNED = "pruned"
+    """Retention removed them."""
+
+    @property
+    def alarming(self) -> bool:
+        return self not in (GapKind.ROUTINE, GapKind.PRUNED)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GapNote:
+    kind: GapKind
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SnapshotNote:
+    ends: dict[int, int]
+    """The snapshot holds the effect of everything below these offsets."""
+    timestamp: int
+    """The moment that it shows, in ms."""
+    pieces: Count = 0
+    """How many piece objects hold content that comes before this object's own."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ContextNote:
+    files: tuple[tuple[str, Count], ...]
+    """Each file's name and size, in the order of the content."""
+    disk_id: str | None = None
+    disk_changed_at: int | None = None
+    """When this subject was last found on another disk than before, in ms."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Encryption:
+    key_id: str
+    salt: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Header:
+    version: int = FORMAT_VERSION
+    key: str
+    """The object's own key below the store's prefix, so that a renamed or swapped object is noticed."""
+    log: str
+    timeline: int
+    identity: Identity
+    written_at: int
+    captured_at: int
+    """When the newest of the content was read from the source, in ms. Merges keep it."""
+    partitions: tuple[Section, ...] = ()
+    gap: GapNote | None = None
+    snapshot: SnapshotNote | None = None
+    context: ContextNote | None = None
+    encryption: Encryption | None = None
+
+    @property
+    def content_size(self) -> int:
+        return sum(section.size for section in self.partitions)

@@ -1,0 +1,59 @@
+"""How one log's backup stands, for metrics and `/status`. Nothing here runs ahead of the store."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from logkeel.archive.backlog import Backlog
+from logkeel.archive.catalog import Catalog
+from logkeel.archive.header import Identity
+from logkeel.archive.ranges import Offsets
+
+
+@dataclass(slots=True, kw_only=True)
+class Progress:
+    """It outlives sessions, so that lag and staleness keep rising while there is none. Times are seconds."""
+
+    log: str
+    on_durable: Callable[[float], None] = lambda seconds: None
+    """Called for each stored part with the age of its oldest change."""
+    identity: Identity | None = None
+    timeline: int = 0
+    timeline_opened: float = 0.0
+    backlog: Backlog | None = None
+    standby: bool = False
+    last_synced: float = 0.0
+    last_gap: float = 0.0
+    gaps: int = 0
+    last_snapshot: float = 0.0
+    snapshot_position: int = 0
+    last_disk_change: float = 0.0
+    missing_offsets: int = 0
+    damaged_objects: int = 0
+    disputed_objects: int = 0
+    base_needed: int | None = None
+    """Set while a controller log's end cannot be restored for want of a snapshot from here on."""
+    problems: dict[str, str] = field(default_factory=dict)
+    """The current failure of each activity."""
+    errors: Counter[str] = field(default_factory=Counter)
+    """By cause."""
+
+    def lag_seconds(self, now: float) -> float:
+        since = self.backlog.lagging_since if self.backlog else None
+        return 0.0 if since is None else max(0.0, now - since)
+
+    def note_synced(self) -> None:
+        """Let the staleness signal follow the backlog, unless the backup has a known flaw."""
+        sound = "write" not in self.problems and self.base_needed is None and not self.missing_offsets
+        if sound and self.backlog and self.backlog.synced_at is not None:
+            self.last_synced = self.backlog.synced_at
+
+    def note_gaps(self, catalog: Catalog) -> None:
+        alarming = [gap.recorded_at / 1000 for gap in catalog.gaps if gap.kind.alarming]
+        self.last_gap, self.gaps = max(alarming, default=0.0), len(catalog.gaps)
+
+    def note_catalog(self, catalog: Catalog, durable: Offsets) -> None:
+        self.note_gaps(catalog)
+        self.missing_offsets = sum(span.width for span in catalog.missing(durable))
+        self.damaged_objects = len(catalog.damaged)
+        self.base_needed = catalog.base_needed

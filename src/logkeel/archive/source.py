@@ -1,0 +1,126 @@
+"""What the archive needs from a source of committed batches."""
+
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from logkeel.archive.catalog import Catalog
+from logkeel.archive.header import GapNote, Identity
+from logkeel.archive.ranges import Offsets, Span
+from logkeel.archive.runs import Run
+from logkeel.archive.timeline import Timeline
+from logkeel.archive.timeline_file import Origin
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reading:
+    """The result of one look at the source."""
+
+    committed: Offsets
+    """The leader's committed end of every partition. A lagging follower's runs stop short of it."""
+    asked_at: float | None
+    """The wall time just before the leader was asked; None if it, or one partition's, did not answer."""
+    runs: Sequence[Run] = ()
+    """At most one per partition. Each starts at the cursor, or later if the source has dropped offsets:
+    that is a gap, and the run may then be empty. Only a log's first batch may begin before the cursor."""
+    changes: int = 0
+    """How many of the runs' offsets are not no-ops."""
+    changed_at: float | None = None
+    """The wall time of the oldest change, if the source knows better than the time of reading."""
+    more: bool = False
+    """The source stopped for want of room, and has more committed batches at hand."""
+    gap: GapNote | None = None
+    """Why offsets were dropped, if not simply that. `TOMBSTONES` records a gap at the cursor although the
+    runs start there; the snapshots on offer are stored first."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SnapshotOffer:
+    ends: Offsets
+    epoch: int
+    timestamp: int
+    """The moment that it shows, in ms."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Context:
+    """Side files about one subject, such as a node or a topic. They are stored whenever they change."""
+
+    subject: str
+    """Lower-case letters, digits and hyphens."""
+    position: int
+    """The files are no newer than the log at this position."""
+    files: Mapping[str, bytes]
+    disk_id: str | None = None
+    """What tells this subject's disk from a replacement."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Opening:
+    """How a new timeline of this source would begin."""
+
+    starts: Offsets
+    origin: Origin | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Continues:
+    cursor: Offsets
+    """Where to read on: the backup's end, or the source's own where it lags behind that."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Contradicts:
+    reason: str
+
+
+class Session(Protocol):
+    """Contact with one history of a log.
+
+    Any method raises `SourceChanged` once it cannot show that the source still has that history. What was
+    read before is then flushed, and a new session searches the timelines again. After any other
+    `SourceError` the call is repeated. Methods may be cancelled, and may run while `read` waits.
+    """
+
+    @property
+    def identity(self) -> Identity: ...
+
+    async def judge(self, timeline: Timeline, catalog: Catalog) -> Continues | Contradicts:
+        """Whether this is the history of a timeline with the same identity. Waits or raises if unsure."""
+
+    async def opening(self) -> Opening: ...
+
+    async def read(self, cursor: Offsets, room: Callable[[], int]) -> Reading:
+        """Committed batches from `cursor` on, as soon as there are any, or else after about a second.
+
+        `room()` is how many bytes may be returned at that moment; one batch may exceed it. While it is 0,
+        only the committed end is refreshed.
+        """
+
+    async def reread(self, span: Span, limit: int) -> Run:
+        """About `limit` bytes from the start of a span that was read before, to replace a damaged copy.
+
+        The run starts later if the source has dropped offsets, and is empty at `span.end` if it has none.
+        """
+
+    async def snapshots(self) -> Sequence[SnapshotOffer]:
+        """The source's snapshots, oldest first. Called every few seconds, so it must be cheap."""
+
+    def read_snapshot(self, offer: SnapshotOffer) -> AsyncGenerator[Run, None]:
+        """A snapshot's content. A file comes as empty spans of partition 0 that hold a few MiB each.
+
+        Raises `SourceCorrupt`, at the latest in place of ending, if the content fails its checks.
+        """
+
+    async def contexts(self) -> Sequence[Context]:
+        """The current side files. Called every few seconds, so it must be cheap."""
+
+    async def close(self) -> None: ...
+
+
+class Source(Protocol):
+    @property
+    def log(self) -> str: ...
+
+    async def connect(self) -> Session:
+        """Raises a `SourceError` while the log is not there to be read."""

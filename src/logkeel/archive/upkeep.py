@@ -1,0 +1,121 @@
+"""The slow work on a timeline that is being written: repair, then consolidation."""
+
+import asyncio
+from collections.abc import Sequence
+
+from logkeel.archive.budget import Budget
+from logkeel.archive.catalog import Catalog, Entry, coverage_of
+from logkeel.archive.consolidator import Consolidator
+from logkeel.archive.faults import Faults
+from logkeel.archive.keys import TIMELINE_FILE, Kind
+from logkeel.archive.policy import Policy
+from logkeel.archive.progress import Progress
+from logkeel.archive.ranges import Coverage, Offsets, between
+from logkeel.archive.repair import refill
+from logkeel.archive.runtime import wait_for
+from logkeel.archive.shipper import Shipper
+from logkeel.archive.source import Session
+from logkeel.errors import LogkeelError, ObjectMissing, SourceChanged
+
+_STANDBY_SLOWDOWN = 6
+_QUIET_PASSES = 72
+"""With nothing written, only one pass in this many looks at the store: every six hours by default."""
+
+
+class Upkeep:
+    def __init__(
+        self,
+        shipper: Shipper,
+        session: Session,
+        catalog: Catalog,
+        progress: Progress,
+        faults: Faults,
+        policy: Policy,
+        budget: Budget,
+    ) -> None:
+        self._shipper = shipper
+        self._timeline = shipper.writer.timeline
+        self._session = session
+        self._catalog = catalog
+        self._progress = progress
+        self._faults = faults
+        self._policy = policy
+        self._budget = budget
+        self._consolidator = Consolidator(shipper.writer, policy, faults)
+        self._requested = asyncio.Event()
+        self._known_damage = set(self._timeline.damage)
+        self._unsound = bool(catalog.missing() or catalog.damaged)
+
+    def request_repair(self) -> None:
+        self._unsound = True
+        self._requested.set()
+
+    async def run(self) -> None:
+        skipped, looked_at = 0, self._shipper.backlog.durable
+        while True:
+            interval = self._policy.consolidate_interval * self._timeline.runtime.chance.uniform(0.9, 1.1)
+            if not self._unsound:
+                await wait_for(self._requested, interval)
+            self._requested.clear()
+            durable = self._shipper.backlog.durable
+            busy = durable != looked_at or self._consolidator.unfinished
+            every = _QUIET_PASSES if not busy else _STANDBY_SLOWDOWN if self._progress.standby else 1
+            skipped += 1
+            if skipped < every and not self._unsound and self._timeline.damage.keys() == self._known_damage:
+                continue
+            skipped, looked_at = 0, durable
+            try:
+                await self.run_pass()
+            except SourceChanged:
+                raise
+            except LogkeelError as error:
+                await self._faults.pause("upkeep", error)
+            else:
+                self._faults.clear("upkeep")
+
+    async def run_pass(self, *, eager: bool = False) -> None:
+        durable = self._shipper.backlog.durable
+        listed = await self._consolidator.list()
+        if self._unsound or self._looks_unsound(listed, durable):
+            listed = await self._repair(durable)
+        async with self._budget.heavy_work:
+            await self._consolidator.consolidate(
+                listed, pruned=self._catalog.pruned, standby=self._progress.standby, eager=eager
+            )
+        self._progress.disputed_objects = len(self._consolidator.disputed)
+        self._progress.damaged_objects = sum(entry.key in self._timeline.damage for entry in listed)
+        self._unsound = self._unsound or self._timeline.damage.keys() != self._known_damage
+
+    def _looks_unsound(self, listed: Sequence[Entry], durable: Offsets) -> bool:
+        holes = coverage_of(self._timeline.sound(listed)).holes(between({}, durable))
+        return not self._catalog.excused.holds(holes) or self._timeline.damage.keys() != self._known_damage
+
+    async def _repair(self, durable: Offsets) -> Sequence[Entry]:
+        self._unsound = True
+        self._known_damage = set(self._timeline.damage)
+        catalog = await self._survey(durable)
+        # What lies past `durable` is the shipper's to read, or is beyond a source that lags.
+        reachable = Coverage(between({}, durable))
+        if holes := [piece for hole in catalog.missing(durable) for piece in reachable.within(hole)]:
+            await self._require_timeline_file()
+            async with self._budget.heavy_work:
+                limit = 2 * self._policy.segment_bytes
+                await refill(self._shipper.writer, self._session, holes, self._faults, limit)
+            catalog = await self._survey(durable)
+        self._unsound = False
+        damaged_data = (e for e in catalog.damaged if e.name.kind in (Kind.PART, Kind.SEGMENT))
+        return [*catalog.objects, *damaged_data]
+
+    async def _survey(self, durable: Offsets) -> Catalog:
+        self._catalog = await self._timeline.scan()
+        self._progress.note_catalog(self._catalog, durable)
+        await self._shipper.side_files.learn(self._catalog)
+        return self._catalog
+
+    async def _require_timeline_file(self) -> None:
+        key = self._timeline.folder + TIMELINE_FILE
+        try:
+            await self._timeline.store.get(key, first=1)
+        except ObjectMissing:
+            if key not in self._timeline.damage:
+                raise SourceChanged(f"{key} has been deleted from the store") from None
