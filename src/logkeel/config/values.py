@@ -1,23 +1,11 @@
 """Value types that sections share: durations, sizes, lists and secrets, as people write them."""
 
 import json
-import re
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_SPELLINGS = {
-    "ms": ("msec", "millis", "millisecond", "milliseconds"),
-    "s": ("sec", "secs", "second", "seconds"),
-    "m": ("min", "mins", "minute", "minutes"),
-    "h": ("hr", "hrs", "hour", "hours"),
-    "d": ("day", "days"),
-    "w": ("week", "weeks"),
-}
-_UNITS = _SECONDS | {word: _SECONDS[unit] for unit, words in _SPELLINGS.items() for word in words}
-_NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)"
-_TERM = re.compile(rf"({_NUMBER})\s*([A-Za-z]+)\s*")
+from logkeel.inspection.times import parse_duration
 
 
 class Section(BaseModel):
@@ -26,18 +14,6 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, hide_input_in_errors=True, coerce_numbers_to_str=True
     )
-
-
-def parse_duration(text: str) -> float:
-    """Seconds in `250ms`, `5m`, `1h 30m` or `30 days`. A bare number is seconds."""
-    text = text.strip()
-    if re.fullmatch(_NUMBER, text):
-        return float(text)
-    terms = _TERM.findall(text)
-    # "1M" is a month to many people and a minute to others.
-    if not terms or _TERM.sub("", text) or any(u == "M" or u.lower() not in _UNITS for _, u in terms):
-        raise ValueError(f"{text!r} is not a duration; write it like 250ms, 30s, 5m, 2h or 30d")
-    return sum(float(number) * _UNITS[unit.lower()] for number, unit in terms)
 
 
 def _duration(value: object) -> object:

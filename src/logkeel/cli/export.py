@@ -1,0 +1,110 @@
+"""`logkeel export`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+import typer
+
+from logkeel.archive.ranges import Coverage, between, position
+from logkeel.cli.invocation import Invocation
+from logkeel.cli.options import At, BeforeOffset, ShowSecrets, TimelineNumber, point_of
+from logkeel.cli.output import progress_bar, say, warn
+from logkeel.errors import UsageError
+from logkeel.inspection.export_segments import export_segments, export_side_files
+from logkeel.inspection.meter import Meter
+from logkeel.inspection.points import Selection, choose_timeline, resolve_cut
+from logkeel.inspection.staging import staged_directory, staged_file
+from logkeel.inspection.times import format_time
+
+
+class Format(StrEnum):
+    SEGMENTS = "segments"
+    JSONL = "jsonl"
+    KSQLDB = "ksqldb"
+
+
+async def command(
+    invocation: Invocation,
+    log: Annotated[str, typer.Argument(help="kraft, redpanda or topics/NAME.")],
+    to: Annotated[Path, typer.Option(help="A new directory for segments; otherwise a new file, or - .")],
+    kind: Annotated[Format, typer.Option("--format", help="What to write.")] = Format.SEGMENTS,
+    at: At = None,
+    before_offset: BeforeOffset = None,
+    timeline: TimelineNumber = None,
+    side_files: Annotated[
+        bool, typer.Option("--side-files", help="With segments: add identities and configs, under context/.")
+    ] = False,
+    skip_offset: Annotated[
+        list[int] | None, typer.Option(metavar="N", help="With ksqldb: leave this command out. Repeatable.")
+    ] = None,
+    skip_damaged: Annotated[
+        bool, typer.Option("--skip-damaged", help="Go on past offsets whose objects are damaged or missing.")
+    ] = False,
+    show_secrets: ShowSecrets = False,
+) -> None:
+    """Write a log out: as its system's own files, as JSON lines, or as a ksqlDB backup file."""
+    if skip_offset and kind is not Format.KSQLDB:
+        raise UsageError("--skip-offset goes with --format ksqldb only")
+    if kind is not Format.SEGMENTS and side_files:
+        raise UsageError("--side-files goes with --format segments only")
+    if kind is Format.SEGMENTS and str(to) == "-":
+        raise UsageError("--format segments writes several files, so --to must name a directory")
+    point = point_of(timeline, at, before_offset)
+    async with invocation.backup() as backup:
+        source = await choose_timeline(backup, log, point.timeline)
+        catalog = await source.scan()
+        cut = await resolve_cut(source, catalog, point)
+        skipping = Coverage(between({}, cut.ends)) if skip_damaged else catalog.excused
+        selection = Selection(timeline=source, catalog=catalog, ends=cut.ends, skipping=skipping)
+        with progress_bar() as meter:
+            if kind is Format.SEGMENTS:
+                with staged_directory(to) as stage:
+                    await export_segments(selection, stage, meter)
+                    if side_files:
+                        await export_side_files(source, cut.ends, stage / "context")
+            else:
+                with _opened(to) as file:
+                    await _write_lines(kind, selection, file, skip_offset or [], show_secrets, meter)
+    catalog = catalog.without(source.damage)
+    wanted = Coverage(between({}, cut.ends))
+    for span in [*(span for gap in catalog.gaps for span in gap.spans), *catalog.missing()]:
+        if wanted.within(span):
+            warn(f"warning: the backup lacks {span.describe(name_partition=not source.controller)}")
+    if cut.by_record_time:
+        warn("warning: that time falls in a catch-up, so the records' own timestamps decided the cut")
+    if str(to) != "-":
+        moment = "" if point.at is None else f" as of {format_time(point.at)}"
+        say(f"Exported {source}{moment}, up to position {position(cut.ends)}, to {to}")
+
+
+async def _write_lines(
+    kind: Format, selection: Selection, file: BinaryIO, skip: list[int], show_secrets: bool, meter: Meter
+) -> None:
+    log = selection.timeline.info.log
+    if kind is Format.JSONL and log == "kraft":
+        from logkeel.inspection.kraft_export import export_kraft_jsonl
+
+        await export_kraft_jsonl(selection, file, show_secrets=show_secrets, meter=meter)
+    elif selection.timeline.controller:
+        raise UsageError(f"{log} cannot be exported with --format {kind}")
+    elif kind is Format.JSONL:
+        from logkeel.inspection.topic_export import export_topic_jsonl
+
+        await export_topic_jsonl(selection, file, show_secrets=show_secrets, meter=meter)
+    else:
+        from logkeel.inspection.topic_export import export_ksqldb
+
+        await export_ksqldb(selection, file, skip_offsets=skip, meter=meter)
+
+
+@contextmanager
+def _opened(to: Path) -> Iterator[BinaryIO]:
+    if str(to) == "-":
+        yield sys.stdout.buffer
+    else:
+        with staged_file(to) as file:
+            yield file

@@ -1,0 +1,35 @@
+"""What every command is given: the way to its settings and its backup."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from logkeel.archive.backup import Backup
+from logkeel.config.loading import load_settings
+from logkeel.config.settings import Settings
+from logkeel.daemon.logs import configure_logging
+from logkeel.formats.framings import FRAMINGS
+from logkeel.stores.opening import open_store
+
+
+class Invocation:
+    def __init__(self, config: Path | None, overrides: Mapping[str, object]) -> None:
+        self.config = config
+        self.overrides = overrides
+        """The common options, by the dotted key that each one sets; None where it was not given."""
+
+    def settings(self, overrides: Mapping[str, object] | None = None, *, quiet: bool = True) -> Settings:
+        """Also sets up logging. `overrides` are a command's own options, by dotted key."""
+        settings = load_settings(self.config, {**self.overrides, **(overrides or {})})
+        configure_logging(settings.logging, quiet=quiet)
+        return settings
+
+    @asynccontextmanager
+    async def backup(self, settings: Settings | None = None) -> AsyncIterator[Backup]:
+        settings = settings or self.settings()
+        keyring = settings.encryption.keyring()
+        store = await open_store(settings.store.options())
+        try:
+            yield Backup(store, FRAMINGS, keyring)
+        finally:
+            await store.close()

@@ -1,0 +1,67 @@
+"""The entry point. It imports only the command that was asked for, so that help is instant."""
+
+import sys
+
+from logkeel import __version__
+
+COMMANDS = {
+    "run": "Back up continuously, or catch up once and exit.",
+    "demo": "See the whole story on a recorded log, with no server.",
+    "doctor": "Check the configuration, the cluster and the store.",
+    "keygen": "Make an encryption key.",
+    "status": "Show logs, timelines, restorable windows and gaps.",
+    "verify": "Read everything back, and name what is damaged.",
+    "drill": "Rehearse a restore.",
+    "prune": "Apply retention by hand.",
+    "history": "List what changed, and when.",
+    "show": "Show the cluster's state at a point.",
+    "diff": "Compare the cluster's state at two points.",
+    "export": "Write a log out as files.",
+    "restore kraft": "Write a bootable KRaft controller directory.",
+    "restore topic": "Produce a topic back into a running cluster.",
+    "restore groups": "Commit consumer groups' offsets back.",
+    "restore cluster": "Write every node's log directory, after all disks are lost.",
+    "restore redpanda": "Write a Redpanda node's controller files (experimental).",
+}
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    for name in COMMANDS:
+        words = name.split()
+        if arguments[: len(words)] == words:
+            from logkeel.cli.runner import run_command
+
+            sys.exit(run_command(name, arguments[len(words) :]))
+    group = "restore " if arguments[:1] == ["restore"] else ""
+    rest = arguments[1:] if group else arguments
+    if rest == ["--version"]:
+        print(f"logkeel {__version__}")
+    elif rest[:1] in (["--help"], ["-h"], ["help"]):
+        print(_overview(group))
+    else:
+        print(_complaint(group, rest[0]) if rest else _overview(group), file=sys.stderr)
+        sys.exit(2)
+
+
+def _overview(group: str) -> str:
+    lines = [f"  {name:<18}{summary}" for name, summary in COMMANDS.items() if name.startswith(group)]
+    return "\n".join(
+        [
+            "Usage: logkeel COMMAND [OPTIONS]\n",
+            "Continuous backup and restore of the control plane of a Kafka or Redpanda cluster.\n",
+            "Commands:",
+            *lines,
+            "\n`logkeel COMMAND --help` lists a command's options. `logkeel --version` prints the version.",
+        ]
+    )
+
+
+def _complaint(group: str, word: str) -> str:
+    import difflib
+
+    if word.startswith("-"):
+        return "error: options come after the command, as in `logkeel status --store URL`"
+    close = difflib.get_close_matches(group + word, COMMANDS, n=1)
+    hint = f"did you mean `logkeel {close[0]}`?" if close else "`logkeel --help` lists them"
+    return f"error: {group + word!r} is not a command; {hint}"

@@ -1,0 +1,36 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+from logkeel.inspection.points import Point
+from logkeel.inspection.times import parse_time
+
+At = Annotated[
+    str | None,
+    typer.Option(
+        "--at", metavar="TIME", help="The moment: '2026-03-01 14:03:11', with a zone or local, or '10m ago'."
+    ),
+]
+BeforeOffset = Annotated[
+    int | None, typer.Option("--before-offset", min=0, metavar="N", help="Stop just before this offset.")
+]
+TimelineNumber = Annotated[
+    int | None, typer.Option("--timeline", min=1, metavar="N", help="Needed where a log has several.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ShowSecrets = Annotated[bool, typer.Option("--show-secrets", help="Do not mask passwords and credentials.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Carry out the plan without asking.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Stop after the plan.")]
+BootstrapServers = Annotated[
+    str | None, typer.Option("--bootstrap-servers", metavar="HOST:PORT", help="Brokers, comma-separated.")
+]
+BootstrapControllers = Annotated[
+    str | None,
+    typer.Option("--bootstrap-controllers", metavar="HOST:PORT", help="Controllers, comma-separated."),
+]
+
+
+def point_of(timeline: int | None, at: str | None, before_offset: int | None = None) -> Point:
+    return Point(timeline=timeline, at=None if at is None else parse_time(at), before_offset=before_offset)

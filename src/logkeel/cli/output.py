@@ -1,0 +1,103 @@
+"""Printing. Text from a backup or a cluster is shown as text: never as markup or terminal commands."""
+
+import dataclasses
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from logkeel.errors import Refused, UsageError
+from logkeel.inspection.meter import Meter, Unmetered
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+def printable(text: str, *, keep: str = "") -> str:
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in keep else c.encode("unicode_escape").decode() for c in text)
+
+
+def say(text: str = "") -> None:
+    print(printable(text, keep="\n"))
+
+
+def warn(text: str) -> None:
+    sys.stdout.flush()
+    print(printable(text, keep="\n"), file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    json.dump(value, sys.stdout, indent=2, default=dataclasses.asdict)
+    print()
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, indent: str = "") -> None:
+    """Cells are never cut or wrapped, so that ids and keys can be copied and searched for."""
+    cells = [list(headings), *([printable(str(cell)) for cell in row] for row in rows)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(headings))]
+    for row in cells:
+        print(indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def format_size(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1024
+    return f"{size:.1f} TiB"
+
+
+def count_of(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def confirmed(*, yes: bool, dry_run: bool) -> bool:
+    """Whether to carry out the plan that was just printed. Raises if the answer is no, or there is none."""
+    if dry_run:
+        say("\nThis was a dry run: nothing was changed.")
+        return False
+    if yes:
+        return True
+    try:
+        answer = input("\nCarry out this plan? [y/N] ")
+    except (EOFError, RuntimeError):
+        raise UsageError("nobody is there to confirm the plan; pass --yes, or --dry-run") from None
+    if answer.strip().lower() not in ("y", "yes"):
+        raise Refused("the plan was not confirmed; nothing was changed")
+    return True
+
+
+class _Bar:
+    def __init__(self, progress: "Progress") -> None:
+        self._progress = progress
+        self._task = progress.add_task("", visible=False)
+
+    def begin(self, what: str, total: int) -> None:
+        self._progress.reset(self._task, description=printable(what), total=total, visible=True)
+
+    def advance(self, amount: int) -> None:
+        self._progress.advance(self._task, amount)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Meter]:
+    """On standard error, and only if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield Unmetered()
+        return
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    ) as display:
+        yield _Bar(display)

@@ -1,0 +1,65 @@
+"""`logkeel run`."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from logkeel.archive.ranges import position
+from logkeel.archive.runtime import alongside
+from logkeel.cli.invocation import Invocation
+from logkeel.cli.options import BootstrapControllers, BootstrapServers
+from logkeel.cli.output import progress_bar, say, warn
+from logkeel.daemon.roster import Roster
+from logkeel.daemon.service import open_roster, run_daemon
+from logkeel.errors import UsageError
+from logkeel.inspection.meter import Meter
+
+
+async def command(
+    invocation: Invocation,
+    once: Annotated[bool, typer.Option("--once", help="Catch up, consolidate and exit.")] = False,
+    assume_committed: Annotated[
+        bool,
+        typer.Option(
+            "--assume-committed",
+            help="With --once: take a stopped node's files as they are, and ask no server.",
+        ),
+    ] = False,
+    metadata_log_dir: Annotated[
+        Path | None, typer.Option(help="The KRaft node's directory that holds meta.properties.")
+    ] = None,
+    bootstrap_servers: BootstrapServers = None,
+    bootstrap_controllers: BootstrapControllers = None,
+) -> int:
+    """Back up the configured logs until SIGTERM, which flushes and exits."""
+    if assume_committed and not once:
+        raise UsageError("--assume-committed needs --once: a running node's files hold uncommitted batches")
+    overrides = {
+        "kraft.metadata_log_dir": metadata_log_dir,
+        "kafka.bootstrap_servers": bootstrap_servers,
+        "kafka.bootstrap_controllers": bootstrap_controllers,
+    }
+    settings = invocation.settings(overrides, quiet=once)
+    if not once:
+        await run_daemon(settings)
+        return 0
+    async with open_roster(settings, once=True, assume_committed=assume_committed) as roster:
+        with progress_bar() as meter:
+            failures = await alongside(roster.finish(), _show_progress(roster, meter))
+    for log, follower in roster.followers.items():
+        progress = follower.progress
+        if log in failures:
+            warn(f"error: {log}: {failures[log]}")
+        elif progress.backlog:
+            say(f"{log}: timeline {progress.timeline} is durable up to {position(progress.backlog.durable)}")
+    return max((error.exit_status for error in failures.values()), default=0)
+
+
+async def _show_progress(roster: Roster, meter: Meter) -> None:
+    while True:
+        backlogs = [backlog for f in roster.followers.values() if (backlog := f.progress.backlog)]
+        meter.begin("Catching up", sum(position(backlog.committed) for backlog in backlogs))
+        meter.advance(sum(position(backlog.durable) for backlog in backlogs))
+        await asyncio.sleep(0.2)

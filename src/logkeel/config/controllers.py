@@ -1,0 +1,30 @@
+"""The `kraft:` section, and what every controller log's section has."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from logkeel.config.values import PositiveDuration, Section
+
+
+class ControllerSettings(Section):
+    flush_interval: PositiveDuration = Field(
+        0.25, description="Least time between two parts. It bounds the cost of a busy log, and its lag."
+    )
+    noop_interval: PositiveDuration = Field(
+        300.0, description="How long batches that change nothing may wait. Losing them loses nothing."
+    )
+
+
+class KraftSettings(ControllerSettings):
+    metadata_log_dir: Path | None = Field(
+        None, description="The directory that holds meta.properties and __cluster_metadata-0."
+    )
+    remote: bool = Field(False, description="Tail the log over the controller listener, with no files.")
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.remote == (self.metadata_log_dir is not None):
+            raise ValueError("set either metadata_log_dir, or remote: true")
+        return self

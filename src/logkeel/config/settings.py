@@ -1,0 +1,52 @@
+"""All settings."""
+
+from pydantic import Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from logkeel.archive.policy import Policy
+from logkeel.config.care import RetentionSettings, VerificationSettings
+from logkeel.config.controllers import ControllerSettings, KraftSettings
+from logkeel.config.daemon import ArchiveSettings, EncryptionSettings, HttpSettings, LoggingSettings
+from logkeel.config.kafka import KafkaSettings
+from logkeel.config.redpanda import RedpandaSettings
+from logkeel.config.store import StoreSettings
+from logkeel.config.topics import TopicsSettings
+
+ENV_PREFIX = "LOGKEEL_"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=ENV_PREFIX,
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        enable_decoding=False,
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,
+    )
+
+    store: StoreSettings
+    kafka: KafkaSettings = Field(default_factory=KafkaSettings)
+    kraft: KraftSettings | None = None
+    redpanda: RedpandaSettings | None = None
+    topics: TopicsSettings | None = None
+    encryption: EncryptionSettings = Field(default_factory=EncryptionSettings)
+    retention: RetentionSettings = Field(default_factory=RetentionSettings)
+    verification: VerificationSettings = Field(default_factory=VerificationSettings)
+    archive: ArchiveSettings = Field(default_factory=ArchiveSettings)
+    http: HttpSettings = Field(default_factory=HttpSettings)
+    logging: LoggingSettings = Field(default_factory=LoggingSettings)
+
+    def policy(self, log: ControllerSettings | TopicsSettings) -> Policy:
+        """How the logs of one section are shipped."""
+        return Policy(
+            flush_interval=log.flush_interval,
+            noop_interval=log.noop_interval if isinstance(log, ControllerSettings) else log.flush_interval,
+            takeover_after=self.archive.takeover_after,
+            gap_wait=self.archive.gap_wait,
+            segment_bytes=int(self.archive.segment_size),
+            consolidate_interval=self.archive.consolidate_interval,
+            grace=self.archive.grace,
+            allow_delete=self.store.allow_delete,
+        )

@@ -1,0 +1,119 @@
+"""Reading a YAML configuration as people save it, and remembering the line of each key."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from logkeel.errors import ConfigError
+
+KeyPath = tuple[str, ...]
+_MAX_BYTES = 2**20
+_MAX_DEPTH = 8
+_MAX_VALUES = 100_000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Document:
+    values: dict[str, object]
+    lines: dict[KeyPath, int]
+
+
+def read_yaml(path: Path) -> Document:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read the configuration file {path}: {error.strerror}") from None
+    if len(data) > _MAX_BYTES:
+        raise ConfigError(f"{path} is larger than 1 MiB, so it is not a configuration file")
+    try:
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path}, line {line}: this is not UTF-8; save the file as UTF-8") from None
+    return parse_yaml(text, str(path))
+
+
+def parse_yaml(text: str, origin: str) -> Document:
+    """Every scalar stays text, so that `0123`, `no` and `1e3` reach their setting as they were typed."""
+    try:
+        roots = [root for root in yaml.compose_all(text, yaml.SafeLoader) if not _is_blank(root)]
+        if len(roots) > 1:
+            raise _at(origin, roots[1], "a second document starts here; a configuration is one")
+        if not roots:
+            return Document(values={}, lines={})
+        if not isinstance(roots[0], yaml.MappingNode):
+            raise _at(origin, roots[0], "expected sections such as `store:`")
+        reader = _Reader(origin)
+        return Document(values=reader.mapping(roots[0], ()), lines=reader.lines)
+    except yaml.MarkedYAMLError as error:
+        # The parser's own message quotes the line, which may hold a secret.
+        mark = error.problem_mark
+        if mark is None or (error.context_mark and "could not find" in str(error.problem)):
+            mark = error.context_mark
+        line = mark.line + 1 if mark else 1
+        raise ConfigError(f"{origin}, line {line}: {_syntax_advice(error)}") from None
+    except (yaml.YAMLError, RecursionError):
+        raise ConfigError(
+            f"{origin} is not YAML: it holds control characters, or nests without end"
+        ) from None
+
+
+class _Reader:
+    def __init__(self, origin: str) -> None:
+        self.lines: dict[KeyPath, int] = {}
+        self._origin = origin
+        self._count = 0
+
+    def mapping(self, node: yaml.MappingNode, path: KeyPath) -> dict[str, object]:
+        own: dict[str, int] = {}
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise _at(self._origin, key, "a key must be a plain word; is a template left unfilled?")
+            if key.value in own:
+                raise _at(self._origin, key, f"{key.value} is set already on line {own[key.value]}")
+            own[key.value] = key.start_mark.line + 1
+        node = yaml.MappingNode(node.tag, list(node.value))
+        yaml.SafeLoader("").flatten_mapping(node)
+        values: dict[str, object] = {}
+        for key, value in node.value:
+            self.lines[(*path, key.value)] = key.start_mark.line + 1
+            if not path and _is_blank(value):
+                values[key.value] = {}  # a bare `topics:` asks for that section with its defaults
+            elif not value.tag.endswith(":null"):
+                values[key.value] = self._value(value, (*path, key.value))
+        return values
+
+    def _value(self, node: yaml.Node, path: KeyPath) -> object:
+        self._count += 1
+        if len(path) > _MAX_DEPTH or self._count > _MAX_VALUES:
+            raise _at(self._origin, node, "this nests too deeply")
+        if not node.tag.startswith("tag:yaml.org"):
+            raise _at(self._origin, node, "a value that starts with ! must be in quotes")
+        if isinstance(node, yaml.MappingNode):
+            return self.mapping(node, path)
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, (*path, str(index))) for index, item in enumerate(node.value)]
+        return str(node.value)
+
+
+def _is_blank(node: yaml.Node) -> bool:
+    return node.tag.endswith(":null") and node.value == ""
+
+
+def _at(origin: str, node: yaml.Node, problem: str) -> ConfigError:
+    return ConfigError(f"{origin}, line {node.start_mark.line + 1}: {problem}")
+
+
+def _syntax_advice(error: yaml.MarkedYAMLError) -> str:
+    problem = f"{error.context or ''} {error.problem or ''}"
+    if "'\\t'" in problem:
+        return "YAML allows no tabs here; use spaces"
+    if "alias" in problem or "cannot start any token" in problem:
+        return "a value that starts with *, @, % or ` must be in quotes"
+    if "mapping values are not allowed" in problem or "block" in problem:
+        return "this line is indented wrongly, or a value with `: ` or brackets in it needs quotes"
+    if "could not find expected ':'" in problem:
+        return "expected `key: value`, with a space after the colon"
+    return "this is not valid YAML; check quotes and brackets here and just above"

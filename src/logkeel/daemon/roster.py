@@ -1,0 +1,96 @@
+"""The logs that a daemon follows. Each has a task of its own, so one that fails never stops another."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from prometheus_client import CollectorRegistry
+
+from logkeel.archive.backup import Backup
+from logkeel.archive.budget import Budget
+from logkeel.archive.follower import Follower
+from logkeel.archive.policy import Policy
+from logkeel.archive.progress import Progress
+from logkeel.archive.runtime import cancel_all
+from logkeel.archive.source import Source
+from logkeel.daemon.metrics import LogMetrics
+from logkeel.errors import LogkeelError
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Member:
+    follower: Follower
+    stop: asyncio.Event
+    task: asyncio.Task[None]
+
+
+class Roster:
+    def __init__(self, backup: Backup, *, once: float | None, shutdown_timeout: float) -> None:
+        """With `once`, each log is caught up and then done, and passing failures are borne that long."""
+        self.backup = backup
+        self.once = once is not None
+        self.budget = Budget()
+        self.registry = CollectorRegistry()
+        self.resources = AsyncExitStack()
+        """What sources share, such as connections. It is closed after the last flush."""
+        self._patience = once
+        self._shutdown_timeout = shutdown_timeout
+        self._members: dict[str, _Member] = {}
+        self._helpers: list[asyncio.Task[None]] = []
+        self._metrics = LogMetrics(self.registry, lambda: [f.progress for f in self.followers.values()])
+
+    @property
+    def followers(self) -> dict[str, Follower]:
+        return {log: member.follower for log, member in self._members.items()}
+
+    @property
+    def healthy(self) -> bool:
+        """Whether every task that should be running is. A failing backup is still a working process."""
+        running = (member.task for member in self._members.values() if not member.stop.is_set())
+        return self.once or not any(task.done() for task in (*running, *self._helpers))
+
+    def add(self, source: Source, policy: Policy) -> None:
+        if source.log in self._members:
+            return
+        progress = Progress(log=source.log, on_durable=self._metrics.observer(source.log))
+        follower = Follower(self.backup, source, progress, policy, self.budget, patience=self._patience)
+        stop = asyncio.Event()
+        task = asyncio.create_task(follower.catch_up() if self.once else follower.follow(stop))
+        self._members[source.log] = _Member(follower=follower, stop=stop, task=task)
+
+    async def remove(self, log: str) -> None:
+        """Flush a log and drop it, metrics included."""
+        if member := self._members.get(log):
+            await self._stop([member])
+            self._members.pop(log, None)
+            self._metrics.forget(log)
+
+    def spawn(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Run something for the daemon's life, such as the search for topics. It must never end by itself."""
+        self._helpers.append(asyncio.create_task(work()))
+
+    async def finish(self) -> dict[str, LogkeelError]:
+        """Wait for every catch-up, and return the failures by log."""
+        failures = {}
+        for log, member in self._members.items():
+            try:
+                await member.task
+            except LogkeelError as error:
+                failures[log] = error
+        return failures
+
+    async def stop(self) -> list[str]:
+        """Flush everything, and return the logs that still have changes which were read and not stored."""
+        await cancel_all(self._helpers)
+        await self._stop(list(self._members.values()))
+        backlogs = {log: follower.progress.backlog for log, follower in self.followers.items()}
+        return [log for log, backlog in backlogs.items() if backlog and backlog.oldest_change]
+
+    async def _stop(self, members: list[_Member]) -> None:
+        for member in members:
+            member.stop.set()
+        if members and not self.once:
+            await asyncio.wait([member.task for member in members], timeout=self._shutdown_timeout)
+        await cancel_all(member.task for member in members)

@@ -1,0 +1,97 @@
+"""The daemon's life: start, serve, flush, stop."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import structlog
+from prometheus_client import ProcessCollector, disable_created_metrics
+
+from logkeel import __version__
+from logkeel.archive.backup import Backup
+from logkeel.archive.runtime import alongside
+from logkeel.config.settings import Settings
+from logkeel.daemon import systemd
+from logkeel.daemon.metrics import StoreMetrics
+from logkeel.daemon.roster import Roster
+from logkeel.errors import ConfigError, LogkeelError, UsageError
+from logkeel.formats.framings import FRAMINGS
+from logkeel.stores.counting import CountingStore
+from logkeel.stores.opening import open_store
+
+
+@asynccontextmanager
+async def open_roster(
+    settings: Settings, *, once: bool = False, assume_committed: bool = False
+) -> AsyncIterator[Roster]:
+    """Every configured log, at work. Leaving the block flushes them, and raises if changes are left."""
+    if not (settings.kraft or settings.redpanda or settings.topics):
+        raise ConfigError(
+            "there is nothing to back up: set kraft.metadata_log_dir, kraft.remote, redpanda.data_directory "
+            "or `topics: {}`"
+        )
+    if assume_committed and (settings.topics or (settings.kraft and settings.kraft.remote)):
+        raise UsageError("--assume-committed asks no server, so it cannot go with `topics` or kraft.remote")
+    keyring = settings.encryption.keyring()
+    store = CountingStore(await open_store(settings.store.options(), create=True))
+    roster = Roster(
+        Backup(store, FRAMINGS, keyring),
+        once=settings.archive.once_timeout if once else None,
+        shutdown_timeout=settings.archive.shutdown_timeout,
+    )
+    roster.registry.register(StoreMetrics(store))
+    async with roster.resources:
+        roster.resources.push_async_callback(store.close)
+        try:
+            await _enrol(settings, roster, assume_committed)
+            yield roster
+        finally:
+            unflushed = await roster.stop()
+    if unflushed and not once:
+        raise LogkeelError(
+            f"stopped before the latest changes of {', '.join(unflushed)} were stored; the next start reads "
+            "them from the source again"
+        )
+
+
+async def run_daemon(settings: Settings) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    logger = structlog.get_logger()
+    # The endpoints outlive the roster, so that probes and scrapes are answered during the last flush.
+    async with AsyncExitStack() as endpoints, open_roster(settings) as roster:
+        ProcessCollector(registry=roster.registry)
+        listening = None
+        if address := settings.http.address():
+            from logkeel.daemon.http import serving
+
+            listening = await endpoints.enter_async_context(serving(roster, *address))
+        logger.info("started", version=__version__, store=roster.backup.store.url, listen=listening)
+        if not roster.backup.keyring.ids:
+            logger.warning(
+                "the backup is not encrypted, and controller logs hold passwords in the clear; "
+                "make a key with `logkeel keygen` and name it in encryption.key_files"
+            )
+        systemd.notify("READY=1")
+        await alongside(stop.wait(), systemd.feed_watchdog(lambda: roster.healthy))
+        systemd.notify("STOPPING=1")
+        logger.info("stopping after a last flush")
+
+
+async def _enrol(settings: Settings, roster: Roster, assume_committed: bool) -> None:
+    """Each kind of source is imported only if it is used: idle memory is mostly code."""
+    if settings.kraft:
+        from logkeel.daemon import kraft_log
+
+        await kraft_log.enrol(settings, settings.kraft, roster, assume_committed=assume_committed)
+    if settings.redpanda:
+        from logkeel.daemon import redpanda_log
+
+        await redpanda_log.enrol(settings, settings.redpanda, roster, assume_committed=assume_committed)
+    if settings.topics:
+        from logkeel.daemon import topic_logs
+
+        await topic_logs.enrol(settings, settings.topics, roster)

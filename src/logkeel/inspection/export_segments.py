@@ -1,0 +1,116 @@
+"""A timeline as log and snapshot files with the original bytes, named as their system names them."""
+
+import asyncio
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from logkeel.archive.catalog import Catalog, Entry
+from logkeel.archive.keys import TOPICS, Kind
+from logkeel.archive.ranges import Offsets, between, position, reached
+from logkeel.archive.reader import read_context, read_runs, read_snapshot
+from logkeel.archive.runs import Run, cut
+from logkeel.archive.timeline import Timeline
+from logkeel.formats.framings import framing_of
+from logkeel.inspection.meter import Meter
+from logkeel.inspection.points import Selection
+from logkeel.inspection.staging import inside
+
+_FILE_BYTES = 2**30
+"""Kafka's default, and safely below the 2 GiB that it can index."""
+
+
+@dataclass(slots=True)
+class _OpenSegment:
+    path: Path
+    end: int
+    epoch: int
+    size: int = 0
+
+
+@dataclass(slots=True)
+class SegmentFiles:
+    """Appends runs to segment files. A hole in a controller log starts a new file."""
+
+    timeline: Timeline
+    folder: Path
+    _current: dict[int, _OpenSegment] = field(default_factory=dict)
+
+    def append(self, run: Run) -> None:
+        framing = framing_of(self.timeline.batch_format)
+        starts = [run.start, *(first for _, first in run.epochs[1:] if framing.segment_per_epoch)]
+        for start, end in zip(starts, [*starts[1:], run.end], strict=True):
+            piece, current = cut(run, start, end, framing), self._current.get(run.partition)
+            epoch = piece.epochs[0][0] if piece.epochs else 0
+            if (
+                current is None
+                or current.size + len(piece.data) > _FILE_BYTES
+                or piece.start != current.end
+                or (framing.segment_per_epoch and epoch != current.epoch)
+            ):
+                name = self._partition_folder(run.partition) + framing.segment_name(piece.start, epoch)
+                current = self._current[run.partition] = _OpenSegment(inside(self.folder, name), start, epoch)
+            with current.path.open("ab") as file:
+                file.write(piece.data)
+            current.end, current.size = piece.end, current.size + len(piece.data)
+
+    def _partition_folder(self, partition: int) -> str:
+        return (
+            "" if self.timeline.controller else f"{self.timeline.info.log.removeprefix(TOPICS)}-{partition}/"
+        )
+
+
+async def export_segments(selection: Selection, folder: Path, meter: Meter) -> None:
+    """Whole batches below the cut, and a controller's snapshots up to there."""
+    timeline, catalog, ends = selection.timeline, selection.catalog, selection.ends
+    files = SegmentFiles(timeline, folder)
+    meter.begin(f"Exporting {timeline}", sum(span.width for span in between(catalog.floor, ends)))
+    start = catalog.pruned
+    if not timeline.controller and (base := _topic_base(catalog)):
+        # Retention keeps what is still live of a compacted topic's pruned offsets in a snapshot.
+        async with aclosing(read_snapshot(timeline, base)) as runs:
+            async for run in runs:
+                await asyncio.to_thread(files.append, whole_batches_below(run, ends, timeline))
+        start = base.snapshot_ends
+    stored_ends = {partition: min(end, catalog.ends.get(partition, 0)) for partition, end in ends.items()}
+    async with aclosing(
+        read_runs(timeline, catalog, start, stored_ends, skipping=selection.skipping)
+    ) as runs:
+        async for run in runs:
+            await asyncio.to_thread(files.append, whole_batches_below(run, ends, timeline))
+            meter.advance(run.width)
+    if timeline.controller:
+        framing = framing_of(timeline.batch_format)
+        kept = [entry for entry in catalog.snapshots if entry.name.position <= ends[0]]
+        for name, entry in {framing.snapshot_name(e.name.position, e.name.epoch): e for e in kept}.items():
+            await _export_snapshot(timeline, entry, inside(folder, name))
+
+
+async def export_side_files(timeline: Timeline, ends: Offsets, folder: Path) -> None:
+    listed = await timeline.list(Kind.CONTEXT)
+    for subject in sorted({entry.name.subject for entry in listed}):
+        stored = await read_context(timeline, listed, subject, at=position(ends))
+        stored = stored or await read_context(timeline, listed, subject)
+        for name, data in stored.context.files.items() if stored else ():
+            inside(folder, f"{subject}/{name}").write_bytes(data)
+
+
+def whole_batches_below(run: Run, ends: Offsets, timeline: Timeline) -> Run:
+    end = ends.get(run.partition, 0)
+    if run.end <= end:
+        return run
+    straddling = (batch.start for batch in timeline.batch_format.split(run.data) if batch.end > end)
+    return cut(run, run.start, max(run.start, min(end, next(straddling, end))), timeline.batch_format)
+
+
+def _topic_base(catalog: Catalog) -> Entry | None:
+    if not position(catalog.pruned):
+        return None
+    return next((entry for entry in catalog.snapshots if reached(entry.snapshot_ends, catalog.pruned)), None)
+
+
+async def _export_snapshot(timeline: Timeline, snapshot: Entry, path: Path) -> None:
+    with path.open("wb") as file:
+        async with aclosing(read_snapshot(timeline, snapshot)) as runs:
+            async for run in runs:
+                await asyncio.to_thread(file.write, run.data)

@@ -1,0 +1,153 @@
+"""What a store holds, from listings and a few headers. These classes are the JSON of `status`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from logkeel.archive.backup import Backup
+from logkeel.archive.catalog import Catalog, Entry, Window
+from logkeel.archive.header import Header
+from logkeel.archive.keys import Kind
+from logkeel.archive.ranges import Span, between, position
+from logkeel.archive.runtime import fetch_all
+from logkeel.archive.timeline import ObjectDamaged, Timeline
+from logkeel.errors import ObjectMissing
+from logkeel.inspection.times import iso_time
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Restorable(Span):
+    """A controller log can be restored to any offset from `start` to `end`; a topic has these offsets."""
+
+    start_time: str | None = None
+    end_time: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GapStatus:
+    kind: str
+    detail: str
+    recorded_at: str | None
+    ranges: list[Span]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TimelineStatus:
+    timeline: int
+    cluster_id: str
+    topic_id: str | None
+    controller: bool
+    opened_at: str | None
+    reason: str
+    parent: int | None
+    position: int
+    end_offsets: dict[int, int]
+    last_captured_at: str | None
+    age_seconds: float | None
+    """Since the newest stored batch was captured. A quiet topic is old, and yet up to date."""
+    restorable: list[Restorable]
+    gaps: list[GapStatus]
+    missing: list[Span]
+    damaged: list[str]
+    """Only what reading these few headers has shown. `verify` reads everything."""
+    parts: int
+    segments: int
+    snapshots: int
+    stored_bytes: int
+    key_id: str | None
+    """The key that the newest object is encrypted with."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LogStatus:
+    log: str
+    timelines: list[TimelineStatus]
+    unreadable_timelines: list[str]
+
+
+async def backup_status(backup: Backup, logs: Sequence[str] | None = None) -> list[LogStatus]:
+    async def log_status(log: str) -> LogStatus:
+        found = await backup.timelines(log)
+        timelines = [await timeline_status(timeline, await timeline.scan()) for timeline in found.readable]
+        return LogStatus(log=log, timelines=timelines, unreadable_timelines=list(found.ruined))
+
+    statuses = await fetch_all(await backup.logs() if logs is None else logs, log_status)
+    return [status for status in statuses if status.timelines or status.unreadable_timelines]
+
+
+async def timeline_status(timeline: Timeline, catalog: Catalog) -> TimelineStatus:
+    info = catalog.info
+    newest = await _header(timeline, max(catalog.objects or catalog.snapshots, key=_reach, default=None))
+    windows = await restorable(timeline, catalog)
+    if not timeline.damage.keys().isdisjoint(entry.key for entry in catalog.entries):
+        return await timeline_status(timeline, catalog.without(timeline.damage))
+    kinds = [entry.name.kind for entry in catalog.entries]
+    return TimelineStatus(
+        timeline=info.number,
+        cluster_id=info.identity.cluster_id,
+        topic_id=info.identity.topic_id,
+        controller=timeline.controller,
+        opened_at=iso_time(info.opened_at),
+        reason=info.reason,
+        parent=info.parent,
+        position=position(catalog.ends),
+        end_offsets=dict(sorted(catalog.ends.items())),
+        last_captured_at=iso_time(newest.captured_at) if newest else None,
+        age_seconds=round(timeline.runtime.wall() - newest.captured_at / 1000, 3) if newest else None,
+        restorable=windows,
+        gaps=[
+            GapStatus(
+                kind=str(gap.kind),
+                detail=gap.detail,
+                recorded_at=iso_time(gap.recorded_at),
+                ranges=[Span(partition=span.partition, start=span.start, end=span.end) for span in gap.spans],
+            )
+            for gap in catalog.gaps
+        ],
+        missing=catalog.missing(),
+        damaged=sorted(timeline.damage),
+        parts=kinds.count(Kind.PART),
+        segments=kinds.count(Kind.SEGMENT),
+        snapshots=kinds.count(Kind.SNAPSHOT),
+        stored_bytes=sum(entry.stored_size for entry in catalog.entries),
+        key_id=newest.encryption.key_id if newest and newest.encryption else None,
+    )
+
+
+async def restorable(timeline: Timeline, catalog: Catalog) -> list[Restorable]:
+    if timeline.controller:
+        return await fetch_all(catalog.windows, lambda window: _dated(timeline, catalog, window))
+    kept = (piece for span in between(catalog.pruned, catalog.ends) for piece in catalog.covered.within(span))
+    return [Restorable(partition=span.partition, start=span.start, end=span.end) for span in kept]
+
+
+async def _dated(timeline: Timeline, catalog: Catalog, window: Window) -> Restorable:
+    inside = [entry for entry in catalog.objects if window.start < entry.name.end <= window.end]
+    first = await _header(timeline, window.base or min(inside, key=lambda entry: entry.name.position))
+    last = await _header(timeline, max(inside, key=_reach, default=window.base))
+    return Restorable(
+        partition=0,
+        start=window.start,
+        end=window.end,
+        start_time=iso_time(_moment(first, 0)),
+        end_time=iso_time(_moment(last, 1)),
+    )
+
+
+def _moment(header: Header | None, which: int) -> int | None:
+    if header is None:
+        return None
+    if header.snapshot:
+        return header.snapshot.timestamp
+    times = header.partitions[0].timestamps
+    return times[which] if times else None
+
+
+def _reach(entry: Entry) -> tuple[int, int]:
+    return entry.name.end, entry.name.position
+
+
+async def _header(timeline: Timeline, entry: Entry | None) -> Header | None:
+    with suppress(ObjectDamaged, ObjectMissing):
+        return await timeline.header(entry) if entry else None
+    return None

@@ -1,0 +1,49 @@
+"""What the KRaft sources share, whether they read files or the network."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+
+from logkeel.archive.header import Identity
+from logkeel.archive.runs import Run
+from logkeel.archive.source import Context
+from logkeel.errors import MalformedData, SourceCorrupt
+from logkeel.formats.kafka_framing import KafkaFraming
+from logkeel.formats.kraft_files import SnapshotCheck
+from logkeel.kafka.quorum import QuorumState
+from logkeel.metadata.ids import id_text
+
+KRAFT_LOG = "kraft"
+
+
+def kraft_identity(cluster_id: str) -> Identity:
+    return Identity(cluster_id=cluster_id, batch_format=KafkaFraming.name, controller=True)
+
+
+def voter_contexts(quorum: QuorumState) -> list[Context]:
+    """A dynamic quorum names each voter's disk, so one daemon can notice a change on any of them."""
+    ids = [voter.id for voter in quorum.voters]
+    return [
+        Context(
+            subject=f"voter-{voter.id}",
+            position=quorum.high_watermark,
+            files={},
+            disk_id=id_text(voter.directory_id.bytes),
+        )
+        for voter in quorum.voters
+        if voter.directory_id is not None and ids.count(voter.id) == 1
+    ]
+
+
+async def checked_snapshot(
+    read_from: Callable[[int], Awaitable[bytes]], end_offset: int, where: str
+) -> AsyncGenerator[Run, None]:
+    """A snapshot file's chunks, from a function that returns the bytes at a place, and none at the end."""
+    check, place = SnapshotCheck(), 0
+    try:
+        while chunk := await read_from(place):
+            await asyncio.to_thread(check.feed, chunk)
+            place += len(chunk)
+            yield Run(partition=0, start=end_offset, end=end_offset, data=chunk)
+        check.finish()
+    except MalformedData as error:
+        raise SourceCorrupt(f"the snapshot {where} is not uploaded: {error}") from None
