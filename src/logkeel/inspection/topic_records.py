@@ -1,0 +1,192 @@
+"""A topic's batches up to a cut, in bounded memory: as they were stored, or the committed ones alone.
+
+Reading starts from a topic snapshot where retention has pruned the log, or where a pause in capture may
+have hidden tombstones; the log goes on from the snapshot's ends. Use the generators with `aclosing`.
+"""
+
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+
+from logkeel.archive.catalog import Catalog, Entry, Gap
+from logkeel.archive.header import GapKind
+from logkeel.archive.ranges import Coverage, Offsets, Span, between, ends_of, furthest, position, reached
+from logkeel.archive.reader import read_runs, read_snapshot
+from logkeel.archive.runs import Run
+from logkeel.errors import UsageError
+from logkeel.formats.kafka_batch import (
+    CONTROL,
+    LOG_APPEND_TIME,
+    TRANSACTIONAL,
+    BatchHeader,
+    walk,
+)
+from logkeel.formats.kafka_records import (
+    Producer,
+    Record,
+    build_batch,
+    codec_of,
+    delete_horizon_of,
+    read_records,
+)
+from logkeel.formats.transactions import Transactions
+from logkeel.inspection.points import Selection
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Route:
+    """Where a read begins, and what it will lack."""
+
+    base: Entry | None
+    """The snapshot that is read first."""
+    start: Offsets
+    """Where the log is read from."""
+    gaps: tuple[Gap, ...]
+    """Recorded gaps below the cut that the base does not make good."""
+    missing: tuple[Span, ...]
+    """Offsets below the cut that should be stored and are not."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Committed(Span):
+    """The batches of a span that a read_committed consumer would get records from."""
+
+    batches: list[tuple[BatchHeader, memoryview]]
+
+    def records(self) -> Iterator[Record]:
+        for _, batch in self.batches:
+            yield from read_records(batch)
+
+
+def route_to(catalog: Catalog, ends: Offsets) -> Route:
+    """Raises `UsageError` for a cut that retention has folded away."""
+    pauses = [gap for gap in catalog.gaps if gap.kind is GapKind.TOMBSTONES]
+    passed = [gap for gap in pauses if any(ends.get(span.partition, 0) > span.start for span in gap.spans)]
+    sufficient = [entry for entry in catalog.snapshots if reached(entry.snapshot_ends, catalog.pruned)]
+    usable = [entry for entry in sufficient if reached(ends, entry.snapshot_ends)]
+    # A snapshot that was taken after a pause lacks what records from during the pause have replaced.
+    ahead = [gap for gap in pauses if gap not in passed]
+    usable = [entry for entry in usable if not any(_cures(entry, gap) for gap in ahead)] or usable
+    base = None
+    if position(catalog.pruned):
+        if not reached(ends, catalog.pruned) or (sufficient and not usable):
+            raise UsageError(f"retention has pruned {catalog.info.log} past that point; see `logkeel status`")
+        base = usable[-1] if usable else None
+    elif usable and any(_cures(usable[-1], gap) for gap in passed):
+        base = usable[-1]
+    start = furthest(catalog.floor, base.snapshot_ends if base else {})
+    wanted = Coverage(between(start, ends))
+    gaps = [gap for gap in passed if not (base and _cures(base, gap))]
+    for gap in catalog.gaps:
+        spans = tuple(piece for span in gap.spans for piece in wanted.within(span))
+        if spans and gap.kind is not GapKind.TOMBSTONES:
+            gaps.append(replace(gap, spans=spans))
+    missing = tuple(piece for span in catalog.missing() for piece in wanted.within(span))
+    return Route(base=base, start=start, gaps=tuple(gaps), missing=missing)
+
+
+def _cures(snapshot: Entry, pause: Gap) -> bool:
+    return reached(snapshot.snapshot_ends, ends_of(replace(span, end=span.start) for span in pause.spans))
+
+
+async def raw_runs(
+    selection: Selection, transactions: Transactions | None = None
+) -> AsyncGenerator[Run, None]:
+    """Every batch below the cut, markers included, in order within each partition.
+
+    A batch that the cut splits is rebuilt without its tail. `transactions` is shown what passes, so that
+    afterwards its `open` lists those that the cut leaves unfinished.
+    """
+    timeline, catalog = selection.timeline, selection.catalog
+    route = route_to(catalog, selection.ends)
+    if route.base:
+        async with aclosing(read_snapshot(timeline, route.base)) as runs:
+            async for run in runs:
+                if transactions:
+                    _observe(transactions, run)
+                yield run
+    cursor = dict(route.start)
+    ends = {partition: min(end, catalog.ends.get(partition, 0)) for partition, end in selection.ends.items()}
+    async with aclosing(read_runs(timeline, catalog, route.start, ends, skipping=selection.skipping)) as runs:
+        async for whole in runs:
+            run = _below(whole, ends[whole.partition])
+            if transactions:
+                if run.start > cursor.get(run.partition, 0):
+                    transactions.pass_hole(run.partition, run.start)
+                _observe(transactions, run)
+            cursor[run.partition] = run.end
+            yield run
+
+
+async def scan_transactions(selection: Selection) -> Transactions:
+    transactions = Transactions()
+    async with aclosing(raw_runs(selection, transactions)) as runs:
+        async for _ in runs:
+            pass
+    return transactions
+
+
+class CommittedReader:
+    """Leaves out markers, empty batches, and transactions that were aborted or are unfinished at the cut.
+
+    A topic without transactions is read once. At the first transactional batch, one further pass learns
+    all outcomes, which later reads reuse. Batches keep their bytes, the transactional flag included.
+    """
+
+    def __init__(self, selection: Selection, transactions: Transactions | None = None) -> None:
+        self.selection = selection
+        self.transactions = transactions
+        """None until a transactional batch has been met."""
+
+    async def read(self) -> AsyncGenerator[Committed, None]:
+        async with aclosing(raw_runs(self.selection)) as runs:
+            async for run in runs:
+                batches = []
+                for header, batch in walk(run.data, check_crc=False):
+                    if header.attributes & CONTROL or not header.record_count:
+                        continue
+                    if header.attributes & TRANSACTIONAL:
+                        self.transactions = self.transactions or await scan_transactions(self.selection)
+                        if not self.transactions.committed(run.partition, header):
+                            continue
+                    batches.append((header, batch))
+                yield Committed(partition=run.partition, start=run.start, end=run.end, batches=batches)
+
+
+def _observe(transactions: Transactions, run: Run) -> None:
+    for header, batch in walk(run.data, check_crc=False):
+        if header.attributes & TRANSACTIONAL:
+            transactions.observe(run.partition, header, batch)
+
+
+def _below(run: Run, end: int) -> Run:
+    if run.end <= end:
+        return run
+    parts: list[bytes | memoryview] = []
+    count = 0
+    for header, batch in walk(run.data, check_crc=False):
+        if header.end_offset <= end:
+            parts.append(batch)
+            count += header.record_count
+        elif records := [record for record in read_records(batch) if record.offset < end]:
+            parts.append(_shortened(header, records, end))
+            count += len(records)
+    return replace(run, end=end, data=b"".join(parts), records=count)
+
+
+def _shortened(header: BatchHeader, records: list[Record], end: int) -> bytes:
+    return build_batch(
+        records,
+        base_offset=header.base_offset,
+        end_offset=end,
+        leader_epoch=header.leader_epoch,
+        codec=codec_of(header),
+        producer=Producer(
+            id=header.producer_id,
+            epoch=header.producer_epoch,
+            base_sequence=header.base_sequence,
+            transactional=header.is_transactional,
+        ),
+        log_append_time=header.max_timestamp if header.attributes & LOG_APPEND_TIME else None,
+        delete_horizon=delete_horizon_of(header),
+    )
