@@ -20,7 +20,12 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.support.cli", "tests.support.kafka_fixtures", "tests.support.store_fixtures"]
+pytest_plugins = [
+    "tests.support.cli",
+    "tests.support.kafka_fixtures",
+    "tests.support.secured_kafka",
+    "tests.support.store_fixtures",
+]
 
 
 def pytest_addoption(parser):
