@@ -27,7 +27,7 @@ async def attach(backup: Backup, log: str, session: Session, ruled_out: Mapping[
     """`ruled_out` holds the timelines, with the reason, where this source has met another history."""
     for _ in range(_ATTEMPTS):
         timelines = await backup.timelines(log)
-        reasons = []
+        reasons, plausible = [], []
         for timeline in reversed(timelines.readable):
             reason = _mismatch(timeline.info.identity, session.identity) or ruled_out.get(
                 timeline.info.number
@@ -35,9 +35,17 @@ async def attach(backup: Backup, log: str, session: Session, ruled_out: Mapping[
             if reason is None:
                 catalog, verdict = await _judge(timeline, session)
                 if isinstance(verdict, Continues):
-                    return Attachment(timeline=timeline, catalog=catalog, cursor=verdict.cursor, opened=False)
+                    found = Attachment(
+                        timeline=timeline, catalog=catalog, cursor=verdict.cursor, opened=False
+                    )
+                    if verdict.proved:
+                        return found
+                    plausible.append(found)
+                    continue
                 reason = verdict.reason
             reasons.append(reason)
+        if plausible:
+            return plausible[0]
         opening = await session.opening()
         info = TimelineInfo(
             log=log,

@@ -67,6 +67,8 @@ class Opening:
 class Continues:
     cursor: Offsets
     """Where to read on: the backup's end, or the source's own where it lags behind that."""
+    proved: bool = True
+    """False if nothing contradicts it, and nothing shows it either. A proved timeline is then preferred."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -6,7 +6,7 @@ are left to go by. When in doubt the answer is a new timeline, which costs a cop
 """
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from logkeel.archive.catalog import Catalog
@@ -86,7 +86,7 @@ async def judge_controller(
         return Contradicts(
             reason=f"the epoch leapt from {latest} to {extent.first_epoch}, as after a restore"
         )
-    return continues
+    return replace(continues, proved=False)
 
 
 async def _judge_lagging(log: ControllerLog, extent: Extent, origin: Origin, settle: float) -> Contradicts:

@@ -1,0 +1,121 @@
+"""A store in memory, and a client of it that suffers what a network can do."""
+
+import asyncio
+from dataclasses import dataclass
+
+from logkeel.archive.runtime import monotonic
+from logkeel.errors import ObjectMissing, StoreUnavailable
+from logkeel.stores.protocol import Listed
+from tests.simulation.cluster import BOOT_TIME
+
+
+class Bucket:
+    """`on_put(key, data)` may return other bytes to store. `on_delete(key)` comes after the fact."""
+
+    def __init__(self):
+        self.objects = {}
+        self.modified = {}
+        self.on_put = lambda key, data: data
+        self.on_delete = lambda key: None
+
+    def put(self, key, data):
+        self.objects[key] = self.on_put(key, data)
+        self.modified[key] = BOOT_TIME + monotonic()
+
+    def delete(self, key):
+        if self.objects.pop(key, None) is not None:
+            self.on_delete(key)
+
+    def keys(self, folder):
+        return sorted(key for key in self.objects if key.startswith(folder))
+
+
+@dataclass
+class Weather:
+    """The chance of each fault, per request."""
+
+    refusal: float = 0
+    lost_reply: float = 0
+    late: float = 0
+    slow: float = 0
+    down: bool = False
+    page: int = 1000
+    in_flight: int = 0
+    """Requests whose senders gave up, and that have yet to arrive."""
+
+
+async def _undisturbed():
+    pass
+
+
+class Client:
+    url = "memory://"
+
+    def __init__(self, bucket, chance, weather=None, step=_undisturbed):
+        self._bucket, self._chance, self._step = bucket, chance, step
+        self.weather = weather or Weather()
+        self.requests = []
+
+    async def put(self, key, data):
+        await self._request("put", lambda: self._bucket.put(key, data))
+
+    async def create(self, key, data):
+        def act():
+            if key not in self._bucket.objects:
+                self._bucket.put(key, data)
+            return self._bucket.objects[key] == data
+
+        return await self._request("put", act)
+
+    async def get(self, key, *, first=None):
+        data = await self._request("get", lambda: self._bucket.objects.get(key))
+        if data is None:
+            raise ObjectMissing(key)
+        return data[:first]
+
+    async def list(self, folder, *, after=""):
+        bucket, found = self._bucket, []
+
+        def page():
+            keys = [key for key in bucket.keys(folder) if key > (found[-1].key if found else after)]
+            entries = [Listed(key=k, size=len(bucket.objects[k]), modified=bucket.modified[k]) for k in keys]
+            found.extend(entries[: self.weather.page])
+            return len(entries) > self.weather.page
+
+        while await self._request("list", page):
+            pass
+        return found
+
+    async def folders(self, folder):
+        keys = await self._request("list", lambda: self._bucket.keys(folder))
+        return sorted({rest.split("/")[0] for key in keys if "/" in (rest := key.removeprefix(folder))})
+
+    async def delete(self, keys):
+        for half in (keys[::2], keys[1::2]):  # a batch is not atomic
+            await self._request("delete", lambda half=half: [self._bucket.delete(key) for key in half])
+
+    async def close(self):
+        pass
+
+    async def _request(self, operation, act):
+        chance, weather = self._chance, self.weather
+        self.requests.append(operation)
+        await self._step()
+        await asyncio.sleep(
+            chance.uniform(1, 8) if chance.random() < weather.slow else chance.uniform(0, 0.03)
+        )
+        if weather.down or chance.random() < weather.refusal:
+            raise StoreUnavailable("refused")
+        if operation in ("put", "delete") and chance.random() < weather.late:
+            weather.in_flight += 1
+            asyncio.get_running_loop().call_later(chance.uniform(0, 40), self._arrive, act)
+            raise StoreUnavailable("timed out")
+        result = act()
+        await self._step()
+        if chance.random() < weather.lost_reply:
+            raise StoreUnavailable("the reply was lost")
+        return result
+
+    def _arrive(self, act):
+        self.weather.in_flight -= 1
+        act()

@@ -1,0 +1,167 @@
+"""The promises, checked against the bucket's bytes and the model's truth, with no use of the catalog."""
+
+from collections import Counter, defaultdict
+
+from logkeel.archive.envelope import unseal
+from logkeel.archive.header import GapKind
+from logkeel.archive.keyring import Keyring
+from logkeel.archive.timeline_file import decode_timeline
+from tests.simulation.cluster import BATCH
+
+
+class Violation(AssertionError):
+    pass
+
+
+def require(condition, message):
+    if not condition:
+        raise Violation(message)
+
+
+class Stored:
+    """What one timeline's folder holds."""
+
+    def __init__(self):
+        self.starts = {}
+        self.history = None
+        self.copies = defaultdict(Counter)
+        """By partition and offset of a batch: how many objects hold it with so many records."""
+        self.gaps = {}
+        self.snapshots = {}
+        self.claimed = {}
+        """The furthest offsets that any daemon has called durable."""
+
+    def pruned(self, partition):
+        spans = (span for kind, spans in self.gaps.values() if kind is GapKind.PRUNED for span in spans)
+        return max((span.end for span in spans if span.partition == partition), default=0)
+
+    def records(self, partition, start):
+        return max(+self.copies[partition, start], default=0)
+
+    def excuses(self, partition, start):
+        spans = (span for _, spans in self.gaps.values() for span in spans)
+        return start < self.starts.get(partition, 0) or any(
+            span.partition == partition and span.start <= start < span.end for span in spans
+        )
+
+
+class Oracle:
+    def __init__(self, bucket, cluster):
+        self._bucket, self._cluster = bucket, cluster
+        self.timelines = defaultdict(Stored)
+        self.failure = None
+        self.spoil = lambda: False
+        """Whether the next merged segment is stored with a flipped bit."""
+        self.merged_keys = set()
+        """Only consolidation reads back what it writes, so only its segments may be spoilt."""
+        self._written = {}
+        self._batches = {}
+        bucket.on_put, bucket.on_delete = self._guard(self._on_put), self._guard(self._on_delete)
+
+    def _guard(self, check):
+        """Daemons survive any exception, so a violation is kept for the loop to raise."""
+
+        def guarded(*arguments):
+            try:
+                return check(*arguments)
+            except Violation as violation:
+                self.failure = self.failure or violation
+                return b""
+
+        return guarded
+
+    def _on_put(self, key, data):
+        require(self._written.setdefault(key, data) == data, f"{key} was used for two contents")
+        if key in self._bucket.objects:
+            return self._bucket.objects[key]
+        if key.endswith("timeline.json"):
+            info = decode_timeline(data)
+            self.timelines[info.number].starts = info.starts
+            return data
+        contents = unseal(data, Keyring())
+        header, stored = contents.header, self.timelines[contents.header.timeline]
+        if header.gap:
+            stored.gaps[key] = (header.gap.kind, header.partitions)
+            self._check_gap(stored, header)
+        elif header.snapshot:
+            stored.snapshots[key] = header.snapshot.ends[0]
+            self._claim_history(stored, int(contents.runs[0].data.split()[1]), key)
+        elif not header.context:
+            batches = []
+            for run in contents.runs:
+                found = list(BATCH.iter_unpack(run.data))
+                for *_, history in found:
+                    self._claim_history(stored, history, key)
+                truth = (
+                    self._cluster.histories[found[0][4]].between(run.partition, run.start, run.end)
+                    if found
+                    else []
+                )
+                require(bool(found) == bool(run.width), f"{key} names offsets that it does not hold")
+                require([b[:2] for b in found] == [(b.start, b.end) for b in truth], f"{key} is not the log")
+                require(all(run.epoch_at(b.start) == b.epoch for b in truth), f"{key} has wrong epochs")
+                batches += [(run.partition, start, records) for start, _, records, _, _ in found]
+            copied = all(stored.records(partition, start) >= records for partition, start, records in batches)
+            if copied and key in self.merged_keys and self.spoil():
+                return data[:-40] + bytes([data[-40] ^ 1]) + data[-39:]
+            self._batches[key] = (stored, batches)
+            for partition, start, records in batches:
+                stored.copies[partition, start][records] += 1
+        return data
+
+    def _on_delete(self, key):
+        require(not key.endswith("timeline.json"), f"{key} was deleted")
+        stored, batches = self._batches.pop(key, (None, []))
+        for partition, start, records in batches:
+            stored.copies[partition, start][records] -= 1
+            kept = stored.records(partition, start) >= records or start < stored.pruned(partition)
+            require(kept, f"deleting {key} lost offset {start} of partition {partition}")
+        for stored in self.timelines.values():
+            if stored.snapshots.pop(key, None) is not None or stored.gaps.pop(key, None):
+                self.require_restorable(stored, {})
+
+    def _check_gap(self, stored, header):
+        if header.gap.kind is GapKind.PRUNED:
+            self.require_restorable(stored, {})
+            return
+        for span in header.partitions:
+            dropped = max(history.dropped.get(span.partition, 0) for history in self._cluster.histories)
+            require(span.end <= dropped, f"{header.key} gives up offsets that no node had dropped")
+
+    def _claim_history(self, stored, history, key):
+        stored.history = history if stored.history is None else stored.history
+        require(
+            stored.history == history, f"{key} puts history {history} in the timeline of {stored.history}"
+        )
+
+    def note_durable(self, number, history, before, durable):
+        """A daemon has just reported everything below `durable` as durable."""
+        stored = self.timelines[number]
+        if any(end > stored.starts.get(partition, 0) for partition, end in durable.items()):
+            self._claim_history(stored, history.number, f"a durable offset in timeline {number}")
+            stored.claimed = {p: max(durable.get(p, 0), stored.claimed.get(p, 0)) for p in history.batches}
+            self.require_restorable(stored, before)
+
+    def require_restorable(self, stored, since):
+        if not stored.claimed:
+            return
+        history = self._cluster.histories[stored.history]
+        for partition, end in stored.claimed.items():
+            for batch in history.between(partition, since.get(partition, 0), end):
+                safe = stored.records(partition, batch.start) or stored.excuses(partition, batch.start)
+                require(safe, f"offset {batch.start} of partition {partition} was called durable, and is not")
+        if history.controller and (stored.gaps or stored.starts[0]):
+            base = max(stored.starts[0], stored.pruned(0))
+            for batch in history.between(0, base, stored.claimed[0]):
+                base = base if stored.records(0, batch.start) else batch.end
+            based = not base or any(offset >= base for offset in stored.snapshots.values())
+            require(based, f"no snapshot at or after {base}: what was called durable cannot be restored")
+
+    def note_synced(self, number, history, moment):
+        """A daemon has just said that all changes committed before `moment` are durable."""
+        stored = self.timelines[number]
+        for partition, batches in history.batches.items():
+            for batch in batches:
+                if not batch.noop and batch.timestamp < int(moment * 1000):
+                    safe = stored.records(partition, batch.start) or stored.excuses(partition, batch.start)
+                    require(safe, f"in sync as of {moment}, without offset {batch.start} of {partition}")
