@@ -5,7 +5,9 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from logkeel.archive.backup import Backup
-from logkeel.config.loading import load_settings
+from logkeel.config.daemon import LoggingSettings
+from logkeel.config.kafka import KafkaSettings
+from logkeel.config.loading import load_kafka_settings, load_settings
 from logkeel.config.settings import Settings
 from logkeel.daemon.logs import configure_logging
 from logkeel.formats.framings import FRAMINGS
@@ -23,6 +25,11 @@ class Invocation:
         settings = load_settings(self.config, {**self.overrides, **(overrides or {})})
         configure_logging(settings.logging, quiet=quiet)
         return settings
+
+    def kafka(self, overrides: Mapping[str, object]) -> KafkaSettings:
+        """In place of `settings`, for a command that needs no store."""
+        configure_logging(LoggingSettings(), quiet=True)
+        return load_kafka_settings(self.config, {**self.overrides, **overrides})
 
     @asynccontextmanager
     async def backup(self, settings: Settings | None = None) -> AsyncIterator[Backup]:

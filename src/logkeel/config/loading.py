@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource
 
+from logkeel.config.kafka import KafkaSettings
 from logkeel.config.settings import ENV_PREFIX, Settings
 from logkeel.config.yaml_file import Document, KeyPath, parse_yaml, read_yaml
 from logkeel.errors import ConfigError
@@ -29,11 +30,24 @@ class _Given(Settings):
         return (sources["init_settings"],)
 
 
+class _StoreNotNeeded(_Given):
+    store: Any = None
+
+
+def load_kafka_settings(path: Path | None, overrides: Mapping[str, object]) -> KafkaSettings:
+    """For a command that reads no backup."""
+    return _load(_StoreNotNeeded, path, overrides).kafka
+
+
 def load_settings(path: Path | None = None, overrides: Mapping[str, object] | None = None) -> Settings:
     """`overrides` has dotted keys such as `store.url`; None values are passed over."""
+    return _load(_Given, path, overrides or {})
+
+
+def _load(model: type[Settings], path: Path | None, overrides: Mapping[str, object]) -> Settings:
     document = read_yaml(path) if path else Document(values={}, lines={})
     values = _merged(document.values, _environment())
-    given = {key: value for key, value in (overrides or {}).items() if value is not None}
+    given = {key: value for key, value in overrides.items() if value is not None}
     for dotted, value in given.items():
         for step in reversed(dotted.split(".")):
             value = {step: value}
@@ -41,7 +55,7 @@ def load_settings(path: Path | None = None, overrides: Mapping[str, object] | No
     if unknown := [key for key in values if key.startswith("_")]:  # the constructor would take these itself
         raise ConfigError(f"{path}, line {document.lines[unknown[0],]}: {unknown[0]} is not a setting")
     try:
-        return _Given(**values)
+        return model(**values)
     except ValidationError as error:
         details = error.errors(include_input=False, include_url=False)
     # A misspelt key explains the missing one beside it.
