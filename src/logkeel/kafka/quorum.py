@@ -175,13 +175,11 @@ class QuorumClient:
             cluster = await describe_cluster(connection, (), timeout=self._timeout)
             route.introduced = connection, cluster.cluster_id
             self._learn(Role.BROKER, list(cluster.brokers.values())[:_MOST_BROKERS], keep=route)
-        reply = await connection.send(
-            _REQUEST, DescribeQuorumResponse, timeout=self._timeout, or_versions=(1, 0)
-        )
-        state = _read_state(connection, reply, route.introduced[1] if route.introduced else None)
-        if reply.nodes and Role.CONTROLLER in self._dialers:
+        cluster_id = route.introduced[1] if route.introduced else None
+        state, nodes = await describe_quorum(connection, timeout=self._timeout, cluster_id=cluster_id)
+        if nodes and Role.CONTROLLER in self._dialers:
             given = self._dialers[Role.CONTROLLER].addresses
-            self._learn(Role.CONTROLLER, sibling_listeners(given, reply.nodes), keep=route)
+            self._learn(Role.CONTROLLER, sibling_listeners(given, nodes), keep=route)
         return state
 
     def _learn(self, role: Role, named: Iterable[Address], keep: _Route | None = None) -> None:
@@ -194,6 +192,14 @@ class QuorumClient:
         for address in wanted:
             if (role, address) not in self._routes:
                 self._routes[role, address] = _Route(role, Link(dialer, address))
+
+
+async def describe_quorum(
+    connection: Connection, *, timeout: float, cluster_id: str | None = None
+) -> tuple[QuorumState, tuple[Node, ...]]:
+    """One node's answer, and the voters' listeners."""
+    reply = await connection.send(_REQUEST, DescribeQuorumResponse, timeout=timeout, or_versions=(1, 0))
+    return _read_state(connection, reply, cluster_id), reply.nodes
 
 
 def sibling_listeners(given: Iterable[Address], nodes: Iterable[Node]) -> list[Address]:
