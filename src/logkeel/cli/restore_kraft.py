@@ -1,0 +1,210 @@
+"""`logkeel restore kraft`."""
+
+import asyncio
+import os
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from logkeel.archive.backup import Backup
+from logkeel.cli.invocation import Invocation
+from logkeel.cli.options import (
+    At,
+    BeforeOffset,
+    BootstrapControllers,
+    BootstrapServers,
+    DryRun,
+    TimelineNumber,
+    Yes,
+    point_of,
+)
+from logkeel.cli.output import confirmed, progress_bar, say
+from logkeel.cli.restore_kraft_check import run_check
+from logkeel.cli.restore_kraft_report import print_plan, print_steps
+from logkeel.errors import Refused, UsageError
+from logkeel.inspection.times import format_time, parse_duration
+from logkeel.kafka.access import KafkaAccess
+from logkeel.restore.kraft.live import Liveness, awaits_voter, lost_disk_advice, probe
+from logkeel.restore.kraft.plan import Plan, Request, listed, require_agreement
+from logkeel.restore.kraft.plan_file import SealedPlan, read_plan, write_plan
+from logkeel.restore.kraft.planner import draft_restore, open_plan, since_plan
+from logkeel.restore.kraft.target import inspect_target, require_fit, write_controller
+from logkeel.sources.kraft_common import KRAFT_LOG
+
+_LATE_VOTER_MS = 24 * 3600 * 1000
+"""A plan whose quorum has run for longer than this is from an earlier disaster."""
+
+
+async def command(
+    invocation: Invocation,
+    node_id: Annotated[
+        int | None, typer.Option(min=0, max=2**31 - 1, metavar="N", help="The voter to restore.")
+    ] = None,
+    to: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Its metadata log directory, with no metadata log in it."),
+    ] = None,
+    plan_file: Annotated[
+        Path | None,
+        typer.Option(
+            "--plan", metavar="FILE", help="Written if absent, reused if present. Several voters need it."
+        ),
+    ] = None,
+    salvage: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="A surviving broker's or controller's log directory. Repeatable."),
+    ] = None,
+    at: At = None,
+    before_offset: BeforeOffset = None,
+    timeline: TimelineNumber = None,
+    drop_offset: Annotated[
+        list[int] | None, typer.Option(min=0, metavar="N", help="Leave this record out. Repeatable.")
+    ] = None,
+    voter: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID@HOST:PORT", help="A voter of the new quorum. Repeat it to name them all."),
+    ] = None,
+    adopt: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TOPIC", help="Keep this topic's stray partitions. Repeatable."),
+    ] = None,
+    adopt_all: Annotated[bool, typer.Option("--adopt-all", help="Keep every stray partition.")] = False,
+    empty_broker: Annotated[
+        list[int] | None,
+        typer.Option(min=0, metavar="N", help="This broker has lost its partitions. Repeatable."),
+    ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Write nothing: compare the running cluster with the plan.")
+    ] = False,
+    wait: Annotated[
+        str, typer.Option(metavar="DURATION", help="With --check: how long the cluster may take to settle.")
+    ] = "60s",
+    bootstrap_servers: BootstrapServers = None,
+    bootstrap_controllers: BootstrapControllers = None,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+) -> int:
+    """Write a bootable KRaft controller directory from the backup, after the quorum is lost or stopped."""
+    point = point_of(timeline, at, before_offset)
+    request = Request(
+        timeline=point.timeline,
+        at=point.at,
+        at_text=at,
+        before_offset=point.before_offset,
+        drop_offsets=tuple(sorted(set(drop_offset or ()))),
+        salvage=tuple(sorted({str(path.absolute()) for path in salvage or ()})),
+        voters=tuple(sorted({each.strip() for text in voter or () for each in text.split(",")})),
+        adopt=tuple(sorted(set(adopt or ()))),
+        adopt_all=adopt_all,
+        empty_brokers=tuple(sorted(set(empty_broker or ()))),
+    )
+    sealed = await asyncio.to_thread(_existing_plan, plan_file)
+    settings = invocation.settings(
+        {"kafka.bootstrap_servers": bootstrap_servers, "kafka.bootstrap_controllers": bootstrap_controllers}
+    )
+    access = settings.kafka.access()
+    if check:
+        if sealed is None:
+            raise UsageError("--check compares the cluster with a plan: give the restore's --plan FILE")
+        require_agreement(sealed.plan, replace(request, salvage=()))
+        folders = [*(salvage or ()), *([to] if to else [])]
+        async with invocation.backup(settings) as backup:
+            return await run_check(backup, sealed, access, folders, _seconds(wait))
+    if node_id is None or to is None:
+        raise UsageError("say which voter to restore, and where: --node-id N --to DIR")
+    if sealed:
+        require_agreement(sealed.plan, request)
+
+    async with invocation.backup(settings) as backup:
+        liveness = await probe(access)
+        refusal = await _refusal(backup, liveness, sealed, node_id, access)
+        previewing = dry_run and (at is not None or before_offset is not None or bool(drop_offset))
+        if refusal and not previewing:
+            raise refusal
+        here = await asyncio.to_thread(inspect_target, to, node_id)
+        with progress_bar() as meter:
+            if sealed:
+                restore = await open_plan(backup, sealed, meter)
+            else:
+                restore = (await draft_restore(backup, request, target=to, meter=meter)).finish()
+        warnings = await _reuse_warnings(backup, restore.plan, liveness) if sealed else []
+
+    plan = restore.plan
+    require_fit(plan, node_id, to, here)
+    if plan_file is None and len(plan.voters) != 1 and not dry_run:
+        voters = (
+            f"has the voters {listed([v.id for v in plan.voters])}"
+            if plan.voters
+            else "may have several voters"
+        )
+        raise UsageError(
+            f"the quorum {voters}, and all must get the same snapshot: add --plan FILE, and use that file on "
+            "every host"
+        )
+    if sealed:
+        say(f"Following the plan in {sealed.path}, made {format_time(plan.made_at)}.\n")
+    print_plan(plan, quorum=liveness.describe(), warnings=warnings)
+    shown_file = plan_file or (Path("FILE") if len(plan.voters) != 1 else None)
+    print_steps(plan, node_id, to, shown_file, _store_options(invocation))
+    if refusal:
+        raise refusal
+    if confirmed(yes=yes, dry_run=dry_run):
+        if plan_file and not sealed:
+            await asyncio.to_thread(write_plan, plan_file, restore)
+            say(f"\nWrote the plan to {plan_file}.")
+        await asyncio.to_thread(write_controller, to, restore, node_id)
+        say(f"\nRestored node {node_id} to {to}.")
+    return 0
+
+
+def _seconds(wait: str) -> float:
+    try:
+        return parse_duration(wait)
+    except ValueError as error:
+        raise UsageError(f"--wait: {error}") from None
+
+
+def _existing_plan(path: Path | None) -> SealedPlan | None:
+    return read_plan(path) if path and os.path.lexists(path) else None
+
+
+async def _refusal(
+    backup: Backup, liveness: Liveness, sealed: SealedPlan | None, node_id: int, access: KafkaAccess
+) -> Refused | None:
+    quorum = liveness.quorum
+    if quorum is None or (sealed and awaits_voter(quorum, sealed.plan, node_id)):
+        return None
+    stored = (await backup.timelines(KRAFT_LOG)).readable
+    cluster_id = quorum.cluster_id or (stored[-1].info.identity.cluster_id if stored else "CLUSTER_ID")
+    return Refused(lost_disk_advice(quorum, node_id, cluster_id, access))
+
+
+async def _reuse_warnings(backup: Backup, plan: Plan, liveness: Liveness) -> list[str]:
+    since, warnings = await since_plan(backup, plan), []
+    if since.grown_to is not None:
+        warnings.append(
+            f"The backup has grown to offset {since.grown_to} since the plan was made, "
+            "and the plan leaves that "
+            "out. If an old controller is still running, stop it and make a new plan."
+        )
+    if since.booted is not None and liveness.quorum is None:
+        ran = f"The quorum that this plan restored has already run, as kraft timeline {since.booted}."
+        if liveness.asked or time.time() * 1000 - plan.made_at > _LATE_VOTER_MS:
+            raise Refused(f"{ran} To restore it once more, make a new plan in another file")
+        warnings.append(f"{ran} Go on only if it is still running, and this voter has never been started.")
+    return warnings
+
+
+def _store_options(invocation: Invocation) -> list[str]:
+    given = invocation.overrides
+    keys = given.get("encryption.key_files")
+    pairs = [
+        ("--config", invocation.config),
+        ("--store", given.get("store.url")),
+        ("--endpoint", given.get("store.endpoint")),
+        *(("--key-file", key) for key in (keys if isinstance(keys, list) else ())),
+    ]
+    return [word for flag, value in pairs if value for word in (flag, str(value))]

@@ -1,0 +1,151 @@
+"""What was asked of a restore, and what was decided. These classes are the plan file's JSON."""
+
+from dataclasses import dataclass, fields
+
+from logkeel.errors import UsageError
+from logkeel.formats.kraft_files import snapshot_name
+from logkeel.inspection.points import Point
+
+PLAN_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    """With nothing set: the end of the only timeline, for the voters that it had."""
+
+    timeline: int | None = None
+    at: int | None = None
+    at_text: str | None = None
+    """As it was typed: "10m ago" is another moment on each host."""
+    before_offset: int | None = None
+    drop_offsets: tuple[int, ...] = ()
+    salvage: tuple[str, ...] = ()
+    voters: tuple[str, ...] = ()
+    adopt: tuple[str, ...] = ()
+    adopt_all: bool = False
+    empty_brokers: tuple[int, ...] = ()
+
+    @property
+    def point(self) -> Point:
+        return Point(timeline=self.timeline, at=self.at, before_offset=self.before_offset)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Position:
+    offset: int
+    epoch: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PlannedVoter:
+    id: int
+    directory_id: str | None = None
+    """None in a static quorum, where any will do."""
+    endpoints: tuple[str, ...] = ()
+    is_broker: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Stray:
+    """A partition that brokers hold and the restored metadata does not give them."""
+
+    topic: str
+    partition: int
+    brokers: tuple[int, ...]
+    reason: str
+    paths: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rename:
+    """A directory that a broker has set aside as a stray, and that is wanted again."""
+
+    broker: int
+    path: str
+    to: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Source:
+    """Where the restored state comes from."""
+
+    timeline: int
+    cluster_id: str
+    backup_end: int
+    backup_written_at: int
+    backup_cut: int
+    """The backup's share of the state ends before this offset."""
+    cut: int
+    """The same, with what was salvaged."""
+    cut_timestamp: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    version: int = PLAN_VERSION
+    made_at: int
+    request: Request
+    source: Source
+    far: Position
+    dynamic: bool
+    voters: tuple[PlannedVoter, ...]
+    """Empty if a static quorum's backup does not name them."""
+    brokers: tuple[int, ...]
+    contents: str
+    stop_reasons: tuple[str, ...]
+    """Why brokers must be stopped first. Empty if they may stay up."""
+    salvaged: tuple[str, ...]
+    undone: tuple[str, ...]
+    edits: tuple[str, ...]
+    warnings: tuple[str, ...]
+    strays: tuple[Stray, ...]
+    renames: tuple[Rename, ...]
+    old_strays: tuple[str, ...]
+    """Names of the directories that were already set aside when the plan was made."""
+    snapshot_sha256: str
+
+    @property
+    def snapshot_name(self) -> str:
+        return snapshot_name(self.far.offset, self.far.epoch)
+
+    def voter(self, node_id: int) -> PlannedVoter:
+        for voter in self.voters:
+            if voter.id == node_id:
+                return voter
+        if not self.voters:
+            return PlannedVoter(id=node_id, is_broker=node_id in self.brokers)
+        raise UsageError(
+            f"node {node_id} is not a voter: they are {listed([voter.id for voter in self.voters])}. "
+            "A broker needs no restore. To change the voters, name each with --voter in a new plan"
+        )
+
+
+def listed(items: list[int] | list[str] | tuple[int, ...] | tuple[str, ...], most: int = 12) -> str:
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more
+
+
+_FLAGS = {"drop_offsets": "--drop-offset", "voters": "--voter", "empty_brokers": "--empty-broker"}
+
+
+def require_agreement(plan: Plan, given: Request) -> None:
+    """Every host may repeat the options that made the plan, or leave them out."""
+    for name in (field.name for field in fields(Request)):
+        wanted, planned = getattr(given, name), getattr(plan.request, name)
+        if name == "timeline":
+            planned = plan.source.timeline
+        if wanted is None or wanted is False or wanted == () or wanted == planned or name == "at_text":
+            continue
+        if name == "at":
+            if given.at_text is not None and given.at_text == plan.request.at_text:
+                continue
+            planned = plan.request.at_text
+        if name == "salvage" and set(wanted) <= set(planned):
+            continue
+        flag = _FLAGS.get(name, "--" + name.replace("_", "-"))
+        had = listed(planned) if isinstance(planned, tuple) else planned
+        made = f"without {flag}" if had in (None, "") or had is False else f"with {flag} {had}"
+        raise UsageError(
+            f"{flag} contradicts the plan, which was made {made}. Leave the option out to follow the plan, "
+            "or make a new plan in another file and restore every voter from that"
+        )
