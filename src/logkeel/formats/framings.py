@@ -4,6 +4,7 @@ from typing import Protocol
 
 from logkeel.archive.runs import BatchFormat
 from logkeel.formats.kafka_framing import KafkaFraming
+from logkeel.formats.redpanda_framing import RedpandaFraming
 
 
 class Framing(BatchFormat, Protocol):
@@ -19,7 +20,7 @@ class Framing(BatchFormat, Protocol):
         """Where several snapshots get one name, the system keeps only the newest."""
 
 
-FRAMINGS: tuple[Framing, ...] = (KafkaFraming(),)
+FRAMINGS: tuple[Framing, ...] = (KafkaFraming(), RedpandaFraming())
 
 
 def framing_of(batch_format: BatchFormat) -> Framing:

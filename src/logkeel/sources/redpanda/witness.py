@@ -1,0 +1,93 @@
+"""Who says what is committed: a running node's admin API, or the word that the node is stopped."""
+
+import asyncio
+import math
+import time
+from dataclasses import dataclass
+from typing import Protocol
+
+from logkeel.archive.runtime import cancel_all, monotonic
+from logkeel.errors import SourceChanged, SourceError
+from logkeel.sources.redpanda.admin import AdminClient, Leader, NotServed, Responder
+
+_LEADER_INTERVAL = 3.0
+"""The node passes this question on to every other, so it is asked rarely. No batch waits for it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LeaderAnswer:
+    leader: Leader
+    asked_at: float
+
+
+class Witness(Protocol):
+    async def committed_end(self) -> int:
+        """Of the local log, by a fresh answer."""
+
+    async def ask_leader(self) -> LeaderAnswer | None:
+        """None if no leader answers."""
+
+    def recent_leader(self) -> LeaderAnswer | None:
+        """The last answer, without waiting."""
+
+    async def close(self) -> None: ...
+
+
+class StoppedNode:
+    def __init__(self, end: int) -> None:
+        self._answer = LeaderAnswer(leader=Leader(committed_end=end, term=None), asked_at=time.time())
+
+    async def committed_end(self) -> int:
+        return self._answer.leader.committed_end
+
+    async def ask_leader(self) -> LeaderAnswer:
+        return self._answer
+
+    def recent_leader(self) -> LeaderAnswer:
+        return self._answer
+
+    async def close(self) -> None:
+        pass
+
+
+class RunningNode:
+    def __init__(self, admin: AdminClient, responder: Responder) -> None:
+        self._admin = admin
+        self._responder = responder
+        self._confirmed: int | None = None
+        self._own: LeaderAnswer | None = None
+        self._leaders: LeaderAnswer | None = None
+        self._leader_served = True
+        self._asking: asyncio.Task[object] | None = None
+        self._ask_again = -math.inf
+
+    async def committed_end(self) -> int:
+        asked_at = time.time()
+        end = await self._admin.committed_end()
+        if end != self._confirmed:
+            if await self._admin.responder() != self._responder:
+                raise SourceChanged(f"another node or cluster than before answers at {self._admin.url}")
+            self._confirmed = end
+        self._own = LeaderAnswer(leader=Leader(committed_end=end, term=None), asked_at=asked_at)
+        return end
+
+    async def ask_leader(self) -> LeaderAnswer | None:
+        """Where the release cannot tell about the leader, the node's own answer has to do."""
+        asked_at, leader, served = time.time(), None, True
+        try:
+            leader = await self._admin.leader()
+        except NotServed:
+            served = False
+        except SourceError:
+            pass  # the backup goes on, and its time of last sync stands still
+        self._leaders = LeaderAnswer(leader=leader, asked_at=asked_at) if leader else None
+        self._leader_served, self._ask_again = served, monotonic() + _LEADER_INTERVAL
+        return self.recent_leader()
+
+    def recent_leader(self) -> LeaderAnswer | None:
+        if monotonic() >= self._ask_again and (self._asking is None or self._asking.done()):
+            self._asking = asyncio.create_task(self.ask_leader())
+        return self._leaders if self._leader_served else self._own
+
+    async def close(self) -> None:
+        await cancel_all([self._asking] if self._asking else [])
