@@ -1,0 +1,155 @@
+"""The contact with a cluster that all its topics share."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from logkeel.archive.ranges import Span
+from logkeel.archive.runs import Run
+from logkeel.archive.runtime import cancel_all, monotonic
+from logkeel.errors import SourceCorrupt, SourceError, SourceUnavailable
+from logkeel.kafka.access import KafkaAccess
+from logkeel.kafka.cluster import Cluster
+from logkeel.kafka.descriptions import Descriptions
+from logkeel.kafka.fetching import Fetched, Fetcher, OutOfRange, Pace
+from logkeel.kafka.leaders import Leader, Leaders, leader_of
+from logkeel.kafka.topology import TopicInfo
+from logkeel.metadata.ids import id_text
+from logkeel.sources.topics.batches import Scanned, scan
+from logkeel.sources.topics.continuity import Objection, Place, weigh_end, weigh_epoch, weigh_leader
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_THREAD_ABOVE = 256 * 1024
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Timing:
+    """In seconds."""
+
+    refresh: float = 10.0
+    """Between looks for new topics and partitions. Slower work runs at multiples of it."""
+    settle: float = 10.0
+    """How long a doubt must last. Above the time in which Kafka fences a broker that is cut off."""
+    least_outage: float = 5.0
+    """A shorter delay never counts as missed tombstones, whatever the topic's settings."""
+
+
+class TopicClient:
+    def __init__(self, access: KafkaAccess, timing: Timing) -> None:
+        self.timing = timing
+        self.cluster = Cluster(access)
+        self.describe = Descriptions(self.cluster)
+        self.leaders = Leaders(self.cluster)
+        self.fetcher = Fetcher(self.cluster)
+
+    async def close(self) -> None:
+        await self.fetcher.close()
+        await self.leaders.close()
+        await self.describe.close()
+        await self.cluster.close()
+
+    def next_round(self, refreshes: int = 1) -> float:
+        """When periodic work is next due. It is the same moment for every topic, so they share requests."""
+        period = self.timing.refresh * refreshes
+        return (monotonic() // period + 1) * period
+
+    async def log_starts(self, topic: TopicInfo) -> dict[int, int]:
+        """Of the partitions whose leaders answer."""
+
+        async def log_start(partition: int) -> int:
+            return await self.leaders.log_start(leader_of(topic, partition))
+
+        return await answered(range(len(topic.partitions)), log_start)
+
+    async def objection(self, leader: Leader, place: Place) -> Objection | None:
+        """What speaks against this leader's log holding all that was read before."""
+        partition, tip = leader.partition, place.tip
+        if tip and tip.epoch >= 0:
+            if objection := weigh_leader(partition, tip, leader.epoch):
+                return objection
+            if found := await self.leaders.epoch_end(leader, tip.epoch):
+                objection = weigh_epoch(partition, tip, found, leader.epoch)
+                if objection and not (found.end >= tip.end and await self._compacted(leader, tip.end - 1)):
+                    return objection
+                if found.end >= place.offset:
+                    return None
+        if not place.offset:
+            return None
+        current = await self.leaders.epoch_end(leader, leader.epoch) if leader.epoch >= 0 else None
+        log_end = current.end if current else await self.leaders.high_watermark(leader)
+        return weigh_end(partition, place.offset, log_end)
+
+    async def read_span(self, leader: Leader, span: Span, limit: int) -> Run:
+        """Batches from the span's start, or else the log's. Empty at the span's end if all are dropped."""
+        nothing = Run(partition=span.partition, start=span.end, end=span.end)
+        start = span.start
+        try:
+            fetched = await self._fetch_alone(leader, start, limit)
+        except OutOfRange:
+            start = await self.leaders.log_start(leader)
+            if start <= span.start:
+                raise
+            if start >= span.end:
+                return nothing
+            fetched = await self._fetch_alone(leader, start, limit)
+        scanned = await scan_fetched(fetched, Span(partition=span.partition, start=start, end=span.end))
+        if scanned.run.width:
+            return scanned.run
+        if scanned.fault:
+            raise corrupt(leader, start, scanned.fault)
+        # A batch across the span's end is stored whole. One that starts past it shows a compacted span.
+        after = scan(fetched.data, Span(partition=span.partition, start=start, end=2**63), limit=0).run
+        if after.epochs and after.epochs[0][1] < span.end:
+            return after
+        if after.epochs:
+            return Run(partition=span.partition, start=start, end=span.end)
+        raise SourceUnavailable(f"the leader of {leader} sends no batch for offset {start}")
+
+    async def _compacted(self, leader: Leader, offset: int) -> bool:
+        """A replica that copied a compacted log never learns of an epoch whose batches were all removed."""
+        span = Span(partition=leader.partition, start=offset, end=offset + 1)
+        return not (await self.read_span(leader, span, 1)).data
+
+    async def _fetch_alone(self, leader: Leader, offset: int, limit: int) -> Fetched:
+        fetched = await self.fetcher.fetch(leader, offset, lambda: max(limit, 1), Pace.ALONE)
+        if fetched is None:
+            raise SourceUnavailable(f"a quota holds back the reading of {leader}")
+        return fetched
+
+
+def topic_id(topic: TopicInfo) -> str | None:
+    return id_text(topic.id.bytes) if topic.id else None
+
+
+def corrupt(leader: Leader, offset: int, fault: str) -> SourceCorrupt:
+    return SourceCorrupt(
+        f"{leader} is corrupt on broker {leader.broker} at offset {offset}: {fault}. Capture of this "
+        "partition goes on once a sound replica leads it, or the batch is deleted"
+    )
+
+
+async def scan_fetched(fetched: Fetched, span: Span) -> Scanned:
+    if len(fetched.data) > _THREAD_ABOVE:
+        return await asyncio.to_thread(scan, fetched.data, span)
+    return scan(fetched.data, span)
+
+
+async def answered(items: Iterable[Item], ask: Callable[[Item], Awaitable[Result]]) -> dict[Item, Result]:
+    """Ask about all at once, so that the questions share requests. Those that fail are left out."""
+    results: dict[Item, Result] = {}
+
+    async def attempt(item: Item) -> None:
+        try:
+            results[item] = await ask(item)
+        except SourceError:
+            return
+
+    tasks = {item: asyncio.create_task(attempt(item)) for item in items}
+    try:
+        await asyncio.gather(*tasks.values())
+    finally:
+        await cancel_all(tasks.values())
+    return {item: results[item] for item in tasks if item in results}

@@ -1,0 +1,102 @@
+"""Whether a partition continues its backup, and whether tombstones may have been missed. No I/O.
+
+Invariants:
+- Bytes are never compared, since compaction changes them. Only leader epochs and the log's end count.
+- A leader that has the last stored batch's epoch, up to that batch's end, has all that came before it.
+- A high watermark proves nothing by being low: a new leader's is behind until its followers have fetched.
+- What a stale broker could also say is only a doubt. It counts once it has lasted.
+- Kafka keeps a tombstone for `delete.retention.ms` after it has removed the key's older records. So one was
+  missed only if the partition has been behind for that long, and compaction has removed unread offsets.
+"""
+
+from dataclasses import dataclass
+
+from logkeel.archive.catalog import Catalog
+from logkeel.archive.ranges import Offsets
+from logkeel.kafka.leaders import EpochEnd
+
+DEFAULT_TOMBSTONE_SECONDS = 86400.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tip:
+    """The last batch that was read from a partition."""
+
+    epoch: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Place:
+    """How far a partition has been read."""
+
+    offset: int
+    tip: Tip | None = None
+    """It ends below `offset` after a gap."""
+    caught_up_at: float | None = None
+    """The wall time when nothing was left to read; None while nothing has been read."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Objection:
+    reason: str
+    certain: bool
+
+
+def places_in(catalog: Catalog) -> dict[int, Place]:
+    """Where a timeline's partitions stand, from headers that listing it has already read."""
+    tips: dict[int, Tip] = {}
+    captured: dict[int, int] = {}
+    for header in filter(None, (entry.header for entry in catalog.objects)):
+        for section in header.partitions:
+            partition, known = section.partition, tips.get(section.partition)
+            captured[partition] = max(captured.get(partition, 0), header.captured_at)
+            if section.epochs and (known is None or section.end > known.end):
+                tips[partition] = Tip(epoch=section.epochs[-1][0], end=section.end)
+    return {
+        partition: Place(
+            offset=offset,
+            tip=tips.get(partition),
+            caught_up_at=captured[partition] / 1000 if partition in tips else None,
+        )
+        for partition, offset in catalog.ends.items()
+    }
+
+
+def offsets_of(places: dict[int, Place]) -> Offsets:
+    return {partition: place.offset for partition, place in places.items()}
+
+
+def weigh_leader(partition: int, tip: Tip, leader_epoch: int) -> Objection | None:
+    if not 0 <= leader_epoch < tip.epoch:
+        return None
+    reason = f"the leader epoch of partition {partition} fell from {tip.epoch} to {leader_epoch}"
+    return Objection(reason=reason, certain=False)
+
+
+def weigh_epoch(partition: int, tip: Tip, found: EpochEnd, leader_epoch: int) -> Objection | None:
+    """`found` is the leader's answer about the tip's epoch."""
+    if found.end < tip.end:
+        reason = f"partition {partition} was truncated to offset {found.end}; the backup reaches {tip.end}"
+        # For its own epoch, a server may answer with a high watermark that is yet to recover.
+        return Objection(reason=reason, certain=tip.epoch < leader_epoch)
+    if found.epoch != tip.epoch:
+        reason = f"partition {partition} lacks leader epoch {tip.epoch}, which wrote offset {tip.end - 1}"
+        return Objection(reason=reason, certain=True)
+    return None
+
+
+def weigh_end(partition: int, offset: int, log_end: int) -> Objection | None:
+    if log_end >= offset:
+        return None
+    reason = f"partition {partition} ends at offset {log_end}; the backup reaches {offset}"
+    return Objection(reason=reason, certain=False)
+
+
+def tombstone_seconds(setting: str | None) -> float:
+    """How long a topic keeps tombstones, given its `delete.retention.ms`. Redpanda's -1 is for ever."""
+    try:
+        milliseconds = int(setting or "")
+    except ValueError:
+        return DEFAULT_TOMBSTONE_SECONDS
+    return milliseconds / 1000 if milliseconds >= 0 else float("inf")

@@ -1,0 +1,290 @@
+"""A topic as one log: the runs of all its partitions, gathered into readings."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
+from dataclasses import replace
+from typing import Any
+
+from logkeel.archive.catalog import Catalog
+from logkeel.archive.header import GapKind, GapNote, Identity
+from logkeel.archive.keys import TOPICS
+from logkeel.archive.ranges import Offsets, Span, position
+from logkeel.archive.runs import Run
+from logkeel.archive.runtime import cancel_all, monotonic, wait_for
+from logkeel.archive.shipper import OtherHistory
+from logkeel.archive.source import Context, Continues, Contradicts, Opening, Reading, SnapshotOffer
+from logkeel.archive.timeline import Timeline
+from logkeel.errors import LogkeelError, SourceChanged, SourceError, SourceUnavailable
+from logkeel.formats.kafka_framing import KafkaFraming
+from logkeel.formats.topic_context import SUBJECT, TopicContext, encode_context
+from logkeel.kafka.descriptions import Description
+from logkeel.kafka.leaders import leader_of
+from logkeel.kafka.topology import TopicInfo
+from logkeel.sources.topics.client import TopicClient, answered, topic_id
+from logkeel.sources.topics.context import ContextKeeper
+from logkeel.sources.topics.continuity import Objection, Place, offsets_of, places_in
+from logkeel.sources.topics.tail import Tail
+
+_NO_CLUSTER_ID_YET = "redpanda.initializing"
+_IDLE_READ = 1.0
+_DOUBT_PAUSE = 0.5
+_BRIEF_PROBLEM = 5.0
+"""A leader that moves, or a broker that restarts, is not worth a word."""
+_REMIND_AFTER = 60.0
+_SNAPSHOT_CHUNK = 4 * 2**20
+
+
+class TopicSource:
+    def __init__(self, client: TopicClient, name: str, *, once: bool = False) -> None:
+        """With `once` nobody waits for a topic to appear, and a problem is raised as soon as it is met."""
+        self.log = TOPICS + name
+        self.name = name
+        self.missing = False
+        """Whether the cluster said so when it was last asked."""
+        self._client = client
+        self._once = once
+
+    async def connect(self) -> "TopicSession":
+        found = await self._client.describe.topic(self.name)
+        self.missing = found.topic is None
+        if found.topic is None:
+            raise (SourceError if self._once else SourceUnavailable)(
+                f"topic {self.name!r} does not exist. If it was deleted by mistake, `logkeel restore topic` "
+                "brings it back; if it is not needed, take it out of topics.include, or exclude it"
+            )
+        if not found.topic.partitions or found.cluster_id == _NO_CLUSTER_ID_YET:
+            raise SourceUnavailable(f"topic {self.name!r} or its cluster is still being set up")
+        return TopicSession(self._client, found.topic, _identity(found, found.topic), once=self._once)
+
+
+def _identity(found: Description, topic: TopicInfo) -> Identity:
+    return Identity(
+        cluster_id=found.cluster_id or "",
+        topic_id=topic_id(topic),
+        batch_format=KafkaFraming.name,
+        controller=False,
+    )
+
+
+class TopicSession:
+    def __init__(self, client: TopicClient, topic: TopicInfo, identity: Identity, *, once: bool) -> None:
+        self.identity = identity
+        self.topic = topic
+        self._client = client
+        self._once = once
+        self._places: dict[int, Place] = {}
+        self._tails: dict[int, Tail] = {}
+        self._ready: dict[int, Tail] = {}
+        """The tails with a run, longest waiting first."""
+        self._tasks: list[asyncio.Task[None]] = []
+        self._news = asyncio.Event()
+        self._room: Callable[[], int] = lambda: 0
+        self._ended_by: BaseException | None = None
+        self._remind_at = -math.inf
+        self._offer: SnapshotOffer | None = None
+        self._keeper = ContextKeeper(client)
+        self._context: tuple[TopicContext, Context] | None = None
+        self._opened_at: int | None = None
+
+    async def judge(self, timeline: Timeline, catalog: Catalog) -> Continues | Contradicts:
+        """A partition without a leader is judged when it has one, before anything is read from it."""
+        places = places_in(catalog)
+
+        async def objection(partition: int) -> Objection | None:
+            if partition >= len(self.topic.partitions):
+                return Objection(reason=f"partition {partition} is gone", certain=False)
+            return await self._client.objection(leader_of(self.topic, partition), places[partition])
+
+        settled_at = monotonic() + self._client.timing.settle
+        while objections := [each for each in (await answered(places, objection)).values() if each]:
+            strongest = max(objections, key=lambda each: each.certain)
+            if strongest.certain or monotonic() >= settled_at:
+                return Contradicts(reason=strongest.reason)
+            await asyncio.sleep(_DOUBT_PAUSE)
+            await self.refresh()
+        self._places, self._opened_at = places, None
+        return Continues(cursor=offsets_of(places))
+
+    async def opening(self) -> Opening:
+        """A partition without a leader starts at 0: what it turns out to lack is then a gap."""
+        starts = await self._client.log_starts(self.topic)
+        await self.refresh()  # leaders are asked by name, and the name may have passed to another topic
+        if not starts:
+            raise SourceUnavailable(f"no leader of topic {self.topic.name!r} answers")
+        self._places = {partition: Place(offset=start) for partition, start in starts.items()}
+        self._opened_at = position(starts)
+        return Opening(starts=starts)
+
+    async def read(self, cursor: Offsets, room: Callable[[], int]) -> Reading:
+        self._room = room
+        first = not self._tails
+        if first:
+            self._start(cursor)
+        if room():
+            for tail in self._tails.values():
+                tail.wake()
+        deadline = monotonic() + _IDLE_READ
+        while not self._has_news(first=first) and monotonic() < deadline:
+            self._news.clear()
+            await wait_for(self._news, deadline - monotonic())
+        if not self._ready:
+            self._raise_problem()
+        return self._reading()
+
+    async def reread(self, span: Span, limit: int) -> Run:
+        await self.refresh()
+        leader = leader_of(self.topic, span.partition)
+        tail = self._tails.get(span.partition)
+        place = tail.place if tail else self._places.get(span.partition, Place(offset=span.end))
+        if objection := await self._client.objection(leader, place):
+            raise SourceUnavailable(objection.reason)
+        return await self._client.read_span(leader, span, limit)
+
+    async def snapshots(self) -> Sequence[SnapshotOffer]:
+        """Once the topic has changed, the runs that were read are stored without their baseline."""
+        return [self._offer] if self._offer and not self._ended_by else []
+
+    async def read_snapshot(self, offer: SnapshotOffer) -> AsyncGenerator[Run, None]:
+        for partition, end in sorted(offer.ends.items()):
+            offset = 0
+            while offset < end:
+                try:
+                    run = await self.reread(Span(partition=partition, start=offset, end=end), _SNAPSHOT_CHUNK)
+                except SourceChanged as error:
+                    self._end(error)
+                    raise SourceUnavailable(str(error)) from None
+                offset = run.end
+                if run.width:
+                    yield run
+
+    async def contexts(self) -> Sequence[Context]:
+        if self._ended_by:
+            return []
+        current = await self._keeper.current(self.topic)
+        if self._context is None or self._context[0] != current:
+            await self.refresh()  # settings are asked for by name too
+            places = self._places | {partition: tail.place for partition, tail in self._tails.items()}
+            # The first context stands at the timeline's start, so that every point has one.
+            at = position(offsets_of(places)) if self._opened_at is None else self._opened_at
+            self._context = current, Context(subject=SUBJECT, position=at, files=encode_context(current))
+            self._opened_at = None
+        return [self._context[1]]
+
+    async def close(self) -> None:
+        self._ended_by = self._ended_by or SourceChanged("the session is closed")
+        await cancel_all(self._tasks)
+
+    def room(self) -> int:
+        return 0 if self._ended_by else self._room()
+
+    async def refresh(self) -> None:
+        """Learn the topic's leaders and partitions again."""
+        found = await self._client.describe.topic(self.topic.name)
+        if found.topic is None:
+            # Without an id, nothing would tell a topic that comes back from the one that was deleted.
+            changed = SourceChanged if self.identity.topic_id else OtherHistory
+            raise changed(f"topic {self.topic.name!r} was deleted")
+        if _identity(found, found.topic) != self.identity:
+            raise SourceChanged(f"topic {self.topic.name!r} is no longer the same: its id or cluster changed")
+        if found.topic.partitions:
+            self.topic = found.topic
+        if self._tails and not self._ended_by:
+            for partition in range(len(self._tails), len(self.topic.partitions)):
+                self._add_tail(partition, Place(offset=0))
+
+    def notify(self, tail: Tail) -> None:
+        if tail.run:
+            self._ready[tail.partition] = tail
+        self._news.set()
+
+    def _start(self, cursor: Offsets) -> None:
+        for partition in range(max(len(self.topic.partitions), max(cursor, default=0) + 1)):
+            place = self._places.get(partition, Place(offset=0))
+            self._add_tail(partition, replace(place, offset=cursor.get(partition, 0)))
+        self._spawn(self._watch_partitions())
+
+    def _add_tail(self, partition: int, place: Place) -> None:
+        self._tails[partition] = Tail(self._client, self, partition, place)
+        self._spawn(self._tails[partition].follow())
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        task.add_done_callback(lambda done: None if done.cancelled() else self._end(done.exception()))
+        self._tasks.append(task)
+
+    def _end(self, error: BaseException | None) -> None:
+        self._ended_by = self._ended_by or error
+        self._news.set()
+
+    async def _watch_partitions(self) -> None:
+        while True:
+            await asyncio.sleep(self._client.next_round() - monotonic())
+            try:
+                await self.refresh()
+            except SourceChanged:
+                raise
+            except SourceError:
+                continue  # the tails meet the same problem, and report it
+
+    def _has_news(self, *, first: bool) -> bool:
+        if first:
+            heard = all(tail.asked_at or tail.problem for tail in self._tails.values())
+            return heard or self._ended_by is not None
+        return bool(self._ready) or self._ended_by is not None
+
+    def _raise_problem(self) -> None:
+        """A read that fails is followed by a pause. So while other partitions work, it seldom fails."""
+        if self._ended_by:
+            raise self._ended_by
+        now, brief = monotonic(), 0 if self._once else _BRIEF_PROBLEM
+        problems: list[LogkeelError] = [
+            tail.problem
+            for tail in self._tails.values()
+            if tail.problem and (now - tail.problem_since >= brief or not _passing(tail.problem))
+        ]
+        if problems and (self._once or len(problems) == len(self._tails) or now >= self._remind_at):
+            self._remind_at = now + _REMIND_AFTER
+            raise min(problems, key=_passing).with_traceback(None)
+
+    def _reading(self) -> Reading:
+        tails = self._tails.values()
+        runs: list[Run] = []
+        outages: list[float] = []
+        left = self._room()
+        for tail in list(self._ready.values()):
+            outage = tail.outage
+            if not left and not runs:
+                tail.drop()
+            elif run := tail.take(left, at_least_one=not runs):
+                runs.append(run)
+                outages += [outage] if outage else []
+                left = max(left - len(run.data), 0)
+            else:
+                continue
+            del self._ready[tail.partition]
+        committed = {tail.partition: tail.committed for tail in tails}
+        asked = [tail.asked_at for tail in tails if tail.asked_at and not tail.problem]
+        return Reading(
+            committed=committed,
+            asked_at=min(asked) if len(asked) == len(tails) else None,
+            runs=runs,
+            changes=sum(run.width for run in runs),
+            more=any(tail.place.offset < tail.committed and not tail.problem for tail in tails),
+            gap=self._offer_baseline(committed, max(outages)) if outages else None,
+        )
+
+    def _offer_baseline(self, ends: Offsets, outage: float) -> GapNote:
+        self._offer = SnapshotOffer(ends=ends, epoch=0, timestamp=int(time.time() * 1000))
+        for tail in self._tails.values():
+            tail.rebase(ends[tail.partition])
+        return GapNote(
+            kind=GapKind.TOMBSTONES,
+            detail=f"capture was behind for {outage:.0f} s, longer than delete.retention.ms, and compaction "
+            "removed unread records; a snapshot of the topic is the new baseline",
+        )
+
+
+def _passing(error: LogkeelError) -> bool:
+    return isinstance(error, SourceUnavailable)

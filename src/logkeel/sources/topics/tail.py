@@ -1,0 +1,236 @@
+"""Following one partition through its leaders.
+
+Invariants:
+- Nothing is fetched from a leader before it has shown that it holds what was read before, and again after
+  every failure. Each fetch names the leader's epoch, so a change of leader is such a failure.
+- At most one run waits to be taken, and the place moves only when it is taken.
+"""
+
+import asyncio
+import math
+import time
+from dataclasses import replace
+from typing import Protocol
+
+from logkeel.archive.ranges import Span
+from logkeel.archive.runs import Run
+from logkeel.archive.runtime import monotonic
+from logkeel.archive.shipper import OtherHistory
+from logkeel.errors import LogkeelError, SourceChanged, SourceDenied, SourceUnavailable
+from logkeel.kafka.backoff import Backoff
+from logkeel.kafka.fetching import Fetched, OutOfRange, Pace
+from logkeel.kafka.leaders import Leader, leader_of
+from logkeel.kafka.topology import TopicInfo
+from logkeel.sources.topics.batches import scan
+from logkeel.sources.topics.client import TopicClient, corrupt, scan_fetched
+from logkeel.sources.topics.continuity import Objection, Place, Tip, tombstone_seconds
+
+_BUSY_FOR = 5.0
+_LASTING_PAUSE = 5.0
+_ROOM_PAUSE = 1.0
+_EMPTY_REPLIES = 5
+_EMPTY_PAUSE = 0.1
+_TOMBSTONE_SETTING = "delete.retention.ms"
+
+
+class Owner(Protocol):
+    """What a tail needs from its topic's session."""
+
+    topic: TopicInfo
+
+    def room(self) -> int: ...
+
+    async def refresh(self) -> None: ...
+
+    def notify(self, tail: "Tail") -> None:
+        """The tail has a run, a problem, or its first answer."""
+
+
+class Tail:
+    def __init__(self, client: TopicClient, owner: Owner, partition: int, place: Place) -> None:
+        self.partition = partition
+        self.place = place
+        self.asked_at: float | None = None
+        self.problem: LogkeelError | None = None
+        self.problem_since = math.inf
+        self.run: Run | None = None
+        self.outage: float | None = None
+        """Set with a run from which tombstones may be missing: how long the partition has been behind."""
+        self._baseline = 0
+        self._client = client
+        self._owner = owner
+        self._room = owner.room
+        self._high_watermark = 0
+        self._log_start = 0
+        self._taken = asyncio.Event()
+        self._has_room = asyncio.Event()
+        self._backoff = Backoff(first=0.05, limit=1.0)
+        self._doubt_since: float | None = None
+        self._busy_until = -math.inf
+        self._empty_replies = 0
+        self._empty_up_to = 0
+
+    @property
+    def committed(self) -> int:
+        """Offsets that compaction has removed from the log's very end are passed with the next batch."""
+        if self._high_watermark <= self._empty_up_to:
+            return self.place.offset
+        return max(self._high_watermark, self.place.offset)
+
+    def take(self, limit: int, *, at_least_one: bool) -> Run | None:
+        """Hand over as much of the waiting run as fits. The rest is fetched again."""
+        run = self.run
+        if run is not None and len(run.data) > limit:
+            run = scan(run.data, run, limit=limit, check=False).run
+            if len(run.data) > limit and not at_least_one:
+                return None
+        if run is not None:
+            self.place = Place(
+                offset=run.end,
+                tip=Tip(epoch=run.epochs[-1][0], end=run.end) if run.epochs else self.place.tip,
+                caught_up_at=self.place.caught_up_at or self.asked_at,
+            )
+            self._note_caught_up()
+        self.drop()
+        return run
+
+    def drop(self) -> None:
+        self.run = self.outage = None
+        self._taken.set()
+
+    def rebase(self, end: int) -> None:
+        """A snapshot that is taken now accounts for the tombstones below `end`."""
+        self._baseline, self.outage = end, None
+        if self.place.tip and self.asked_at:
+            self.place = replace(self.place, caught_up_at=time.time())
+
+    def wake(self) -> None:
+        """There is room to read into."""
+        self._has_room.set()
+
+    async def follow(self) -> None:
+        """Runs until the topic proves to have another history, and raises `SourceChanged` then."""
+        while True:
+            try:
+                if self.problem:
+                    await self._owner.refresh()
+                leader = await self._checked_leader()
+                while True:
+                    await self._advance(leader)
+            except SourceChanged:
+                raise
+            except LogkeelError as error:
+                self.problem, self.problem_since = error, min(self.problem_since, monotonic())
+                self._owner.notify(self)
+                passing = isinstance(error, SourceUnavailable)
+                await asyncio.sleep(self._backoff.next_delay() if passing else _LASTING_PAUSE)
+
+    async def _checked_leader(self) -> Leader:
+        topic = self._owner.topic
+        if self.partition >= len(topic.partitions):
+            raise self._objected(Objection(reason=f"partition {self.partition} is gone", certain=False))
+        leader = leader_of(topic, self.partition)
+        if objection := await self._client.objection(leader, self.place):
+            raise self._objected(objection)
+        self._doubt_since, self._log_start = None, 0
+        return leader
+
+    def _objected(self, objection: Objection) -> LogkeelError:
+        if self._doubt_since is None:
+            self._doubt_since = monotonic()
+        if objection.certain or monotonic() - self._doubt_since >= self._client.timing.settle:
+            return OtherHistory(objection.reason)
+        return SourceUnavailable(f"{objection.reason}; waiting to see whether that lasts")
+
+    async def _advance(self, leader: Leader) -> None:
+        if not self._room():
+            await self._await_room(leader)
+            return
+        offset = max(self.place.offset, self._log_start)
+        try:
+            fetched = await self._client.fetcher.fetch(leader, offset, self._room, self._pace())
+        except OutOfRange:
+            self._log_start = await self._client.leaders.log_start(leader)
+            if self._log_start <= offset:
+                raise
+            return
+        if fetched is None:
+            return
+        if fetched.high_watermark < offset:
+            raise SourceUnavailable(f"the leader of {leader} has yet to learn that {offset} is committed")
+        run = await self._run_from(leader, fetched, offset)
+        news = run is not None or self.asked_at is None or self.problem is not None
+        self._high_watermark, self.asked_at = fetched.high_watermark, fetched.asked_at
+        self.run, self.problem, self.problem_since = run, None, math.inf
+        self._backoff.reset()
+        if news:
+            self._owner.notify(self)
+        if run is None:
+            self._note_caught_up()
+            if self.committed > offset and not fetched.crowded:
+                await self._note_empty_reply(leader)
+            return
+        del fetched, run
+        self._busy_until, self._empty_replies = monotonic() + _BUSY_FOR, 0
+        self._taken.clear()
+        await self._taken.wait()
+
+    async def _run_from(self, leader: Leader, fetched: Fetched, offset: int) -> Run | None:
+        place = self.place
+        if fetched.data:
+            span = Span(partition=self.partition, start=offset, end=fetched.high_watermark)
+            scanned = await scan_fetched(fetched, span)
+            if scanned.run.width:
+                if place.tip and scanned.run.start < place.tip.end:
+                    raise OtherHistory(
+                        f"partition {self.partition} has a batch across offset {place.tip.end}, where the "
+                        "backup's last batch ends"
+                    )
+                outage = await self._outage(leader) if scanned.holes_end > self._baseline else None
+                self.outage = outage if scanned.holes_end > self._baseline else None  # it may have moved
+                return scanned.run
+            if scanned.fault:
+                self._high_watermark = fetched.high_watermark
+                raise corrupt(leader, offset, scanned.fault)
+        # With batches to come, the first of them tells where the gap ends: it may begin below the log start.
+        if place.offset < offset == fetched.high_watermark:
+            return Run(partition=self.partition, start=offset, end=offset)
+        return None
+
+    async def _outage(self, leader: Leader) -> float | None:
+        behind = time.time() - (self.place.caught_up_at or math.inf)
+        if behind < self._client.timing.least_outage:
+            return None
+        try:
+            config = await self._client.describe.config(leader.topic, _TOMBSTONE_SETTING)
+            kept = tombstone_seconds(config.values.get(_TOMBSTONE_SETTING))
+        except SourceDenied:
+            kept = tombstone_seconds(None)
+        return behind if behind >= kept else None
+
+    async def _note_empty_reply(self, leader: Leader) -> None:
+        """The leader sends nothing below its high watermark. Offsets are never skipped on that evidence."""
+        self._empty_replies += 1
+        if self._empty_replies < _EMPTY_REPLIES:
+            await asyncio.sleep(_EMPTY_PAUSE)
+            return
+        self._empty_replies = 0
+        if (await self._client.describe.config(leader.topic, "cleanup.policy")).compacted:
+            self._empty_up_to = self._high_watermark
+
+    async def _await_room(self, leader: Leader) -> None:
+        self._has_room.clear()
+        try:
+            async with asyncio.timeout(_ROOM_PAUSE - monotonic() % _ROOM_PAUSE):
+                await self._has_room.wait()
+        except TimeoutError:
+            self._high_watermark = await self._client.leaders.high_watermark(leader)
+
+    def _pace(self) -> Pace:
+        if self.asked_at is None or self.problem or self.committed > self.place.offset:
+            return Pace.BEHIND
+        return Pace.BUSY if monotonic() < self._busy_until else Pace.QUIET
+
+    def _note_caught_up(self) -> None:
+        if self.place.tip and self.place.offset >= self.committed:
+            self.place = replace(self.place, caught_up_at=self.asked_at)
