@@ -22,7 +22,7 @@ from logkeel.metadata.snapshot import Snapshot, load_snapshot
 
 UNUSABLE_SNAPSHOT = (ObjectDamaged, ObjectMissing, MalformedData, UnsupportedVersion)
 """What `load_stored_snapshot` raises when another snapshot may do better."""
-_DECODING_COST = 64
+DECODING_COST = 64
 """Decoding a byte takes about as long as decompressing this many, which decides on a thread."""
 
 
@@ -117,7 +117,7 @@ async def find_base(timeline: Timeline, catalog: Catalog, latest: int, end: int,
 async def load_stored_snapshot(timeline: Timeline, entry: Entry) -> Snapshot:
     data = await read_snapshot_file(timeline, entry)
     work = partial(load_snapshot, data, end_offset=entry.name.position)
-    return await timeline.runtime.compute(len(data) * _DECODING_COST, work)
+    return await timeline.runtime.compute(len(data) * DECODING_COST, work)
 
 
 async def feed_log(timeline: Timeline, catalog: Catalog, replay: Replay, end: int, meter: Meter) -> None:
@@ -136,7 +136,7 @@ async def feed_in_steps(
     async with aclosing(read_runs(timeline, catalog, {0: replay.next_offset}, {0: end})) as runs:
         async for run in runs:
             before = replay.next_offset
-            await timeline.runtime.compute(len(run.data) * _DECODING_COST, partial(replay.feed, run.data))
+            await timeline.runtime.compute(len(run.data) * DECODING_COST, partial(replay.feed, run.data))
             yield replay.next_offset - before
             if replay.stopped:
                 return

@@ -1,0 +1,70 @@
+"""A KRaft log as JSON lines: one decoded record each.
+
+Where the log does not start at offset 0, or goes on after a gap, the records of the snapshot that it goes on
+from come first. They have no `offset`, and name the snapshot's in `snapshot_offset`.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import aclosing
+from typing import BinaryIO
+
+from logkeel.archive.ranges import Span
+from logkeel.archive.reader import read_runs, read_snapshot_file
+from logkeel.errors import MalformedData, UnsupportedVersion
+from logkeel.formats.kafka_batch import walk
+from logkeel.formats.kafka_records import Record, read_records
+from logkeel.inspection.meter import Meter
+from logkeel.inspection.points import Selection
+from logkeel.inspection.times import iso_time
+from logkeel.metadata.codec import decode
+from logkeel.metadata.manifest import record_json
+from logkeel.metadata.views import Json, Views
+
+
+async def export_kraft_jsonl(
+    selection: Selection, file: BinaryIO, *, show_secrets: bool, meter: Meter
+) -> None:
+    timeline, catalog, end = selection.timeline, selection.catalog, selection.ends.get(0, 0)
+    bases = [window.base for window in catalog.windows if window.base and window.start <= end]
+    meter.begin(f"Exporting {timeline}", end)
+    cursor = 0
+    for base in (*bases, None):
+        wanted = Span(partition=0, start=cursor, end=base.name.position if base else end)
+        stored = {0: min(wanted.end, catalog.ends.get(0, 0))}
+        async with aclosing(
+            read_runs(timeline, catalog, {0: cursor}, stored, skipping=selection.skipping)
+        ) as runs:
+            async for run in runs:
+                file.writelines(_lines(run.data, wanted, None, show_secrets))
+                meter.advance(run.end - cursor)
+                cursor = run.end
+        if base:
+            data = await read_snapshot_file(timeline, base)
+            file.writelines(_lines(data, None, base.name.position, show_secrets))
+        cursor = wanted.end
+
+
+def _lines(data: bytes, wanted: Span | None, snapshot: int | None, show_secrets: bool) -> Iterator[bytes]:
+    for header, batch in walk(data):
+        for raw in read_records(batch):
+            if wanted is None or wanted.start <= raw.offset < wanted.end:
+                line = {
+                    "offset": raw.offset if snapshot is None else None,
+                    "snapshot_offset": snapshot,
+                    "time": iso_time(raw.timestamp),
+                    "timestamp_ms": raw.timestamp,
+                    "epoch": header.leader_epoch,
+                    "control": header.is_control,
+                    **_content(raw, header.is_control, show_secrets),
+                }
+                yield json.dumps(line).encode() + b"\n"
+
+
+def _content(raw: Record, control: bool, show_secrets: bool) -> Json:
+    try:
+        record, version = decode(raw, control=control)
+    except (MalformedData, UnsupportedVersion) as error:
+        value = Views(show_secrets=show_secrets).secret(raw.value or b"")
+        return {"version": None, "type": None, "data": None, "error": str(error), "value": value}
+    return {"version": version, **record_json(record, show_secrets=show_secrets)}
