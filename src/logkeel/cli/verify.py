@@ -17,9 +17,12 @@ async def command(
     invocation: Invocation,
     log: Annotated[str | None, typer.Argument(help="Only this log.")] = None,
     timeline: TimelineNumber = None,
+    no_replay: Annotated[
+        bool, typer.Option("--no-replay", help="Check the stored bytes only, and decode no record.")
+    ] = False,
     as_json: AsJson = False,
 ) -> int:
-    """Read every object back. Name what is damaged or missing, and what can still be restored."""
+    """Read every object back and replay the KRaft log. Name what is wrong, and what can still be restored."""
     verdicts: list[Verdict] = []
     ruined: list[str] = []
     async with invocation.backup() as backup:
@@ -28,7 +31,7 @@ async def command(
                 found = await backup.timelines(name)
                 ruined += found.ruined
                 chosen = [each for each in found.readable if timeline in (None, each.info.number)]
-                verdicts += [await verify_timeline(each, meter) for each in chosen]
+                verdicts += [await verify_timeline(each, meter, replay=not no_replay) for each in chosen]
     if not verdicts and not ruined:
         raise BackupDamaged(f"{backup.store.url} holds no backup{' with that timeline' if timeline else ''}")
     problems = len(ruined) + sum(len(verdict.findings) for verdict in verdicts)
@@ -53,6 +56,8 @@ async def command(
 def print_verdict(verdict: Verdict) -> None:
     read = f"{count_of(verdict.objects_read, 'object')}, {format_size(verdict.bytes_read)}"
     say(f"{verdict.log}, timeline {verdict.timeline}: read {read}")
+    if verdict.snapshots_compared is not None:
+        say(f"  replayed    {count_of(verdict.snapshots_compared, 'snapshot')} found equal to the log before")
     for finding in verdict.findings:
         say(f"  PROBLEM     {finding.message}")
     print_restorable(verdict.status)

@@ -1,4 +1,4 @@
-"""Reading a whole timeline back: every object, every batch, and every overlap."""
+"""Reading a whole timeline back: every object, every batch, every overlap, and a KRaft log's replay."""
 
 from collections.abc import Sequence
 from contextlib import aclosing
@@ -7,12 +7,15 @@ from functools import partial
 
 from logkeel.archive.catalog import Catalog, Entry
 from logkeel.archive.envelope import Contents
-from logkeel.archive.keys import Kind
+from logkeel.archive.keys import TIMELINE_FILE, Kind
+from logkeel.archive.prune_plan import BEHIND_SNAPSHOT, REMOVED, floor_detail, lacks_folded_base
+from logkeel.archive.ranges import Offsets, position
 from logkeel.archive.reader import check_seam, read_snapshot
 from logkeel.archive.runs import BatchFormat, Disagreement, Run
 from logkeel.archive.runtime import prefetched
 from logkeel.archive.timeline import ObjectDamaged, Timeline
 from logkeel.errors import MalformedData, ObjectMissing
+from logkeel.inspection.kraft_faults import ReplayFault
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.status import TimelineStatus, timeline_status
 
@@ -20,9 +23,13 @@ from logkeel.inspection.status import TimelineStatus, timeline_status
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
     kind: str
-    """damaged, missing, disagreement or no_base."""
+    """damaged, missing, disagreement, no_base, poison, unsupported or bad_snapshot."""
     message: str
     key: str | None = None
+    offset: int | None = None
+    """Where a replay went wrong."""
+    made_good: bool = False
+    """A damaged object that no restore needs, since others hold the same."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,12 +38,14 @@ class Verdict:
     timeline: int
     objects_read: int
     bytes_read: int
+    snapshots_compared: int | None
+    """How many snapshots equal a replay of the log before them. None if the log was not replayed."""
     findings: list[Finding]
     status: TimelineStatus
     """With the damage taken into account."""
 
 
-async def verify_timeline(timeline: Timeline, meter: Meter) -> Verdict:
+async def verify_timeline(timeline: Timeline, meter: Meter, *, replay: bool = True) -> Verdict:
     read: dict[str, int] = {}
     disagreements: list[Finding] = []
     while True:
@@ -51,42 +60,88 @@ async def verify_timeline(timeline: Timeline, meter: Meter) -> Verdict:
         if not checker.vanished:  # otherwise a merge has put their batches in a segment that is new
             break
     catalog = catalog.without(timeline.damage)
+    compared, faults = None, []
+    if replay and timeline.info.log == "kraft":
+        from logkeel.inspection.kraft_audit import audit_log
+
+        audit = await audit_log(timeline, catalog, meter=meter)
+        compared, faults = len(audit.agreed), [finding_of(fault) for fault in audit.faults]
     return Verdict(
         log=timeline.info.log,
         timeline=timeline.info.number,
         objects_read=len(read),
         bytes_read=sum(read.values()),
-        findings=[*findings_of(timeline, catalog), *disagreements],
+        snapshots_compared=compared,
+        findings=[*findings_of(timeline, catalog, contexts), *disagreements, *faults],
         status=await timeline_status(timeline, catalog),
     )
 
 
-def findings_of(timeline: Timeline, catalog: Catalog) -> list[Finding]:
-    """What is known to be wrong, given all that has been read so far."""
-    replaced = {
-        entry.key
-        for entry in catalog.damaged
-        if entry.name.kind in (Kind.PART, Kind.SEGMENT)
-        and (entry.header or timeline.controller)
-        and catalog.covered.holds(entry.spans)
+def finding_of(fault: ReplayFault) -> Finding:
+    advice = {
+        "poison": f"; `restore kraft --drop-offset {fault.offset}` leaves it out",
+        "bad_snapshot": f" ({fault.key})",
     }
+    message = fault.message + advice.get(fault.kind, "")
+    return Finding(kind=fault.kind, message=message, key=fault.key, offset=fault.offset)
+
+
+def findings_of(
+    timeline: Timeline, catalog: Catalog, contexts: Sequence[Entry], durable: Offsets | None = None
+) -> list[Finding]:
+    """What is known to be wrong, given all that has been read so far."""
+    damaged = [*catalog.damaged, *(entry for entry in contexts if entry.key in timeline.damage)]
+    spare = {entry.key: _is_spare(timeline, catalog, contexts, entry) for entry in damaged}
     findings = [
         Finding(
             kind="damaged",
             key=key,
             message=f"{key} is damaged: {damage.reason}"
-            + ("; other objects hold its offsets" if key in replaced else ""),
+            + ("; other objects hold its offsets" if spare.get(key) else ""),
+            made_good=spare.get(key, False),
         )
         for key, damage in sorted(timeline.damage.items())
+        if key in spare or key.endswith(TIMELINE_FILE)
     ]
     findings += [
         Finding(kind="missing", message=f"missing: {span.describe(name_partition=not timeline.controller)}")
-        for span in catalog.missing()
+        for span in catalog.missing(durable)
     ]
-    if catalog.base_needed is not None:
+    removed = floor_detail(catalog) == REMOVED and not catalog.objects
+    if catalog.base_needed is not None and not removed:
         message = f"the end cannot be restored: there is no snapshot at or after offset {catalog.base_needed}"
         findings.append(Finding(kind="no_base", message=message))
+    elif lacks_folded_base(catalog):
+        message = "the snapshot that holds the keys from before the pruned point is damaged or missing"
+        findings.append(Finding(kind="no_base", message=message))
+    elif timeline.controller and floor_detail(catalog) == BEHIND_SNAPSHOT:
+        floor = catalog.pruned[0]
+        if not any(window.start <= floor <= window.end for window in catalog.windows):
+            message = (
+                f"the snapshot at offset {floor}, behind which the log was pruned, is damaged or missing"
+            )
+            findings.append(Finding(kind="no_base", message=message))
     return findings
+
+
+def _is_spare(timeline: Timeline, catalog: Catalog, contexts: Sequence[Entry], entry: Entry) -> bool:
+    name = entry.name
+    match name.kind:
+        case Kind.PART | Kind.SEGMENT if entry.header or timeline.controller:
+            return catalog.covered.holds(entry.spans)
+        case Kind.PART | Kind.SEGMENT:  # its ranges are unknown, so it is spare only if nothing is lacking
+            return name.end <= position(catalog.ends) and not catalog.missing()
+        case Kind.SNAPSHOT if timeline.controller:
+            return any(window.start <= name.position <= window.end for window in catalog.windows)
+        case Kind.SNAPSHOT:
+            return any(other.name.position >= name.position for other in catalog.snapshots)
+        case Kind.CONTEXT:
+            return any(
+                other.name.subject == name.subject and other.name.position >= name.position
+                for other in timeline.sound(contexts)
+            )
+        case _:
+            return not catalog.missing()
 
 
 class Checker:

@@ -1,0 +1,81 @@
+"""The replay guard: whether a KRaft log may be pruned behind a snapshot, and its scheduled replays.
+
+Invariants:
+- A snapshot stands in for the log before it only if it equals the replay of that log, and the log after it
+  replays cleanly to the end of the backup.
+- Once a fault is known, nothing is pruned until a replay of the same place is clean.
+"""
+
+from dataclasses import replace
+
+from logkeel.archive.catalog import Catalog
+from logkeel.archive.timeline import Timeline
+from logkeel.inspection.kraft_audit import Audit, audit_log
+from logkeel.inspection.kraft_faults import GuardState, ReplayFault
+from logkeel.inspection.meter import Meter
+
+
+async def guard_prune(
+    timeline: Timeline,
+    catalog: Catalog,
+    offset: int,
+    state: GuardState,
+    *,
+    every_snapshot: bool = False,
+    accepted: int | None = None,
+    meter: Meter | None = None,
+) -> GuardState:
+    """The result's `objection` is None if the snapshots at `offset` pass.
+
+    Unless `every_snapshot` is set, only they and the newest are compared. `accepted` is an offset up to which
+    the operator has put up with faults: the replay then starts at the first snapshot past it.
+    """
+    if fault := await _standing_fault(timeline, catalog, state):
+        return replace(state, fault=fault, objection=fault.message)
+    offsets = [entry.name.position for entry in catalog.snapshots]
+    end = catalog.ends.get(0, 0)
+    start = 0 if accepted is None else min([offset, *(place for place in offsets if place > accepted)])
+    only = None if every_snapshot else {offset, max(place for place in offsets if place <= end)}
+    known = state.clean_through if offset < state.clean_through and state.clean_through in offsets else None
+    first = await audit_log(
+        timeline, catalog, start=start, end=end if known is None else offset, only=only, meter=meter
+    )
+    last = first if known is None else await audit_log(timeline, catalog, start=known, end=end, only=only)
+
+    if fault := next(iter([*first.faults, *last.faults]), None):
+        return replace(state, fault=fault, objection=fault.message)
+    objection = first.disagreement or last.disagreement
+    if offset not in first.agreed and offset > catalog.pruned.get(0, 0):
+        objection = objection or (
+            f"the snapshot at offset {offset} cannot be checked against the log; see `logkeel verify`"
+        )
+    if not last.covers(offset if known is None else known, end):
+        objection = objection or (
+            f"the log cannot be read from the snapshot at offset {offset} to its end; see `logkeel verify`"
+        )
+    if objection:
+        return replace(state, fault=None, objection=objection, clean_through=0)
+    return replace(state, fault=None, objection=None, clean_through=max([known or offset, *last.agreed]))
+
+
+async def replay_round(timeline: Timeline, catalog: Catalog, state: GuardState, budget: int) -> GuardState:
+    """Always what a restore to the end rests on, and then about `budget` bytes of the older log in turn."""
+    if fault := await _standing_fault(timeline, catalog, state):
+        return replace(state, fault=fault)
+    offsets = sorted({entry.name.position for entry in catalog.snapshots})
+    head = offsets[-2] if len(offsets) > 1 else 0
+    recent = await audit_log(timeline, catalog, start=head)
+    older = Audit()
+    if head > catalog.pruned.get(0, 0):
+        older = await audit_log(timeline, catalog, start=state.cursor, end=head, budget=budget)
+    return replace(state, fault=next(iter([*older.faults, *recent.faults]), None), cursor=older.resume or 0)
+
+
+async def _standing_fault(timeline: Timeline, catalog: Catalog, state: GuardState) -> ReplayFault | None:
+    fault = state.fault
+    if fault is None or fault.offset < catalog.pruned.get(0, 0):
+        return None
+    if fault.key is not None:
+        return fault if any(entry.key == fault.key for entry in catalog.snapshots) else None
+    audit = await audit_log(timeline, catalog, start=fault.offset, end=fault.offset + 1)
+    return next(iter(audit.faults), None)

@@ -1,0 +1,90 @@
+"""How each kind of log is pruned, if at all."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from logkeel.archive.catalog import Catalog
+from logkeel.archive.keys import TOPICS, Kind
+from logkeel.archive.prune_plan import REMOVED, floor_detail
+from logkeel.archive.reader import read_context
+from logkeel.archive.retention import ByAge, Folded, Guarded, Method
+from logkeel.archive.runtime import fetch_all
+from logkeel.archive.timeline import Timeline
+from logkeel.errors import MalformedData
+from logkeel.formats.topic_context import SUBJECT, decode_context
+from logkeel.inspection.topic_fold import fold, settle
+
+_NEVER = {
+    "_confluent-ksql-*_command_topic": "ksqlDB needs every command, at its original offset",
+    "__remote_log_metadata": "it is the only index of the tiered data",
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Exempt:
+    reason: str
+
+
+async def method_for(
+    timeline: Timeline,
+    guard: Callable[[Timeline, Catalog, int], Awaitable[str | None]],
+    *,
+    exclude: Sequence[str] = (),
+    least_gain: float = 0.0,
+) -> Method | Exempt:
+    """`guard` is for the KRaft log."""
+    log = timeline.info.log
+    if log == "kraft":
+        return Guarded(guard=guard)
+    if timeline.controller:
+        return Exempt(
+            reason="logkeel cannot replay this log, so cannot show that a snapshot stands in for it"
+        )
+    name = log.removeprefix(TOPICS)
+    for pattern, reason in _NEVER.items():
+        if fnmatchcase(name, pattern):
+            return Exempt(reason=reason)
+    if any(name == pattern or fnmatchcase(name, pattern) for pattern in exclude):
+        return Exempt(reason="it is named in retention.exclude")
+    match await _ever_compacted(timeline):
+        case None:
+            return Exempt(reason="the backup does not tell its cleanup.policy")
+        case True:
+            return Folded(settle=settle, fold=fold, least_gain=least_gain)
+        case _:
+            return ByAge(settle=settle)
+
+
+async def _ever_compacted(timeline: Timeline) -> bool | None:
+    """A switch to `delete` may be the very accident that the backup is for, so it never costs old keys."""
+    if await timeline.list(Kind.SNAPSHOT):
+        return True
+    listed = [entry for entry in await timeline.list(Kind.CONTEXT) if entry.name.subject == SUBJECT]
+    known = False
+    for entry in listed:
+        stored = await read_context(timeline, [entry], SUBJECT)
+        try:
+            context = decode_context(stored.context.files) if stored else None
+        except MalformedData:
+            continue
+        if context and context.compacted:
+            return True
+        known = known or bool(context and "cleanup.policy" in context.effective)
+    return False if known else None
+
+
+async def written_last(timelines: Sequence[Timeline]) -> Timeline:
+    """The timeline in use. After a cluster has gone back to an older history, it is not the highest."""
+
+    async def recency(timeline: Timeline) -> tuple[bool, int, int]:
+        catalog = await timeline.scan()
+        newest = max(catalog.objects, key=lambda entry: entry.name.end, default=None)
+        captured_at = (await timeline.header(newest)).captured_at if newest else timeline.info.opened_at
+        removed = floor_detail(catalog) == REMOVED and not newest
+        return not removed, captured_at, timeline.info.number
+
+    if len(timelines) == 1:
+        return timelines[0]
+    ranks = await fetch_all(timelines, recency)
+    return timelines[ranks.index(max(ranks))]
