@@ -8,6 +8,7 @@ from functools import partial
 
 from logkeel.archive.catalog import Catalog, Entry
 from logkeel.archive.keys import Kind
+from logkeel.archive.merge_plan import find_covers
 from logkeel.archive.ranges import Coverage, Offsets, Span, between
 from logkeel.archive.runs import Disagreement, Run, check_succession, cut, holds
 from logkeel.archive.runtime import prefetched
@@ -95,6 +96,7 @@ async def read_runs(
     while True:
         catalog = catalog.without(timeline.damage)
         steps = plan_reads(catalog.objects, between(cursor, end))
+        rivals = _rivals(catalog, steps) if timeline.controller else []
         loads = prefetched(steps, lambda step: timeline.load(step.entry), lambda step: step.entry.name.size)
         try:
             async with aclosing(loads):
@@ -109,6 +111,10 @@ async def read_runs(
                         piece = cut(
                             run, max(span.start, cursor[span.partition]), span.end, timeline.batch_format
                         )
+                        for rival in (entry for entry in rivals if entry.spans[0].overlaps(piece)):
+                            check_seam(
+                                timeline, (await timeline.load(rival)).runs[0], rival, piece, step.entry
+                            )
                         cursor[span.partition] = piece.end
                         yield piece
         except ObjectDamaged:
@@ -121,6 +127,12 @@ async def read_runs(
         for span in between(cursor, end):
             step_to(span.partition, span.end)
         return
+
+
+def _rivals(catalog: Catalog, steps: Sequence[Step]) -> list[Entry]:
+    """Copies that are not needed, and that no segment has taken in. They may be of another history."""
+    settled = {step.entry.key for step in steps} | find_covers(catalog.objects).keys()
+    return [entry for entry in catalog.objects if entry.key not in settled]
 
 
 def check_seam(timeline: Timeline, before: Run, first: Entry, after: Run, second: Entry) -> None:

@@ -26,7 +26,7 @@ from logkeel.archive.ranges import Coverage, Offsets, Span, between, position, r
 from logkeel.archive.runs import Disagreement, Run, join
 from logkeel.archive.runtime import alongside, monotonic, wait_for
 from logkeel.archive.side_files import SideFiles
-from logkeel.archive.source import Session
+from logkeel.archive.source import Reading, Session
 from logkeel.archive.writer import Writer
 from logkeel.errors import LogkeelError, SourceChanged, SourceError, SourceUnavailable, StoreError
 
@@ -123,9 +123,10 @@ class Shipper:
         async def advance() -> None:
             nonlocal target
             before, had_room = self.backlog.cursor, self._room_now() > 0
-            await self._read()
-            target = self.backlog.committed if target is None else target
-            if had_room and self.backlog.cursor == before and not reached(before, target):
+            reading = await self._read()
+            if target is None and reading.asked_at is not None:
+                target = reading.committed
+            if target and had_room and self.backlog.cursor == before and not reached(before, target):
                 raise SourceUnavailable(
                     f"the source stays at position {position(before)}, and its leader has committed "
                     f"{position(target)}; is this node running and part of the cluster?"
@@ -134,7 +135,7 @@ class Shipper:
         while target is None or not reached(self.backlog.cursor, target):
             await self._faults.persist("read", advance)
 
-    async def _read(self) -> None:
+    async def _read(self) -> Reading:
         if not self._room_now():
             self._room.clear()
             await wait_for(self._room, 1.0)
@@ -144,6 +145,7 @@ class Shipper:
         self._progress.note_synced()
         if self.backlog.captures:
             self._news.set()
+        return reading
 
     def _room_now(self) -> int:
         return self._budget.room(self.backlog, self._policy.segment_bytes)

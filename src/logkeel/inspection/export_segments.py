@@ -5,15 +5,15 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from logkeel.archive.catalog import Catalog, Entry
+from logkeel.archive.catalog import Entry
 from logkeel.archive.keys import TOPICS, Kind
-from logkeel.archive.ranges import Offsets, between, position, reached
+from logkeel.archive.ranges import Offsets, between, position
 from logkeel.archive.reader import read_context, read_runs, read_snapshot
 from logkeel.archive.runs import Run, cut
 from logkeel.archive.timeline import Timeline
 from logkeel.formats.framings import framing_of
 from logkeel.inspection.meter import Meter
-from logkeel.inspection.points import Selection
+from logkeel.inspection.points import Selection, folded_base
 from logkeel.inspection.staging import inside
 
 _FILE_BYTES = 2**30
@@ -66,8 +66,7 @@ async def export_segments(selection: Selection, folder: Path, meter: Meter) -> N
     files = SegmentFiles(timeline, folder)
     meter.begin(f"Exporting {timeline}", sum(span.width for span in between(catalog.floor, ends)))
     start = catalog.pruned
-    if not timeline.controller and (base := _topic_base(catalog)):
-        # Retention keeps what is still live of a compacted topic's pruned offsets in a snapshot.
+    if base := folded_base(catalog):
         async with aclosing(read_snapshot(timeline, base)) as runs:
             async for run in runs:
                 await asyncio.to_thread(files.append, whole_batches_below(run, ends, timeline))
@@ -101,12 +100,6 @@ def whole_batches_below(run: Run, ends: Offsets, timeline: Timeline) -> Run:
         return run
     straddling = (batch.start for batch in timeline.batch_format.split(run.data) if batch.end > end)
     return cut(run, run.start, max(run.start, min(end, next(straddling, end))), timeline.batch_format)
-
-
-def _topic_base(catalog: Catalog) -> Entry | None:
-    if not position(catalog.pruned):
-        return None
-    return next((entry for entry in catalog.snapshots if reached(entry.snapshot_ends, catalog.pruned)), None)
 
 
 async def _export_snapshot(timeline: Timeline, snapshot: Entry, path: Path) -> None:

@@ -5,9 +5,10 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
-from logkeel.archive.catalog import Catalog
+from logkeel.archive.catalog import Catalog, Entry
 from logkeel.archive.keys import TOPICS
-from logkeel.archive.ranges import Coverage, Offsets, Span, between, ends_of, furthest, position
+from logkeel.archive.prune_plan import BEHIND_SNAPSHOT, floor_detail
+from logkeel.archive.ranges import Coverage, Offsets, Span, between, ends_of, furthest, position, reached
 from logkeel.archive.reader import plan_reads, read_runs
 from logkeel.archive.runs import BatchFormat, Mark, Run
 from logkeel.archive.timeline import Timeline
@@ -89,6 +90,13 @@ def end_of(catalog: Catalog) -> Offsets:
     return catalog.ends
 
 
+def folded_base(catalog: Catalog) -> Entry | None:
+    """The snapshot in which retention keeps what is still live of a topic's pruned offsets."""
+    if catalog.info.identity.controller or floor_detail(catalog) != BEHIND_SNAPSHOT:
+        return None
+    return next((entry for entry in catalog.snapshots if reached(entry.snapshot_ends, catalog.pruned)), None)
+
+
 async def resolve_cut(timeline: Timeline, catalog: Catalog, point: Point) -> Cut:
     ends = end_of(catalog)
     if point.at is not None and point.before_offset is not None:
@@ -156,6 +164,12 @@ async def _use_later_snapshot(timeline: Timeline, catalog: Catalog, cut: Cut, at
 
 
 async def _cut_topic(timeline: Timeline, catalog: Catalog, at: int) -> Cut:
+    base = folded_base(catalog)
+    if base and base.header and base.header.snapshot and at < base.header.snapshot.timestamp:
+        raise UsageError(
+            f"retention has given up {timeline} before {format_time(base.header.snapshot.timestamp)}, "
+            f"so it cannot be restored to {format_time(at)}"
+        )
     early = [entry for entry in catalog.objects if entry.header and entry.header.captured_at <= at]
     ends = furthest(
         dict.fromkeys(catalog.ends, 0),

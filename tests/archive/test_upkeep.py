@@ -1,0 +1,121 @@
+from asyncio import sleep
+
+import pytest
+
+from logkeel.archive.header import GapKind
+from logkeel.archive.keys import Kind
+from logkeel.archive.ranges import Span
+from logkeel.archive.reader import RangeUnavailable
+from logkeel.archive.runs import Disagreement, run_of
+from logkeel.archive.writer import Writer
+from tests.archive.model import Scene, virtual
+from tests.simulation.cluster import History
+
+
+async def with_parts(count=10, **options):
+    scene = Scene(**{"consolidate_interval": 60, "grace": 100, "side_interval": 60, **options})
+    await scene.produce(1)
+    daemon = scene.daemon()
+    await sleep(1)
+    await scene.produce(count - 1, every=1.5)
+    return scene, daemon
+
+
+@virtual
+async def test_parts_stay_for_the_grace_period_and_then_go():
+    scene, _ = await with_parts()
+    await sleep(100)
+    assert (len(scene.keys(".part")), len(scene.keys(".segment"))) == (10, 1)
+    await sleep(160)
+    assert (scene.keys(".part"), await scene.stored()) == ([], {0: list(range(10))})
+
+
+@virtual
+async def test_nothing_is_deleted_where_deletes_are_not_allowed():
+    scene, daemon = await with_parts(allow_delete=False)
+    await sleep(1000)
+    assert "delete" not in daemon.client.requests
+    assert (len(scene.keys(".part")), len(scene.keys(".segment"))) == (10, 1)
+
+
+@virtual
+async def test_foreign_files_are_ignored_and_never_deleted():
+    scene, _ = await with_parts()
+    part = scene.keys(".part")[0]
+    foreign = ["notes.txt", "kraft/README", "kraft/000009/x", "kraft/000001/parts/a_b_c.part", f"{part}.bak"]
+    for key in foreign:
+        scene.bucket.put(key, b"mine")
+    await sleep(400)
+    assert all(key in scene.bucket.objects for key in foreign)
+    assert (await scene.backup().timelines("kraft")).next_number == 2
+    assert await scene.stored() == {0: list(range(10))}
+
+
+@virtual
+async def test_the_number_of_segments_follows_size_and_not_age():
+    scene, _ = await with_parts(consolidate_interval=10, grace=0)
+    await scene.produce(1000, every=1)
+    assert len(scene.keys(".segment")) <= 8
+
+
+@pytest.mark.parametrize("controller", [True, False])
+@pytest.mark.parametrize("harm", ["flip", "delete"])
+@virtual
+async def test_a_damaged_or_deleted_range_is_uploaded_again(controller, harm):
+    scene, daemon = await with_parts(controller=controller)
+    victim = scene.keys(".part")[4]
+    scene.flip(victim) if harm == "flip" else scene.bucket.delete(victim)
+    with pytest.raises(RangeUnavailable, match="lacks offset 4"):
+        await scene.stored()
+    await sleep(1000)
+    assert await scene.stored() == {0: list(range(10))}
+    assert victim not in scene.bucket.objects
+    assert (daemon.progress.missing_offsets, daemon.progress.damaged_objects) == (0, 0)
+
+
+@virtual
+async def test_a_range_that_neither_store_nor_source_has_becomes_a_gap():
+    scene, daemon = await with_parts()
+    scene.history.drop_prefix(scene.history.nodes[0])
+    await scene.produce(1)
+    scene.bucket.delete(scene.keys(".part")[4])
+    await sleep(200)
+    catalog = await (await scene.timeline()).scan()
+    assert [(gap.kind, gap.spans[0].start) for gap in catalog.gaps] == [(GapKind.LOST, 4)]
+    assert catalog.windows[-1].end == 11
+    assert daemon.progress.last_gap > 0
+
+
+@virtual
+async def test_an_emptied_bucket_is_filled_again():
+    scene, daemon = await with_parts()
+    scene.bucket.objects.clear()
+    await sleep(100)
+    assert await scene.stored() == {0: list(range(10))}
+    assert daemon.staleness < 2
+
+
+@virtual
+async def test_a_reader_uses_another_copy_of_a_damaged_object():
+    scene, daemon = await with_parts()
+    await sleep(70)
+    await daemon.stop()
+    scene.flip(scene.keys(".segment")[0])
+    assert await scene.stored() == {0: list(range(10))}
+
+
+@virtual
+async def test_objects_that_disagree_are_reported_and_neither_merged_nor_deleted():
+    scene, daemon = await with_parts()
+    other = History(9, controller=True)
+    for _ in range(12):
+        other.append()
+    run = run_of(Span(partition=0, start=9, end=12), (batch.framed() for batch in other.between(0, 9, 12)))
+    writer = Writer(await scene.timeline())
+    stranger = await writer.upload(await writer.seal_runs(Kind.PART, [run], 0))
+    ours = scene.keys(".part")[9:]
+    await sleep(4000)
+    assert stranger.key in ours
+    assert (scene.keys(".part"), daemon.progress.disputed_objects) == (ours, 2)
+    with pytest.raises(Disagreement, match="offset 9"):
+        await scene.stored()
