@@ -1,0 +1,46 @@
+# Add these to the values of Bitnami's Kafka chart. Needs Kubernetes 1.29 or later; before that, move the
+# container to controller.sidecars and drop its restartPolicy.
+controller:
+  terminationGracePeriodSeconds: 120
+  initContainers:
+    - name: logkeel
+      image: logkeel:0.1.0 # the image that you built
+      restartPolicy: Always # a native sidecar: it stops after Kafka, for a last flush
+      # No probe and no memory limit, and a command that outlives the daemon: the backup never makes the pod unready.
+      command: [logkeel-sidecar]
+      env:
+        - name: LOGKEEL_CONFIG
+          value: /etc/logkeel/config/sidecar.yaml
+      ports:
+        - name: logkeel
+          containerPort: 9464
+      resources:
+        requests: {cpu: 50m, memory: 192Mi}
+      securityContext:
+        runAsUser: 1001
+        runAsGroup: 1001
+        runAsNonRoot: true
+        readOnlyRootFilesystem: true
+        allowPrivilegeEscalation: false
+        capabilities: {drop: [ALL]}
+        seccompProfile: {type: RuntimeDefault}
+      volumeMounts:
+        - {name: data, mountPath: /bitnami/kafka, readOnly: true}
+        - {name: logkeel-config, mountPath: /etc/logkeel/config, readOnly: true}
+        - {name: logkeel-secret, mountPath: /etc/logkeel/secrets/logkeel, readOnly: true}
+        - {name: logkeel-login, mountPath: /etc/logkeel/secrets/kafka, readOnly: true}
+  extraVolumes:
+    # Optional, so that the pod starts without them.
+    - name: logkeel-config
+      configMap: {name: logkeel-config, optional: true}
+    - name: logkeel-secret
+      secret: {secretName: logkeel, optional: true}
+    - name: logkeel-login
+      secret:
+        secretName: kafka-user-passwords
+        optional: true
+        items: [{key: controller-password, path: controller-password}]
+# That chart's network policy would keep Prometheus out.
+networkPolicy:
+  extraIngress:
+    - ports: [{port: 9464}]

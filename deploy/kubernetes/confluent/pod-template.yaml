@@ -1,0 +1,35 @@
+# A pod overlay for Confluent for Kubernetes. docs/kubernetes.md has the two commands that attach it.
+# The sidecar takes its uid from the pod, so it is Kafka's. Needs Kubernetes 1.29 or later.
+spec:
+  template:
+    spec:
+      initContainers:
+        - name: logkeel
+          image: logkeel:0.1.0 # the image that you built
+          restartPolicy: Always # a native sidecar: it stops after Kafka, for a last flush
+          # No probe and no memory limit, and a command that outlives the daemon: the backup never makes the pod unready.
+          command: [logkeel-sidecar]
+          env:
+            - name: LOGKEEL_CONFIG
+              value: /etc/logkeel/config/sidecar.yaml
+          ports:
+            - name: logkeel
+              containerPort: 9464
+          resources:
+            requests: {cpu: 50m, memory: 192Mi}
+          securityContext:
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: data0, mountPath: /mnt/data/data0, readOnly: true}
+            - {name: logkeel-config, mountPath: /etc/logkeel/config, readOnly: true}
+            - {name: logkeel-secret, mountPath: /etc/logkeel/secrets/logkeel, readOnly: true}
+      volumes:
+        # Optional, so that the pod starts without them.
+        - name: logkeel-config
+          configMap: {name: logkeel-config, optional: true}
+        - name: logkeel-secret
+          secret: {secretName: logkeel, optional: true}

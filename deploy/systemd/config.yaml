@@ -1,0 +1,10 @@
+# /etc/logkeel/config.yaml on a KRaft controller. The units supply the encryption key.
+store:
+  url: s3://my-bucket/prod
+kafka:
+  bootstrap_controllers: [controller-1:9093, controller-2:9093, controller-3:9093]
+kraft:
+  metadata_log_dir: /var/lib/kafka/data
+http:
+  # For a Prometheus on another host. The endpoints ask for no login, so keep the port inside your network.
+  listen: 0.0.0.0:9464
