@@ -81,6 +81,16 @@ class BucketStore:
     async def create(self, key: str, data: bytes) -> bool:
         return await self._retry(f"write {key!r}", partial(self._create, self._name(key), data))
 
+    async def enforces_create_only(self, key: str, data: bytes) -> bool:
+        """Whether the server itself refuses a create-only write. `key` must hold `data` already."""
+        try:
+            await self._retry(f"write {key!r}", partial(self._upload, self._name(key), data, exclusive=True))
+        except AlreadyExists:
+            return True
+        except Unsupported:
+            pass
+        return False
+
     async def get(self, key: str, *, first: int | None = None) -> bytes:
         return await self._retry(f"read {key!r}", partial(self._download, self._name(key), first))
 

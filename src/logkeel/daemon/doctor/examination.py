@@ -1,0 +1,165 @@
+"""Running every check that applies to a configuration. Groups run side by side, each under a deadline."""
+
+import asyncio
+import errno
+import socket
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from logkeel.config.daemon import HttpSettings
+from logkeel.config.redpanda import RedpandaSettings
+from logkeel.config.settings import Settings
+from logkeel.daemon.doctor.facts import Facts
+from logkeel.daemon.doctor.kafka import kafka_checks
+from logkeel.daemon.doctor.secrets import secret_file_checks
+from logkeel.daemon.doctor.store import store_checks
+from logkeel.errors import ConfigError, LogkeelError
+from logkeel.inspection.checks import Check, Outcome, failed, passed, some_of, warned
+from logkeel.sources.topics.context import REMOTE_LOG_METADATA
+
+_AREAS = ("config", "files", "cluster", "kraft", "redpanda", "topics", "acl", "store", "backup", "encryption")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    checks: list[Check]
+    cut_short: bool = False
+    """A deadline passed, so a thread may still be stuck in a file system."""
+
+    @property
+    def exit_status(self) -> int:
+        failures = [check.name for check in self.checks if check.outcome is Outcome.FAILED]
+        return 2 if any(name.startswith("config.") for name in failures) else 1 if failures else 0
+
+
+async def examine(settings: Settings, config: Path | None, *, timeout: float) -> Report:
+    facts = Facts()
+    groups = {"files": _local_checks(settings, config), "store": _store_checks(settings, facts)}
+    if settings.kraft or settings.topics:
+        groups["cluster"] = kafka_checks(settings, facts)
+    if settings.redpanda:
+        groups["redpanda"] = _redpanda_checks(settings.redpanda)
+    reports = await asyncio.gather(*(_collect(area, checks, timeout) for area, checks in groups.items()))
+    checks = [_sources_check(settings), *(check for report in reports for check in report.checks)]
+    checks += _compare(settings, facts)
+    return Report(checks=sorted(checks, key=_rank), cut_short=any(report.cut_short for report in reports))
+
+
+def _rank(check: Check) -> int:
+    area = check.name.partition(".")[0]
+    return _AREAS.index(area) if area in _AREAS else len(_AREAS)
+
+
+async def _collect(area: str, checks: AsyncIterator[Check], timeout: float) -> Report:
+    found = []
+    try:
+        async with asyncio.timeout(timeout):
+            async for check in checks:
+                found.append(check)
+    except TimeoutError:
+        stage = f"after {found[-1].name}" if found else "at their first step"
+        stuck = failed(
+            f"{area}.timeout",
+            f"the {area} checks got no answer within {timeout:g} s, {stage}",
+            "Look for a frozen server, a firewall that drops packets or a dead mount; or raise --timeout.",
+        )
+        return Report(checks=[*found, stuck], cut_short=True)
+    except ConfigError as error:
+        found.append(failed(f"config.{area}", str(error), "Correct the configuration."))
+    except LogkeelError as error:
+        found.append(failed(f"{area}.error", str(error), "Cure that and run doctor again: it stopped there."))
+    return Report(checks=found)
+
+
+def _sources_check(settings: Settings) -> Check:
+    sources = [name for name in ("kraft", "redpanda", "topics") if getattr(settings, name)]
+    if not sources:
+        fix = "Set kraft.metadata_log_dir, kraft.remote, redpanda.data_directory or `topics: {}`."
+        return failed("config.sources", "there is nothing to back up", fix)
+    return passed("config.sources", f"the configuration is valid, and backs up {' and '.join(sources)}")
+
+
+async def _local_checks(settings: Settings, config: Path | None) -> AsyncIterator[Check]:
+    for check in await asyncio.to_thread(_listen_checks, settings.http):
+        yield check
+    for check in await asyncio.to_thread(secret_file_checks, settings, config):
+        yield check
+
+
+def _listen_checks(http: HttpSettings) -> list[Check]:
+    """It binds and does not listen, so a daemon that starts in the same instant still gets its port."""
+    if (address := http.address()) is None:
+        detail = "http.listen is off, so nothing can alert on a stale backup"
+        return [warned("config.http", detail, "Set http.listen, and scrape /metrics.")]
+    try:
+        family, kind, _, _, place = socket.getaddrinfo(
+            *address, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE
+        )[0]
+        with socket.socket(family, kind) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(place)
+    except (OSError, UnicodeError) as error:
+        if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
+            return [passed("config.http", f"{http.listen} is in use, as it is while the daemon runs")]
+        fix = "Set http.listen to an address of this machine, with a port above 1023."
+        return [failed("config.http", f"cannot listen on {http.listen}: {error}", fix)]
+    return [passed("config.http", f"{http.listen} is free for /metrics")]
+
+
+async def _store_checks(settings: Settings, facts: Facts) -> AsyncIterator[Check]:
+    keyring = None
+    try:
+        keyring = await asyncio.to_thread(settings.encryption.keyring)
+    except ConfigError as error:
+        yield failed("config.encryption", str(error), "Name readable key files in encryption.key_files.")
+    else:
+        if keyring.ids:
+            yield passed("encryption.keys", f"new objects are encrypted with key {keyring.ids[0]}")
+        else:
+            yield warned(
+                "encryption.keys",
+                "no key is set, and a backup holds the cluster's passwords in the clear",
+                "Run `logkeel keygen`, name the file in encryption.key_files, and keep a copy elsewhere.",
+            )
+    async for check in store_checks(settings.store, keyring, facts):
+        yield check
+
+
+async def _redpanda_checks(redpanda: RedpandaSettings) -> AsyncIterator[Check]:
+    from logkeel.daemon.redpanda_checks import redpanda_checks
+
+    async for check in redpanda_checks(redpanda):
+        yield check
+
+
+def _compare(settings: Settings, facts: Facts) -> list[Check]:
+    findings = []
+    ours = {
+        log: cluster_id
+        for log, cluster_id in facts.stored_cluster_ids.items()
+        if (settings.kraft and log == "kraft") or (settings.topics and log.startswith("topics/"))
+    }
+    if facts.cluster_id and (others := sorted(log for log in ours if ours[log] != facts.cluster_id)):
+        findings.append(
+            warned(
+                "backup.cluster",
+                f"the newest timeline of {some_of(others)} belongs to cluster {ours[others[0]]}, and this is "
+                f"cluster {facts.cluster_id}; a daemon will not go on with it",
+                "Give each cluster a store.url of its own. If this one replaces the other, nothing is wrong.",
+            )
+        )
+    if facts.tiered_topics:
+        tiered = some_of(facts.tiered_topics)
+        if facts.captures_tiered_metadata or f"topics/{REMOTE_LOG_METADATA}" in facts.stored_cluster_ids:
+            findings.append(passed("topics.tiered", f"{REMOTE_LOG_METADATA} is captured, for {tiered}"))
+        else:
+            findings.append(
+                warned(
+                    "topics.tiered",
+                    f"{REMOTE_LOG_METADATA} is not captured, so a rebuilt cluster could not find the "
+                    f"tiered segments of {tiered}",
+                    f"Set `topics: {{}}`, or add {REMOTE_LOG_METADATA} to topics.include.",
+                )
+            )
+    return findings

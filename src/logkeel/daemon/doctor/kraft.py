@@ -1,0 +1,97 @@
+"""Whether the KRaft log can be read, by the same code that a daemon reads it with."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from logkeel.daemon.doctor.cluster import grant
+from logkeel.errors import SourceCorrupt, SourceDenied, SourceError, UnsupportedVersion
+from logkeel.formats.kraft_files import NodeIdentity, segment_name, snapshot_name
+from logkeel.inspection.checks import Check, failed, passed
+from logkeel.kafka.errors import AclDenied
+from logkeel.kafka.metadata_log import REMOTE_CAPTURE
+from logkeel.kafka.quorum import QuorumClient
+from logkeel.sources.kraft_directory import KraftDirectory
+from logkeel.sources.kraft_files import KraftFileSource
+from logkeel.sources.kraft_remote import KraftRemoteSource
+
+_DISK_FIX = "Check this node's disk. A daemon on another controller can store what is damaged here."
+
+
+async def directory_check(path: Path) -> tuple[Check, NodeIdentity | None]:
+    try:
+        node, detail = await asyncio.to_thread(_look_at, path)
+    except SourceError as error:
+        if isinstance(error, SourceDenied):
+            fix = "Run logkeel as Kafka's user or in its group. It needs read access only."
+        elif isinstance(error, SourceCorrupt):
+            fix = _DISK_FIX
+        else:
+            fix = "Set kraft.metadata_log_dir to the directory that holds meta.properties on a KRaft node."
+        return failed("kraft.directory", str(error), fix), None
+    return passed("kraft.directory", detail), node
+
+
+async def match_check(path: Path, node: NodeIdentity, cluster_id: str | None, quorum: QuorumClient) -> Check:
+    name = "kraft.match"
+    fix = "Point kraft.metadata_log_dir and the kafka.* addresses at the same cluster."
+    if cluster_id not in (None, node.cluster_id):
+        detail = f"the files belong to cluster {node.cluster_id}, and the addresses lead to {cluster_id}"
+        return failed(name, detail, fix)
+    try:
+        session = await KraftFileSource(path, quorum).connect()
+        try:
+            extent = await session.extent()
+        finally:
+            await session.close()
+    except (SourceError, UnsupportedVersion) as error:
+        advice = _DISK_FIX if isinstance(error, SourceCorrupt) else f"{fix} This node must be running."
+        return failed(name, str(error), advice)
+    unchecked = "" if cluster_id else "; the controllers withhold their cluster's id, so it was not compared"
+    return passed(
+        name,
+        f"the quorum knows node {node.node_id}, whose files are committed to {extent.tip.end} of "
+        f"{extent.leader_end}{unchecked}",
+    )
+
+
+async def remote_checks(source: KraftRemoteSource, principal: str) -> tuple[list[Check], str | None]:
+    """The findings, and the cluster's id."""
+    try:
+        session = await source.connect()
+        try:
+            extent, snapshots = await session.extent(), await session.snapshots()
+        finally:
+            await session.close()
+    except AclDenied:
+        detail = f"{principal} may not fetch the metadata log"
+        return [failed("acl.metadata_log", detail, grant(REMOTE_CAPTURE, principal))], None
+    except (SourceError, UnsupportedVersion) as error:
+        fix = (
+            "kraft.remote needs every controller in kafka.bootstrap_controllers, and, where they enforce "
+            "ACLs, kraft.cluster_id or kafka.bootstrap_servers of the same cluster."
+        )
+        return [failed("kraft.remote", str(error), fix)], None
+    cluster_id = session.identity.cluster_id
+    newest = f"a snapshot at {snapshots[-1].ends[0]}" if snapshots else "no snapshot yet"
+    return [
+        passed("acl.metadata_log", f"{principal} may fetch the metadata log"),
+        passed(
+            "kraft.remote",
+            f"cluster {cluster_id} serves offsets {extent.start} to {extent.tip.end}, and {newest}",
+        ),
+    ], cluster_id
+
+
+def _look_at(path: Path) -> tuple[NodeIdentity, str]:
+    directory = KraftDirectory(path)
+    end, node = directory.tail().end, directory.node
+    layout, folder = directory.segments.layout(), directory.segments.folder
+    names = [*map(segment_name, layout.segments), *(snapshot_name(*each) for each in layout.snapshots)]
+    for file in (folder / name for name in names):
+        if not os.access(file, os.R_OK) and file.exists():
+            raise SourceDenied(f"{file} is not readable by uid {os.geteuid()}")
+    return node, (
+        f"{directory.path} belongs to node {node.node_id} of cluster {node.cluster_id}; its files are "
+        f"readable, and its log ends at {end}"
+    )

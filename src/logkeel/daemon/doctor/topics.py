@@ -1,0 +1,98 @@
+"""Which topics a daemon would back up, and whether it may."""
+
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from kio.schema.errors import ErrorCode
+
+from logkeel.config.topics import TopicsSettings
+from logkeel.daemon.doctor.cluster import grant
+from logkeel.daemon.doctor.facts import Facts
+from logkeel.errors import SourceError, UnsupportedVersion
+from logkeel.inspection.checks import Check, failed, passed, skipped, some_of, warned
+from logkeel.kafka.access import KafkaAccess
+from logkeel.kafka.errors import Acl
+from logkeel.kafka.rights import may_join_group, topic_rights
+from logkeel.sources.topics.choice import Choice
+from logkeel.sources.topics.client import Timing, TopicClient
+from logkeel.sources.topics.context import REMOTE_LOG_METADATA, tiered_flags
+from logkeel.sources.topics.discovery import Discovery
+
+_NEEDS = ("Read", "DescribeConfigs")
+_MOST_COMMANDS = 5
+
+
+async def topic_checks(
+    topics: TopicsSettings | None, access: KafkaAccess, facts: Facts
+) -> AsyncIterator[Check]:
+    """Tiered topics matter to a backup of the controller log too, so they are looked for in any case."""
+    client = TopicClient(access, Timing())
+    try:
+        visible = sorted((await client.cluster.metadata()).topics)
+        if topics:
+            async for check in _selection_checks(topics, client, visible, facts):
+                yield check
+        with suppress(SourceError):
+            facts.tiered_topics = [name for name, on in (await tiered_flags(client, visible)).items() if on]
+    finally:
+        await client.close()
+
+
+async def _selection_checks(
+    topics: TopicsSettings, client: TopicClient, visible: list[str], facts: Facts
+) -> AsyncIterator[Check]:
+    choice, cluster = Choice(include=topics.include, exclude=topics.exclude), client.cluster
+    facts.captures_tiered_metadata = choice.matches(REMOTE_LOG_METADATA)
+    discovery = Discovery(client, choice)
+    await discovery.search()
+    selected = sorted(discovery.found.intersection(visible))
+    errors = (await cluster.metadata(choice.named)).topic_errors
+    hidden = sorted(name for name, code in errors.items() if code == ErrorCode.topic_authorization_failed)
+    for check in _matches(choice, visible, selected, hidden, cluster.principal):
+        yield check
+
+    rights: dict[str, frozenset[str]] = dict.fromkeys(hidden, frozenset())
+    with suppress(UnsupportedVersion):
+        rights |= await topic_rights(await cluster.any_broker(), selected)
+    if rights:
+        yield _judge_rights(rights, cluster.principal)
+    else:
+        yield skipped("acl.topics", "the server tells no permissions" if selected else "no topic is selected")
+    if group := topics.group:
+        if await may_join_group(await cluster.any_broker(), group):
+            yield passed("acl.group", f"{cluster.principal} may join the group {group}")
+        else:
+            fix = grant(Acl(operations=("Read",), resource="group", name=group), cluster.principal)
+            yield failed("acl.group", f"{cluster.principal} may not join the group {group}", fix)
+
+
+def _matches(
+    choice: Choice, visible: list[str], selected: list[str], hidden: list[str], principal: str
+) -> Iterator[Check]:
+    name = "topics.matches"
+    command = Acl(operations=_NEEDS, resource="topic", name="*").command(principal)
+    fix = f"Check topics.include and topics.exclude. A topic is seen only with an ACL, such as:\n{command}"
+    if selected:
+        yield passed(name, f"selected: {some_of(selected)}")
+    elif choice.include is None:
+        yield warned(name, f"{principal} sees no state topic", fix)
+    for pattern in choice.include or ():
+        found = [topic for topic in visible if fnmatchcase(topic, pattern)]
+        if not found and pattern not in hidden:
+            yield warned(name, f"{pattern} matches no topic that {principal} can see", fix)
+        elif found and all(map(choice.excludes, found)):
+            yield warned(name, f"all that {pattern} matches is excluded", "Check topics.exclude.")
+
+
+def _judge_rights(rights: Mapping[str, frozenset[str]], principal: str) -> Check:
+    denied = sorted(topic for topic, allowed in rights.items() if not allowed.issuperset(_NEEDS))
+    if not denied:
+        return passed("acl.topics", f"{principal} may read every selected topic and its settings")
+    lacking = [need for need in _NEEDS if any(need not in rights[topic] for topic in denied)]
+    commands = [
+        Acl(operations=_NEEDS, resource="topic", name=topic).command(principal)
+        for topic in (denied if len(denied) <= _MOST_COMMANDS else ["*"])
+    ]
+    detail = f"{principal} lacks {' and '.join(lacking)} on {some_of(denied)}"
+    return failed("acl.topics", detail, "\n".join(["Allow it with:", *commands]))
