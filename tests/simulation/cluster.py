@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from logkeel.archive.header import Identity
 from logkeel.archive.ranges import Span, reached
+from logkeel.archive.retention import ByAge, Folded, Folding, Guarded
 from logkeel.archive.runs import Batch, Run, run_of
 from logkeel.archive.runtime import monotonic, wait_for
 from logkeel.archive.source import Context, Continues, Contradicts, Opening, Reading, SnapshotOffer
@@ -111,6 +112,26 @@ class History:
 
     def snapshot_bytes(self, offset):
         return f"history {self.number} at {offset}".encode()
+
+
+def retention_method(history, compacted):
+    """The model has no poison and no transactions, so nothing but the archive's own rules holds it back."""
+
+    async def approve(*_):
+        return None
+
+    async def settle(timeline, catalog, ends):
+        return ends
+
+    async def content():
+        yield Run(partition=0, start=0, end=0, data=history.snapshot_bytes(0))
+
+    async def fold(timeline, catalog, ends):
+        return Folding(ends=ends, content=content())
+
+    if history.controller:
+        return Guarded(guard=approve)
+    return Folded(settle=settle, fold=fold) if compacted else ByAge(settle=settle)
 
 
 class Cluster:

@@ -5,8 +5,10 @@ from collections import Counter, defaultdict
 from logkeel.archive.envelope import unseal
 from logkeel.archive.header import GapKind
 from logkeel.archive.keyring import Keyring
+from logkeel.archive.prune_plan import BEHIND_SNAPSHOT
+from logkeel.archive.ranges import reached
 from logkeel.archive.timeline_file import decode_timeline
-from tests.simulation.cluster import BATCH
+from tests.simulation.cluster import BATCH, now_ms
 
 
 class Violation(AssertionError):
@@ -28,6 +30,8 @@ class Stored:
         """By partition and offset of a batch: how many objects hold it with so many records."""
         self.gaps = {}
         self.snapshots = {}
+        self.folded = False
+        self.synced = {}
         self.claimed = {}
         """The furthest offsets that any daemon has called durable."""
 
@@ -36,7 +40,7 @@ class Stored:
         return max((span.end for span in spans if span.partition == partition), default=0)
 
     def records(self, partition, start):
-        return max(+self.copies[partition, start], default=0)
+        return max((records for records, count in self.copies[partition, start].items() if count), default=0)
 
     def excuses(self, partition, start):
         spans = (span for _, spans in self.gaps.values() for span in spans)
@@ -46,7 +50,8 @@ class Stored:
 
 
 class Oracle:
-    def __init__(self, bucket, cluster):
+    def __init__(self, bucket, cluster, keep):
+        self.keep, self.clock_was_slow = keep, False
         self._bucket, self._cluster = bucket, cluster
         self.timelines = defaultdict(Stored)
         self.failure = None
@@ -84,7 +89,7 @@ class Oracle:
             stored.gaps[key] = (header.gap.kind, header.partitions)
             self._check_gap(stored, header)
         elif header.snapshot:
-            stored.snapshots[key] = header.snapshot.ends[0]
+            stored.snapshots[key] = header.snapshot.ends
             self._claim_history(stored, int(contents.runs[0].data.split()[1]), key)
         elif not header.context:
             batches = []
@@ -122,11 +127,24 @@ class Oracle:
 
     def _check_gap(self, stored, header):
         if header.gap.kind is GapKind.PRUNED:
+            self._check_window(stored, header)
             self.require_restorable(stored, {})
             return
         for span in header.partitions:
             dropped = max(history.dropped.get(span.partition, 0) for history in self._cluster.histories)
             require(span.end <= dropped, f"{header.key} gives up offsets that no node had dropped")
+
+    def _check_window(self, stored, header):
+        history = self._cluster.histories[stored.history]
+        if header.gap.detail == BEHIND_SNAPSHOT:
+            stored.folded = True
+        # A topic's age is its capture time, which a writer's slow clock can falsify.
+        if history.controller or not self.clock_was_slow:
+            for span in header.partitions:
+                for batch in history.between(span.partition, stored.starts.get(span.partition, 0), span.end):
+                    old = batch.timestamp <= now_ms() - self.keep * 1000
+                    gone = not stored.records(span.partition, batch.start)
+                    require(old or gone, f"{header.key} gives up offset {batch.start}, inside the window")
 
     def _claim_history(self, stored, history, key):
         stored.history = history if stored.history is None else stored.history
@@ -150,18 +168,23 @@ class Oracle:
             for batch in history.between(partition, since.get(partition, 0), end):
                 safe = stored.records(partition, batch.start) or stored.excuses(partition, batch.start)
                 require(safe, f"offset {batch.start} of partition {partition} was called durable, and is not")
+        if stored.folded and not history.controller:
+            floor = {partition: stored.pruned(partition) for partition in history.batches}
+            based = any(reached(ends, floor) for ends in stored.snapshots.values())
+            require(based, f"no snapshot at or after {floor}: the topic's old keys are lost")
         if history.controller and (stored.gaps or stored.starts[0]):
             base = max(stored.starts[0], stored.pruned(0))
             for batch in history.between(0, base, stored.claimed[0]):
                 base = base if stored.records(0, batch.start) else batch.end
-            based = not base or any(offset >= base for offset in stored.snapshots.values())
+            based = not base or any(ends[0] >= base for ends in stored.snapshots.values())
             require(based, f"no snapshot at or after {base}: what was called durable cannot be restored")
 
     def note_synced(self, number, history, moment):
         """A daemon has just said that all changes committed before `moment` are durable."""
         stored = self.timelines[number]
-        for partition, batches in history.batches.items():
-            for batch in batches:
+        for partition in history.batches:
+            for batch in history.between(partition, stored.synced.get(partition, 0), history.ends[partition]):
                 if not batch.noop and batch.timestamp < int(moment * 1000):
+                    stored.synced[partition] = batch.end
                     safe = stored.records(partition, batch.start) or stored.excuses(partition, batch.start)
                     require(safe, f"in sync as of {moment}, without offset {batch.start} of {partition}")

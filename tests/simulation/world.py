@@ -4,7 +4,7 @@ import asyncio
 import math
 import random
 from collections import Counter
-from contextlib import aclosing, suppress
+from contextlib import ExitStack, aclosing, suppress
 from unittest import mock
 
 import structlog
@@ -18,11 +18,20 @@ from logkeel.archive.policy import Policy
 from logkeel.archive.progress import Progress
 from logkeel.archive.ranges import between, reached
 from logkeel.archive.reader import RangeUnavailable, read_runs
+from logkeel.archive.retention import prune
 from logkeel.archive.runtime import Runtime, cancel_all, monotonic
 from logkeel.archive.writer import Writer
-from logkeel.errors import StoreError
+from logkeel.errors import BackupDamaged, StoreError
 from tests.simulation.bucket import Bucket, Client, Weather
-from tests.simulation.cluster import BATCH, BOOT_TIME, Cluster, History, ModelFormat, ModelSource
+from tests.simulation.cluster import (
+    BATCH,
+    BOOT_TIME,
+    Cluster,
+    History,
+    ModelFormat,
+    ModelSource,
+    retention_method,
+)
 from tests.simulation.oracle import Oracle, Violation, require
 from tests.simulation.virtual_time import run_virtual
 
@@ -46,6 +55,8 @@ class Process:
         self.progress = Progress(log=self.source.log)
         self.follower = Follower(self.backup, self.source, self.progress, world.policy, Budget(world.buffer))
         self.tasks = [asyncio.create_task(self.follower.follow(self.stop))]
+        if world.keep:
+            self.tasks.append(asyncio.create_task(self._keep_pruning()))
         self._backlog = self._history = self._durable = None
         self._synced = 0.0
 
@@ -63,6 +74,21 @@ class Process:
             await asyncio.Event().wait()
         if self.paused_until > monotonic():
             await asyncio.sleep(self.paused_until - monotonic())
+
+    async def _keep_pruning(self):
+        world = self.world
+        while not self.tasks[0].done():
+            await asyncio.sleep(world.chance.uniform(2, 10))
+            if following := self.follower.following:
+                method = retention_method(self.source.session.history, world.compacted)
+                with suppress(StoreError, BackupDamaged):
+                    done = await prune(
+                        following.shipper.writer,
+                        method,
+                        keep=world.keep,
+                        allow_delete=world.policy.allow_delete,
+                    )
+                    world.seen["prunes"] += done.advances
 
     def kill(self):
         self.world.seen["crash"] += not self.dead
@@ -82,7 +108,8 @@ class Process:
         if progress.last_synced != self._synced:
             self._synced = progress.last_synced
             oracle.note_synced(self._timeline, self._history, self._synced)
-        require(not progress.errors["other"], f"a daemon met an unexpected error: {progress.problems}")
+        if progress.errors.get("other"):
+            raise Violation(f"a daemon met an unexpected error: {progress.problems}")
         require(not progress.disputed_objects, "copies of one history were taken to disagree")
 
 
@@ -95,7 +122,8 @@ class World:
         self.partitions = 1 if self.controller else chance.choice([1, 2, 5])
         self.cluster = Cluster(History(0, controller=self.controller, partitions=self.partitions))
         self.bucket = Bucket()
-        self.oracle = Oracle(self.bucket, self.cluster)
+        self.keep, self.compacted = chance.choice([None, None, 3, 12]), chance.random() < 0.5
+        self.oracle = Oracle(self.bucket, self.cluster, self.keep)
         self.policy = Policy(
             flush_interval=chance.choice([0.25, 1]),
             noop_interval=6,
@@ -169,6 +197,7 @@ class World:
             self.weather.down = self.cluster.down = False
         elif roll < 0.22:
             process.skew = chance.choice([-86400, -30, 30, 86400])
+            self.oracle.clock_was_slow |= process.skew < 0
         elif roll < 0.23:
             process.stop.set()
         elif roll < 0.26 and known:
@@ -297,7 +326,12 @@ def simulate(seed, *, verbose=False):
         def consolidator(writer, *rest):
             return Consolidator(_NotingWriter(writer, world.oracle.merged_keys), *rest)
 
-        with mock.patch("logkeel.archive.upkeep.Consolidator", consolidator):
+        with ExitStack() as patches:
+            patches.enter_context(mock.patch("logkeel.archive.upkeep.Consolidator", consolidator))
+            if seed % 2:  # standbys merge as keenly as the writer, so that consolidators race
+                patches.enter_context(mock.patch("logkeel.archive.upkeep._STANDBY_SLOWDOWN", 1))
+                patches.enter_context(mock.patch("logkeel.archive.consolidator._STANDBY_PATIENCE", 0))
+                patches.enter_context(mock.patch("logkeel.archive.consolidator._ENOUGH_PARTS", 1))
             await world.run()
         return world.seen
 

@@ -1,0 +1,132 @@
+"""The simulation passes on the real code, and fails on each of these planted bugs."""
+
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from logkeel.archive import consolidator, peers, prune_plan, shipper, side_files, timeline, writer
+from logkeel.archive.keys import Kind
+from logkeel.archive.source import Continues
+from tests.simulation import cluster
+from tests.simulation.oracle import Violation
+from tests.simulation.world import simulate
+
+
+@pytest.mark.parametrize("first", range(0, 500, 100))
+def test_every_promise_holds_under_faults(first):
+    seen = sum((simulate(seed) for seed in range(first, first + 100)), Counter())
+    assert all(
+        seen[event] for event in ("crash", "pause", "standby", "timelines", "gaps", "restores", "prunes")
+    )
+
+
+def test_a_seed_replays_exactly():
+    assert simulate(7) == simulate(7)
+
+
+def deleting_before_the_read_back(patch):
+    async def delete(self, segment, entries):
+        await self._timeline.store.delete([entry.key for entry in entries])
+
+    merge = consolidator.Consolidator._merge
+
+    async def merge_unchecked(self, inputs):
+        await merge(self, inputs)
+        await delete(self, None, inputs)
+
+    patch(consolidator.Consolidator, "_merge", merge_unchecked)
+
+
+def acknowledging_before_the_upload(patch):
+    upload = shipper.Shipper._upload
+
+    async def eager(self, captures):
+        self.backlog.durable = captures[-1].after
+        await upload(self, captures)
+
+    patch(shipper.Shipper, "_upload", eager)
+
+
+def reusing_keys(patch):
+    name = writer.Writer._name
+    patch(writer.Writer, "_name", lambda *arguments: replace(name(*arguments), writer="0" * 16, serial=0))
+
+
+def pruning_snapshots_at_the_floor_too(patch):
+    useless = prune_plan.useless
+
+    def greedy(catalog, floor):
+        return [*useless(catalog, floor), *prune_plan.snapshots_at(catalog, floor)]
+
+    patch(prune_plan, "useless", greedy)
+
+
+def pruning_by_the_wall_clock_alone(patch):
+    patch(prune_plan, "horizon_of", lambda *, keep, wall, **_: int((wall - keep) * 1000))
+
+
+def a_standby_trusting_any_peer(patch):
+    async def count(self, backlog):
+        return len(backlog.captures) if self._ahead else 0
+
+    patch(peers.Peers, "count_stored", count)
+
+
+def trusting_the_cluster_id(patch):
+    async def judge(log, _, catalog):
+        return Continues(cursor={0: min((await log.extent()).tip.end, catalog.ends[0])})
+
+    patch(cluster, "judge_controller", judge)
+
+
+def crossing_a_gap_without_a_base(patch):
+    store = side_files.SideFiles.store_snapshots
+
+    async def lazily(self, *, urgent=False):
+        if not urgent:
+            await store(self)
+
+    patch(side_files.SideFiles, "store_snapshots", lazily)
+
+
+def dropping_the_fuller_copy(patch):
+    patch(consolidator, "holds", lambda *arguments, exact: True)
+
+
+def listing_segments_once_and_first(patch):
+    async def scan(self):
+        kinds = (Kind.SEGMENT, Kind.PART, Kind.SNAPSHOT, Kind.GAP)
+        return self._catalog(await self.describe([e for kind in kinds for e in await self.list(kind)]))
+
+    patch(timeline.Timeline, "scan", scan)
+
+
+def never_deleting(patch):
+    async def keep(self, segment, entries):
+        pass
+
+    patch(consolidator.Consolidator, "_delete_held", keep)
+
+
+@pytest.mark.parametrize(
+    ("plant", "symptom"),
+    [
+        (deleting_before_the_read_back, "deleting .* lost offset"),
+        (acknowledging_before_the_upload, "was called durable, and is not"),
+        (reusing_keys, "was used for two contents"),
+        (pruning_snapshots_at_the_floor_too, "no snapshot at or after"),
+        (pruning_by_the_wall_clock_alone, "inside the window"),
+        (a_standby_trusting_any_peer, "was called durable, and is not"),
+        (trusting_the_cluster_id, "puts history"),
+        (crossing_a_gap_without_a_base, "no snapshot at or after"),
+        (dropping_the_fuller_copy, "deleting .* lost offset"),
+        (listing_segments_once_and_first, "a listing lacks|a restore failed"),
+        (never_deleting, "no convergence"),
+    ],
+)
+def test_a_planted_bug_is_caught(plant, symptom, monkeypatch):
+    plant(monkeypatch.setattr)
+    with pytest.raises(Violation, match=symptom):
+        for seed in range(500):
+            simulate(seed)
