@@ -1,0 +1,124 @@
+"""Moving records into new batches for Produce, without parsing their keys, values or headers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from crc32c import crc32c
+
+from logkeel.errors import MalformedData
+from logkeel.formats import varints
+from logkeel.formats.compression import Codec, compress, decompress
+from logkeel.formats.kafka_batch import CRC_START, HEADER, LENGTH_END, LOG_APPEND_TIME, MAGIC, BatchHeader
+from logkeel.formats.kafka_records import MAX_DECOMPRESSED_BYTES, NO_TIMESTAMP, codec_of
+
+Loose = tuple[int, int, bytes]
+"""A record outside any batch: its offset, its timestamp, and its encoded key, value and headers."""
+
+RECORD_OVERHEAD = 21
+"""The most that a record takes beyond its encoded key, value and headers."""
+
+_HALF = 2**63
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cargo:
+    """Records at consecutive offsets, encoded, that lack only a producer to be a batch."""
+
+    body: bytes | memoryview
+    codec: Codec
+    count: int
+    base_timestamp: int
+    max_timestamp: int
+
+    @property
+    def size(self) -> int:
+        return HEADER.size + len(self.body)
+
+    def seal(self, producer_id: int, epoch: int, sequence: int) -> tuple[bytes, int]:
+        """The batch and its CRC."""
+        times = (self.base_timestamp, self.max_timestamp)
+        fields = (self.codec, self.count - 1, *times, producer_id, epoch, sequence, self.count)
+        head = HEADER.pack(0, self.size - LENGTH_END, -1, MAGIC, 0, *fields)
+        crc = crc32c(self.body, crc32c(head[CRC_START:]))
+        return b"".join((head[: CRC_START - 4], crc.to_bytes(4), head[CRC_START:], self.body)), crc
+
+
+def unopened(header: BatchHeader, batch: memoryview) -> Cargo:
+    """For a batch that has all its records and their own timestamps."""
+    return Cargo(
+        body=batch[HEADER.size :],
+        codec=codec_of(header),
+        count=header.record_count,
+        base_timestamp=header.base_timestamp,
+        max_timestamp=header.max_timestamp,
+    )
+
+
+def loosen(header: BatchHeader, batch: memoryview) -> list[Loose]:
+    """A batch's records, with the timestamps that a consumer sees."""
+    data = bytes(batch[HEADER.size :])
+    if header.attributes and data:
+        data = decompress(codec_of(header), data, MAX_DECOMPRESSED_BYTES)
+    read, base_offset, base_time = varints.read_signed, header.base_offset, header.base_timestamp
+    records, at = [], 0
+    try:
+        # The short varints are read in line, which halves the time per record.
+        for _ in range(header.record_count):
+            size = data[at]
+            if size < 0x80:
+                size, at = size >> 1, at + 1
+            elif data[at + 1] < 0x80:
+                size, at = (size & 0x7F) >> 1 | data[at + 1] << 6, at + 2
+            else:
+                size, at = read(data, at)
+            end = at + size
+            if data[at + 1]:
+                delay, at = read(data, at + 1)
+                timestamp = (base_time + delay + _HALF) % (2 * _HALF) - _HALF
+            else:
+                timestamp, at = base_time, at + 2
+            delta = data[at]
+            delta, at = (delta >> 1, at + 1) if delta < 0x80 else read(data, at)
+            if at >= end:
+                raise IndexError
+            records.append((base_offset + delta, timestamp, data[at:end]))
+            at = end
+    except IndexError:
+        at = -1
+    if at != len(data):
+        raise MalformedData(f"the records of the batch at offset {base_offset} do not add up to its length")
+    if header.attributes & LOG_APPEND_TIME:
+        return [(offset, header.max_timestamp, content) for offset, _, content in records]
+    return records
+
+
+def content_of(key: bytes | None, value: bytes | None) -> bytes:
+    """The third field of a loose record without headers."""
+    fields = (b"\x01" if part is None else varints.signed(len(part)) + part for part in (key, value))
+    return b"".join(fields) + b"\x00"
+
+
+def pack(records: Sequence[Loose], codec: Codec) -> Cargo:
+    """The records one after another, whatever their offsets were."""
+    signed = varints.signed
+    base_time = latest = previous = records[0][1]
+    stamp = b"\x00\x00"
+    parts: list[bytes] = []
+    for index, (_, timestamp, content) in enumerate(records):
+        if timestamp != previous:
+            stamp = b"\x00" + signed((timestamp - base_time + _HALF) % (2 * _HALF) - _HALF)
+            previous, latest = timestamp, max(latest, timestamp)
+        head = stamp + (_SHORT[index] if index < _SHORT_LIMIT else signed(index))
+        size = len(head) + len(content)
+        parts += [_SHORT[size] if size < _SHORT_LIMIT else signed(size), head, content]
+    return Cargo(
+        body=compress(codec, b"".join(parts)),
+        codec=codec,
+        count=len(records),
+        base_timestamp=base_time,
+        max_timestamp=max(latest, NO_TIMESTAMP),
+    )
+
+
+_SHORT_LIMIT = 8192
+_SHORT = tuple(map(varints.signed, range(_SHORT_LIMIT)))
