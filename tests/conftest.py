@@ -1,6 +1,5 @@
 import os
 
-import pytest
 from hypothesis import HealthCheck, settings
 
 # No client may look for credentials outside this machine, or find the developer's own.

@@ -4,16 +4,17 @@ Reading starts from a topic snapshot where retention has pruned the log, or wher
 have hidden tombstones; the log goes on from the snapshot's ends. Use the generators with `aclosing`.
 """
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
 from logkeel.archive.catalog import Catalog, Entry, Gap
 from logkeel.archive.header import GapKind
+from logkeel.archive.prune_plan import lacks_folded_base
 from logkeel.archive.ranges import Coverage, Offsets, Span, between, ends_of, furthest, position, reached
 from logkeel.archive.reader import read_runs, read_snapshot
 from logkeel.archive.runs import Run
-from logkeel.errors import UsageError
+from logkeel.errors import BackupDamaged, UsageError
 from logkeel.formats.kafka_batch import (
     CONTROL,
     LOG_APPEND_TIME,
@@ -32,6 +33,9 @@ from logkeel.formats.kafka_records import (
 from logkeel.formats.transactions import Transactions
 from logkeel.inspection.points import Selection
 
+BASE_LOST = "the snapshot that held the keys from before the pruned point is gone or damaged"
+_SPANS_NAMED = 10
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Route:
@@ -45,6 +49,8 @@ class Route:
     """Recorded gaps below the cut that the base does not make good."""
     missing: tuple[Span, ...]
     """Offsets below the cut that should be stored and are not."""
+    lacks_base: bool = False
+    """Retention folded the older keys into a snapshot, which is gone or damaged."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,8 +87,20 @@ def route_to(catalog: Catalog, ends: Offsets) -> Route:
         spans = tuple(piece for span in gap.spans for piece in wanted.within(span))
         if spans and gap.kind is not GapKind.TOMBSTONES:
             gaps.append(replace(gap, spans=spans))
-    missing = tuple(piece for span in catalog.missing() for piece in wanted.within(span))
-    return Route(base=base, start=start, gaps=tuple(gaps), missing=missing)
+    missing = tuple(piece for span in catalog.missing(ends) for piece in wanted.within(span))
+    return Route(
+        base=base, start=start, gaps=tuple(gaps), missing=missing, lacks_base=lacks_folded_base(catalog)
+    )
+
+
+def describe_gap(gap: Gap, spans: Sequence[Span]) -> str:
+    where = ", ".join(span.describe(name_partition=True) for span in spans[:_SPANS_NAMED])
+    if len(spans) > _SPANS_NAMED:
+        where += f" and {len(spans) - _SPANS_NAMED} more ranges"
+    if gap.kind is GapKind.TOMBSTONES:
+        return f"capture paused at {where} for so long that keys deleted meanwhile may come back"
+    cause = "lost from the store" if gap.kind is GapKind.LOST else "dropped by the source before capture"
+    return f"the backup lacks {where} ({cause})"
 
 
 def _cures(snapshot: Entry, pause: Gap) -> bool:
@@ -99,6 +117,10 @@ async def raw_runs(
     """
     timeline, catalog = selection.timeline, selection.catalog
     route = route_to(catalog, selection.ends)
+    stored = Coverage(between({}, catalog.floor)).holes(between({}, selection.ends))
+    accepts_damage = bool(stored) and selection.skipping.holds(stored)
+    if route.lacks_base and not accepts_damage:
+        raise BackupDamaged(f"{timeline}: {BASE_LOST}; `logkeel verify` tells more")
     if route.base:
         async with aclosing(read_snapshot(timeline, route.base)) as runs:
             async for run in runs:

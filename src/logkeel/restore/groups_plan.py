@@ -1,0 +1,140 @@
+"""Which offsets a restore of consumer groups commits. No I/O.
+
+Invariants:
+- A group with members is never touched, and nothing is committed until all chosen groups are idle.
+- No offset outside its partition's range is committed: a consumer would answer that with a reset.
+- Whatever is clamped or left out is in the plan.
+"""
+
+import difflib
+import shlex
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from logkeel.errors import Refused, UsageError
+from logkeel.formats.consumer_offsets import Commit, CommitKey
+from logkeel.inspection.times import format_time
+from logkeel.kafka.group_offsets import GroupOffset, TopicPartition
+from logkeel.kafka.partition_log import LogRange
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BackedUpGroups:
+    commits: Mapping[CommitKey, Commit]
+    deleted: Mapping[CommitKey, int]
+    """When each offset that no longer exists at the cut was deleted, in ms."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Choice:
+    """Names or globs. No groups, or no topics, means all."""
+
+    groups: Sequence[str] = ()
+    excluded: Sequence[str] = ()
+    topics: Sequence[str] = ()
+
+    def takes(self, key: CommitKey) -> bool:
+        return (
+            (not self.groups or _matches(key.group, self.groups))
+            and not _matches(key.group, self.excluded)
+            and (not self.topics or _matches(key.topic, self.topics))
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Move:
+    key: CommitKey
+    backed_up: Commit
+    offset: int
+    """What is committed: the backed-up offset, clamped."""
+    current: int | None
+
+    @property
+    def clamped(self) -> bool:
+        return self.offset != self.backed_up.offset
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GroupsPlan:
+    moves: Mapping[str, Sequence[Move]]
+    """By group."""
+    notes: tuple[str, ...]
+
+
+def choose(backed_up: BackedUpGroups, choice: Choice) -> BackedUpGroups:
+    """Raises `UsageError` for a name that matches no offset."""
+    chosen = BackedUpGroups(
+        commits={key: commit for key, commit in backed_up.commits.items() if choice.takes(key)},
+        deleted={key: time for key, time in backed_up.deleted.items() if choice.takes(key)},
+    )
+    for kind, patterns in (("group", choice.groups), ("topic", choice.topics)):
+        names = {getattr(key, kind) for key in backed_up.commits}
+        for pattern in patterns:
+            if not any(_matches(name, [pattern]) for name in names):
+                gone = [t for key, t in backed_up.deleted.items() if _matches(getattr(key, kind), [pattern])]
+                raise UsageError(
+                    f"the backup holds no offsets of {kind} {pattern!r}{_hint(pattern, names, gone)}"
+                )
+    if not chosen.commits:
+        raise UsageError(f"the backup holds no offsets to restore{_hint('', (), chosen.deleted.values())}")
+    return chosen
+
+
+def refuse_live(groups: Iterable[str]) -> None:
+    if live := sorted(groups):
+        options = " ".join(f"--exclude-group {shlex.quote(group)}" for group in live)
+        raise Refused(
+            f"these groups have live members: {', '.join(map(repr, live))}. Stop their consumers and wait for "
+            f"their sessions to end, or leave them out with {options}; nothing was committed"
+        )
+
+
+def plan_groups(
+    chosen: BackedUpGroups,
+    ranges: Mapping[TopicPartition, LogRange],
+    current: Mapping[str, Mapping[TopicPartition, GroupOffset]],
+) -> GroupsPlan:
+    moves: dict[str, list[Move]] = {}
+    absent: dict[str, set[int]] = {}
+    for key, commit in sorted(chosen.commits.items(), key=lambda item: item[0]):
+        if (held := ranges.get((key.topic, key.partition))) is None:
+            absent.setdefault(key.topic, set()).add(key.partition)
+            continue
+        now = current.get(key.group, {}).get((key.topic, key.partition))
+        offset = min(max(commit.offset, held.start), held.end)
+        move = Move(key=key, backed_up=commit, offset=offset, current=now.offset if now else None)
+        moves.setdefault(key.group, []).append(move)
+    if not moves:
+        raise Refused(
+            f"the cluster lacks the partitions of {', '.join(sorted(absent))}; restore the topics first"
+        )
+    notes = [
+        f"Left out: the cluster has no partition {', '.join(map(str, sorted(partitions)))} of topic {topic}. "
+        "Restore the topic, then run this again."
+        for topic, partitions in sorted(absent.items())
+    ]
+    if clamped := sum(move.clamped for group in moves.values() for move in group):
+        notes.append(f"Offsets that lie outside their partition's range, and are clamped to it: {clamped}.")
+    # Kafka deletes a topic's offsets along with the topic, which is often the accident itself.
+    deletions: dict[str, int] = {}
+    for key, time in chosen.deleted.items():
+        deletions[key.topic] = max(time, deletions.get(key.topic, time))
+    existing = {topic for topic, _ in ranges}
+    notes += [
+        f"Offsets on topic {topic} were deleted, the last at {format_time(time)}; an earlier --at has them."
+        for topic, time in sorted(deletions.items())
+        if topic in existing
+    ]
+    return GroupsPlan(moves=moves, notes=tuple(notes))
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _hint(pattern: str, names: Collection[str], deletions: Iterable[int]) -> str:
+    if (last := max(deletions, default=None)) is not None:
+        return f" at that point: they were deleted at {format_time(last)}. Pass an earlier time to --at"
+    close = difflib.get_close_matches(pattern, names, cutoff=0.4) or sorted(names)[:10]
+    return f"; it has {', '.join(map(repr, close))}" if close else ""

@@ -1,0 +1,1 @@
+"""Producing a backed-up topic into a running cluster."""

@@ -1,0 +1,136 @@
+"""Comparing what a topic holds with what is to be restored, record by record.
+
+Invariant: a topic passes only if a restore wrote all that it holds, and each partition's records are
+exactly the first ones of the origin. So going on from there leaves no duplicate and no hole.
+"""
+
+from collections import deque
+from collections.abc import Mapping
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+
+from logkeel.errors import Refused
+from logkeel.formats.kafka_batch import BatchHeader
+from logkeel.formats.splicing import Loose, loosen
+from logkeel.inspection.meter import Meter
+from logkeel.inspection.topic_records import Committed
+from logkeel.kafka.cluster import Cluster
+from logkeel.kafka.partition_log import LogRange, PartitionLog
+from logkeel.restore.topics.origin import Origin
+from logkeel.restore.topics.signature import DATA_EPOCH, FILLER_EPOCH
+
+_FETCH_BYTES = 2**20
+_BUFFERED_PARTITIONS = 16
+SEQUENCES = 2**31
+
+
+class Differs(Refused):
+    """The message says how, and leaves the advice to the caller."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Standing:
+    """How far a restore has come in one partition."""
+
+    start: int = 0
+    end: int = 0
+    records: int = 0
+    done: int = 0
+    """The origin's records below this offset are in the topic."""
+    producer_id: int | None = None
+    sequence: int = 0
+    """Going on as the same producer makes the leader refuse a late request of the interrupted run."""
+    has_filler: bool = False
+
+
+class _Held:
+    """The records of one partition of the topic, in order."""
+
+    def __init__(self, log: PartitionLog, held: LogRange) -> None:
+        self.log = log
+        self.standing = Standing(start=held.start, end=held.end)
+        self.exhausted = False
+        self._cursor = held.start
+        self._batches: deque[tuple[BatchHeader, memoryview]] = deque()
+        self._records: deque[Loose] = deque()
+
+    async def peek(self) -> Loose | None:
+        while not self._records and self._cursor < self.standing.end:
+            if not self._batches:
+                self._batches.extend(await self.log.fetch(self._cursor, _FETCH_BYTES))
+            header, batch = self._batches.popleft()
+            if header.producer_epoch == DATA_EPOCH:
+                self._records.extend(record for record in loosen(header, batch) if record[0] >= self._cursor)
+                sequence = (header.base_sequence + header.last_offset_delta + 1) % SEQUENCES
+                self.standing = replace(self.standing, producer_id=header.producer_id, sequence=sequence)
+            elif header.producer_epoch != FILLER_EPOCH:
+                raise Differs(
+                    f"{self.log} holds records that no restore wrote, at offset {header.base_offset}"
+                )
+            elif not header.is_control:
+                self.standing = replace(self.standing, has_filler=True)
+            self._cursor = header.end_offset
+        return self._records[0] if self._records else None
+
+    async def match(self, span: Committed, *, offsets: bool, timestamps: bool) -> None:
+        count, done, records = 0, self.standing.done, self._records
+        for offset, timestamp, content in (record for found in span.batches for record in loosen(*found)):
+            if not records and not await self.peek():
+                if offsets and offset < self.standing.end:
+                    raise Differs(f"{self.log} is already past offset {offset}, and has no record there")
+                self.exhausted = True
+                break
+            held = records.popleft()
+            if held[2] != content or (timestamps and held[1] != timestamp) or (offsets and held[0] != offset):
+                raise Differs(f"{self.log} holds another record at offset {held[0]} than this restore writes")
+            count, done = count + 1, offset + 1
+        self.standing = replace(self.standing, records=self.standing.records + count, done=done)
+
+    def free_buffers(self) -> None:
+        if self._records:
+            self._cursor = self._records[0][0]
+        self._records.clear()
+        self._batches.clear()
+
+
+async def compare(
+    cluster: Cluster,
+    topic: str,
+    ranges: Mapping[int, LogRange],
+    origin: Origin,
+    *,
+    offsets: bool,
+    meter: Meter,
+) -> dict[int, Standing]:
+    """Raises `Differs`. With `offsets`, records must also be at their original offsets."""
+    partitions = {index: _Held(PartitionLog(cluster, topic, index), held) for index, held in ranges.items()}
+    crowded = len(partitions) > _BUFFERED_PARTITIONS
+    waiting = {index for index, held in ranges.items() if held.end}
+    for index in waiting:  # somebody else's topic shows at once, without a download
+        await partitions[index].peek()
+        partitions[index].free_buffers()
+    if waiting:
+        meter.begin(f"Comparing topic {topic}", sum(held.end - held.start for held in ranges.values()))
+        async with aclosing(origin.read()) as spans:
+            async for span in spans:
+                if span.partition not in waiting:
+                    continue
+                partition = partitions[span.partition]
+                await partition.match(span, offsets=offsets, timestamps=not origin.is_file)
+                meter.advance(span.width)
+                if crowded:
+                    partition.free_buffers()
+                if partition.exhausted:
+                    waiting.remove(span.partition)
+                    if not waiting:
+                        break
+    for index, partition in partitions.items():
+        if extra := await partition.peek():
+            raise Differs(
+                f"{partition.log} holds more records than this restore writes, from offset {extra[0]}"
+            )
+        if offsets and partition.standing.end > origin.ends.get(index, 0):
+            raise Differs(f"{partition.log} is already past offset {origin.ends.get(index, 0)}")
+        if partition.standing.has_filler and not offsets:
+            raise Differs(f"{partition.log} holds the filler of a restore with --preserve-offsets")
+    return {index: partition.standing for index, partition in partitions.items()}

@@ -1,0 +1,168 @@
+"""Carrying out a topic's plan. Wherever it is interrupted, the same command goes on from there."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from functools import partial
+
+from kio.schema.errors import ErrorCode
+
+from logkeel.archive.ranges import between
+from logkeel.archive.runtime import BYTES_IN_FLIGHT, prefetched
+from logkeel.errors import LogkeelError, Refused, SourceUnavailable
+from logkeel.inspection.meter import Meter
+from logkeel.kafka.cluster import Cluster, retrying
+from logkeel.kafka.errors import RequestFailed
+from logkeel.kafka.partition_log import PartitionLog
+from logkeel.kafka.producing import Overtaken, new_producer_id
+from logkeel.kafka.topic_admin import alter_config, create_topic, describe_config, grow_topic
+from logkeel.restore.topics.comparison import Differs, compare
+from logkeel.restore.topics.packing import cargoes
+from logkeel.restore.topics.plan import TopicPlan, ranges_of
+from logkeel.restore.topics.settings import MAX_MESSAGE_BYTES, changes_to
+from logkeel.restore.topics.writer import Outbox, PartitionWriter, ProducerIds
+
+_KAFKAS_MESSAGE_LIMIT = 1_048_588
+_JOINED_BYTES = 900 * 1024
+_READERS = 4
+_CONFIG_PATIENCE = 15.0
+_SETTLE = 0.2
+"""A broker reports a new setting just before its logs obey it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Outcome:
+    written: int
+    records: int
+    """With those of an interrupted run."""
+    offsets_kept: bool
+
+
+async def carry_out(cluster: Cluster, plan: TopicPlan, now: int, meter: Meter) -> Outcome:
+    await _prepare(cluster, plan)
+    ids = ProducerIds(
+        data=await new_producer_id(cluster, plan.name),
+        filler=await new_producer_id(cluster, plan.name),
+        markers=await new_producer_id(cluster, plan.name),
+    )
+    limit = plan.config.number(MAX_MESSAGE_BYTES, _KAFKAS_MESSAGE_LIMIT)
+    room = min(_JOINED_BYTES, limit * 7 // 8, plan.config.number("segment.bytes", limit) * 7 // 8)
+    outbox = Outbox()
+    writers = [
+        PartitionWriter(PartitionLog(cluster, plan.name, index), plan, outbox, ids, room=room, now=now)
+        for index in sorted(plan.standings)
+    ]
+    try:
+        await _write(cluster, plan, writers, limit, room, meter)
+        for writer in writers:
+            await outbox.drain(writer.log.index)
+    finally:
+        await outbox.close()
+    await _read_back(cluster, plan, writers, meter)
+    await _set_config(cluster, plan.name, plan.config.final)
+    written = sum(writer.records for writer in writers)
+    dense = all(
+        w.standing.records + w.records == w.end == plan.origin.ends.get(w.log.index, 0) for w in writers
+    )
+    return Outcome(
+        written=written, records=written + plan.records_held, offsets_kept=bool(plan.filling) or dense
+    )
+
+
+async def _prepare(cluster: Cluster, plan: TopicPlan) -> None:
+    name, count = plan.name, plan.origin.partitions
+    if plan.existing is None:
+        create = partial(create_topic, cluster, name, partitions=count, config=plan.config.during)
+        try:
+            await retrying(partial(create, replication_factor=plan.replication_factor))
+        except RequestFailed as error:
+            if error.code != ErrorCode.topic_already_exists:  # perhaps ours, if a reply was lost
+                raise
+    ranges = await ranges_of(cluster, name)
+    if len(ranges) > count or any(held.end != plan.standings[index].end for index, held in ranges.items()):
+        raise Refused(
+            f"topic {name} has changed since the plan was made; stop what uses it, and run this again"
+        )
+    if len(ranges) < count:
+        await retrying(partial(grow_topic, cluster, name, count))
+        await ranges_of(cluster, name, count)
+    await _set_config(cluster, name, plan.config.during)
+
+
+async def _set_config(cluster: Cluster, name: str, wanted: Mapping[str, str]) -> None:
+    """Make these the topic's own settings, and wait until its leaders have them."""
+
+    async def views() -> list[Mapping[str, str]]:
+        topic = await cluster.topic(name)
+        leaders = {each.leader for each in topic.partitions if each.leader is not None} if topic else set()
+        if not leaders:
+            raise SourceUnavailable(f"the cluster lists no leader of topic {name}")
+        return [(await describe_config(await cluster.broker(each), name)).overrides for each in leaders]
+
+    async def arrived() -> None:
+        if any(view in before and changes_to(wanted, view) for view in await views()):
+            raise SourceUnavailable(f"a leader of topic {name} still shows its old config")
+
+    before = await retrying(views)
+    if changes := {key: value for view in before for key, value in changes_to(wanted, view).items()}:
+        await retrying(partial(alter_config, cluster, name, changes))
+        # A server may spell a value in its own way, so the change can be one that never shows.
+        with suppress(SourceUnavailable):
+            await retrying(arrived, patience=_CONFIG_PATIENCE)
+        await asyncio.sleep(_SETTLE)
+
+
+async def _write(
+    cluster: Cluster, plan: TopicPlan, writers: Sequence[PartitionWriter], limit: int, room: int, meter: Meter
+) -> None:
+    origin, keep_holes = plan.origin, plan.filling is not None
+    meter.begin(f"Writing topic {plan.name}", sum(span.width for span in between(origin.floor, origin.ends)))
+    for writer in writers:
+        await writer.clear_lead()
+    async with aclosing(origin.read()) as spans:
+        async for span in spans:
+            if span.batches:
+                writer = writers[span.partition]
+                start = writer.standing.done
+                for offset, cargo in cargoes(span.batches, start=start, keep_holes=keep_holes, room=room):
+                    if cargo.size > limit:
+                        limit = cargo.size * 5 // 4
+                        await _set_config(
+                            cluster, plan.name, plan.config.during | {MAX_MESSAGE_BYTES: str(limit)}
+                        )
+                    await writer.write(offset, cargo)
+            meter.advance(span.width)
+    for writer in writers:
+        await writer.fill_to(origin.ends.get(writer.log.index, 0))
+
+
+async def _read_back(
+    cluster: Cluster, plan: TopicPlan, writers: Sequence[PartitionWriter], meter: Meter
+) -> None:
+    meter.begin(
+        f"Reading topic {plan.name} back", sum(writer.end - writer.standing.end for writer in writers)
+    )
+    checks = prefetched(
+        writers, lambda writer: writer.reads_back(meter), lambda _: BYTES_IN_FLIGHT // _READERS
+    )
+    async with aclosing(checks):
+        identical = [same async for _, same in checks]
+    ranges = await ranges_of(cluster, plan.name, len(writers))
+    for writer in writers:
+        if (end := ranges[writer.log.index].end) != writer.end:
+            raise Overtaken(writer.log, writer.end, end)
+    if all(identical):
+        return
+    # A broker may have re-encoded a batch and kept its records.
+    try:
+        held = await compare(
+            cluster, plan.name, ranges, plan.origin, offsets=plan.filling is not None, meter=meter
+        )
+        for writer in writers:
+            if held[writer.log.index].records != writer.standing.records + writer.records:
+                raise Differs(f"{writer.log} lacks records that were written")
+    except Differs as error:
+        raise LogkeelError(
+            f"the topic does not read back as it was written: {error}. Do not use it"
+        ) from None

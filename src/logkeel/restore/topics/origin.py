@@ -1,0 +1,277 @@
+"""What a topic is restored from: a backup up to a cut, or a ksqlDB backup file."""
+
+from collections import Counter
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from logkeel.archive.catalog import Catalog
+from logkeel.archive.keys import TOPICS, Kind
+from logkeel.archive.ranges import Coverage, Offsets, between, position
+from logkeel.archive.reader import plan_reads, read_context
+from logkeel.archive.timeline import Timeline
+from logkeel.errors import BackupDamaged, MalformedData, UsageError
+from logkeel.formats.kafka_batch import BatchHeader, walk
+from logkeel.formats.kafka_records import Record, build_batch, codec_of, read_records
+from logkeel.formats.ksqldb import Command, parse_file
+from logkeel.formats.topic_context import SUBJECT, TopicContext, decode_context
+from logkeel.formats.transactions import Transactions
+from logkeel.inspection.points import Cut, Point, Selection, resolve_cut
+from logkeel.inspection.times import format_time
+from logkeel.inspection.topic_export import require_skipped
+from logkeel.inspection.topic_records import (
+    BASE_LOST,
+    Committed,
+    CommittedReader,
+    Route,
+    describe_gap,
+    route_to,
+)
+
+_SURVEY_BYTES = 64 * 2**20
+"""A larger backup is planned from its objects' headers, so that it is downloaded only once."""
+_SAMPLE_KEYS = 20
+_FILE_MIB = 512
+
+Reader = Callable[[], AsyncGenerator[Committed, None]]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Survey:
+    exact: bool
+    """Every batch was seen. Otherwise the counts are upper bounds, and the last three fields unknown."""
+    records: int
+    sizes: Mapping[int, int]
+    """Bytes by partition."""
+    oldest_timestamp: int | None
+    firsts: Offsets = field(default_factory=dict)
+    """The offset of each partition's first record."""
+    largest_batch: int = 0
+    keys: tuple[bytes, ...] = ()
+    """The first few."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Origin:
+    description: str
+    topic: str
+    context: TopicContext | None
+    partitions: int
+    floor: Offsets
+    """The source had dropped everything below these offsets when the backup began."""
+    ends: Offsets
+    read: Reader
+    """Starts a new pass over the same records at each call."""
+    survey: Survey
+    notes: tuple[str, ...] = ()
+    """What is left out, or may be."""
+    is_file: bool = False
+    """A file holds no timestamps and no offsets."""
+    from_redpanda: bool = False
+
+
+async def origin_in_backup(
+    timeline: Timeline, point: Point, *, skip_offsets: Sequence[int], skip_damaged: bool, thorough: bool
+) -> Origin:
+    """`thorough` reads a backup of any size once before the plan is made."""
+    log = timeline.info.log
+    if timeline.controller:
+        raise UsageError(f"{log} is not a topic; use `logkeel restore {log}`")
+    catalog = await timeline.scan()
+    cut = await resolve_cut(timeline, catalog, point)
+    if skip_offsets and len(cut.ends) > 1:
+        raise UsageError(f"{log} has {len(cut.ends)} partitions, and --skip-offset is for topics with one")
+    route = route_to(catalog, cut.ends)
+    if route.missing and not skip_damaged:
+        raise BackupDamaged(
+            f"{timeline} lacks {route.missing[0].describe(name_partition=True)}: an object is missing or "
+            "damaged. `logkeel verify` tells more; --skip-damaged restores the rest"
+        )
+    skipping = Coverage(between({}, cut.ends)) if skip_damaged else catalog.excused
+    reader = CommittedReader(Selection(timeline=timeline, catalog=catalog, ends=cut.ends, skipping=skipping))
+    unmet = set(skip_offsets)
+    read = _without(reader.read, frozenset(skip_offsets), unmet) if skip_offsets else reader.read
+    survey = _estimate(catalog, route, cut.ends)
+    if thorough or skip_offsets or skip_damaged or sum(survey.sizes.values()) <= _SURVEY_BYTES:
+        survey = await _survey(read)
+    require_skipped(unmet, log)
+    context = await _context(timeline, cut.ends, point.at)
+    used = [span.partition + 1 for span in between(catalog.floor, cut.ends)]
+    whole = context is None or (point.at is None and cut.ends == catalog.ends)
+    notes = lack_notes(route_to(catalog.without(timeline.damage), cut.ends), cut)
+    notes += _transaction_notes(reader.transactions)
+    notes += [f"The record at offset {offset} is left out, as asked." for offset in sorted(set(skip_offsets))]
+    return Origin(
+        description=f"{timeline}, {_moment(point, catalog)}",
+        topic=log.removeprefix(TOPICS),
+        context=context,
+        partitions=max(1, *used, len(cut.ends) if whole else 0, context.partitions if context else 0),
+        floor=catalog.floor,
+        ends=cut.ends,
+        read=read,
+        survey=survey,
+        notes=tuple(notes),
+        from_redpanda=timeline.info.identity.cluster_id.startswith("redpanda."),
+    )
+
+
+async def origin_in_file(path: Path, topic: str, now: int) -> Origin:
+    """The whole file is checked here, before anything is produced."""
+    batches = list(walk(b"".join(_as_batches(_read_file(path), now))))
+    end = batches[-1][0].end_offset + 1
+
+    async def read() -> AsyncGenerator[Committed, None]:
+        yield Committed(partition=0, start=0, end=end, batches=batches)
+
+    return Origin(
+        description=f"the ksqlDB backup file {path}",
+        topic=topic,
+        context=None,
+        partitions=1,
+        floor={},
+        ends={0: end},
+        read=read,
+        survey=await _survey(read),
+        is_file=True,
+    )
+
+
+def _read_file(path: Path) -> list[Command]:
+    try:
+        with path.open("rb") as file:
+            data = b"".join(islice(iter(lambda: file.read(2**20), b""), _FILE_MIB + 1))
+        if len(data) > _FILE_MIB * 2**20:
+            raise UsageError(f"{path} is larger than {_FILE_MIB} MiB, which no ksqlDB backup file is")
+        commands = parse_file(data)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
+    except MalformedData as error:
+        raise MalformedData(f"{path}, {error}. Mend or remove that line; nothing was produced") from None
+    if not commands:
+        raise UsageError(f"{path} holds no command; ksqlDB's folder may have an older backup file that does")
+    return commands
+
+
+def _as_batches(commands: Sequence[Command], now: int) -> list[bytes]:
+    """Spaced as transactions would space them, and so that ksqlDB's next query number is an unused one."""
+    batches, offset = [], 0
+    for command in commands:
+        offset = max(offset, command.query_number)
+        batches.append(build_batch([Record(offset, now, command.key, command.value)]))
+        offset += 2
+    return batches
+
+
+def _without(read: Reader, offsets: frozenset[int], unmet: set[int]) -> Reader:
+    def thinned(header: BatchHeader, batch: memoryview) -> list[tuple[BatchHeader, memoryview]]:
+        if not any(header.base_offset <= offset < header.end_offset for offset in offsets):
+            return [(header, batch)]
+        records = list(read_records(batch))
+        unmet.difference_update(record.offset for record in records)
+        kept = [record for record in records if record.offset not in offsets]
+        return list(walk(build_batch(kept, codec=codec_of(header)))) if kept else []
+
+    async def read_without() -> AsyncGenerator[Committed, None]:
+        async with aclosing(read()) as spans:
+            async for span in spans:
+                batches = [kept for found in span.batches for kept in thinned(*found)]
+                yield Committed(partition=span.partition, start=span.start, end=span.end, batches=batches)
+
+    return read_without
+
+
+def _estimate(catalog: Catalog, route: Route, ends: Offsets) -> Survey:
+    entries = {step.entry.key: step.entry for step in plan_reads(catalog.objects, between(route.start, ends))}
+    headers = [entry.header for entry in (*entries.values(), route.base) if entry and entry.header]
+    sections = [section for header in headers for section in header.partitions]
+    sizes: Counter[int] = Counter()
+    for section in sections:
+        sizes[section.partition] += section.size
+    # A snapshot's header does not describe its pieces.
+    folded = between({}, route.base.snapshot_ends) if route.base else []
+    return Survey(
+        exact=False,
+        records=sum(span.width for span in (*folded, *between(route.start, ends))),
+        sizes=sizes,
+        oldest_timestamp=0
+        if folded
+        else min((s.timestamps[0] for s in sections if s.timestamps), default=None),
+    )
+
+
+async def _survey(read: Reader) -> Survey:
+    records, largest, oldest = 0, 0, None
+    sizes: Counter[int] = Counter()
+    firsts: dict[int, int] = {}
+    sample: list[Record] = []
+    async with aclosing(read()) as spans:
+        async for span in spans:
+            if span.batches and span.partition not in firsts:
+                firsts[span.partition] = next(span.records()).offset
+            sample += islice(span.records(), _SAMPLE_KEYS - len(sample))
+            for header, _ in span.batches:
+                records += header.record_count
+                sizes[span.partition] += header.size
+                largest = max(largest, header.size)
+                oldest = header.max_timestamp if oldest is None else min(oldest, header.max_timestamp)
+    return Survey(
+        exact=True,
+        records=records,
+        sizes=sizes,
+        oldest_timestamp=oldest,
+        firsts=firsts,
+        largest_batch=largest,
+        keys=tuple(record.key or b"" for record in sample),
+    )
+
+
+async def _context(timeline: Timeline, ends: Offsets, at: int | None) -> TopicContext | None:
+    """The topic's config at the cut. A setting can change while the position stands still."""
+    listed = [entry for entry in await timeline.list(Kind.CONTEXT) if entry.name.subject == SUBJECT]
+    earlier = [entry for entry in listed if at is None or entry.modified * 1000 <= at]
+    oldest = sorted(listed, key=lambda entry: (entry.name.position, entry.modified))[:1]
+    for entries, limit in ((earlier, position(ends)), (oldest, None), (listed, None)):
+        if stored := await read_context(timeline, entries, SUBJECT, at=limit):
+            return decode_context(stored.context.files)
+    return None
+
+
+def _moment(point: Point, catalog: Catalog) -> str:
+    if point.at is not None:
+        return f"as of {format_time(point.at)}"
+    if point.before_offset is not None:
+        return f"before offset {point.before_offset}"
+    newest = max((entry.header.captured_at for entry in catalog.objects if entry.header), default=None)
+    return "to its end" + (f" (captured {format_time(newest)})" if newest else "")
+
+
+def lack_notes(route: Route, cut: Cut) -> list[str]:
+    notes = [f"GAP: {describe_gap(gap, gap.spans)}." for gap in route.gaps]
+    notes += [
+        f"GAP: the objects that held {s.describe(name_partition=True)} are damaged." for s in route.missing
+    ]
+    if route.lacks_base:
+        notes.append(f"GAP: {BASE_LOST}.")
+    if cut.hole:
+        hole = cut.hole.describe(name_partition=True)
+        notes.append(f"GAP: the backup lacks {hole}, which may be from before that time.")
+    if route.base:
+        notes.append("The older offsets come from a snapshot, which holds what compaction would have kept.")
+    elif dropped := position(route.start):
+        notes.append(f"The first {dropped} offsets are older than the backup, or were pruned from it.")
+    if cut.by_record_time:
+        notes.append("That time falls in a catch-up, so the records' own timestamps decided the cut.")
+    return notes
+
+
+def _transaction_notes(transactions: Transactions | None) -> list[str]:
+    if transactions is None:
+        return []
+    counts = {
+        "aborted transactions": transactions.aborted_records,
+        "transactions that are unfinished at that point": sum(each.records for each in transactions.open),
+        "transactions whose outcome the backup lacks": sum(each.records for each in transactions.undecided),
+    }
+    return [f"Records of {kind} are left out: {count}." for kind, count in counts.items() if count]

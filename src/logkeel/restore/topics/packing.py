@@ -1,0 +1,56 @@
+"""From stored batches to batches that Produce takes. No I/O.
+
+Produce takes one batch per partition and request, without holes. A large, whole batch goes as it is.
+Small ones are joined, since a request costs as much as moving a few hundred records.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from logkeel.formats.compression import Codec
+from logkeel.formats.kafka_batch import DELETE_HORIZON, HEADER, LOG_APPEND_TIME, BatchHeader
+from logkeel.formats.kafka_records import codec_of
+from logkeel.formats.splicing import RECORD_OVERHEAD, Cargo, Loose, loosen, pack, unopened
+
+_WORTH_A_REQUEST_BYTES = 128 * 1024
+_WORTH_A_REQUEST_RECORDS = 256
+
+
+def cargoes(
+    batches: Iterable[tuple[BatchHeader, memoryview]], *, start: int, keep_holes: bool, room: int
+) -> Iterator[tuple[int, Cargo]]:
+    """The records from offset `start` on, each cargo with the original offset of its first.
+
+    A joined cargo stays within `room` bytes before compression, unless one record is larger.
+    """
+    held: list[Loose] = []
+    size, codec = HEADER.size, Codec.NONE
+    for header, batch in batches:
+        if header.end_offset <= start:
+            continue
+        as_it_is = header.base_offset >= start and _goes_as_it_is(header)
+        if held and (as_it_is or codec_of(header) != codec):
+            yield held[0][0], pack(held, codec)
+            held, size = [], HEADER.size
+        if as_it_is:
+            yield header.base_offset, unopened(header, batch)
+            continue
+        codec = codec_of(header)
+        for record in loosen(header, batch):
+            if record[0] < start:
+                continue
+            weight = len(record[2]) + RECORD_OVERHEAD
+            if held and (size + weight > room or (keep_holes and record[0] != held[-1][0] + 1)):
+                yield held[0][0], pack(held, codec)
+                held, size = [], HEADER.size
+            held.append(record)
+            size += weight
+    if held:
+        yield held[0][0], pack(held, codec)
+
+
+def _goes_as_it_is(header: BatchHeader) -> bool:
+    return (
+        (header.size >= _WORTH_A_REQUEST_BYTES or header.record_count >= _WORTH_A_REQUEST_RECORDS)
+        and header.record_count == header.last_offset_delta + 1
+        and not header.attributes & (LOG_APPEND_TIME | DELETE_HORIZON)
+    )

@@ -1,0 +1,259 @@
+"""Planning a topic's restore. It asks the cluster, and changes nothing."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from kio.schema.errors import ErrorCode
+
+from logkeel.errors import Refused, SourceUnavailable, UsageError
+from logkeel.inspection.meter import Meter
+from logkeel.kafka.cluster import Cluster, retrying
+from logkeel.kafka.errors import RequestFailed
+from logkeel.kafka.partition_log import LogRange, log_ranges
+from logkeel.kafka.producing import require_marker_rights, serves_markers
+from logkeel.kafka.topic_admin import TopicConfig, alter_config, create_topic, describe_config
+from logkeel.kafka.topology import TopicInfo
+from logkeel.restore.topics.comparison import Differs, Standing, compare
+from logkeel.restore.topics.origin import Origin
+from logkeel.restore.topics.profiles import BROKERS_OWN, KSQLDB, Profile, profile_for
+from logkeel.restore.topics.settings import ConfigPlan, changes_to, plan_config
+
+_TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+_LONGEST_MARKED_LEAD = 1000
+
+Validate = Callable[[Mapping[str, str]], Awaitable[object]]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Wishes:
+    name: str
+    preserve_offsets: bool | None = None
+    """None leaves it to the profile."""
+    replication_factor: int | None = None
+    config: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Filling:
+    """How offsets without a record are used up."""
+
+    deleted: Mapping[int, int]
+    """By partition: the offset below which null records are written and then deleted."""
+    unused: int
+    """How many other offsets get a marker, or the profile's filler."""
+    markers: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TopicPlan:
+    origin: Origin
+    profile: Profile
+    name: str
+    cluster_id: str | None
+    existing: TopicInfo | None
+    replication_factor: int | None
+    """None is the cluster's default."""
+    config: ConfigPlan
+    config_changes: Mapping[str, str | None]
+    """How the settings of an existing topic will differ in the end."""
+    filling: Filling | None
+    """None unless offsets are preserved."""
+    standings: Mapping[int, Standing]
+    notes: tuple[str, ...]
+
+    @property
+    def records_held(self) -> int:
+        return sum(standing.records for standing in self.standings.values())
+
+
+def check_name(name: str) -> None:
+    if name in BROKERS_OWN:
+        raise UsageError(
+            f"only brokers can write {name}: {BROKERS_OWN[name]}. To look at its records, restore it --as "
+            "another name"
+        )
+    if not _TOPIC_NAME.fullmatch(name) or name in (".", ".."):
+        raise UsageError(
+            f"{name!r} is not a topic name: Kafka takes up to 249 of A-Z, a-z, 0-9, '.', '_' and '-'"
+        )
+
+
+def profile_of(origin: Origin) -> Profile:
+    if origin.is_file:
+        return KSQLDB
+    compacted = origin.context is not None and origin.context.compacted
+    return profile_for(
+        origin.topic, compacted=compacted, keys=origin.survey.keys, from_redpanda=origin.from_redpanda
+    )
+
+
+async def plan_restore(cluster: Cluster, origin: Origin, wishes: Wishes, now: int, meter: Meter) -> TopicPlan:
+    name, profile = wishes.name, profile_of(origin)
+    check_name(name)
+    info = await cluster.metadata(())
+    existing = await retrying(partial(cluster.topic, name))
+    if existing and len(existing.partitions) > origin.partitions:
+        raise Refused(
+            f"topic {name} has {len(existing.partitions)} partitions and needs {origin.partitions}, or keys "
+            "would go to other partitions than their earlier records. Delete it, or restore --as another name"
+        )
+    preserve = bool(profile.needs_offsets) if wishes.preserve_offsets is None else wishes.preserve_offsets
+    standings = await _standings(cluster, name, origin, preserve, meter) if existing else {}
+    factor = _replication_factor(origin, wishes, existing, len(info.brokers))
+    current, validate = await _current_config(cluster, name, origin.partitions, factor, existing is not None)
+    configure = partial(
+        plan_config,
+        context=origin.context,
+        profile=profile,
+        chosen=wishes.config,
+        current=current,
+        survey=origin.survey,
+        replication_factor=factor,
+        now=now,
+    )
+    inherited = {*origin.context.overrides, *origin.context.effective} if origin.context else set()
+    optional = inherited - {*wishes.config, *profile.config}
+    rejected = await _rejected_keys(validate, configure(rejected=()).final, optional)
+    config = configure(rejected=rejected)
+    await validate(config.during)
+    notes = [*origin.notes, *config.notes]
+    notes += [f"{key} is left out: {reason}" for key, reason in rejected.items()]
+    if origin.context is None and not origin.is_file:
+        notes.append("The backup holds no config of this topic, so the cluster's defaults apply.")
+    if profile.one_partition and origin.partitions > 1:
+        notes.append(
+            f"WARNING: {profile.system} must have one partition, and the backup has {origin.partitions}."
+        )
+    if profile.needs_offsets and not preserve:
+        notes.append(f"WARNING: offsets are not preserved, and {profile.needs_offsets}.")
+    return TopicPlan(
+        origin=origin,
+        profile=profile,
+        name=name,
+        cluster_id=info.cluster_id,
+        existing=existing,
+        replication_factor=factor,
+        config=config,
+        config_changes=changes_to(config.final, current.overrides) if existing else {},
+        filling=await _filling(cluster, name, origin, profile) if preserve else None,
+        standings={index: standings.get(index, Standing()) for index in range(origin.partitions)},
+        notes=tuple(notes),
+    )
+
+
+async def ranges_of(cluster: Cluster, name: str, partitions: int = 1) -> dict[int, LogRange]:
+    """Waits until the topic has that many partitions, and each a leader."""
+
+    async def attempt() -> dict[int, LogRange]:
+        topic = await cluster.topic(name)
+        if topic is None or len(topic.partitions) < partitions:
+            raise SourceUnavailable(f"the cluster does not list topic {name} with {partitions} partitions")
+        return await log_ranges(cluster, topic)
+
+    return await retrying(attempt)
+
+
+async def _standings(
+    cluster: Cluster, name: str, origin: Origin, preserve: bool, meter: Meter
+) -> dict[int, Standing]:
+    try:
+        return await compare(
+            cluster, name, await ranges_of(cluster, name), origin, offsets=preserve, meter=meter
+        )
+    except Differs as error:
+        raise Refused(
+            f"{error}. Only an empty topic, or an interrupted restore with the same options, is written to. "
+            "Restore --as another name, or delete the topic if what it holds is not needed"
+        ) from None
+
+
+def _replication_factor(
+    origin: Origin, wishes: Wishes, existing: TopicInfo | None, brokers: int
+) -> int | None:
+    if existing:
+        factor = min(len(partition.replicas) for partition in existing.partitions)
+        if wishes.replication_factor not in (None, factor):
+            raise Refused(
+                f"topic {existing.name} exists with replication factor {factor}; delete it, or leave out "
+                "--replication-factor"
+            )
+        return factor
+    wanted = wishes.replication_factor or (origin.context.replication_factor if origin.context else None)
+    if wanted and wanted > brokers:
+        raise Refused(
+            f"replication factor {wanted} needs more brokers than the {brokers} that the cluster has up; "
+            f"start the others, or pass --replication-factor {brokers}"
+        )
+    return wanted
+
+
+async def _current_config(
+    cluster: Cluster, name: str, partitions: int, factor: int | None, exists: bool
+) -> tuple[TopicConfig, Validate]:
+    """The config that the topic has, or would get by default, and a way to try another without effect."""
+    if not exists:
+        create = partial(create_topic, cluster, name, partitions=partitions, replication_factor=factor)
+
+        async def try_creating(config: Mapping[str, str]) -> Mapping[str, str]:
+            return await retrying(partial(create, config=config, validate_only=True))
+
+        return TopicConfig(overrides={}, defaults=await try_creating({})), try_creating
+
+    async def describe() -> TopicConfig:
+        return await describe_config(await cluster.any_broker(), name)
+
+    current = await retrying(describe)
+
+    async def try_altering(config: Mapping[str, str]) -> None:
+        if changes := changes_to(config, current.overrides):
+            await retrying(partial(alter_config, cluster, name, changes, validate_only=True))
+
+    return current, try_altering
+
+
+async def _rejected_keys(validate: Validate, config: Mapping[str, str], optional: set[str]) -> dict[str, str]:
+    """Those of the optional keys that this cluster does not take, with its reasons."""
+
+    async def objection(tried: Mapping[str, str]) -> str | None:
+        try:
+            await validate(tried)
+        except RequestFailed as error:
+            if error.code != ErrorCode.invalid_config:
+                raise
+            return str(error)
+        return None
+
+    if not await objection(config):
+        return {}
+    taken = {key: value for key, value in config.items() if key not in optional}
+    if reason := await objection(taken):
+        raise UsageError(f"{reason}; check --topic-config")
+    rejected: dict[str, str] = {}
+    for _ in range(2):  # one setting may be valid only beside another
+        rejected = {}
+        for key in sorted(config.keys() - taken.keys()):
+            if reason := await objection({**taken, key: config[key]}):
+                rejected[key] = reason
+            else:
+                taken[key] = config[key]
+    return rejected
+
+
+async def _filling(cluster: Cluster, name: str, origin: Origin, profile: Profile) -> Filling:
+    markers = await retrying(partial(serves_markers, cluster))
+    leads = {index: origin.survey.firsts.get(index, end) for index, end in origin.ends.items()}
+    if markers:
+        deleted = {i: lead for i, lead in leads.items() if lead > _LONGEST_MARKED_LEAD or origin.floor.get(i)}
+    else:
+        deleted = {} if profile.filler_key else {index: lead for index, lead in leads.items() if lead}
+    unused = max(0, sum(origin.ends.values()) - sum(deleted.values()) - origin.survey.records)
+    if unused and markers:
+        await retrying(partial(require_marker_rights, cluster, name))
+    elif unused and not profile.filler_key:
+        raise Refused(
+            f"{unused} offsets hold no record, and this cluster cannot leave an offset empty (it does not "
+            "serve WriteTxnMarkers); pass --no-preserve-offsets"
+        )
+    return Filling(deleted=deleted, unused=unused, markers=markers)

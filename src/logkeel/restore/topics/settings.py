@@ -1,0 +1,136 @@
+"""The config of a restored topic, while it is written and afterwards. No I/O.
+
+Invariants:
+- Until the records have been read back, nothing deletes, compacts, rewrites or rejects them.
+- Afterwards the topic has the backup's config, with three exceptions, each named in the plan: what its
+  system requires, retention that would delete the restored records, and what this cluster cannot honour.
+- What the operator chose is never overruled.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from logkeel.formats.topic_context import TopicContext
+from logkeel.kafka.topic_admin import TopicConfig
+from logkeel.restore.topics.origin import Survey
+from logkeel.restore.topics.profiles import Profile
+
+MAX_MESSAGE_BYTES = "max.message.bytes"
+
+_UNLIMITED = str(2**63 - 1)
+_HOLDS = {
+    "cleanup.policy": "delete",
+    "retention.ms": "-1",
+    "retention.bytes": "-1",
+    "message.timestamp.type": "CreateTime",
+    "compression.type": "producer",
+    "message.timestamp.before.max.ms": _UNLIMITED,
+    "message.timestamp.after.max.ms": _UNLIMITED,
+    "message.timestamp.difference.max.ms": _UNLIMITED,
+}
+_ON_EVERY_CLUSTER = ("cleanup.policy", "retention.ms", "retention.bytes", "message.timestamp.type")
+_INHERITED = (*_ON_EVERY_CLUSTER, "delete.retention.ms", MAX_MESSAGE_BYTES)
+"""Where the source took these from its brokers, the topic gets them unless this cluster's are the same."""
+_NAME_OLD_BROKERS = ("leader.replication.throttled.replicas", "follower.replication.throttled.replicas")
+_AS_GOOD_AS_UNLIMITED = 9 * 10**12
+"""Redpanda's timestamp limits stop just above this."""
+_RETENTION_MARGIN = 3_600_000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ConfigPlan:
+    final: Mapping[str, str]
+    """All the topic's own settings once the restore is done."""
+    holds: Mapping[str, str]
+    """What differs until then."""
+    defaults: Mapping[str, str]
+    notes: tuple[str, ...]
+
+    @property
+    def during(self) -> dict[str, str]:
+        return {**self.final, **self.holds}
+
+    def number(self, key: str, fallback: int) -> int:
+        found = _number({**self.defaults, **self.during}.get(key))
+        return fallback if found is None else found
+
+
+def plan_config(
+    *,
+    context: TopicContext | None,
+    profile: Profile,
+    chosen: Mapping[str, str],
+    current: TopicConfig,
+    rejected: Collection[str],
+    survey: Survey,
+    replication_factor: int | None,
+    now: int,
+) -> ConfigPlan:
+    """`rejected` are keys of the backup that this cluster does not take."""
+    # A hold that an interrupted restore left behind is not the operator's setting.
+    final = {key: value for key, value in current.overrides.items() if _HOLDS.get(key) != value}
+    if context:
+        for key in _INHERITED:
+            if (value := context.effective.get(key)) not in (None, current.defaults.get(key)):
+                final[key] = value or ""
+        final |= {key: value for key, value in context.overrides.items() if key not in _NAME_OLD_BROKERS}
+    final = {key: value for key, value in final.items() if key not in rejected}
+    notes = []
+    for key, value in profile.config.items():
+        if final.get(key, value) != value and key not in chosen:
+            notes.append(f"{key} becomes {value}, not {final[key]}: {profile.system} needs that.")
+        elif chosen.get(key, value) != value:
+            notes.append(f"WARNING: {profile.system} needs {key}={value}, and you chose {chosen[key]}.")
+    final |= {**profile.config, **chosen}
+
+    for key, value, reason in _hazards({**current.defaults, **final}, survey, replication_factor, now):
+        old = final.get(key, current.defaults.get(key))
+        if key in chosen:
+            notes.append(f"WARNING: with {key}={old}, as you chose, {reason}.")
+        else:
+            final[key] = value
+            notes.append(f"{key} becomes {value}: with {old}, {reason}. Change it when you are ready.")
+    holds = _holds({**current.defaults, **final}, current.overrides)
+    return ConfigPlan(final=final, holds=holds, defaults=current.defaults, notes=tuple(notes))
+
+
+def _hazards(
+    effective: Mapping[str, str], survey: Survey, replication_factor: int | None, now: int
+) -> list[tuple[str, str, str]]:
+    """Each setting that would undo the restore, with a safe value and the reason."""
+    hazards = []
+    if "delete" in effective.get("cleanup.policy", "delete") and survey.oldest_timestamp is not None:
+        age, size = _number(effective.get("retention.ms")), _number(effective.get("retention.bytes"))
+        # Kafka ages records by their own timestamps, and those without one from the time of writing.
+        if age is not None and 0 <= age < now - min(survey.oldest_timestamp, now) + _RETENTION_MARGIN:
+            hazards.append(("retention.ms", "-1", "Kafka would delete restored records within the hour"))
+        if size is not None and 0 <= size < max(survey.sizes.values(), default=0):
+            hazards.append(("retention.bytes", "-1", "Kafka would delete restored records at once"))
+    if replication_factor and (_number(effective.get("min.insync.replicas")) or 1) > replication_factor:
+        hazards.append(("min.insync.replicas", str(replication_factor), "the topic has too few replicas"))
+    return hazards
+
+
+def _holds(effective: Mapping[str, str], overridden: Collection[str]) -> dict[str, str]:
+    holds = {}
+    for key, safe in _HOLDS.items():
+        value = effective.get(key)
+        if value is None:  # the cluster's default is unknown, or it has no such setting
+            needed = key in _ON_EVERY_CLUSTER or key in overridden
+        else:
+            needed = (_number(value) or 0) < _AS_GOOD_AS_UNLIMITED if safe == _UNLIMITED else value != safe
+        if needed:
+            holds[key] = safe
+    return holds
+
+
+def changes_to(wanted: Mapping[str, str], overrides: Mapping[str, str]) -> dict[str, str | None]:
+    """What turns a topic's own settings into `wanted`. None removes one."""
+    return {key: wanted.get(key) for key in {**overrides, **wanted} if wanted.get(key) != overrides.get(key)}
+
+
+def _number(text: str | None) -> int | None:
+    try:
+        return int(text or "")
+    except ValueError:
+        return None
