@@ -95,3 +95,7 @@ async def _enrol(settings: Settings, roster: Roster, assume_committed: bool) -> 
         from logkeel.daemon import topic_logs
 
         await topic_logs.enrol(settings, settings.topics, roster)
+    if not roster.once:
+        from logkeel.daemon import care
+
+        await care.enrol(settings, roster)
