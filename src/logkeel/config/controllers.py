@@ -22,9 +22,14 @@ class KraftSettings(ControllerSettings):
         None, description="The directory that holds meta.properties and __cluster_metadata-0."
     )
     remote: bool = Field(False, description="Tail the log over the controller listener, with no files.")
+    cluster_id: str | None = Field(
+        None, min_length=1, description="The cluster's id, for remote capture where no node tells it."
+    )
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
         if self.remote == (self.metadata_log_dir is not None):
             raise ValueError("set either metadata_log_dir, or remote: true")
+        if self.cluster_id is not None and not self.remote:
+            raise ValueError("cluster_id goes with remote: true; a node's files hold their own")
         return self

@@ -11,7 +11,7 @@ async def enrol(settings: Settings, kraft: KraftSettings, roster: Roster, *, ass
     if kraft.metadata_log_dir is None:
         from logkeel.sources.kraft_remote import KraftRemoteSource
 
-        roster.add(KraftRemoteSource(settings.kafka.access()), settings.policy(kraft))
+        roster.add(KraftRemoteSource(settings.kafka.access(), kraft.cluster_id), settings.policy(kraft))
         return
     quorum = None
     if not assume_committed:
