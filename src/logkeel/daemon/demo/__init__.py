@@ -1,0 +1,1 @@
+"""The real daemon, following a recorded controller log into a directory."""
