@@ -34,3 +34,8 @@ def fault_proxy():
     """`fault_proxy(endpoint)` starts a FaultProxy in front of a server. Use its `.endpoint` instead."""
     with contextlib.ExitStack() as stack:
         yield lambda endpoint: stack.enter_context(FaultProxy(endpoint))
+
+
+@pytest.fixture(params=["minio", "fake_gcs"])
+def bucket_server(request):
+    return request.getfixturevalue(request.param)
