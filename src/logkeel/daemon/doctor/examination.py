@@ -127,7 +127,7 @@ async def _store_checks(settings: Settings, facts: Facts) -> AsyncIterator[Check
 
 
 async def _redpanda_checks(redpanda: RedpandaSettings) -> AsyncIterator[Check]:
-    from logkeel.daemon.redpanda_checks import redpanda_checks
+    from logkeel.daemon.doctor.redpanda import redpanda_checks
 
     async for check in redpanda_checks(redpanda):
         yield check
