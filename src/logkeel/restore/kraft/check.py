@@ -38,33 +38,34 @@ async def check_cluster(
         async def of_topics() -> list[Check]:
             return judge_topics(plan, state, await cluster.metadata(None))
 
-        async def of_configs() -> list[Check]:
-            found = await served.configs(cluster, state)
-            return [_compared("configs", served.expected_configs(state), found, " ".join)]
-
-        async def of_acls() -> list[Check]:
-            if (found := await served.acls(cluster)) is None and not state.acls:
-                return [passed("acls", "the brokers have no authorizer, and the plan has no ACL")]
-            return [_compared("acls", served.expected_acls(state), found or {}, served.Acl.describe)]
-
-        async def of_users() -> list[Check]:
-            found = await served.scram_users(cluster)
-            return [_compared("users", served.expected_scram_users(state), found, lambda key: key.user)]
-
-        async def of_quotas() -> list[Check]:
-            found = await served.quotas(cluster)
-            return [_compared("quotas", served.expected_quotas(state), found, served.describe_quota)]
-
-        checks = await _guarded("quorum", of_quorum)
-        checks += await _guarded("topics", of_topics)
-        for name, ask in (
-            ("configs", of_configs),
-            ("acls", of_acls),
-            ("users", of_users),
-            ("quotas", of_quotas),
-        ):
-            checks += await _guarded(name, ask)
+        checks = await guarded("quorum", of_quorum)
+        checks += await guarded("topics", of_topics)
+        checks += await check_served(cluster, state)
     return [*checks, await asyncio.to_thread(judge_strays, plan, folders)]
+
+
+async def check_served(cluster: Cluster, state: ClusterState, fix: str = _SINCE) -> list[Check]:
+    """Configs, ACLs, users and quotas. `fix` is the advice that goes with a difference."""
+
+    async def of_configs() -> list[Check]:
+        found = await served.configs(cluster, state)
+        return [compared("configs", served.expected_configs(state), found, " ".join, fix)]
+
+    async def of_acls() -> list[Check]:
+        if (found := await served.acls(cluster)) is None and not state.acls:
+            return [passed("acls", "the brokers have no authorizer, and the plan has no ACL")]
+        return [compared("acls", served.expected_acls(state), found or {}, served.Acl.describe, fix)]
+
+    async def of_users() -> list[Check]:
+        found = await served.scram_users(cluster)
+        return [compared("users", served.expected_scram_users(state), found, lambda key: key.user, fix)]
+
+    async def of_quotas() -> list[Check]:
+        found = await served.quotas(cluster)
+        return [compared("quotas", served.expected_quotas(state), found, served.describe_quota, fix)]
+
+    questions = {"configs": of_configs, "acls": of_acls, "users": of_users, "quotas": of_quotas}
+    return [check for name, ask in questions.items() for check in await guarded(name, ask)]
 
 
 def judge_quorum(plan: Plan, state: ClusterState, quorum: QuorumState) -> list[Check]:
@@ -121,7 +122,7 @@ def judge_topics(plan: Plan, state: ClusterState, info: ClusterInfo) -> list[Che
         if names
     ]
     healthy = passed("partitions", "each has a leader and a full ISR")
-    return [_compared("topics", expected, found, str), *(partitions or [healthy])]
+    return [compared("topics", expected, found, str, _SINCE), *(partitions or [healthy])]
 
 
 def judge_strays(plan: Plan, folders: Sequence[Path]) -> Check:
@@ -142,7 +143,7 @@ def judge_strays(plan: Plan, folders: Sequence[Path]) -> Check:
     return failed("strays", f"the plan did not foresee {listed(new, 8)}", fix)
 
 
-async def _guarded(name: str, ask: Callable[[], Awaitable[list[Check]]]) -> list[Check]:
+async def guarded(name: str, ask: Callable[[], Awaitable[list[Check]]]) -> list[Check]:
     try:
         return await ask()
     except UnsupportedVersion as error:
@@ -154,8 +155,12 @@ async def _guarded(name: str, ask: Callable[[], Awaitable[list[Check]]]) -> list
         return [failed(name, f"could not be read: {error}", fix)]
 
 
-def _compared(
-    name: str, expected: Mapping[_K, object], found: Mapping[_K, object], describe: Callable[[_K], str]
+def compared(
+    name: str,
+    expected: Mapping[_K, object],
+    found: Mapping[_K, object],
+    describe: Callable[[_K], str],
+    fix: str,
 ) -> Check:
     """What the cluster has beyond the plan is only a warning: it is in use again."""
 
@@ -170,7 +175,7 @@ def _compared(
         faults = (
             f"{what}: {some(keys)}" for what, keys in (("missing", missing), ("different", other)) if keys
         )
-        return failed(name, "; ".join(faults), _SINCE)
+        return failed(name, "; ".join(faults), fix)
     if extra := found.keys() - expected.keys():
-        return warned(name, f"all {len(expected)} match, and there are more: {some(extra)}", _SINCE)
+        return warned(name, f"all {len(expected)} match, and there are more: {some(extra)}", fix)
     return passed(name, f"all {len(expected)} match")

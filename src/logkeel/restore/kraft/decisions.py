@@ -38,6 +38,8 @@ class Draft:
     plan: Plan
     state: ClusterState
     key: bytes = field(repr=False)
+    backup_warnings: tuple[str, ...] = ()
+    """Those of the plan's warnings that are about the backup itself, whatever the disaster."""
 
     def finish(self) -> Restore:
         plan = self.plan
@@ -166,7 +168,7 @@ def decide(
         old_strays=tuple(replica.path.name for replica in replicas if replica.set_aside),
         snapshot_sha256="",
     )
-    return Draft(plan=plan, state=state, key=recovered.key)
+    return Draft(plan=plan, state=state, key=recovered.key, backup_warnings=recovered.warnings)
 
 
 def _unchecked_brokers(recovered: Recovered) -> list[int]:

@@ -136,6 +136,8 @@ async def recover(backup: Backup, request: Request, disks: Sequence[Disk], meter
             "Part of what followed the cut cannot be read, so the list of what is undone is short."
         )
 
+    warnings += (f"{key} is damaged, and the restore does without it." for key in sorted(timeline.damage))
+
     found = await backup.timelines(KRAFT_LOG)
     seen = [tip, *(replace(log.tip, epoch=max(log.tip.epoch, log.disk.voted_epoch)) for log in logs)]
     elsewhere, superseded = [], False

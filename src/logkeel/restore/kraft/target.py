@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from logkeel.errors import Refused
@@ -96,7 +97,11 @@ def meta_properties(node: NodeIdentity) -> bytes:
         "node.id": str(node.node_id),
         "directory.id": node.directory_id,
     }
-    return "".join(f"{key}={_escaped(value)}\n" for key, value in values.items() if value).encode()
+    return java_properties({key: value for key, value in values.items() if value})
+
+
+def java_properties(values: Mapping[str, str]) -> bytes:
+    return "".join(f"{key}={_escaped(value)}\n" for key, value in values.items()).encode()
 
 
 def _escaped(value: str) -> str:

@@ -1,0 +1,124 @@
+"""A whole drill. It only reads the store, and a log that fails keeps no other from being tried."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from logkeel.archive.backup import Backup
+from logkeel.archive.keys import TOPICS
+from logkeel.archive.timeline import Timeline
+from logkeel.errors import BackupDamaged, ConfigError, LogkeelError, UsageError
+from logkeel.inspection.checks import Outcome, warned
+from logkeel.inspection.meter import Meter
+from logkeel.inspection.points import choose_timeline
+from logkeel.inspection.times import iso_time
+from logkeel.restore.drill.boot import boot
+from logkeel.restore.drill.installation import Installation
+from logkeel.restore.drill.logs import Restored, read_topic, restore_kraft, restore_redpanda
+from logkeel.restore.drill.report import KafkaResult, LogResult, Report
+from logkeel.restore.drill.scratch import scratch_in
+from logkeel.restore.kraft.plan import Request
+from logkeel.sources.kraft_common import KRAFT_LOG
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Drill:
+    request: Request
+    """Its time is for every log, and its timeline and offsets for the controller's."""
+    installation: Installation | None
+    scratch: Path | None
+    timeout: float
+
+
+async def rehearse(backup: Backup, drill: Drill, meter: Meter) -> Report:
+    started = iso_time(int(time.time() * 1000))
+    logs = [log for log in await backup.logs() if (await backup.timelines(log)).next_number > 1]
+    if not logs:
+        raise BackupDamaged(f"{backup.store.url} holds no backup")
+    _require_a_log_for(drill.request, logs)
+    results, kafka = [], None
+    with scratch_in(drill.scratch) as scratch:
+        for log in logs:
+            result, restored = await _try(backup, log, drill.request, scratch.path, meter)
+            results.append(result)
+            if drill.installation and restored and restored.bootable:
+                meter.begin("Booting Kafka", 1)
+                try:
+                    kafka = await boot(scratch, drill.installation, *restored.bootable, drill.timeout)
+                except OSError as error:
+                    raise LogkeelError(f"cannot set Kafka up in {scratch.path}: {error.strerror}") from None
+    if drill.installation and KRAFT_LOG not in logs:
+        note = warned("boot", "the backup has no kraft log to boot from", "Leave out --kafka-home.")
+        kafka = KafkaResult(version=drill.installation.version, boot_seconds=None, checks=(note,))
+    ok = all(result.outcome is not Outcome.FAILED for result in results) and (kafka is None or kafka.ok)
+    seconds = sum(result.seconds for result in results) + ((kafka and kafka.boot_seconds) or 0)
+    return Report(
+        store=backup.store.url,
+        ok=ok,
+        started=started,
+        recovery_seconds=round(seconds, 3) if ok else None,
+        logs=tuple(results),
+        kafka=kafka,
+    )
+
+
+def _require_a_log_for(request: Request, logs: list[str]) -> None:
+    if request.at is not None and request.before_offset is not None:
+        raise UsageError("give --at or --before-offset, not both")
+    if request.drop_offsets and KRAFT_LOG not in logs:
+        raise UsageError("--drop-offset is for the kraft log, and the backup has none")
+    if all(log.startswith(TOPICS) for log in logs) and (
+        request.timeline or request.before_offset is not None
+    ):
+        raise UsageError("--timeline and --before-offset are for a controller log, and the backup has none")
+
+
+async def _try(
+    backup: Backup, log: str, request: Request, scratch: Path, meter: Meter
+) -> tuple[LogResult, Restored | None]:
+    if log.startswith(TOPICS):
+        request = Request(at=request.at)
+    began, timeline, restored, written = time.monotonic(), None, None, None
+    warnings: list[str] = []
+    try:
+        timeline = await _choose(backup, log, request.timeline, warnings)
+        entries = (await timeline.scan()).entries
+        written = iso_time(int(max(each.modified for each in entries) * 1000)) if entries else None
+        if log == KRAFT_LOG:
+            request = replace(request, timeline=timeline.info.number)
+            restored = await restore_kraft(backup, request, scratch / "kraft", meter)
+        elif timeline.controller:
+            restored = await restore_redpanda(timeline, request.point, scratch / "redpanda", meter)
+        else:
+            restored = await read_topic(timeline, request.point, meter)
+        warnings += restored.warnings
+        if log != KRAFT_LOG:  # whose plan names them
+            warnings += (f"{key} is damaged, and the restore does without it." for key in timeline.damage)
+        outcome, detail = Outcome.WARNING if warnings else Outcome.OK, restored.detail
+    except LogkeelError as error:
+        wrong_point = isinstance(error, UsageError) and timeline is None and request.timeline is not None
+        if isinstance(error, ConfigError) or wrong_point:
+            raise
+        outcome, detail = Outcome.FAILED, str(error)
+    result = LogResult(
+        log=log,
+        timeline=timeline.info.number if timeline else None,
+        outcome=outcome,
+        detail=detail,
+        warnings=tuple(warnings),
+        last_written=written,
+        seconds=round(time.monotonic() - began, 3),
+    )
+    return result, restored
+
+
+async def _choose(backup: Backup, log: str, number: int | None, warnings: list[str]) -> Timeline:
+    """A drill runs unattended, so unlike a restore it takes the newest: the one that is being written."""
+    if number is not None:
+        return await choose_timeline(backup, log, number)
+    found = await backup.timelines(log)
+    newest = found.readable[-1] if found.readable else None
+    if newest is None or any(folder > newest.folder for folder in found.ruined):
+        raise BackupDamaged(f"the newest timeline of {log} is unreadable; `logkeel verify` tells more")
+    warnings += (f"{folder} is unreadable." for folder in found.ruined if log != KRAFT_LOG)
+    return newest

@@ -1,0 +1,41 @@
+"""What a drill found. These classes are its JSON."""
+
+from dataclasses import dataclass
+
+from logkeel.inspection.checks import Check, Outcome
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LogResult:
+    log: str
+    timeline: int | None
+    outcome: Outcome
+    detail: str
+    """What was restored, or why nothing was."""
+    warnings: tuple[str, ...] = ()
+    last_written: str | None = None
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KafkaResult:
+    version: str | None
+    boot_seconds: float | None
+    """From its launch until its broker served. None if it never did."""
+    checks: tuple[Check, ...]
+
+    @property
+    def ok(self) -> bool:
+        return all(check.outcome is not Outcome.FAILED for check in self.checks)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    store: str
+    ok: bool
+    started: str | None
+    recovery_seconds: float | None
+    """Restoring every log, one after the other, and booting Kafka. None unless all of that worked."""
+    logs: tuple[LogResult, ...]
+    kafka: KafkaResult | None
+    """None if no Kafka was started."""
