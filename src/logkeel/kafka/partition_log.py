@@ -101,7 +101,9 @@ class PartitionLog:
             partition=i32(self.index), fetch_offset=i64(offset), partition_max_bytes=i32(size)
         )
         topics = (FetchTopic(topic=TopicName(self.topic), partitions=(wanted,)),)
-        request = FetchRequest(max_wait=_FETCH_WAIT, min_bytes=i32(1), topics=topics)
+        request = FetchRequest(
+            max_wait=_FETCH_WAIT, min_bytes=i32(1), topics=topics, forgotten_topics_data=()
+        )
 
         async def attempt() -> list[tuple[BatchHeader, memoryview]]:
             connection = await self.leader()

@@ -1,0 +1,32 @@
+import pytest
+
+from tests.restore.topics.scene import Scene
+from tests.support.kafka_cluster import Cluster
+
+HASTY = {
+    "log.cleaner.backoff.ms": 100,
+    "log.cleaner.enable": True,
+    "log.retention.check.interval.ms": 200,
+    "log.initial.task.delay.ms": 0,
+    "auto.create.topics.enable": True,
+}
+"""A broker that compacts and expires at once, so that a restore which leaves it an opening is found out."""
+
+
+@pytest.fixture(scope="session")
+def hasty_kafka(kafka_dist, tmp_path_factory):
+    with Cluster(kafka_dist, tmp_path_factory.mktemp("kafka"), combined=1, properties=HASTY) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def scene(hasty_kafka, tmp_path):
+    return Scene(hasty_kafka, tmp_path / "store")
+
+
+@pytest.fixture(params=["newest", pytest.param("oldest", marks=pytest.mark.long)])
+def any_scene(request, cluster_factory, tmp_path):
+    if request.param == "newest":
+        return request.getfixturevalue("scene")
+    cluster = cluster_factory(request.getfixturevalue("oldest_kafka_dist"), combined=1, properties=HASTY)
+    return Scene(cluster, tmp_path / "store")
