@@ -11,6 +11,7 @@ from logkeel.archive.writer import Writer
 from logkeel.config.settings import Settings
 from logkeel.daemon.care_metrics import Standing
 from logkeel.daemon.care_replay import ReplayJob, replay_apart
+from logkeel.daemon.topic_tiered import warn_if_uncaptured
 from logkeel.inspection.verify import Finding
 from logkeel.inspection.verify_round import Rotation, newest_window
 
@@ -54,6 +55,7 @@ class Carer:
         if timeline.info.log == "kraft":
             async with self._heavy_work:
                 flawed = await self._replay(None) or flawed
+            await warn_if_uncaptured(timeline.store, standing.guard.tiered)
         standing.failed = flawed or standing.guard.fault is not None
         if not standing.failed:
             standing.last_verified = timeline.runtime.wall()

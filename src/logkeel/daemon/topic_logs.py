@@ -16,11 +16,11 @@ from logkeel.config.settings import Settings
 from logkeel.config.topics import TopicsSettings
 from logkeel.daemon.roster import Roster
 from logkeel.daemon.topic_group import TopicGroup
-from logkeel.errors import ConfigError, SourceError
+from logkeel.daemon.topic_tiered import warn_if_uncaptured
+from logkeel.errors import ConfigError, LogkeelError
 from logkeel.kafka.cluster import retrying
 from logkeel.sources.topics.choice import Choice
 from logkeel.sources.topics.client import Timing, TopicClient
-from logkeel.sources.topics.context import REMOTE_LOG_METADATA
 from logkeel.sources.topics.discovery import Discovery
 from logkeel.sources.topics.source import TopicSource
 
@@ -140,12 +140,6 @@ class TopicLogs(Collector):
     async def _warn_of_tiered_topics(self) -> bool:
         try:
             tiered = await self._discovery.uncaptured_tiered()
-        except SourceError:
-            return False  # the topics' own logs report a cluster that does not answer
-        if tiered:
-            self._logger.warning(
-                f"some topics use tiered storage, and {REMOTE_LOG_METADATA} is not backed up, so a rebuilt "
-                "cluster could not read their remote data; add it to topics.include",
-                topics=tiered[:10],
-            )
-        return bool(tiered)
+            return await warn_if_uncaptured(self._roster.backup.store, tiered)
+        except LogkeelError:
+            return False  # the topics' own logs report a cluster or a store that does not answer

@@ -10,6 +10,7 @@ from logkeel.errors import MalformedData
 
 SUBJECT = "topic"
 FILE = "topic.json"
+REMOTE_LOG_METADATA = "__remote_log_metadata"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -26,6 +26,7 @@ from logkeel.inspection.points import end_of
 from logkeel.metadata.diff import disagreements
 from logkeel.metadata.replay import Replay
 from logkeel.metadata.snapshot import load_snapshot
+from logkeel.metadata.state import ConfigType
 
 _MOST_FAULTS = 10
 
@@ -41,6 +42,8 @@ class Audit:
     """Overlapping objects differ, which ended the audit."""
     resume: int | None = None
     """The snapshot at which the budget ran out."""
+    tiered: tuple[str, ...] = ()
+    """The topics that use tiered storage, if the replay reached its end."""
 
     def covers(self, start: int, end: int) -> bool:
         return any(span.start <= start and end <= span.end for span in self.replayed)
@@ -82,6 +85,7 @@ async def audit_log(
         auditor.audit.disagreement = str(error)
     else:
         await auditor.reach(end)
+        auditor.audit.tiered = auditor.tiered_topics()
     return auditor.audit
 
 
@@ -127,6 +131,16 @@ class _Auditor:
         faults = self.audit.faults
         too_new = any(fault.kind == "unsupported" for fault in faults)
         return self.audit.resume is not None or too_new or len(faults) >= _MOST_FAULTS
+
+    def tiered_topics(self) -> tuple[str, ...]:
+        if self._replay is None:
+            return ()
+        state = self._replay.state
+        return tuple(
+            name
+            for name in sorted(state.topic_ids)
+            if state.config_values(ConfigType.TOPIC, name).get("remote.storage.enable", "").lower() == "true"
+        )
 
     async def reach(self, offset: int) -> None:
         """Deal with the snapshots up to this offset, all of whose stored log has been fed."""

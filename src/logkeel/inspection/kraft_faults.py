@@ -25,3 +25,5 @@ class GuardState:
     """Where the rotation through the older log goes on."""
     objection: str | None = None
     """Why the last request to prune was refused."""
+    tiered: tuple[str, ...] = ()
+    """The topics that used tiered storage at the end of the last scheduled replay."""

@@ -15,8 +15,8 @@ from logkeel.daemon.doctor.kafka import kafka_checks
 from logkeel.daemon.doctor.secrets import secret_file_checks
 from logkeel.daemon.doctor.store import store_checks
 from logkeel.errors import ConfigError, LogkeelError
+from logkeel.formats.topic_context import REMOTE_LOG_METADATA
 from logkeel.inspection.checks import Check, Outcome, failed, passed, some_of, warned
-from logkeel.sources.topics.context import REMOTE_LOG_METADATA
 
 _AREAS = ("config", "files", "cluster", "kraft", "redpanda", "topics", "acl", "store", "backup", "encryption")
 

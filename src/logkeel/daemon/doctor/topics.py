@@ -10,13 +10,14 @@ from logkeel.config.topics import TopicsSettings
 from logkeel.daemon.doctor.cluster import grant
 from logkeel.daemon.doctor.facts import Facts
 from logkeel.errors import SourceError, UnsupportedVersion
+from logkeel.formats.topic_context import REMOTE_LOG_METADATA
 from logkeel.inspection.checks import Check, failed, passed, skipped, some_of, warned
 from logkeel.kafka.access import KafkaAccess
 from logkeel.kafka.errors import Acl
 from logkeel.kafka.rights import may_join_group, topic_rights
 from logkeel.sources.topics.choice import Choice
 from logkeel.sources.topics.client import Timing, TopicClient
-from logkeel.sources.topics.context import REMOTE_LOG_METADATA, tiered_flags
+from logkeel.sources.topics.context import tiered_flags
 from logkeel.sources.topics.discovery import Discovery
 
 _NEEDS = ("Read", "DescribeConfigs")

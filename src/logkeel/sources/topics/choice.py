@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from logkeel.sources.topics.context import REMOTE_LOG_METADATA
+from logkeel.formats.topic_context import REMOTE_LOG_METADATA
 
 STATE_TOPICS = ("_confluent-ksql-*_command_topic", "_schemas", "__consumer_offsets", REMOTE_LOG_METADATA)
 _CONNECT_NAME = re.compile(

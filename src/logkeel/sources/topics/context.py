@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 from logkeel.archive.runtime import monotonic
-from logkeel.formats.topic_context import TieredTopic, TopicContext
+from logkeel.formats.topic_context import REMOTE_LOG_METADATA, TieredTopic, TopicContext
 from logkeel.kafka.topology import TopicInfo
 from logkeel.sources.topics.client import TopicClient, answered, topic_id
 
-REMOTE_LOG_METADATA = "__remote_log_metadata"
 _TIERED = "remote.storage.enable"
 _EFFECTIVE = (
     "cleanup.policy",

@@ -2,6 +2,8 @@
 
 Invariants:
 - Bytes are never compared, since compaction changes them. Only leader epochs and the log's end count.
+- Where a server has no topic ids, a topic that was created again may repeat both. It is then told by a batch
+  that is younger than any stored at its offsets, which compaction cannot bring about.
 - A leader that has the last stored batch's epoch, up to that batch's end, has all that came before it.
 - A high watermark proves nothing by being low: a new leader's is behind until its followers have fetched.
 - What a stale broker could also say is only a doubt. It counts once it has lasted.
@@ -13,6 +15,7 @@ from dataclasses import dataclass
 
 from logkeel.archive.catalog import Catalog
 from logkeel.archive.ranges import Offsets
+from logkeel.formats.kafka_batch import BatchHeader
 from logkeel.kafka.leaders import EpochEnd
 
 DEFAULT_TOMBSTONE_SECONDS = 86400.0
@@ -24,6 +27,8 @@ class Tip:
 
     epoch: int
     end: int
+    newest: int | None = None
+    """The highest timestamp of the run that it ended."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,7 +57,8 @@ def places_in(catalog: Catalog) -> dict[int, Place]:
             partition, known = section.partition, tips.get(section.partition)
             captured[partition] = max(captured.get(partition, 0), header.captured_at)
             if section.epochs and (known is None or section.end > known.end):
-                tips[partition] = Tip(epoch=section.epochs[-1][0], end=section.end)
+                newest = section.timestamps[1] if section.timestamps else None
+                tips[partition] = Tip(epoch=section.epochs[-1][0], end=section.end, newest=newest)
     return {
         partition: Place(
             offset=offset,
@@ -91,6 +97,16 @@ def weigh_end(partition: int, offset: int, log_end: int) -> Objection | None:
         return None
     reason = f"partition {partition} ends at offset {log_end}; the backup reaches {offset}"
     return Objection(reason=reason, certain=False)
+
+
+def weigh_age(partition: int, tip: Tip, batch: BatchHeader) -> Objection | None:
+    """`batch` is the leader's first at or after the tip's last offset."""
+    # The base timestamp of a compacted batch may be a delete horizon, which lies in the future.
+    oldest = min(batch.base_timestamp, batch.max_timestamp)
+    if tip.newest is None or batch.base_offset >= tip.end or oldest <= tip.newest:
+        return None
+    reason = f"offset {tip.end - 1} of partition {partition} was written anew; the topic was created again"
+    return Objection(reason=reason, certain=True)
 
 
 def tombstone_seconds(setting: str | None) -> float:

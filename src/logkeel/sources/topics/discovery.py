@@ -10,11 +10,12 @@ from logkeel.archive.runtime import monotonic
 from logkeel.errors import MalformedData, SourceCorrupt
 from logkeel.formats.kafka_batch import walk
 from logkeel.formats.kafka_records import read_records
+from logkeel.formats.topic_context import REMOTE_LOG_METADATA
 from logkeel.kafka.leaders import Leader, leader_of
 from logkeel.kafka.topology import TopicInfo
 from logkeel.sources.topics.choice import Choice, is_state_record, named_like_connect
 from logkeel.sources.topics.client import TopicClient, answered
-from logkeel.sources.topics.context import REMOTE_LOG_METADATA, tiered_flags
+from logkeel.sources.topics.context import tiered_flags
 
 _PEEK_BYTES = 16 * 1024
 _PEEK_FETCHES = 5

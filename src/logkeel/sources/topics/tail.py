@@ -85,11 +85,10 @@ class Tail:
             if len(run.data) > limit and not at_least_one:
                 return None
         if run is not None:
-            self.place = Place(
-                offset=run.end,
-                tip=Tip(epoch=run.epochs[-1][0], end=run.end) if run.epochs else self.place.tip,
-                caught_up_at=self.place.caught_up_at or self.asked_at,
-            )
+            tip = self.place.tip
+            if run.epochs and run.timestamps:
+                tip = Tip(epoch=run.epochs[-1][0], end=run.end, newest=run.timestamps[1])
+            self.place = Place(offset=run.end, tip=tip, caught_up_at=self.place.caught_up_at or self.asked_at)
             self._note_caught_up()
         self.drop()
         return run
