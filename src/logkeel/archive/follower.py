@@ -71,6 +71,7 @@ class Follower:
         async def work(following: Following) -> None:
             await following.shipper.catch_up()
             await self.faults.persist("upkeep", lambda: following.upkeep.run_pass(eager=True))
+            following.shipper.side_files.require_sound_snapshots()
 
         await self._keep_trying(work)
 

@@ -31,6 +31,7 @@ class SideFiles:
         self._wanted_again: set[int] = set()
         self._weighed: Sequence[SnapshotOffer] = ()
         self._corrupt: list[SnapshotOffer] = []
+        self._damage: SourceCorrupt | None = None
         self._contexts: dict[str, Context] = {}
 
     async def learn(self, catalog: Catalog) -> None:
@@ -102,6 +103,11 @@ class SideFiles:
                 "source has no sound snapshot at or after that; this clears when it writes its next one"
             )
 
+    def require_sound_snapshots(self) -> None:
+        """A run that ends has no metric to report damage by, only its exit status."""
+        if self._damage:
+            raise self._damage
+
     def _wanted(self, offers: Sequence[SnapshotOffer]) -> list[SnapshotOffer]:
         return [
             offer
@@ -117,6 +123,7 @@ class SideFiles:
                 entry = await self._writer.write_snapshot(offer, content)
         except SourceCorrupt as error:
             self._corrupt.append(offer)
+            self._damage = error
             self._faults.record("snapshot", error)
             return
         self._wanted_again.discard(entry.name.position)
