@@ -1,9 +1,10 @@
 """The `kraft:` section, and what every controller log's section has."""
 
+import os
 from pathlib import Path
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from logkeel.config.values import PositiveDuration, Section
 
@@ -25,6 +26,11 @@ class KraftSettings(ControllerSettings):
     cluster_id: str | None = Field(
         None, min_length=1, description="The cluster's id, for remote capture where no node tells it."
     )
+
+    @field_validator("metadata_log_dir")
+    @classmethod
+    def _expanded(cls, path: Path | None) -> Path | None:
+        return path and Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for ~nobody)
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:

@@ -1,5 +1,6 @@
 """The sections about the daemon itself: `archive:`, `encryption:`, `http:` and `logging:`."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -46,7 +47,7 @@ class EncryptionSettings(Section):
         keys = []
         for name in self.key_files:
             try:
-                with Path(name).expanduser().open("rb") as file:
+                with Path(os.path.expanduser(name)).open("rb") as file:  # noqa: PTH111 (as for ~nobody)
                     keys.append(parse_key(file.read(4096), name))
             except OSError as error:
                 # A key pasted where its file belongs must not end up in a log.

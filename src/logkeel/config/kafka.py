@@ -40,6 +40,16 @@ def _token_url(url: str) -> str:
     return url
 
 
+def _pairs(value: object) -> object:
+    """`name=value,name=value`, for an environment variable: its own name cannot keep a name's case."""
+    if not isinstance(value, str):
+        return value
+    pairs = [item.partition("=") for item in value.split(",")]
+    if not all(equals for _, equals, _ in pairs):
+        raise ValueError("expected names with their values, or name=value,name=value")
+    return {name.strip(): text.strip() for name, _, text in pairs}
+
+
 def _extensions(pairs: dict[str, str]) -> dict[str, str]:
     for key, value in pairs.items():
         if not re.fullmatch(r"[A-Za-z]+", key) or key == "auth" or not re.fullmatch(r"[ -~]+", value):
@@ -112,8 +122,8 @@ class SaslSettings(_Alternatives):
     token_file: Path | None = Field(
         None, description="A file that holds a bearer token which something else renews, for OAUTHBEARER."
     )
-    extensions: Annotated[dict[str, str], AfterValidator(_extensions)] | None = Field(
-        None, description="SASL extensions sent with a token, such as logicalCluster."
+    extensions: Annotated[dict[str, str], BeforeValidator(_pairs), AfterValidator(_extensions)] | None = (
+        Field(None, description="SASL extensions sent with a token, such as logicalCluster.")
     )
     aws_region: str | None = Field(
         None, description="Region for AWS_MSK_IAM. Default: from the broker's name."

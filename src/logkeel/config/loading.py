@@ -46,14 +46,16 @@ def load_settings(path: Path | None = None, overrides: Mapping[str, object] | No
 
 def _load(model: type[Settings], path: Path | None, overrides: Mapping[str, object]) -> Settings:
     document = read_yaml(path) if path else Document(values={}, lines={})
+    # The constructor would take a key with an underscore for its own, and overlook the case of others.
+    if unknown := [key for key in document.values if key not in Settings.model_fields]:
+        place = f"{path}, line {document.lines[unknown[0],]}"
+        raise ConfigError(f"{place}: {_shown(unknown[0])} is not a setting{_suggestion((unknown[0],))}")
     values = _merged(document.values, _environment())
     given = {key: value for key, value in overrides.items() if value is not None}
     for dotted, value in given.items():
         for step in reversed(dotted.split(".")):
             value = {step: value}
         values = _merged(values, value)
-    if unknown := [key for key in values if key.startswith("_")]:  # the constructor would take these itself
-        raise ConfigError(f"{path}, line {document.lines[unknown[0],]}: {unknown[0]} is not a setting")
     try:
         return model(**values)
     except ValidationError as error:
@@ -70,21 +72,50 @@ def _load(model: type[Settings], path: Path | None, overrides: Mapping[str, obje
 
 
 def _environment() -> dict[str, Any]:
-    for name in os.environ:
-        if not name.startswith(ENV_PREFIX) or ("__" not in name and _INJECTED.fullmatch(name)):
-            continue
-        section, nested, _ = name.removeprefix(ENV_PREFIX).lower().partition("__")
-        head, _, rest = section.partition("_")
-        if rest and head in Settings.model_fields:
-            meant = f"{ENV_PREFIX}{head.upper()}_{name.removeprefix(ENV_PREFIX)[len(head) :]}"
-            raise ConfigError(f"{name} is not a setting; two underscores part the levels: {meant}")
-        if nested and section not in Settings.model_fields:
-            raise ConfigError(f"{name}: {section} is not a section{_suggestion((section,))}")
-    values = EnvSettingsSource(Settings)()
-    return {
-        key: parse_yaml(value, ENV_PREFIX + key.upper()).values if isinstance(value, str) else value
-        for key, value in values.items()
+    source = EnvSettingsSource(Settings)
+    # A Kubernetes Secret that was made from a file ends in a newline.
+    variables = {
+        name: text
+        for name, value in source.env_vars.items()
+        if name.startswith(ENV_PREFIX.lower()) and (text := (value or "").rstrip("\r\n"))
     }
+    for name in variables:
+        _check_variable(name.upper())
+    values: dict[str, Any] = {}
+    for section, field in Settings.model_fields.items():
+        name = ENV_PREFIX + section.upper()
+        if whole := variables.get(name.lower()):
+            if not whole.lstrip().startswith("{"):
+                first = next(path[1] for path in _keys(Settings, ()) if path[:-1] == (section,))
+                example = f"{name}__{first.upper()}"
+                raise ConfigError(f"{name} is a section; set one of its keys, such as {example}")
+            values[section] = parse_yaml(whole, name, sections=False).values
+        if nested := source.explode_env_vars(section, field, variables):
+            values[section] = _merged(values.get(section), nested)
+    return values
+
+
+def _check_variable(name: str) -> None:
+    if "__" not in name and _INJECTED.fullmatch(name):
+        return
+    key = tuple(name.removeprefix(ENV_PREFIX).lower().split("__"))
+    known = _keys(Settings, ())
+    if key in known:
+        if len(key) > 1 and any(path[:-1] == key for path in known):
+            raise ConfigError(f"{name} is a section; set its keys, with two underscores between the levels")
+        return
+    for path in known:
+        if "_".join(path) == "_".join(key):
+            meant = ENV_PREFIX + "__".join(path).upper()
+            raise ConfigError(f"{name} is not a setting; two underscores part the levels: {meant}")
+    if len(key) == 1 and key[0].partition("_")[0] not in Settings.model_fields:
+        return  # such as LOGKEEL_CONFIG, or a script's LOGKEEL_VERSION
+    if len(key) == 1:
+        key = tuple(key[0].split("_", 1))
+    wrong = next(key[:end] for end in range(1, len(key) + 1) if key[:end] not in known or end == len(key))
+    if wrong[:-1] and not any(path[:-1] == wrong[:-1] for path in known):
+        raise ConfigError(f"{name}: {'.'.join(wrong[:-1])} has no keys below it; give it as one value")
+    raise ConfigError(f"{name}: {'.'.join(wrong)} is not a setting{_suggestion(wrong)}")
 
 
 def _merged(base: Any, over: Any) -> Any:
@@ -98,13 +129,15 @@ def _origin(key: KeyPath, path: Path | None, document: Document) -> str:
         variable = ENV_PREFIX + "__".join(key[:length]).upper()
         if os.environ.get(variable):
             return f"{variable}: "
+        if length == len(key) and any(name.startswith(f"{variable}__") for name in os.environ):
+            return ""  # a section that is wrong as a whole, and not all in one place
         if line := document.lines.get(key[:length]):
             return f"{path}, line {line}: "
     return ""
 
 
 def _problem(key: KeyPath, detail: ErrorDetails) -> str:
-    name = ".".join(key)
+    name = ".".join(map(_shown, key))
     match detail["type"]:
         case "missing" if key[0] == "store":
             return "no store is given: pass --store URL, or set store.url in a file named by --config"
@@ -118,8 +151,17 @@ def _problem(key: KeyPath, detail: ErrorDetails) -> str:
             return f"{name} must be one value; put it in quotes if it starts with [ or {{"
         case "tuple_type":
             return f"{name} must be a list of values, or one comma-separated value"
+        case "bool_parsing" | "bool_type":
+            return f"{name} must be true or false"
+        case "int_parsing" | "int_type":
+            return f"{name} must be a whole number"
         case _:
-            return f"{name}: {detail['msg'].removeprefix('Value error, ')}"
+            return f"{name}: {detail['msg'].removeprefix('Value error, ').removeprefix('Input ')}"
+
+
+def _shown(key: str) -> str:
+    """A line that was pasted from a properties file can make a secret part of a key."""
+    return re.sub(r"(?s)([=:]).+", r"\1...", key)
 
 
 def _suggestion(key: KeyPath) -> str:
@@ -127,7 +169,9 @@ def _suggestion(key: KeyPath) -> str:
     word = re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", key[-1]).lower()
     siblings = [path[-1] for path in known if path[:-1] == key[:-1]]
     elsewhere = [".".join(path) for path in known if word in (path[-1], "_".join(path))]
-    if word not in siblings and 0 < len(elsewhere) <= 3:
+    if close := difflib.get_close_matches(word, siblings, n=1, cutoff=0.9):
+        return f"; did you mean {close[0]}?"
+    if 0 < len(elsewhere) <= 3:
         return f"; did you mean {' or '.join(elsewhere)}? Each level is indented below the one before"
     if close := difflib.get_close_matches(word, siblings, n=1):
         return f"; did you mean {close[0]}?"

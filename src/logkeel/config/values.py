@@ -1,6 +1,7 @@
 """Value types that sections share: durations, sizes, lists and secrets, as people write them."""
 
 import json
+import re
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
@@ -22,6 +23,15 @@ def _duration(value: object) -> object:
     return parse_duration(value) if isinstance(value, str) else value
 
 
+def _size(value: object) -> object:
+    """Also Kubernetes' `16Mi`. ByteSize alone would read bits, and pass over whatever follows the unit."""
+    if not isinstance(value, str):
+        return value
+    if not (match := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([KMGT]i?)?B?\s*", value, re.IGNORECASE)):
+        raise ValueError(f"{value!r} is not a size; write it like 512KiB, 16MiB or 1GB")
+    return f"{match[1]}{match[2] or ''}B"
+
+
 def split_list(value: object) -> object:
     """Accept a list, a comma-separated string, or a JSON array in an environment variable."""
     if isinstance(value, str) and value.lstrip().startswith("["):
@@ -40,5 +50,5 @@ def split_list(value: object) -> object:
 
 Duration = Annotated[float, BeforeValidator(_duration), Field(ge=0, allow_inf_nan=False)]
 PositiveDuration = Annotated[Duration, Field(gt=0)]
-Size = Annotated[ByteSize, Field(gt=0)]
+Size = Annotated[ByteSize, Field(gt=0), BeforeValidator(_size)]
 TextList = Annotated[tuple[str, ...], BeforeValidator(split_list)]

@@ -1,5 +1,6 @@
 """Reading a YAML configuration as people save it, and remembering the line of each key."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,14 @@ KeyPath = tuple[str, ...]
 _MAX_BYTES = 2**20
 _MAX_DEPTH = 8
 _MAX_VALUES = 100_000
+_PASTED = {
+    re.compile(r"[ -]*(?:\w+: *)?[\xa0\u200b\u202f\ufeff]"): (
+        "this has a no-break or invisible space, as text from a web page may; type an ordinary one"
+    ),
+    re.compile(r"```"): "remove the ``` lines, which belong to Markdown",
+    re.compile(r"[ -]*(?:\w+: *)?[\u2018\u201c\u201e]"): "use straight quotes in place of curly ones",
+}
+_VARIABLE = re.compile(r"\$\{[A-Za-z_]\w*(?::[^}]*)?\}")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,8 +44,16 @@ def read_yaml(path: Path) -> Document:
     return parse_yaml(text, str(path))
 
 
-def parse_yaml(text: str, origin: str) -> Document:
-    """Every scalar stays text, so that `0123`, `no` and `1e3` reach their setting as they were typed."""
+def parse_yaml(text: str, origin: str, *, sections: bool = True) -> Document:
+    """Every scalar stays text, so that `0123`, `no` and `1e3` reach their setting as they were typed.
+
+    A key with no value, or with "" as templates render that, is left out. `sections` is false for the
+    inside of one section.
+    """
+    for number, content in enumerate(text.split("\n"), 1):
+        for pattern, advice in _PASTED.items():
+            if pattern.match(content):
+                raise ConfigError(f"{origin}, line {number}: {advice}")
     try:
         roots = [root for root in yaml.compose_all(text, yaml.SafeLoader) if not _is_blank(root)]
         if len(roots) > 1:
@@ -45,7 +62,7 @@ def parse_yaml(text: str, origin: str) -> Document:
             return Document(values={}, lines={})
         if not isinstance(roots[0], yaml.MappingNode):
             raise _at(origin, roots[0], "expected sections such as `store:`")
-        reader = _Reader(origin)
+        reader = _Reader(origin, sections)
         return Document(values=reader.mapping(roots[0], ()), lines=reader.lines)
     except yaml.MarkedYAMLError as error:
         # The parser's own message quotes the line, which may hold a secret.
@@ -61,16 +78,20 @@ def parse_yaml(text: str, origin: str) -> Document:
 
 
 class _Reader:
-    def __init__(self, origin: str) -> None:
+    def __init__(self, origin: str, sections: bool) -> None:
         self.lines: dict[KeyPath, int] = {}
         self._origin = origin
+        self._sections = sections
         self._count = 0
 
     def mapping(self, node: yaml.MappingNode, path: KeyPath) -> dict[str, object]:
         own: dict[str, int] = {}
-        for key, _ in node.value:
+        for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise _at(self._origin, key, "a key must be a plain word; is a template left unfilled?")
+            if node.flow_style and _is_blank(value) and not _has_colon(key, value):
+                problem = "expected `key: value`, with a space after the colon; quote a value with a comma"
+                raise _at(self._origin, key, problem)
             if key.value in own:
                 raise _at(self._origin, key, f"{key.value} is set already on line {own[key.value]}")
             own[key.value] = key.start_mark.line + 1
@@ -79,9 +100,9 @@ class _Reader:
         values: dict[str, object] = {}
         for key, value in node.value:
             self.lines[(*path, key.value)] = key.start_mark.line + 1
-            if not path and _is_blank(value):
+            if self._sections and not path and _is_blank(value):
                 values[key.value] = {}  # a bare `topics:` asks for that section with its defaults
-            elif not value.tag.endswith(":null"):
+            elif not value.tag.endswith(":null") and not (value.tag.endswith(":str") and value.value == ""):
                 values[key.value] = self._value(value, (*path, key.value))
         return values
 
@@ -95,11 +116,19 @@ class _Reader:
             return self.mapping(node, path)
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item, (*path, str(index))) for index, item in enumerate(node.value)]
-        return str(node.value)
+        if _VARIABLE.search(node.value):
+            problem = "${...} is not expanded; set this key by its LOGKEEL_ variable, or from a file"
+            raise _at(self._origin, node, problem)
+        return str(node.value).rstrip("\n")  # which `|` and `>` add
 
 
 def _is_blank(node: yaml.Node) -> bool:
     return node.tag.endswith(":null") and node.value == ""
+
+
+def _has_colon(key: yaml.Node, blank: yaml.Node) -> bool:
+    text = key.end_mark.buffer or ""
+    return ":" in text[key.end_mark.pointer : blank.end_mark.pointer]
 
 
 def _at(origin: str, node: yaml.Node, problem: str) -> ConfigError:

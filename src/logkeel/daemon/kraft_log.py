@@ -17,4 +17,4 @@ async def enrol(settings: Settings, kraft: KraftSettings, roster: Roster, *, ass
     if not assume_committed:
         quorum = QuorumClient(settings.kafka.access())
         roster.resources.push_async_callback(quorum.close)
-    roster.add(KraftFileSource(kraft.metadata_log_dir.expanduser(), quorum), settings.policy(kraft))
+    roster.add(KraftFileSource(kraft.metadata_log_dir, quorum), settings.policy(kraft))

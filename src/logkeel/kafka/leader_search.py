@@ -54,11 +54,10 @@ class LeaderSearch:
             connection = None
             try:
                 connection = await self._dialer.connect(address)
+                candidate = LogLeader(connection=connection, epoch=0, cluster_id=cluster_id)
                 while not outcome.done():
                     try:
-                        leader = await _confirm(
-                            LogLeader(connection=connection, epoch=0, cluster_id=cluster_id)
-                        )
+                        leader = await _confirm(candidate)
                     except NotLeader as error:
                         if not outcome.done():
                             note(address, error)

@@ -23,7 +23,7 @@ _CONFIG = "config.kafka"
 async def kafka_checks(settings: Settings, facts: Facts) -> AsyncIterator[Check]:
     kraft, node = settings.kraft, None
     if kraft and kraft.metadata_log_dir:
-        check, node = await directory_check(kraft.metadata_log_dir.expanduser())
+        check, node = await directory_check(kraft.metadata_log_dir)
         yield check
     try:
         access = await asyncio.to_thread(settings.kafka.access)
@@ -81,7 +81,7 @@ async def _kraft_checks(
         elif node is None:
             yield skipped("kraft.match", "the directory cannot be read")
         else:
-            yield await match_check(kraft.metadata_log_dir.expanduser(), node, facts.cluster_id, quorum)
+            yield await match_check(kraft.metadata_log_dir, node, facts.cluster_id, quorum)
     if facts.cluster_id is None and node is not None:
         facts.cluster_id = node.cluster_id
 
