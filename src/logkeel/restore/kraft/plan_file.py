@@ -9,6 +9,7 @@ import base64
 import hashlib
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -70,8 +71,9 @@ def sealing_key(state: ClusterState) -> bytes:
     return hashlib.sha256(b"logkeel plan 1\0" + json.dumps(material).encode()).digest()
 
 
-def write_plan(path: Path, restore: Restore) -> None:
-    document = _JSON.dump_python(restore.plan, mode="json")
+def write_plan(path: Path, restore: Restore, more: Mapping[str, object] | None = None) -> None:
+    """`more` are further readable fields, under the same seal."""
+    document = _JSON.dump_python(restore.plan, mode="json") | dict(more or {})
     nonce = os.urandom(_NONCE_BYTES)
     body = AESGCM(restore.key).encrypt(nonce, zstandard.compress(restore.snapshot), _canonical(document))
     document[_SEALED] = base64.b64encode(nonce + body).decode()
