@@ -1,0 +1,37 @@
+# logkeel run --config config.example.yaml
+#
+# Only store.url and one source (kraft, redpanda or topics) are required. `logkeel doctor` checks the result,
+# and docs/configuration.md lists every key. Each is also a variable, such as LOGKEEL_STORE__URL.
+
+store:
+  url: s3://my-bucket/prod  # or gs://my-bucket/prod, or a directory; one for each cluster
+  # endpoint: https://minio.example.com:9000
+
+kafka:
+  bootstrap_servers: 127.0.0.1:9092
+  bootstrap_controllers: 127.0.0.1:9093  # list them all; they answer while every broker is down
+  # properties_file: /etc/kafka/client.properties
+
+# The controller log. Where logkeel cannot run beside a controller, write `remote: true` in place of the directory.
+kraft:
+  metadata_log_dir: /var/lib/kafka/data  # holds meta.properties
+
+# State topics. `topics: {}` alone takes those of Schema Registry, Connect, ksqlDB and others.
+# topics:
+#   include: [_schemas, "_confluent-ksql-*_command_topic"]
+
+# Redpanda's controller log, in place of kraft.
+# redpanda:
+#   data_directory: /var/lib/redpanda/data
+#   admin_url: http://127.0.0.1:9644
+
+# A backup holds the cluster's passwords. Make a key with `logkeel keygen`, and keep a copy away from the cluster.
+# encryption:
+#   key_files: [/etc/logkeel/key]
+
+# Nothing is pruned until this is set.
+# retention:
+#   keep: 30d
+
+http:
+  listen: 127.0.0.1:9464  # /metrics, /healthz and /status

@@ -1,0 +1,63 @@
+"""The reference and the example, held to the settings classes."""
+
+import re
+from typing import get_args
+
+import pytest
+from pydantic import BaseModel, TypeAdapter
+
+from logkeel.config.loading import load_settings
+from logkeel.config.settings import Settings
+from tests.support.machine import ROOT
+
+PAGE = (ROOT / "docs" / "configuration.md").read_text()
+EXAMPLE = ROOT / "config.example.yaml"
+ROWS = re.findall(r"^\| `([a-z_]+(?:\.[a-z_]+)+)` \|(.*?)\|(.*)\|$", PAGE, re.MULTILINE)
+
+
+def fields_of(model, prefix=""):
+    """`kafka.controllers` has one row, since it repeats keys of `kafka`."""
+    for name, field in model.model_fields.items():
+        kinds = (field.annotation, *get_args(field.annotation))
+        section = next((k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)), None)
+        if section is None or prefix + name == "kafka.controllers":
+            yield prefix + name, field
+        else:
+            yield from fields_of(section, f"{prefix}{name}.")
+
+
+FIELDS = dict(fields_of(Settings))
+
+
+def test_the_reference_explains_every_key_once_and_no_other():
+    assert sorted(key for key, _, meaning in ROWS if meaning.strip()) == sorted(FIELDS)
+
+
+def test_the_reference_gives_the_real_defaults():
+    """A default in backticks is a value to type. Words say what happens when the key is unset."""
+    for key, default, _ in ROWS:
+        field = FIELDS[key]
+        assert field.is_required() == (default.strip() == "required"), key
+        if typed := re.fullmatch(r" `(.*)` ", default):
+            assert TypeAdapter(field.rebuild_annotation()).validate_python(typed[1]) == field.default, key
+        else:
+            assert field.is_required() or field.default in (None, ()), key
+
+
+@pytest.mark.parametrize("block", re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL), ids=len)
+def test_the_examples_of_the_reference_load(block, tmp_path):
+    (tmp_path / "config.yaml").write_text(block)
+    assert load_settings(tmp_path / "config.yaml").kraft
+
+
+def test_the_example_loads_as_it_is():
+    settings = load_settings(EXAMPLE)
+    assert settings.kraft.metadata_log_dir
+    assert settings.kafka.access().controllers
+
+
+def test_the_example_loads_with_every_commented_key_turned_on(tmp_path):
+    path = tmp_path / "config.yaml"
+    path.write_text(re.sub(r"(?m)^( *)# ( *[a-z_]+:( |$))", r"\1\2", EXAMPLE.read_text()))
+    settings = load_settings(path)
+    assert all([settings.topics, settings.redpanda, settings.retention.keep, settings.store.endpoint])
