@@ -5,10 +5,10 @@ FROM ${BASE_IMAGE} AS build
 # EXTRAS=msk adds IAM logins for Amazon MSK.
 ARG EXTRAS=""
 WORKDIR /source
-COPY pyproject.toml README.md ./
+COPY pyproject.toml constraints.txt README.md ./
 COPY src src
 RUN python3 -m venv /opt/logkeel \
- && /opt/logkeel/bin/pip install --no-cache-dir --no-compile ".${EXTRAS:+[$EXTRAS]}" \
+ && /opt/logkeel/bin/pip install --no-cache-dir --no-compile --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}" \
  && /opt/logkeel/bin/pip uninstall --yes setuptools pip
 COPY deploy/image/logkeel-sidecar /opt/logkeel/bin/
 # Bytecode that is not tied to file times stays valid when a builder resets them.

@@ -21,10 +21,9 @@ Schema = dict[str, object]
 
 
 def generated_files() -> dict[Path, str]:
+    alerts = f"# Generated from {ALERTS.relative_to(ROOT)}.\n{ALERTS.read_text()}"
     return {
-        CHART
-        / "files"
-        / "alerts.yaml": f"# Generated from {ALERTS.relative_to(ROOT)}.\n{ALERTS.read_text()}",
+        CHART / "files" / "alerts.yaml": alerts,
         CHART / "files" / "dashboard.json": DASHBOARD.read_text(),
         CHART / "values.schema.json": json.dumps(values_schema(), indent=2) + "\n",
     }

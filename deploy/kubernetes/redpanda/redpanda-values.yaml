@@ -27,9 +27,15 @@ statefulset:
             - {name: datadir, mountPath: /var/lib/redpanda/data, readOnly: true}
             - {name: logkeel-config, mountPath: /etc/logkeel/config, readOnly: true}
             - {name: logkeel-secret, mountPath: /etc/logkeel/secrets/logkeel, readOnly: true}
+            - {name: logkeel-authority, mountPath: /etc/logkeel/secrets/redpanda, readOnly: true}
       volumes:
         # Optional, so that the pod starts without them.
         - name: logkeel-config
           configMap: {name: logkeel-config, optional: true}
         - name: logkeel-secret
           secret: {secretName: logkeel, optional: true}
+        - name: logkeel-authority
+          secret:
+            secretName: redpanda-default-cert
+            optional: true
+            items: [{key: ca.crt, path: ca.crt}]

@@ -3,10 +3,11 @@
 #
 # Several daemons back up one log, and one that works is enough. So most rules judge a log, not a daemon:
 #
-#     logkeel_log_info * ignoring (cluster_id) group_left () METRIC
+#     logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () METRIC
 #
 # gives METRIC the cluster id, and the aggregation joins the daemons that share it. The job and the namespace
-# stay in the group, because clusters that were set up from one tutorial share an id.
+# stay in the group, because clusters that were set up from one tutorial share an id. Prometheus renames the
+# label to exported_cluster_id if the target has a cluster_id of its own.
 groups:
   - name: logkeel
     rules:
@@ -15,7 +16,7 @@ groups:
         expr: |
           (
             time() - max by (namespace, job, cluster_id, log) (
-              logkeel_log_info * ignoring (cluster_id) group_left () logkeel_last_synced_timestamp_seconds
+              logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () logkeel_last_synced_timestamp_seconds
             ) > 60
             or
             time() - max by (namespace, job, log) (
@@ -38,7 +39,7 @@ groups:
         # A daemon that is cut off from its source knows of no change and reports no lag, so it has no say.
         expr: |
           min by (namespace, job, cluster_id, log) (
-            logkeel_log_info * ignoring (cluster_id) group_left () (
+            logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () (
               logkeel_durability_lag_seconds and time() - logkeel_last_synced_timestamp_seconds <= 60
             )
           ) > 10
@@ -109,7 +110,7 @@ groups:
       - alert: LogkeelGap
         expr: |
           time() - max by (namespace, job, cluster_id, log) (
-            logkeel_log_info * ignoring (cluster_id) group_left () logkeel_last_gap_timestamp_seconds > 0
+            logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () logkeel_last_gap_timestamp_seconds > 0
           ) < 86400
         labels:
           severity: warning
@@ -121,7 +122,7 @@ groups:
       - alert: LogkeelNewTimeline
         expr: |
           time() - max by (namespace, job, cluster_id, log) (
-            logkeel_log_info * ignoring (cluster_id) group_left () (
+            logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () (
               logkeel_timeline_opened_timestamp_seconds and logkeel_timeline > 1
             )
           ) < 86400
@@ -138,16 +139,16 @@ groups:
         # Kafka takes a snapshot every hour. Before the first one, the timeline's age stands in for it.
         expr: |
           time() - max by (namespace, job, cluster_id, log) (
-            logkeel_log_info{log!~"topics/.*"} * ignoring (cluster_id) group_left () (
+            logkeel_log_info{log!~"topics/.*"} * ignoring (cluster_id, exported_cluster_id) group_left () (
               logkeel_last_snapshot_timestamp_seconds > logkeel_timeline_opened_timestamp_seconds
               or logkeel_timeline_opened_timestamp_seconds
             )
           ) > 3 * 3600
           and
           max by (namespace, job, cluster_id, log) (
-            logkeel_log_info * ignoring (cluster_id) group_left () logkeel_committed_offset
+            logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () logkeel_committed_offset
           ) - max by (namespace, job, cluster_id, log) (
-            logkeel_log_info * ignoring (cluster_id) group_left () logkeel_snapshot_offset
+            logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () logkeel_snapshot_offset
           ) > 1000
         for: 15m
         labels:
@@ -160,7 +161,7 @@ groups:
       - alert: LogkeelDiskChanged
         expr: |
           time() - max by (namespace, job, cluster_id, log) (
-            logkeel_log_info * ignoring (cluster_id) group_left () logkeel_last_disk_change_timestamp_seconds > 0
+            logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () logkeel_last_disk_change_timestamp_seconds > 0
           ) < 86400
         labels:
           severity: warning
@@ -185,7 +186,7 @@ groups:
       - alert: LogkeelObjectsMissing
         expr: |
           max by (namespace, job, cluster_id, log) (
-            logkeel_log_info * ignoring (cluster_id) group_left () logkeel_missing_offsets
+            logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () logkeel_missing_offsets
           ) > 0
         for: 5m
         labels:
@@ -198,7 +199,7 @@ groups:
       - alert: LogkeelObjectsDamaged
         expr: |
           max by (namespace, job, cluster_id, log) (
-            logkeel_log_info * ignoring (cluster_id) group_left () logkeel_damaged_objects
+            logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () logkeel_damaged_objects
           ) > 0
         for: 5m
         labels:
@@ -211,7 +212,7 @@ groups:
       - alert: LogkeelObjectsDisputed
         expr: |
           max by (namespace, job, cluster_id, log) (
-            logkeel_log_info * ignoring (cluster_id) group_left () logkeel_disputed_objects
+            logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () logkeel_disputed_objects
           ) > 0
         for: 5m
         labels:
@@ -224,7 +225,7 @@ groups:
       - alert: LogkeelReplayGuardFailed
         expr: |
           max by (namespace, job, cluster_id, log) (
-            logkeel_log_info * ignoring (cluster_id) group_left () (
+            logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () (
               logkeel_replay_guard_offset and logkeel_replay_guard_failed == 1
             )
           )
@@ -240,7 +241,7 @@ groups:
       - alert: LogkeelVerificationFailed
         expr: |
           max by (namespace, job, cluster_id, log) (
-            logkeel_log_info * ignoring (cluster_id) group_left () logkeel_verification_failed
+            logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () logkeel_verification_failed
           ) == 1
         for: 5m
         labels:
@@ -254,12 +255,12 @@ groups:
         # Before the first success, the timeline's age stands in for it. An interval of 0 means turned off.
         expr: |
           time() - max by (namespace, job, cluster_id, log) (
-            logkeel_log_info * ignoring (cluster_id) group_left () (
+            logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () (
               logkeel_last_verified_timestamp_seconds > logkeel_timeline_opened_timestamp_seconds
               or logkeel_timeline_opened_timestamp_seconds
             )
           ) > 2 * max by (namespace, job, cluster_id, log) (
-            logkeel_log_info * ignoring (cluster_id) group_left () logkeel_verification_interval_seconds > 0
+            logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () logkeel_verification_interval_seconds > 0
           )
         for: 1h
         labels:

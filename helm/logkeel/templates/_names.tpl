@@ -2,6 +2,9 @@
 {{- define "logkeel.fullname" -}}
 {{- if .Values.fullnameOverride -}}
 {{ .Values.fullnameOverride }}
+{{- else if regexMatch "^[0-9]" .Release.Name -}}
+{{- /* A Service's name must start with a letter. */ -}}
+logkeel-{{ .Release.Name | replace "." "-" | trunc 37 | trimAll "-" }}
 {{- else if contains "logkeel" (trunc 45 .Release.Name) -}}
 {{ .Release.Name | replace "." "-" | trunc 45 | trimAll "-" }}
 {{- else -}}

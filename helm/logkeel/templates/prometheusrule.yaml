@@ -8,6 +8,8 @@
 {{- /* Every series gets the scope: first those that have matchers, then those that have none. */}}
 {{- $expr := regexReplaceAll `\b((?:logkeel|kube|node)_\w+|up)\{` .expr "${1}{@, " }}
 {{- $expr = regexReplaceAll `\b((?:logkeel|kube|node)_\w+)([^{\w])` $expr "${1}{@}${2}" }}
+{{- /* The jobs and the CronJob are known by the release's name, which need not contain "logkeel". */}}
+{{- $expr = replace ".*logkeel.*" (printf ".*%s.*" (include "logkeel.fullname" $)) $expr }}
 {{- $_ := set . "expr" (replace "{@" (print "{" $scope) $expr) }}
 {{- $_ := set .annotations "runbook_url" (printf "%s#%s" $values.runbookUrl (lower .alert)) }}
 {{- $_ := mergeOverwrite .labels $values.alertLabels (pick $override "severity") }}
