@@ -15,6 +15,7 @@ from logkeel.inspection.points import end_of
 from logkeel.restore.redpanda import plan_restore, write_node
 from logkeel.stores.directory import DirectoryStore
 from tests.support import redpanda_files as files
+from tests.support.cli import logkeel
 from tests.support.redpanda_node import Written
 
 
@@ -55,7 +56,7 @@ async def durable(follower, end, timeline=1):
 
 
 async def timelines(store):
-    return (await Backup(DirectoryStore(Path(store)), FRAMINGS).timelines("redpanda")).readable
+    return (await Backup(DirectoryStore(Path(store), create=False), FRAMINGS).timelines("redpanda")).readable
 
 
 async def only_timeline(store):
@@ -105,3 +106,8 @@ def batches_in(folder):
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+
+
+def exported(store, target, *options):
+    logkeel("export", "redpanda", "--format", "segments", "--store", store, "--to", target, *options)
+    return target

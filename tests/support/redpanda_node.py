@@ -28,7 +28,7 @@ class Written:
 
 
 class Node:
-    """Writes a data directory as Redpanda's appender does: whole pages, in any order, into preallocated files."""
+    """Writes as Redpanda's appender does: whole pages, in any order, into preallocated files."""
 
     def __init__(self, path, node_id=0, cluster=files.CLUSTER, seed=0):
         self.path, self.node_id, self.cluster = Path(path), node_id, cluster
@@ -133,15 +133,15 @@ class Node:
 
 
 class Admin:
-    """The admin API of a `Node`. `replies` overrides a path with (status, body), or a function that gives it."""
+    """A `Node`'s admin API. `replies` overrides a path with (status, body), or a function for that."""
 
     STATUS = "/v1/debug/controller_status"
     REPLICAS = "/v1/debug/partition/redpanda/controller/0"
     BROKER = "/v1/debug/broker_uuid"
 
-    def __init__(self, node, login=None, tls=None):
+    def __init__(self, node, login=None, tls=None, port=0):
         self.node, self.login, self.replies, self.asked = node, login, {}, []
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
+        self._server = ThreadingHTTPServer(("127.0.0.1", port), self._handler())
         self._server.handle_error = lambda *_: None  # clients are killed in mid-request
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
