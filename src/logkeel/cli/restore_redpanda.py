@@ -104,5 +104,5 @@ def _steps(plan: RedpandaPlan, source: Timeline, to: Path) -> list[str]:
         f"Hand the files over: chown -R redpanda:redpanda {folder}",
         f"Start all nodes at their old addresses, this one with {count_of(node.cores, 'core')} or more.\n"
         "     Start logkeel with them, so that it sees where the new history begins.",
-        "Check `rpk cluster health`, `rpk topic list` and `rpk acl user list`.",
+        "Check `rpk cluster health`, `rpk topic list` and `rpk security user list`.",
     ]
