@@ -43,6 +43,7 @@ class TopicGroup:
         return self._selected if self._share is None else self._share & self._selected
 
     async def run(self) -> None:
+        self._heard_at = monotonic()  # a slow start is not the group's silence
         await alongside(self._take_part(), self._watch_contact())
 
     async def leave(self) -> None:

@@ -339,7 +339,7 @@ async def test_a_missing_topic_shows_in_the_metrics_and_is_never_created(kafka, 
     assert f"topic {absent!r} does not exist" in result.err
     assert await stored(tmp_path / "store", present) == written
     assert absent not in kafka.admin().list_topics().topics
-    assert await timelines(tmp_path / "store", absent) == []
+    assert not await timelines(tmp_path / "store", absent)
 
     producer(servers).list_topics(absent, 120)  # any other client would have created it
     kafka.wait_for(lambda: absent in kafka.admin().list_topics().topics, "the broker to create it")

@@ -1,0 +1,90 @@
+"""Real Kafka, held to the requests and versions that Redpanda 24.3 serves. Those carry no topic ids."""
+
+import pytest
+
+from logkeel.kafka.connection import Connection
+from tests.support.topic_capture import (
+    capture_config,
+    capturing,
+    catch_up,
+    eventually,
+    produce,
+    stored,
+    stored_context,
+    timelines,
+)
+
+REDPANDA = {
+    1: (4, 11),  # Fetch
+    2: (0, 4),  # ListOffsets
+    3: (0, 8),  # Metadata
+    10: (0, 3),  # FindCoordinator
+    11: (0, 6),  # JoinGroup
+    12: (0, 4),  # Heartbeat
+    13: (0, 4),  # LeaveGroup
+    14: (0, 4),  # SyncGroup
+    18: (0, 3),  # ApiVersions
+    23: (0, 4),  # OffsetForLeaderEpoch
+    32: (0, 4),  # DescribeConfigs
+}
+PRODUCE = 0
+"""Never sent. It is how a broker's listener is told from a controller's."""
+
+
+@pytest.fixture
+def servers(shared_kafka, monkeypatch):
+    def serves(connection, api_key, version=None):
+        lowest, highest = REDPANDA.get(api_key, (0, 7) if api_key == PRODUCE else (0, -1))
+        return lowest <= (lowest if version is None else version) <= highest and real(
+            connection, api_key, version
+        )
+
+    real = Connection.serves
+    monkeypatch.setattr(Connection, "serves", serves)
+    return shared_kafka.bootstrap_servers
+
+
+async def test_capture_in_a_group_and_a_restart_keep_one_timeline(shared_kafka, servers, tmp_path):
+    topic = shared_kafka.create_topic(partitions=2, config={"retention.ms": -1})
+    config = capture_config(servers, tmp_path, [f"{topic}*"], group=topic)
+    written = produce(servers, topic, [b"before"] * 3)
+    assert await catch_up(config) == {}
+    async with capturing(config) as capture:
+        written += produce(servers, topic, [b"during"] * 3) + produce(servers, topic, [b"during"], 1)
+        await eventually(lambda: capture.metric("topics_group_joined"), "the group")
+        await capture.synced(topic)
+    assert await catch_up(config) == {}
+    assert await stored(tmp_path, topic) == written
+    (timeline,) = await timelines(tmp_path, topic)
+    assert timeline.info.identity.topic_id is None
+    assert (await stored_context(timeline)).overrides == {"retention.ms": "-1"}
+
+
+async def test_a_deletion_that_was_seen_opens_a_timeline(shared_kafka, servers, tmp_path):
+    topic = shared_kafka.create_topic()
+    old = produce(servers, topic, [b"old"])
+    async with capturing(capture_config(servers, tmp_path, [topic])) as capture:
+        await capture.synced(topic)
+        shared_kafka.delete_topic(topic)
+        await eventually(lambda: capture.metric("topic_missing", topic), "the topic to be missed")
+        shared_kafka.create_topic(topic)
+        new = produce(servers, topic, [b"new"]) + produce(servers, topic, [b"new"])
+        await capture.synced(topic)
+    assert [await stored(tmp_path, topic, number) for number in (1, 2)] == [old, new]
+
+
+async def test_a_topic_created_again_unseen_opens_a_timeline_though_it_outgrew_the_old(
+    shared_kafka, servers, tmp_path
+):
+    topic = shared_kafka.create_topic()
+    config = capture_config(servers, tmp_path, [topic])
+    old = produce(servers, topic, [b"old"])
+    assert await catch_up(config) == {}
+    shared_kafka.delete_topic(topic)
+    shared_kafka.create_topic(topic)
+    new = produce(servers, topic, [b"new"]) + produce(servers, topic, [b"new"])
+    for _ in range(2):
+        assert await catch_up(config) == {}
+    assert [await stored(tmp_path, topic, number) for number in (1, 2)] == [old, new]
+    _, second = await timelines(tmp_path, topic)
+    assert "created again" in second.info.reason
