@@ -223,9 +223,10 @@ class Cluster:
         def caught_up():
             if not (quorum := self.try_quorum()):
                 return None
-            replicas = quorum.voters | quorum.observers
-            ends = {node_id: replica.log_end_offset for node_id, replica in replicas.items()}
-            return all(ends.get(node.id, -1) >= target for node in self._running(self.nodes)) and quorum
+            # A node with a new disk is listed twice for a while, once with a stale offset.
+            replicas = (*quorum.voters.items(), *quorum.observers.items())
+            there = {node_id for node_id, replica in replicas if replica.log_end_offset >= target}
+            return all(node.id in there for node in self._running(self.nodes)) and quorum
 
         return self.wait_for(caught_up, f"every node to reach offset {target}")
 
