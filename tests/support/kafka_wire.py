@@ -12,6 +12,14 @@ from kio.schema.describe_quorum.v2 import request as describe
 from kio.schema.metadata.v12.request import MetadataRequest, MetadataRequestTopic
 from kio.serial import entity_reader, entity_writer
 
+DESCRIBE_QUORUM = describe.DescribeQuorumRequest(
+    topics=(
+        describe.TopicData(
+            topic_name="__cluster_metadata", partitions=(describe.PartitionData(partition_index=0),)
+        ),
+    )
+)
+
 
 def kafka_id(value=None):
     """A UUID as Kafka prints it. A new one never starts with a dash, which tools would take for a flag."""
@@ -84,12 +92,9 @@ class Quorum:
 
 def describe_quorum(address, timeout=3):
     """The quorum, or None unless `address` answers for a leader that has committed in its epoch."""
-    topic = describe.TopicData(
-        topic_name="__cluster_metadata", partitions=(describe.PartitionData(partition_index=0),)
-    )
     try:
         with Connection(address, timeout) as connection:
-            reply = connection.call(describe.DescribeQuorumRequest(topics=(topic,)))
+            reply = connection.call(DESCRIBE_QUORUM)
     except OSError:
         return None
     if reply.error_code:
