@@ -300,7 +300,6 @@ async def test_a_silent_voter_is_a_warning_and_a_lost_majority_a_failure(doctor,
     assert (await doctor(kraft=REMOTE, kafka=kafka)).named("failed") == {"cluster.quorum"}
 
 
-@pytest.mark.long
 async def test_tiered_topics_need_their_metadata_topic_captured(doctor, cluster_factory, kafka_dist):
     cluster = cluster_factory(kafka_dist.with_local_tiered_storage(), combined=1, start=False)
     cluster.properties |= {

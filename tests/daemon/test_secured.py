@@ -2,12 +2,14 @@
 
 import json
 import re
+import shutil
 
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import Producer, admin
 
 from tests.support.certificates import Authority
 from tests.support.cli import logkeel, write_config
+from tests.support.kafka_wire import kafka_id
 from tests.support.machine import ROOT
 from tests.support.secured_kafka import NOBODY
 from tests.support.store_servers import Minio
@@ -107,3 +109,76 @@ def test_a_denied_daemon_says_so_once_and_keeps_running(secured_kafka, daemon_fa
     (error,) = (event for event in daemon.events() if event["level"] == "error")
     assert error["event"].endswith("User:nobody --operation Describe --operation ClusterAction --cluster")
     assert daemon.metric("last_synced_timestamp_seconds", log="kraft") == 0
+
+
+def wait_denied(daemon, cause):
+    daemon.wait_for(lambda: daemon.metric("errors_total", cause=cause), cause)
+
+
+def test_a_password_and_store_keys_that_are_rotated_need_no_restart(
+    secured_kafka, https_minio, store, daemon_factory, tmp_path
+):
+    cluster, user = secured_kafka.cluster, f"rotating-{kafka_id()}"
+    resource = (admin.ResourceType.BROKER, "kafka-cluster", admin.ResourcePatternType.LITERAL)
+    right = (f"User:{user}", "*", admin.AclOperation.DESCRIBE, admin.AclPermissionType.ALLOW)
+    (granted,) = (
+        cluster.admin().create_acls([admin.AclBinding(*resource, *right)], request_timeout=120).values()
+    )
+    granted.result()
+    secured_kafka.set_passwords({user: "first"})
+    keys = {name: store.pop(name) for name in ("access_key_id", "secret_access_key", "session_token")}
+
+    def mount(version, **secrets):
+        """As Kubernetes does it: one link moves, so that all files change together."""
+        (tmp_path / version).mkdir()
+        for name, value in secrets.items():
+            (tmp_path / version / name).write_text(value + "\n")
+        (tmp_path / "next").symlink_to(version)
+        (tmp_path / "next").replace(tmp_path / "secrets")
+
+    mount("1", password="first", **keys)
+    login = {"mechanism": "SCRAM-SHA-512", "username": user, "password_file": tmp_path / "secrets/password"}
+    # This listener ends every session after seconds, so the daemon has to log in again and again.
+    kafka = {"bootstrap_servers": secured_kafka.node.address("BRIEF"), "security_protocol": "SASL_PLAINTEXT"}
+    daemon = daemon_factory(
+        {
+            "store": store | {f"{name}_file": tmp_path / "secrets" / name for name in keys},
+            "kafka": kafka | {"sasl": login},
+            "kraft": {"metadata_log_dir": secured_kafka.node.metadata_log_dir},
+        }
+    )
+    daemon.wait_synced()
+
+    secured_kafka.set_passwords({user: "second"})
+    wait_denied(daemon, "source_denied")
+    elsewhere = {"Effect": "Allow", "Action": "s3:ListBucket", "Resource": "arn:aws:s3:::elsewhere"}
+    mount(
+        "2",
+        password="second",
+        **https_minio.temporary_keys({"Version": "2012-10-17", "Statement": [elsewhere]}),
+    )
+    with cluster.churn():
+        wait_denied(daemon, "store")
+    mount("3", password="second", **keys)
+    change = cluster.change_metadata()
+    daemon.wait_synced()
+    assert daemon.terminate() == 0
+    assert keys["secret_access_key"] not in daemon.log_file.read_text()
+    logkeel("export", "kraft", "--format", "segments", "--to", tmp_path / "export", "--config", daemon.config)
+    assert change.encode() in b"".join(path.read_bytes() for path in (tmp_path / "export").glob("*.log"))
+
+
+def test_a_certificate_that_is_renewed_needs_no_restart(secured_kafka, daemon_factory, tmp_path):
+    def mount(identity):
+        return {
+            name: shutil.copy(getattr(identity, name), tmp_path / name) for name in ("cert_file", "key_file")
+        }
+
+    kafka = secured_kafka.mutual_tls_settings("remote-capture")
+    kafka["tls"] |= mount(secured_kafka.authority.issue("lapsed", expired=True))
+    daemon = daemon_factory({"store": {"url": tmp_path / "store"}, "kafka": kafka, "kraft": {"remote": True}})
+    daemon.wait_for(lambda: daemon.metric("errors_total"), "a refusal")
+    assert daemon.metric("last_synced_timestamp_seconds", log="kraft") == 0
+    mount(secured_kafka.identity("remote-capture"))
+    daemon.wait_synced()
+    assert daemon.terminate() == 0

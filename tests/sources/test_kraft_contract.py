@@ -23,7 +23,8 @@ RELEASES = pytest.mark.parametrize(
     ],
 )
 FREQUENT_SNAPSHOTS = {
-    "metadata.log.max.record.bytes.between.snapshots": 4096,
+    # No-ops alone take minutes to reach this, so daemons start while offset 0 is still served.
+    "metadata.log.max.record.bytes.between.snapshots": 32768,
     "metadata.log.segment.ms": 1000,
 }
 
@@ -92,7 +93,7 @@ def change_until_snapshot(cluster, node):
     end = cluster.quorum().high_watermark
 
     def passed():
-        cluster.change_metadata(*(f"filler-{end}-{next(names)}" for _ in range(40)))
+        cluster.change_metadata(*(f"filler-{end}-{next(names)}" for _ in range(200)))
         return max(snapshots_of(node), default=0) > end
 
     names = itertools.count()
@@ -230,8 +231,9 @@ def test_a_log_replaced_by_a_snapshot_leaves_a_gap_with_a_base_unless_a_peer_has
     assert last.encode() in exported
 
 
-def test_rolled_segments_and_each_new_snapshot_are_captured(any_kafka_dist, cluster_factory, capture):
-    cluster = cluster_factory(any_kafka_dist, controllers=1, properties=FREQUENT_SNAPSHOTS)
+@RELEASES
+def test_rolled_segments_and_each_new_snapshot_are_captured(request, release, cluster_factory, capture):
+    cluster = cluster_factory(request.getfixturevalue(release), controllers=1, properties=FREQUENT_SNAPSHOTS)
     (node,) = cluster.nodes
     captures = [capture(source, cluster, node) for source in SOURCES]
     sync(*captures)
