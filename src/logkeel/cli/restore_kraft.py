@@ -63,6 +63,9 @@ async def command(
     drop_offset: Annotated[
         list[int] | None, typer.Option(min=0, metavar="N", help="Leave this record out. Repeatable.")
     ] = None,
+    replay_from: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Start from a snapshot at or before this offset.")
+    ] = None,
     voter: Annotated[
         list[str] | None,
         typer.Option(metavar="ID@HOST:PORT", help="A voter of the new quorum. Repeat it to name them all."),
@@ -95,6 +98,7 @@ async def command(
         at_text=at,
         before_offset=point.before_offset,
         drop_offsets=tuple(sorted(set(drop_offset or ()))),
+        replay_from=replay_from,
         salvage=tuple(sorted({str(path.absolute()) for path in salvage or ()})),
         voters=tuple(sorted({each.strip() for text in voter or () for each in text.split(",")})),
         adopt=tuple(sorted(set(adopt or ()))),
@@ -112,7 +116,7 @@ async def command(
         require_agreement(sealed.plan, replace(request, salvage=()))
         folders = [*(salvage or ()), *([to] if to else [])]
         async with invocation.backup(settings) as backup:
-            return await run_check(backup, sealed, access, folders, _seconds(wait))
+            return await run_check(backup, sealed, access, folders, wait_seconds(wait))
     if node_id is None or to is None:
         raise UsageError("say which voter to restore, and where: --node-id N --to DIR")
     if sealed:
@@ -148,7 +152,7 @@ async def command(
         say(f"Following the plan in {sealed.path}, made {format_time(plan.made_at)}.\n")
     print_plan(plan, quorum=liveness.describe(), warnings=warnings)
     shown_file = plan_file or (Path("FILE") if len(plan.voters) != 1 else None)
-    print_steps(plan, node_id, to, shown_file, _store_options(invocation))
+    print_steps(plan, node_id, to, shown_file, store_options(invocation))
     if refusal:
         raise refusal
     if confirmed(yes=yes, dry_run=dry_run):
@@ -160,7 +164,7 @@ async def command(
     return 0
 
 
-def _seconds(wait: str) -> float:
+def wait_seconds(wait: str) -> float:
     try:
         return parse_duration(wait)
     except ValueError as error:
@@ -198,7 +202,7 @@ async def _reuse_warnings(backup: Backup, plan: Plan, liveness: Liveness) -> lis
     return warnings
 
 
-def _store_options(invocation: Invocation) -> list[str]:
+def store_options(invocation: Invocation) -> list[str]:
     given = invocation.overrides
     keys = given.get("encryption.key_files")
     pairs = [

@@ -38,21 +38,21 @@ def print_plan(plan: Plan, *, quorum: str | None = None, warnings: Sequence[str]
         if text:
             say(f"  {name:<10}{text}")
     if plan.dynamic:
-        _section(
+        print_section(
             "Voters", [f"{v.id}: {', '.join(v.endpoints)}, directory {v.directory_id}" for v in plan.voters]
         )
-    _section("Salvage", plan.salvaged)
-    _section("Undone (these happened after the cut, or are dropped)", plan.undone)
-    _section("Edits", plan.edits)
-    _section(
+    print_section("Salvage", plan.salvaged)
+    print_section("Undone (these happened after the cut, or are dropped)", plan.undone)
+    print_section("Edits", plan.edits)
+    print_section(
         "Strays (a broker that starts sets them aside, a running one deletes them; --adopt TOPIC keeps them)",
         _stray_lines(plan),
     )
-    _section("Warnings", [*plan.warnings, *warnings], most=None)
+    print_section("Warnings", [*plan.warnings, *warnings], most=None)
     if plan.stop_reasons:
-        _section("Verdict: stop brokers first", plan.stop_reasons)
+        print_section("Verdict: stop brokers first", plan.stop_reasons)
     elif plan.brokers:
-        _section("Verdict: brokers may stay up", ["The snapshot holds all that any broker has applied."])
+        print_section("Verdict: brokers may stay up", ["The snapshot holds all that any broker has applied."])
 
 
 def print_steps(plan: Plan, node_id: int, target: Path, plan_file: Path | None, store: Sequence[str]) -> None:
@@ -107,7 +107,7 @@ def _stray_lines(plan: Plan) -> list[str]:
     return lines
 
 
-def _section(title: str, lines: Sequence[str], most: int | None = _MOST_LINES) -> None:
+def print_section(title: str, lines: Sequence[str], most: int | None = _MOST_LINES) -> None:
     if lines:
         say(f"\n{title}")
         for line in lines[:most]:

@@ -7,6 +7,7 @@ import threading
 from pathlib import Path
 from string import Template
 
+import pytest
 from confluent_kafka import Consumer, KafkaError, Producer, TopicCollection, TopicPartition
 from confluent_kafka import admin as a
 
@@ -14,6 +15,7 @@ from tests.support.cli import logkeel
 from tests.support.kafka_wire import describe_topics
 
 RUNBOOKS = Path(__file__).parents[3] / "docs" / "runbooks"
+RELEASES = ["kafka_dist", pytest.param("oldest_kafka_dist", marks=pytest.mark.long)]
 QUIET = {"log_level": 0, "reconnect.backoff.max.ms": 500, "topic.metadata.refresh.interval.ms": 1000}
 
 

@@ -1,5 +1,6 @@
 """One voter of a living quorum loses its disk."""
 
+import re
 import shlex
 
 import pytest
@@ -33,6 +34,10 @@ def test_the_restore_is_refused_and_its_steps_bring_the_voter_back(
     daemon.wait_synced()
     cluster.wait_caught_up()
     lost.wipe()
+
+    (question,) = re.findall(r"```sh\n(.*)\n```", (drills.RUNBOOKS / "README.md").read_text())
+    tool, *words = shlex.split(question.replace("$CONTROLLERS", cluster.bootstrap_controllers))
+    assert "LeaderId" in cluster.dist.run(TOOLS[tool], *words).stdout
 
     addresses = ["--bootstrap-controllers", cluster.bootstrap_controllers]
     assert (

@@ -7,7 +7,7 @@ from confluent_kafka import admin as a
 
 from tests.metadata.admin_run import alter_config
 from tests.restore.kraft import drills
-from tests.restore.kraft.drills import Load, Runbook, at, consume, produce, results, sidecar
+from tests.restore.kraft.drills import RELEASES, Load, Runbook, at, consume, produce, results, sidecar
 from tests.support.cli import back_up_files, logkeel
 from tests.support.kafka_cluster import AUTHORIZER
 from tests.support.kafka_node import CONTROLLER
@@ -19,7 +19,6 @@ SCRAM = {
         "org.apache.kafka.common.security.scram.ScramLoginModule required;"
     ),
 }
-RELEASES = ["kafka_dist", pytest.param("oldest_kafka_dist", marks=pytest.mark.long)]
 
 
 def furnish(cluster):
@@ -42,7 +41,7 @@ def test_three_lost_controllers_return_under_running_brokers_and_lose_no_record(
     shape = {"controllers": 3, "brokers": 2, "listeners": {"LOGIN": "SASL_PLAINTEXT"}}
     cluster = cluster_factory(request.getfixturevalue(release), properties=AUTHORIZER | SCRAM, **shape)
     store, (first, *others) = tmp_path / "store", cluster.controllers
-    daemons = [daemon_factory(sidecar(node, store), wait=False) for node in cluster.controllers[:2]]
+    daemons = [daemon_factory(sidecar(node, store)) for node in cluster.controllers[:2]]
     furnish(cluster)
     orders, pids = drills.topic_id(cluster, "orders"), [broker.pid for broker in cluster.brokers]
     dirs = {f"BROKER_{n}_DIR": broker.metadata_log_dir for n, broker in enumerate(cluster.brokers, 1)}
@@ -71,7 +70,18 @@ def test_three_lost_controllers_return_under_running_brokers_and_lose_no_record(
     assert not load.errors
     assert [broker.pid for broker in cluster.brokers] == pids
     assert [line.split()[:2] for line in report.splitlines()[:9]] == [
-        ["ok", name] for name in ["quorum", "brokers", "topics", "partitions", "configs", "acls", "users", "quotas", "strays"]
+        ["ok", name]
+        for name in [
+            "quorum",
+            "brokers",
+            "topics",
+            "partitions",
+            "configs",
+            "acls",
+            "users",
+            "quotas",
+            "strays",
+        ]
     ]
     assert "quotas      all 1 match" in report
     assert drills.topic_id(cluster, "orders") == orders

@@ -37,9 +37,7 @@ def new_producer_id(broker):
     return broker.cluster.wait_for(granted, "a producer id")[0]
 
 
-@pytest.fixture(
-    scope="module", params=["kafka_dist", pytest.param("oldest_kafka_dist", marks=pytest.mark.long)]
-)
+@pytest.fixture(scope="module", params=drills.RELEASES)
 def prepared(request, tmp_path_factory):
     root = tmp_path_factory.mktemp("lost-tail")
     with Cluster(request.getfixturevalue(request.param), root, controllers=1, brokers=2) as cluster:

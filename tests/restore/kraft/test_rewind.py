@@ -20,12 +20,13 @@ from tests.support.kafka_cluster import AUTHORIZER
 from tests.support.machine import wait_until
 
 
+@pytest.mark.parametrize("release", drills.RELEASES)
 def test_a_combined_node_is_rewound_to_before_a_bad_change(
-    any_kafka_dist, cluster_factory, daemon_factory, tmp_path
+    release, request, cluster_factory, daemon_factory, tmp_path
 ):
-    cluster, store = cluster_factory(any_kafka_dist, combined=1, properties=AUTHORIZER), tmp_path / "store"
-    node = cluster.node(1)
-    daemon = daemon_factory(drills.sidecar(node, store), wait=False)
+    cluster = cluster_factory(request.getfixturevalue(release), combined=1, properties=AUTHORIZER)
+    store, node = tmp_path / "store", cluster.node(1)
+    daemon = daemon_factory(drills.sidecar(node, store))
     for name in ("orders", "doomed"):
         produce(cluster, cluster.create_topic(name, config={"retention.ms": 123456789}), [b"old"])
     results(cluster.admin().create_acls([drills.acl("alice")]))

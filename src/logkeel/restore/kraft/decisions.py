@@ -62,6 +62,8 @@ def reasons_for_edits(recovered: Recovered, request: Request, disks: Sequence[Di
         reasons.append("A record is dropped, and brokers have met it.")
     elif recovered.latest and recovered.latest != recovered.state:
         reasons.append("Changes that brokers have applied are undone.")
+    if request.replay_from is not None:
+        reasons.append("Newer snapshots are passed over, and brokers may have loaded one that differs.")
     if not recovered.complete:
         reasons.append("Some records could not be read, and brokers may have applied them.")
     if recovered.superseded:

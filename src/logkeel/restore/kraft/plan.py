@@ -19,6 +19,8 @@ class Request:
     """As it was typed: "10m ago" is another moment on each host."""
     before_offset: int | None = None
     drop_offsets: tuple[int, ...] = ()
+    replay_from: int | None = None
+    """No snapshot past this offset is trusted."""
     salvage: tuple[str, ...] = ()
     voters: tuple[str, ...] = ()
     adopt: tuple[str, ...] = ()

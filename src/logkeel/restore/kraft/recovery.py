@@ -85,13 +85,15 @@ class _History:
     """One timeline, and the surviving log that carries it on."""
 
     timeline: Timeline
+    listed: Catalog
     catalog: Catalog
-    tail: SurvivingLog | None
+    """The same without what has proved damaged, which may make it end sooner."""
+    tail: SurvivingLog | None = None
     meter: Meter
 
     @property
     def end(self) -> int:
-        return end_of(self.catalog)[0]
+        return end_of(self.listed)[0]
 
     @property
     def restorable_end(self) -> int:
@@ -100,15 +102,29 @@ class _History:
 
 async def recover(backup: Backup, request: Request, disks: Sequence[Disk], meter: Meter) -> Recovered:
     timeline = await choose_timeline(backup, KRAFT_LOG, request.timeline)
-    catalog = await timeline.scan()
-    tip, cluster_id = await tip_of(timeline, catalog), timeline.info.identity.cluster_id
+    whole = await timeline.scan()
+    tip = await tip_of(timeline, whole)
+    while True:
+        known = set(timeline.damage)
+        history = _History(timeline=timeline, listed=whole, catalog=whole.without(known), meter=meter)
+        try:
+            return await _recover(backup, history, tip, request, disks)
+        except BackupDamaged:
+            if known == set(timeline.damage):  # otherwise salvage may fill the hole that has just shown
+                raise
+
+
+async def _recover(
+    backup: Backup, history: _History, tip: Position, request: Request, disks: Sequence[Disk]
+) -> Recovered:
+    timeline, catalog, meter = history.timeline, history.catalog, history.meter
+    cluster_id = timeline.info.identity.cluster_id
     for disk in disks:
         if disk.node.cluster_id != cluster_id:
             raise Refused(
                 f"{disk.path} belongs to cluster {disk.node.cluster_id}, and {timeline} to {cluster_id}"
             )
-    history = _History(timeline=timeline, catalog=catalog, tail=None, meter=meter)
-    stored = replace(tip, offset=history.end)
+    stored = replace(tip, offset=end_of(catalog)[0])
     logs = [await examine(disk, timeline, catalog, stored) for disk in disks if disk.has_metadata_log]
     history = replace(history, tail=fullest(logs, replace(stored, offset=history.restorable_end)))
 
@@ -127,7 +143,7 @@ async def recover(backup: Backup, request: Request, disks: Sequence[Disk], meter
     if replay.skipped or replay.next_offset < max(
         history.end, history.tail.tip.offset if history.tail else 0
     ):
-        ending = await _replay_to_end(history, elections)
+        ending = await _replay_to_end(history, elections, request.replay_from)
         complete = complete and ending is not None and ending.next_offset >= history.end
         latest, faults = (ending.state, ending.faults) if ending else (None, [])
         complete = complete and not any(fault.unsupported for fault in faults)
@@ -142,7 +158,8 @@ async def recover(backup: Backup, request: Request, disks: Sequence[Disk], meter
     seen = [tip, *(replace(log.tip, epoch=max(log.tip.epoch, log.disk.voted_epoch)) for log in logs)]
     elsewhere, superseded = [], False
     for other in (each for each in found.readable if each.info.number != timeline.info.number):
-        others = _History(timeline=other, catalog=await other.scan(), tail=None, meter=meter)
+        scanned = await other.scan()
+        others = _History(timeline=other, listed=scanned, catalog=scanned, meter=meter)
         seen.append(await tip_of(other, others.catalog))
         if other.info.identity.cluster_id == cluster_id:
             superseded = superseded or other.info.number > timeline.info.number
@@ -156,7 +173,9 @@ async def recover(backup: Backup, request: Request, disks: Sequence[Disk], meter
     if not voter_ids and replay.state.voters is None:
         voter_ids = await _last_electors(history)
     reasons = {fault.offset: fault.message for fault in faults}
-    written = max((entry.modified for entry in catalog.entries), default=timeline.info.opened_at / 1000)
+    written = max(
+        (entry.modified for entry in history.listed.entries), default=timeline.info.opened_at / 1000
+    )
     return Recovered(
         timeline=timeline,
         source=Source(
@@ -188,7 +207,12 @@ async def key_of(
 ) -> bytes:
     """The key that sealed a plan, from the backup as it is now."""
     replayed = await replay_timeline(
-        timeline, catalog, source.backup_cut, skip_offsets=request.drop_offsets, meter=meter
+        timeline,
+        catalog,
+        source.backup_cut,
+        skip_offsets=request.drop_offsets,
+        base_at_most=request.replay_from,
+        meter=meter,
     )
     return sealing_key(replayed.replay.state)
 
@@ -201,8 +225,10 @@ async def _replay_to_point(
     point = request.point
     if tail and point.at is None and history.end < (point.before_offset or 0) <= tail.tip.offset:
         point = replace(point, before_offset=None)
-    cut = await resolve_cut(timeline, catalog, point)
+    cut = await resolve_cut(timeline, history.listed, point)
     end = cut.ends[0]
+    if request.at is not None and end == end_of(catalog.without(timeline.damage))[0] and not cut.hole:
+        end = history.end  # whatever is damaged at the end may be from before that time
     if cut.hole and request.at is not None:
         raise Refused(
             f"{timeline} lacks offsets {cut.hole.start} to {cut.hole.end - 1}, and some may be from before "
@@ -214,7 +240,7 @@ async def _replay_to_point(
             hint = f"--before-offset {history.restorable_end} restores what precedes the hole"
             raise BackupDamaged(
                 f"{timeline} reaches offset {history.end}, but cannot be replayed past "
-                f"{history.restorable_end}: offsets are missing, and no snapshot follows them. "
+                f"{history.restorable_end}: offsets are missing or damaged, and no snapshot follows them. "
                 f"{hint if history.restorable_end else 'Nothing precedes the hole'}; --salvage may fill it"
             )
         end = history.restorable_end
@@ -226,6 +252,7 @@ async def _replay_to_point(
         skip_offsets=request.drop_offsets,
         until_timestamp=request.at if goes_on else None,
         observer=elections,
+        base_at_most=request.replay_from,
         meter=history.meter,
     )
     replay, key = replayed.replay, sealing_key(replayed.replay.state)
@@ -248,7 +275,7 @@ async def _restart_from(
     tail: SurvivingLog, replay: Replay, request: Request, elections: _Elections
 ) -> Replay:
     snapshot = await asyncio.to_thread(first_snapshot, tail)
-    named = [*request.drop_offsets, *([] if request.before_offset is None else [request.before_offset])]
+    named = [n for n in (*request.drop_offsets, request.before_offset, request.replay_from) if n is not None]
     if any(offset < snapshot.end_offset for offset in named) or snapshot.timestamp > (request.at or _NO_END):
         raise Refused(
             f"neither the backup nor {tail.disk.path} holds offsets {replay.next_offset} to "
@@ -273,13 +300,21 @@ def _up_to(catalog: Catalog, end: int) -> Catalog:
     return replace(catalog, objects=objects, gap_records=())
 
 
-async def _replay_to_end(history: _History, elections: _Elections | None) -> Replay | None:
+async def _replay_to_end(
+    history: _History, elections: _Elections | None, replay_from: int | None = None
+) -> Replay | None:
     """As far as it goes, past poison records too. None if nothing can be had."""
     end, tail = history.restorable_end, history.tail
     catalog = _up_to(history.catalog, end)
     try:
         replayed = await replay_timeline(
-            history.timeline, catalog, end, collect_faults=True, observer=elections, meter=history.meter
+            history.timeline,
+            catalog,
+            end,
+            collect_faults=True,
+            observer=elections,
+            base_at_most=replay_from,
+            meter=history.meter,
         )
     except (BackupDamaged, MalformedData):
         return None

@@ -74,18 +74,19 @@ def write_controller(target: Path, restore: Restore, node_id: int, *, directory_
         directory_id=plan.voter(node_id).directory_id or directory_id or new_directory_id(),
     )
     folder = target / PARTITION_FOLDER
-    into = folder if folder.exists() else target
-    # Kafka does not start without meta.properties, so that comes last.
-    with staged_directory(into, beside_others=True) as stage:
-        snapshot = (stage if into is folder else stage / PARTITION_FOLDER) / plan.snapshot_name
-        snapshot.parent.mkdir(exist_ok=True)
-        snapshot.touch(_SNAPSHOT_MODE)
-        snapshot.write_bytes(restore.snapshot)
-        _give_to_owner_of(target, stage)
+    files = {folder / plan.snapshot_name: restore.snapshot}
     if here is None:
-        with staged_directory(target, beside_others=True) as stage:
-            (stage / META_PROPERTIES).write_bytes(meta_properties(identity))
-            _give_to_owner_of(target, stage)
+        files[target / META_PROPERTIES] = meta_properties(identity)
+    # Formatting leaves the folder there, and then each file is moved in alone.
+    for into, paths in [(p.parent, [p]) for p in files] if folder.exists() else [(target, list(files))]:
+        # Kafka does not start without meta.properties, so that comes last.
+        with staged_directory(into, beside_others=True, last=META_PROPERTIES) as stage:
+            for path in paths:
+                staged = stage / path.relative_to(into)
+                staged.parent.mkdir(exist_ok=True)
+                staged.touch(_SNAPSHOT_MODE if path.parent == folder else 0o644)
+                staged.write_bytes(files[path])
+            give_to_owner_of(target, stage)
     return identity.directory_id or ""
 
 
@@ -121,7 +122,7 @@ def _is_kafkas(name: str) -> bool:
     )
 
 
-def _give_to_owner_of(target: Path, stage: Path) -> None:
+def give_to_owner_of(target: Path, stage: Path) -> None:
     """A restore is often run by root, and Kafka seldom is."""
     owner = target.stat()
     if os.geteuid() == 0 and owner.st_uid != 0:
