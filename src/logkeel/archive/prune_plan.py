@@ -95,6 +95,11 @@ def floor_detail(catalog: Catalog) -> str | None:
     return newest.header.gap.detail if newest and newest.header and newest.header.gap else None
 
 
+def is_removed(catalog: Catalog) -> bool:
+    """Whether an operator has removed the timeline, and nothing has written to it since."""
+    return floor_detail(catalog) == REMOVED and not catalog.objects
+
+
 def lacks_folded_base(catalog: Catalog) -> bool:
     """Whether a topic's old keys were folded into a snapshot that is now gone or damaged."""
     return (

@@ -1,5 +1,6 @@
 """Reading a timeline back in order, around vanished and damaged objects."""
 
+from bisect import bisect_right
 from collections import deque
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
@@ -96,7 +97,7 @@ async def read_runs(
     while True:
         catalog = catalog.without(timeline.damage)
         steps = plan_reads(catalog.objects, between(cursor, end))
-        rivals = _rivals(catalog, steps) if timeline.controller else []
+        rivals = _rivals(catalog, steps) if timeline.controller else {}
         loads = prefetched(steps, lambda step: timeline.load(step.entry), lambda step: step.entry.name.size)
         try:
             async with aclosing(loads):
@@ -111,7 +112,7 @@ async def read_runs(
                         piece = cut(
                             run, max(span.start, cursor[span.partition]), span.end, timeline.batch_format
                         )
-                        for rival in (entry for entry in rivals if entry.spans[0].overlaps(piece)):
+                        for rival in rivals.get(step.entry.key, ()):
                             check_seam(
                                 timeline, (await timeline.load(rival)).runs[0], rival, piece, step.entry
                             )
@@ -129,10 +130,24 @@ async def read_runs(
         return
 
 
-def _rivals(catalog: Catalog, steps: Sequence[Step]) -> list[Entry]:
-    """Copies that are not needed, and that no segment has taken in. They may be of another history."""
-    settled = {step.entry.key for step in steps} | find_covers(catalog.objects).keys()
-    return [entry for entry in catalog.objects if entry.key not in settled]
+def _rivals(catalog: Catalog, steps: Sequence[Step]) -> dict[str, list[Entry]]:
+    """By a step's key, the other copies to compare it with, since they may be of another history.
+
+    Under an object lock, every part that was ever merged is still there. But one writer's parts are of one
+    history, and two logs that share a batch share all that precedes it. So of the objects that a segment
+    covers, each writer's last one speaks for the rest.
+    """
+    chosen, covered = {step.entry.key for step in steps}, find_covers(catalog.objects)
+    ends = [step.spans[0].end for step in steps]
+    found: dict[str, dict[object, Entry]] = {}
+    for entry in sorted(catalog.objects, key=lambda entry: entry.name.end):
+        name = entry.name
+        index = len(steps) if entry.key in chosen else bisect_right(ends, name.position)
+        while index < len(steps) and steps[index].spans[0].start < name.end:
+            voice = (name.writer, name.kind) if entry.key in covered else entry.key
+            found.setdefault(steps[index].entry.key, {})[voice] = entry
+            index += 1
+    return {key: list(voices.values()) for key, voices in found.items()}
 
 
 def check_seam(timeline: Timeline, before: Run, first: Entry, after: Run, second: Entry) -> None:

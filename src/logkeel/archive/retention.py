@@ -19,7 +19,7 @@ from logkeel.archive.runs import Run
 from logkeel.archive.source import SnapshotOffer
 from logkeel.archive.timeline import ObjectDamaged, Timeline
 from logkeel.archive.writer import Writer
-from logkeel.errors import ObjectMissing
+from logkeel.errors import BackupDamaged, MalformedData, ObjectMissing
 
 _LOST_BASE = "the snapshot that holds the topic's old keys is damaged or missing; see `logkeel verify`"
 
@@ -83,10 +83,13 @@ async def plan_prune(
         stored=catalog.objects,
         log_time=await _log_time(timeline, catalog),
     )
-    if isinstance(method, Guarded):
-        plan = await _plan_controller(timeline, catalog, method, horizon)
-    else:
-        plan = await _plan_topic(timeline, catalog, method, horizon)
+    try:
+        if isinstance(method, Guarded):
+            plan = await _plan_controller(timeline, catalog, method, horizon)
+        else:
+            plan = await _plan_topic(timeline, catalog, method, horizon)
+    except BackupDamaged as error:
+        plan = PrunePlan(floor=catalog.pruned, held=str(error), refused=True)
     return replace(plan, horizon=horizon)
 
 
@@ -223,14 +226,16 @@ async def _fold_and_delete(writer: Writer, method: Folded, plan: PrunePlan) -> P
         if plan.fold_time is not None and not rules.snapshots_at(catalog, ends):
             if rules.lacks_folded_base(catalog):
                 return replace(done, held=_LOST_BASE, refused=True)
-            folding = await method.fold(timeline, catalog, ends)
-            ends = folding.ends
-            async with aclosing(folding.content) as content:
-                if reached(catalog.pruned, ends):
-                    return replace(done, held="the fold could not get past the floor")
-                await writer.write_snapshot(
-                    SnapshotOffer(ends=ends, epoch=0, timestamp=plan.fold_time), content
-                )
+            try:
+                folding = await method.fold(timeline, catalog, ends)
+                ends = folding.ends
+                async with aclosing(folding.content) as content:
+                    if reached(catalog.pruned, ends):
+                        return replace(done, held="the fold could not get past the floor")
+                    offer = SnapshotOffer(ends=ends, epoch=0, timestamp=plan.fold_time)
+                    await writer.write_snapshot(offer, content)
+            except (BackupDamaged, MalformedData) as error:
+                return replace(done, held=str(error), refused=True)
             catalog = await timeline.scan()
         if not rules.may_settle_on(catalog, ends):
             break

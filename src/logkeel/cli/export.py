@@ -9,16 +9,21 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from logkeel.archive.ranges import Coverage, between, position
+from logkeel.archive.catalog import Catalog
+from logkeel.archive.prune_plan import lacks_folded_base
+from logkeel.archive.ranges import Coverage, between, position, reached
+from logkeel.archive.timeline import Timeline
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import At, BeforeOffset, ShowSecrets, TimelineNumber, point_of
 from logkeel.cli.output import progress_bar, say, warn
-from logkeel.errors import UsageError
+from logkeel.errors import BackupDamaged, UsageError
 from logkeel.inspection.export_segments import export_segments, export_side_files
 from logkeel.inspection.meter import Meter
-from logkeel.inspection.points import Selection, choose_timeline, resolve_cut
+from logkeel.inspection.points import Cut, Selection, choose_timeline, damaged_tail, resolve_cut
 from logkeel.inspection.staging import staged_directory, staged_file
 from logkeel.inspection.times import format_time
+
+_BASE_LOST = "the snapshot with the keys from before the pruned point is damaged or missing"
 
 
 class Format(StrEnum):
@@ -58,40 +63,68 @@ async def command(
         source = await choose_timeline(backup, log, point.timeline)
         catalog = await source.scan()
         cut = await resolve_cut(source, catalog, point)
+        _require_whole(source, catalog, cut, skip_damaged=skip_damaged)
         skipping = Coverage(between({}, cut.ends)) if skip_damaged else catalog.excused
         selection = Selection(timeline=source, catalog=catalog, ends=cut.ends, skipping=skipping)
         with progress_bar() as meter:
             if kind is Format.SEGMENTS:
                 with staged_directory(to) as stage:
-                    await export_segments(selection, stage, meter)
+                    await export_segments(selection, stage, meter, skip_damaged=skip_damaged)
                     if side_files:
                         await export_side_files(source, cut.ends, stage / "context")
+            elif kind is Format.JSONL and source.info.log == "kraft":
+                from logkeel.inspection.kraft_export import export_kraft_jsonl
+
+                with _opened(to) as file:
+                    await export_kraft_jsonl(
+                        selection, file, show_secrets=show_secrets, skip_damaged=skip_damaged, meter=meter
+                    )
+            elif source.controller:
+                raise UsageError(f"{source.info.log} cannot be exported with --format {kind}")
             else:
                 with _opened(to) as file:
-                    await _write_lines(kind, selection, file, skip_offset or [], show_secrets, meter)
-    catalog = catalog.without(source.damage)
-    wanted = Coverage(between({}, cut.ends))
-    for span in [*(span for gap in catalog.gaps for span in gap.spans), *catalog.missing()]:
-        if wanted.within(span):
-            warn(f"warning: the backup lacks {span.describe(name_partition=not source.controller)}")
-    if cut.by_record_time:
-        warn("warning: that time falls in a catch-up, so the records' own timestamps decided the cut")
+                    await _write_topic(kind, selection, file, skip_offset or [], show_secrets, meter)
+    for warning in _warnings(source, catalog.without(source.damage), cut):
+        warn(f"warning: {warning}")
     if str(to) != "-":
         moment = "" if point.at is None else f" as of {format_time(point.at)}"
         say(f"Exported {source}{moment}, up to position {position(cut.ends)}, to {to}")
 
 
-async def _write_lines(
+def _require_whole(source: Timeline, catalog: Catalog, cut: Cut, *, skip_damaged: bool) -> None:
+    """The losses that reading would not come upon, since they lie outside what it reads."""
+    if source.controller and cut.ends[0] < catalog.floor.get(0, 0):
+        raise UsageError(f"{source} holds nothing from before offset {catalog.floor[0]}")
+    if skip_damaged:
+        return
+    if (tail := damaged_tail(catalog)) and reached(cut.ends, catalog.ends):
+        raise BackupDamaged(
+            f"the end of {source} is unreadable: {tail[0].key} is damaged; --skip-damaged exports the rest"
+        )
+    if lacks_folded_base(catalog):
+        raise BackupDamaged(f"{source}: {_BASE_LOST}; --skip-damaged exports the rest")
+
+
+def _warnings(source: Timeline, catalog: Catalog, cut: Cut) -> Iterator[str]:
+    wanted, named = Coverage(between({}, cut.ends)), not source.controller
+    for key, damage in sorted(source.damage.items()):
+        yield f"{key} is damaged: {damage.reason}"
+    for span in [*(span for gap in catalog.gaps for span in gap.spans), *catalog.missing(cut.ends)]:
+        if wanted.within(span):
+            yield f"the backup lacks {span.describe(name_partition=named)}"
+    if lacks_folded_base(catalog):
+        yield _BASE_LOST
+    if cut.hole:
+        lacking = cut.hole.describe(name_partition=named)
+        yield f"the backup lacks {lacking}, which may be from before the time that was asked for"
+    if cut.by_record_time:
+        yield "that time falls in a catch-up, so the records' own timestamps decided the cut"
+
+
+async def _write_topic(
     kind: Format, selection: Selection, file: BinaryIO, skip: list[int], show_secrets: bool, meter: Meter
 ) -> None:
-    log = selection.timeline.info.log
-    if kind is Format.JSONL and log == "kraft":
-        from logkeel.inspection.kraft_export import export_kraft_jsonl
-
-        await export_kraft_jsonl(selection, file, show_secrets=show_secrets, meter=meter)
-    elif selection.timeline.controller:
-        raise UsageError(f"{log} cannot be exported with --format {kind}")
-    elif kind is Format.JSONL:
+    if kind is Format.JSONL:
         from logkeel.inspection.topic_export import export_topic_jsonl
 
         await export_topic_jsonl(selection, file, show_secrets=show_secrets, meter=meter)

@@ -8,7 +8,7 @@ import typer
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.catalog import Catalog
-from logkeel.archive.prune_plan import PrunePlan
+from logkeel.archive.prune_plan import PrunePlan, is_removed
 from logkeel.archive.ranges import position
 from logkeel.archive.retention import Method, carry_out, plan_prune, plan_removal, record_and_delete
 from logkeel.archive.timeline import Timeline
@@ -110,14 +110,21 @@ async def _plan(
     _row("delete", _amount(plan))
     if plan.held:
         _row("REFUSED" if plan.refused else "held back", plan.held)
-    if others := [str(other.info.number) for other in timelines if other is not timeline]:
+    if others := [
+        str(other.info.number)
+        for other in timelines
+        if other is not timeline and not is_removed(await other.scan())
+    ]:
         _row("untouched", f"timeline {', '.join(others)}; see --remove-timeline")
     return _Job(timeline=timeline, method=method, plan=plan)
 
 
 async def _remove(backup: Backup, log: str, number: int, *, yes: bool, dry_run: bool) -> None:
-    timeline = await choose_timeline(backup, log, number)
-    current = await written_last((await backup.timelines(timeline.info.log)).readable)
+    timelines = (await backup.timelines(await find_log(backup, log))).readable
+    # One whose removal was cut short can no longer be chosen for reading, and must still be found here.
+    named = [timeline for timeline in timelines if timeline.info.number == number]
+    timeline = named[0] if named else await choose_timeline(backup, log, number)
+    current = await written_last(timelines)
     if current.info.number == number:
         raise Refused(f"{timeline} is the one that was written last, so it is not removed")
     plan = await plan_removal(timeline)

@@ -26,6 +26,9 @@ async def command(
     drop_offset: Annotated[
         list[int] | None, typer.Option(min=0, metavar="N", help="Leave this record out. Repeatable.")
     ] = None,
+    replay_from: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Start from a snapshot at or before this offset.")
+    ] = None,
     show_secrets: ShowSecrets = False,
     as_json: AsJson = False,
 ) -> None:
@@ -35,7 +38,9 @@ async def command(
     point = point_of(timeline, at, before_offset)
     async with invocation.backup() as backup:
         with progress_bar() as meter:
-            cluster = await cluster_at(backup, point, meter, skip_offsets=drop_offset or ())
+            cluster = await cluster_at(
+                backup, point, meter, skip_offsets=drop_offset or (), replay_from=replay_from
+            )
     for warning in cluster.warnings:
         warn(f"warning: {warning}")
     content = manifest(cluster.state, show_secrets=show_secrets)

@@ -54,7 +54,9 @@ def print_status(logs: Sequence[LogStatus]) -> None:
 
 
 def print_restorable(status: TimelineStatus) -> None:
-    if not status.restorable:
+    if status.removed:
+        _row("restorable", "nothing: the timeline was removed")
+    elif not status.restorable:
         _row("restorable", "nothing" if status.controller else "no records")
     elif not status.controller:
         _row("restorable", _ranges(status.restorable, status))

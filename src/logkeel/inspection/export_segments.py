@@ -1,16 +1,17 @@
 """A timeline as log and snapshot files with the original bytes, named as their system names them."""
 
 import asyncio
-from contextlib import aclosing
+from collections.abc import Sequence
+from contextlib import aclosing, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from logkeel.archive.catalog import Entry
+from logkeel.archive.catalog import Catalog, Entry
 from logkeel.archive.keys import TOPICS, Kind
 from logkeel.archive.ranges import Offsets, between, position
 from logkeel.archive.reader import read_context, read_runs, read_snapshot
 from logkeel.archive.runs import Run, cut
-from logkeel.archive.timeline import Timeline
+from logkeel.archive.timeline import ObjectDamaged, Timeline
 from logkeel.formats.framings import framing_of
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.points import Selection, folded_base
@@ -60,13 +61,15 @@ class SegmentFiles:
         )
 
 
-async def export_segments(selection: Selection, folder: Path, meter: Meter) -> None:
+async def export_segments(
+    selection: Selection, folder: Path, meter: Meter, *, skip_damaged: bool = False
+) -> None:
     """Whole batches below the cut, and a controller's snapshots up to there."""
     timeline, catalog, ends = selection.timeline, selection.catalog, selection.ends
     files = SegmentFiles(timeline, folder)
     meter.begin(f"Exporting {timeline}", sum(span.width for span in between(catalog.floor, ends)))
     start = catalog.pruned
-    if base := folded_base(catalog):
+    if base := await _sound_base(timeline, catalog, skip_damaged=skip_damaged):
         async with aclosing(read_snapshot(timeline, base)) as runs:
             async for run in runs:
                 await asyncio.to_thread(files.append, whole_batches_below(run, ends, timeline))
@@ -80,9 +83,14 @@ async def export_segments(selection: Selection, folder: Path, meter: Meter) -> N
             meter.advance(run.width)
     if timeline.controller:
         framing = framing_of(timeline.batch_format)
-        kept = [entry for entry in catalog.snapshots if entry.name.position <= ends[0]]
-        for name, entry in {framing.snapshot_name(e.name.position, e.name.epoch): e for e in kept}.items():
-            await _export_snapshot(timeline, entry, inside(folder, name))
+        copies: dict[str, list[Entry]] = {}
+        for entry in catalog.snapshots:
+            if entry.name.position <= ends[0]:
+                name = framing.snapshot_name(entry.name.position, entry.name.epoch)
+                copies.setdefault(name, []).append(entry)
+        for name, entries in copies.items():
+            with suppress(ObjectDamaged) if skip_damaged else nullcontext():
+                await _export_snapshot(timeline, entries, inside(folder, name))
 
 
 async def export_side_files(timeline: Timeline, ends: Offsets, folder: Path) -> None:
@@ -102,8 +110,29 @@ def whole_batches_below(run: Run, ends: Offsets, timeline: Timeline) -> Run:
     return cut(run, run.start, max(run.start, min(end, next(straddling, end))), timeline.batch_format)
 
 
-async def _export_snapshot(timeline: Timeline, snapshot: Entry, path: Path) -> None:
-    with path.open("wb") as file:
-        async with aclosing(read_snapshot(timeline, snapshot)) as runs:
-            async for run in runs:
-                await asyncio.to_thread(file.write, run.data)
+async def _sound_base(timeline: Timeline, catalog: Catalog, *, skip_damaged: bool) -> Entry | None:
+    """It is read through first, since its batches cannot be taken out of the files again."""
+    while base := folded_base(catalog):
+        try:
+            async for _ in read_snapshot(timeline, base):
+                pass
+            return base
+        except ObjectDamaged:
+            catalog = catalog.without(timeline.damage)
+            if not (skip_damaged or folded_base(catalog)):
+                raise
+    return None
+
+
+async def _export_snapshot(timeline: Timeline, copies: Sequence[Entry], path: Path) -> None:
+    for snapshot in copies:
+        try:
+            with path.open("wb") as file:
+                async with aclosing(read_snapshot(timeline, snapshot)) as runs:
+                    async for run in runs:
+                        await asyncio.to_thread(file.write, run.data)
+            return
+        except ObjectDamaged:
+            await asyncio.to_thread(path.unlink)
+            if snapshot is copies[-1]:
+                raise

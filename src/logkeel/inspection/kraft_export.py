@@ -6,11 +6,13 @@ from come first. They have no `offset`, and name the snapshot's in `snapshot_off
 
 import json
 from collections.abc import Iterator
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext, suppress
 from typing import BinaryIO
 
+from logkeel.archive.catalog import Entry
 from logkeel.archive.ranges import Span
 from logkeel.archive.reader import read_runs, read_snapshot_file
+from logkeel.archive.timeline import ObjectDamaged
 from logkeel.errors import MalformedData, UnsupportedVersion
 from logkeel.formats.kafka_batch import walk
 from logkeel.formats.kafka_records import Record, read_records
@@ -23,7 +25,7 @@ from logkeel.metadata.views import Json, Views
 
 
 async def export_kraft_jsonl(
-    selection: Selection, file: BinaryIO, *, show_secrets: bool, meter: Meter
+    selection: Selection, file: BinaryIO, *, show_secrets: bool, skip_damaged: bool, meter: Meter
 ) -> None:
     timeline, catalog, end = selection.timeline, selection.catalog, selection.ends.get(0, 0)
     bases = [window.base for window in catalog.windows if window.base and window.start <= end]
@@ -40,9 +42,18 @@ async def export_kraft_jsonl(
                 meter.advance(run.end - cursor)
                 cursor = run.end
         if base:
-            data = await read_snapshot_file(timeline, base)
-            file.writelines(_lines(data, None, base.name.position, show_secrets))
+            with suppress(ObjectDamaged) if skip_damaged else nullcontext():
+                data = await _read_any_copy(selection, base)
+                file.writelines(_lines(data, None, base.name.position, show_secrets))
         cursor = wanted.end
+
+
+async def _read_any_copy(selection: Selection, base: Entry) -> bytes:
+    *others, last = (e for e in selection.catalog.snapshots if e.name.position == base.name.position)
+    for copy in others:
+        with suppress(ObjectDamaged):
+            return await read_snapshot_file(selection.timeline, copy)
+    return await read_snapshot_file(selection.timeline, last)
 
 
 def _lines(data: bytes, wanted: Span | None, snapshot: int | None, show_secrets: bool) -> Iterator[bytes]:

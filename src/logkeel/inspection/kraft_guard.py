@@ -28,7 +28,7 @@ async def guard_prune(
     """The result's `objection` is None if the snapshots at `offset` pass.
 
     Unless `every_snapshot` is set, only they and the newest are compared. `accepted` is an offset up to which
-    the operator has put up with faults: the replay then starts at the first snapshot past it.
+    the operator has put up with faults: the first snapshot past it is then taken on trust.
     """
     if fault := await _standing_fault(timeline, catalog, state):
         return replace(state, fault=fault, objection=fault.message)
@@ -42,10 +42,14 @@ async def guard_prune(
     )
     last = first if known is None else await audit_log(timeline, catalog, start=known, end=end, only=only)
 
-    if fault := next(iter([*first.faults, *last.faults]), None):
-        return replace(state, fault=fault, objection=fault.message)
+    faults = [*first.faults, *last.faults]
+    if accepted is not None and accepted < start:
+        skipped = await audit_log(timeline, catalog, start=accepted, end=start, only=())
+        faults = [*(fault for fault in skipped.faults if fault.offset > accepted), *faults]
+    if faults:
+        return replace(state, fault=faults[0], objection=faults[0].message)
     objection = first.disagreement or last.disagreement
-    if offset not in first.agreed and offset > catalog.pruned.get(0, 0):
+    if offset not in first.agreed and offset > max(start, catalog.pruned.get(0, 0)):
         objection = objection or (
             f"the snapshot at offset {offset} cannot be checked against the log; see `logkeel verify`"
         )
@@ -68,7 +72,8 @@ async def replay_round(timeline: Timeline, catalog: Catalog, state: GuardState, 
     older = Audit()
     if head > catalog.pruned.get(0, 0):
         older = await audit_log(timeline, catalog, start=state.cursor, end=head, budget=budget)
-    return replace(state, fault=next(iter([*older.faults, *recent.faults]), None), cursor=older.resume or 0)
+    fault = next(iter([*older.faults, *recent.faults]), None)
+    return replace(state, fault=fault, cursor=older.resume or 0, tiered=recent.tiered)
 
 
 async def _standing_fault(timeline: Timeline, catalog: Catalog, state: GuardState) -> ReplayFault | None:

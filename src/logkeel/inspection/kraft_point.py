@@ -43,7 +43,12 @@ class ClusterAt:
 
 
 async def cluster_at(
-    backup: Backup, point: Point, meter: Meter, *, skip_offsets: Collection[int] = ()
+    backup: Backup,
+    point: Point,
+    meter: Meter,
+    *,
+    skip_offsets: Collection[int] = (),
+    replay_from: int | None = None,
 ) -> ClusterAt:
     """A record that cannot be replayed is left out with a warning: looking must work when Kafka does not."""
     timeline = await choose_timeline(backup, "kraft", point.timeline)
@@ -53,7 +58,13 @@ async def cluster_at(
     if beyond := [offset for offset in skip_offsets if offset >= end]:
         raise UsageError(f"offset {beyond[0]} cannot be dropped: this point is before offset {end}")
     replayed = await replay_timeline(
-        timeline, catalog, end, skip_offsets=skip_offsets, collect_faults=True, meter=meter
+        timeline,
+        catalog,
+        end,
+        skip_offsets=skip_offsets,
+        collect_faults=True,
+        base_at_most=replay_from,
+        meter=meter,
     )
     replay = replayed.replay
     return ClusterAt(

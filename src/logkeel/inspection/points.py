@@ -1,17 +1,18 @@
 """From the point that an operator names to a timeline and the offsets to stop at."""
 
 import difflib
-from contextlib import aclosing
+from collections.abc import Sequence
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.catalog import Catalog, Entry
-from logkeel.archive.keys import TOPICS
-from logkeel.archive.prune_plan import BEHIND_SNAPSHOT, floor_detail
+from logkeel.archive.keys import TOPICS, Kind
+from logkeel.archive.prune_plan import BEHIND_SNAPSHOT, floor_detail, is_removed
 from logkeel.archive.ranges import Coverage, Offsets, Span, between, ends_of, furthest, position, reached
-from logkeel.archive.reader import plan_reads, read_runs
+from logkeel.archive.reader import Step, plan_reads, read_runs
 from logkeel.archive.runs import BatchFormat, Mark, Run
-from logkeel.archive.timeline import Timeline
+from logkeel.archive.timeline import ObjectDamaged, Timeline
 from logkeel.errors import BackupDamaged, UsageError
 from logkeel.inspection.times import format_time
 
@@ -62,16 +63,25 @@ async def choose_timeline(backup: Backup, name: str, number: int | None) -> Time
     """The newest timeline is often the accident itself, so among several none is ever guessed."""
     log = await find_log(backup, name)
     found = await backup.timelines(log)
-    for timeline in found.readable:
-        if timeline.info.number == number or (number is None and len(found.readable + found.ruined) == 1):
-            return timeline
+    asked = [timeline for timeline in found.readable if number in (None, timeline.info.number)]
+    if len(found.readable) > 1:
+        kept = [timeline for timeline in asked if not await _was_removed(timeline)]
+        if asked and not kept:
+            raise UsageError(f"{asked[0]} was removed with `logkeel prune`, and holds nothing")
+        asked = kept
+    if len(asked) == 1 and (number is not None or not found.ruined):
+        return asked[0]
     if not found.readable:
         error = BackupDamaged if found.ruined else UsageError
         raise error(f"{backup.store.url} holds no readable timeline of {log}")
-    lines = [await _describe(timeline) for timeline in found.readable]
+    lines = [await _describe(timeline) for timeline in asked or found.readable]
     lines += [f"  {folder}: unreadable" for folder in found.ruined]
     problem = "several timelines" if number is None else f"no readable timeline {number}"
     raise UsageError("\n".join([f"{log} has {problem}; choose one with --timeline:", *lines]))
+
+
+async def _was_removed(timeline: Timeline) -> bool:
+    return bool(await timeline.list(Kind.GAP)) and is_removed(await timeline.scan())
 
 
 async def _describe(timeline: Timeline) -> str:
@@ -88,6 +98,12 @@ def end_of(catalog: Catalog) -> Offsets:
     if catalog.info.identity.controller:
         return furthest({0: 0}, catalog.ends, *(entry.snapshot_ends for entry in catalog.snapshots[-1:]))
     return catalog.ends
+
+
+def damaged_tail(catalog: Catalog) -> list[Entry]:
+    """Objects past the end. A topic's ranges come from headers, so a damaged one leaves no hole there."""
+    end = position(catalog.ends)
+    return [e for e in catalog.damaged if e.name.kind in (Kind.PART, Kind.SEGMENT) and e.name.end > end]
 
 
 def folded_base(catalog: Catalog) -> Entry | None:
@@ -110,12 +126,14 @@ async def resolve_cut(timeline: Timeline, catalog: Catalog, point: Point) -> Cut
             raise UsageError(
                 f"{timeline} ends before offset {ends.get(0, 0)}, short of {point.before_offset}"
             )
+        if not timeline.controller and point.before_offset < catalog.pruned.get(0, 0):
+            raise UsageError(f"retention has given up {timeline} before offset {catalog.pruned[0]}")
         return Cut(ends={0: point.before_offset})
     if point.at is None:
         return Cut(ends=ends)
-    cut = await (_cut_controller if timeline.controller else _cut_topic)(timeline, catalog, point.at)
     if not timeline.controller:
-        return cut
+        return await _cut_topic(timeline, catalog, point.at)
+    cut = await _cut_controller(timeline, catalog, point.at)
     if cut.hole or cut.ends[0] >= catalog.ends.get(0, 0):
         cut = await _use_later_snapshot(timeline, catalog, cut, point.at)
     if not cut.ends[0]:
@@ -127,23 +145,22 @@ async def resolve_cut(timeline: Timeline, catalog: Catalog, point: Point) -> Cut
 
 async def _cut_controller(timeline: Timeline, catalog: Catalog, at: int) -> Cut:
     """Before the first batch that is later than `at`. Bisection takes timestamps to rise, as they do."""
-    whole = Span(partition=0, start=0, end=catalog.ends.get(0, 0))
-    steps = plan_reads(catalog.objects, [whole])
+    whole = Span(partition=0, start=0, end=catalog.ends.get(0, 0))  # a damaged last object leaves a hole
+    while True:
+        with suppress(ObjectDamaged):
+            return await _bisect(timeline, plan_reads(timeline.sound(catalog.objects), [whole]), whole, at)
+
+
+async def _bisect(timeline: Timeline, steps: Sequence[Step], whole: Span, at: int) -> Cut:
     low, high = 0, len(steps)
     while low < high:
         middle = (low + high) // 2
-        try:
-            times = (await timeline.header(steps[middle].entry)).partitions[0].timestamps
-        except BackupDamaged:
-            return await _cut_controller(timeline, catalog.without(timeline.damage), at)
+        times = (await timeline.header(steps[middle].entry)).partitions[0].timestamps
         low, high = (low, middle) if times and times[1] > at else (middle + 1, high)
     end = steps[low - 1].spans[0].end if low else 0
     ahead = steps[low].spans[0].start if low < len(steps) else whole.end
     if low < len(steps):
-        try:
-            run = (await timeline.load(steps[low].entry)).runs[0]
-        except BackupDamaged:
-            return await _cut_controller(timeline, catalog.without(timeline.damage), at)
+        run = (await timeline.load(steps[low].entry)).runs[0]
         for batch in timeline.batch_format.split(run.data):
             if batch.timestamp > at:
                 break
@@ -156,7 +173,9 @@ async def _use_later_snapshot(timeline: Timeline, catalog: Catalog, cut: Cut, at
     for entry in reversed(catalog.snapshots):
         offset = entry.name.position
         if cut.ends[0] < offset <= limit:
-            note = (await timeline.header(entry)).snapshot
+            note = None
+            with suppress(ObjectDamaged):
+                note = (await timeline.header(entry)).snapshot
             if note and note.timestamp <= at:
                 hole = Span(partition=0, start=offset, end=limit) if cut.hole and offset < limit else None
                 return Cut(ends={0: offset}, hole=hole)

@@ -1,17 +1,18 @@
 """How each kind of log is pruned, if at all."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from logkeel.archive.catalog import Catalog
 from logkeel.archive.keys import TOPICS, Kind
-from logkeel.archive.prune_plan import REMOVED, floor_detail
+from logkeel.archive.prune_plan import is_removed
 from logkeel.archive.reader import read_context
 from logkeel.archive.retention import ByAge, Folded, Guarded, Method
 from logkeel.archive.runtime import fetch_all
-from logkeel.archive.timeline import Timeline
-from logkeel.errors import MalformedData
+from logkeel.archive.timeline import ObjectDamaged, Timeline
+from logkeel.errors import MalformedData, ObjectMissing
 from logkeel.formats.topic_context import SUBJECT, decode_context
 from logkeel.inspection.topic_fold import fold, settle
 
@@ -80,9 +81,10 @@ async def written_last(timelines: Sequence[Timeline]) -> Timeline:
     async def recency(timeline: Timeline) -> tuple[bool, int, int]:
         catalog = await timeline.scan()
         newest = max(catalog.objects, key=lambda entry: entry.name.end, default=None)
-        captured_at = (await timeline.header(newest)).captured_at if newest else timeline.info.opened_at
-        removed = floor_detail(catalog) == REMOVED and not newest
-        return not removed, captured_at, timeline.info.number
+        captured_at = int(newest.modified * 1000) if newest else timeline.info.opened_at
+        with suppress(ObjectDamaged, ObjectMissing):
+            captured_at = (await timeline.header(newest)).captured_at if newest else captured_at
+        return not is_removed(catalog), captured_at, timeline.info.number
 
     if len(timelines) == 1:
         return timelines[0]

@@ -8,6 +8,7 @@ from logkeel.archive.backup import Backup
 from logkeel.archive.catalog import Catalog, Entry, Window
 from logkeel.archive.header import Header
 from logkeel.archive.keys import Kind
+from logkeel.archive.prune_plan import is_removed
 from logkeel.archive.ranges import Span, between, position
 from logkeel.archive.runtime import fetch_all
 from logkeel.archive.timeline import ObjectDamaged, Timeline
@@ -40,6 +41,8 @@ class TimelineStatus:
     opened_at: str | None
     reason: str
     parent: int | None
+    removed: bool
+    """By `prune --remove-timeline`."""
     position: int
     end_offsets: dict[int, int]
     last_captured_at: str | None
@@ -90,6 +93,7 @@ async def timeline_status(timeline: Timeline, catalog: Catalog) -> TimelineStatu
         opened_at=iso_time(info.opened_at),
         reason=info.reason,
         parent=info.parent,
+        removed=is_removed(catalog),
         position=position(catalog.ends),
         end_offsets=dict(sorted(catalog.ends.items())),
         last_captured_at=iso_time(newest.captured_at) if newest else None,

@@ -18,6 +18,7 @@ _UNITS = _SECONDS | {word: _SECONDS[unit] for unit, words in _SPELLINGS.items() 
 _NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)"
 _TERM = re.compile(rf"({_NUMBER})\s*([A-Za-z]+)\s*")
 _CLOCK = re.compile(r"(?:(today|yesterday)\s+)?(\d{1,2}:\d\d.*)", re.IGNORECASE)
+_CLOCK_SLACK = timedelta(minutes=5)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -60,6 +61,9 @@ def _moment(text: str, now: datetime) -> datetime:
         of_day = time.fromisoformat(re.sub(r"^(\d):", r"0\1:", clock[2]))
         day = now.astimezone(of_day.tzinfo).date() - timedelta(days=clock[1] == "YESTERDAY")
         moment = datetime.combine(day, of_day)
+        # Typed after midnight, 23:50 means last night, and today's would select all that has happened since.
+        if not clock[1] and moment.astimezone(UTC) > now + _CLOCK_SLACK:
+            raise UsageError(f"{text} is still to come today; add the date, or write 'yesterday {text}'")
     else:
         moment = datetime.fromisoformat(re.sub(r"\s+(\d):", r" 0\1:", re.sub(r"\s+", " ", text)))
     if moment.tzinfo is None and moment.astimezone(UTC) != moment.replace(fold=1).astimezone(UTC):

@@ -8,7 +8,7 @@ from functools import partial
 from logkeel.archive.catalog import Catalog, Entry
 from logkeel.archive.envelope import Contents
 from logkeel.archive.keys import TIMELINE_FILE, Kind
-from logkeel.archive.prune_plan import BEHIND_SNAPSHOT, REMOVED, floor_detail, lacks_folded_base
+from logkeel.archive.prune_plan import BEHIND_SNAPSHOT, floor_detail, is_removed, lacks_folded_base
 from logkeel.archive.ranges import Offsets, position
 from logkeel.archive.reader import check_seam, read_snapshot
 from logkeel.archive.runs import BatchFormat, Disagreement, Run
@@ -107,8 +107,7 @@ def findings_of(
         Finding(kind="missing", message=f"missing: {span.describe(name_partition=not timeline.controller)}")
         for span in catalog.missing(durable)
     ]
-    removed = floor_detail(catalog) == REMOVED and not catalog.objects
-    if catalog.base_needed is not None and not removed:
+    if catalog.base_needed is not None and not is_removed(catalog):
         message = f"the end cannot be restored: there is no snapshot at or after offset {catalog.base_needed}"
         findings.append(Finding(kind="no_base", message=message))
     elif lacks_folded_base(catalog):
