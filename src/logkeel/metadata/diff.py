@@ -12,7 +12,7 @@ from logkeel.metadata.views import Views
 _K = TypeVar("_K")
 _V = TypeVar("_V")
 
-_RETIRED_TOPIC_CONFIGS = (
+RETIRED_TOPIC_CONFIGS = (
     "message.downconversion.enable",
     "message.format.version",
     "message.timestamp.difference.max.ms",
@@ -95,7 +95,7 @@ def _comparable(state: ClusterState) -> ClusterState:
         if resource.type != ConfigType.TOPIC:
             continue
         for name, config in list(state.configs[resource].items()):
-            if name in _RETIRED_TOPIC_CONFIGS or resource.name not in state.topic_ids:
+            if name in RETIRED_TOPIC_CONFIGS or resource.name not in state.topic_ids:
                 state.put_config(replace(config, value=None))
     if not state.feature_level(ELR_VERSION):
         for _, partition in state.partitions():
