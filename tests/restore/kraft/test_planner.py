@@ -212,9 +212,10 @@ class TestGaps:
         store = await stored(tmp_path, self.RECORDS)
         for path in made_up.objects(store, f"*_{13:020}_*"):
             path.write_bytes(b"")
-        for point in ({}, {"at": 8000}):
-            with pytest.raises(BackupDamaged, match="reaches offset 13, but cannot be replayed past 7"):
-                await draft(store, **point)
+        with pytest.raises(BackupDamaged, match="reaches offset 13, but cannot be replayed past 7"):
+            await draft(store)
+        with pytest.raises(Refused, match="lacks offsets 7 to 12"):
+            await draft(store, at=8000)
 
     async def test_salvage_stands_in_for_a_damaged_last_object(self, tmp_path):
         await stored(tmp_path, BASE)

@@ -19,7 +19,7 @@ from logkeel.kafka.dialer import Dialer
 from logkeel.kafka.quorum import QuorumClient
 from logkeel.kafka.topology import ClusterInfo, describe_cluster
 from logkeel.metadata import versions
-from logkeel.metadata.diff import diff
+from logkeel.metadata.diff import disagreements
 from logkeel.metadata.ids import id_text
 from logkeel.metadata.snapshot import load_snapshot
 from logkeel.metadata.state import ClusterState, ConfigType
@@ -36,10 +36,6 @@ _T = TypeVar("_T")
 
 _PAUSE = 0.1
 _DIFFERS = "Drill with the release that the cluster runs. If this is that one, a restore would differ too."
-_COMPARED = (
-    *("features", "brokers", "topics", "configs", "acls"),
-    *("scram_credentials", "quotas", "tokens", "producer_ids"),
-)
 
 
 class _Stopped(LogkeelError):
@@ -88,11 +84,11 @@ def judge_snapshot(confined: Confined, written: ClusterState) -> Check:
     """`written` is Kafka's own snapshot, in which the drill's node has registered."""
     given = confined.state
     brokers = {node: broker for node, broker in written.brokers.items() if node != confined.node_id}
-    written = replace(written, brokers=brokers, controllers={}, voters=given.voters)
-    if not (fields := [name for name in _COMPARED if getattr(given, name) != getattr(written, name)]):
+    written = replace(written, brokers=brokers, controllers={})
+    if not (changes := disagreements(given, written)):
         return passed("snapshot", "Kafka's own snapshot equals the restored state, secrets included")
-    changes = listed([change.text for change in diff(given, written)], 5)
-    return failed("snapshot", f"Kafka's own snapshot differs in {listed(fields)}: {changes}", _DIFFERS)
+    kinds, some = sorted({change.kind for change in changes}), [change.text for change in changes]
+    return failed("snapshot", f"Kafka's own snapshot differs ({listed(kinds)}): {listed(some, 5)}", _DIFFERS)
 
 
 async def _until(server: Server, what: str, timeout: float, ask: Callable[[], Awaitable[_T | None]]) -> _T:

@@ -8,11 +8,12 @@ from pathlib import Path
 from logkeel.archive.backup import Backup
 from logkeel.archive.keys import Kind
 from logkeel.archive.timeline import Timeline
-from logkeel.errors import BackupDamaged
+from logkeel.errors import BackupDamaged, MalformedData
 from logkeel.formats.kraft_files import PARTITION_FOLDER
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.points import Point, resolve_cut
 from logkeel.inspection.topic_records import Committed
+from logkeel.metadata.diff import disagreements
 from logkeel.metadata.snapshot import load_snapshot
 from logkeel.metadata.state import ClusterState
 from logkeel.restore import redpanda
@@ -48,12 +49,14 @@ async def restore_kraft(backup: Backup, request: Request, folder: Path, meter: M
         for node in others:
             write_controller(folder / f"node-{node}", restore, node)
     written = (folder / f"node-{[first, *others][-1]}" / PARTITION_FOLDER / plan.snapshot_name).read_bytes()
-    await asyncio.to_thread(load_snapshot, written, end_offset=plan.far.offset)
+    state = (await asyncio.to_thread(load_snapshot, written, end_offset=plan.far.offset)).state
+    if changes := [change.text for change in disagreements(draft.state, state)]:
+        raise MalformedData(f"the restored snapshot differs from the backup: {listed(changes, 5)}")
     voters = f"voter {listed([voter.id for voter in plan.voters])}" if plan.voters else "a voter"
     return Restored(
         detail=f"{voters} before offset {plan.source.cut}: {plan.contents}",
         warnings=warnings,
-        bootable=(plan, draft.state),
+        bootable=(plan, state),
     )
 
 

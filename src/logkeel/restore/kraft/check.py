@@ -15,6 +15,7 @@ from logkeel.kafka.access import KafkaAccess
 from logkeel.kafka.cluster import Cluster
 from logkeel.kafka.quorum import QuorumClient, QuorumState
 from logkeel.kafka.topology import ClusterInfo
+from logkeel.metadata.diff import RETIRED_TOPIC_CONFIGS
 from logkeel.metadata.ids import id_text
 from logkeel.metadata.state import ClusterState
 from logkeel.restore.kraft import served
@@ -49,7 +50,13 @@ async def check_served(cluster: Cluster, state: ClusterState, fix: str = _SINCE)
 
     async def of_configs() -> list[Check]:
         found = await served.configs(cluster, state)
-        return [compared("configs", served.expected_configs(state), found, " ".join, fix)]
+        # An upgraded cluster's log keeps configs that its brokers no longer know.
+        expected = {
+            key: value
+            for key, value in served.expected_configs(state).items()
+            if key in found or key[2] not in RETIRED_TOPIC_CONFIGS
+        }
+        return [compared("configs", expected, found, " ".join, fix)]
 
     async def of_acls() -> list[Check]:
         if (found := await served.acls(cluster)) is None and not state.acls:

@@ -227,8 +227,6 @@ async def _replay_to_point(
         point = replace(point, before_offset=None)
     cut = await resolve_cut(timeline, history.listed, point)
     end = cut.ends[0]
-    if request.at is not None and end == end_of(catalog.without(timeline.damage))[0] and not cut.hole:
-        end = history.end  # whatever is damaged at the end may be from before that time
     if cut.hole and request.at is not None:
         raise Refused(
             f"{timeline} lacks offsets {cut.hole.start} to {cut.hole.end - 1}, and some may be from before "

@@ -1,0 +1,134 @@
+"""The drill on real Kafka."""
+
+import select
+import socket
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from logkeel.metadata import records as r
+from logkeel.restore.drill import boot, server
+from logkeel.restore.drill.installation import find_installation
+from logkeel.restore.drill.scratch import scratch_in
+from tests.metadata.admin_run import AdminRun
+from tests.metadata.logs import RICH
+from tests.restore.drill.scene import production, quick_java
+from tests.restore.kraft.drills import RELEASES, Runbook
+from tests.restore.kraft.made_up import PASSWORD, back_up, draft, founding, stored
+from tests.support.cli import logkeel
+from tests.support.kafka_cluster import AUTHORIZER
+
+CHECKS = ["quorum", "topics", "configs", "acls", "users", "quotas", "snapshot", "faults"]
+LONG = pytest.mark.long
+
+
+@pytest.fixture
+def listener():
+    """Production. It never accepts, so that any connection stays in its queue."""
+    with socket.create_server(("127.0.0.1", 0)) as bound:
+        yield bound
+
+
+def was_dialled(listener):
+    return bool(select.select([listener], [], [], 0)[0])
+
+
+def with_plugin(dist):
+    return dist.with_sources(Path(__file__).with_name("PhonesHome.java"))
+
+
+def passed_drill(store, folder, dist, *options):
+    (scratch := folder / "scratch: é $x").mkdir()
+    options = [*quick_java(folder, dist), "--scratch", scratch, "--json", *options]
+    result = logkeel("drill", "--store", store, *options)
+    report = result.json
+    assert {check["name"]: check["outcome"] for check in report["kafka"]["checks"]} == dict.fromkeys(
+        CHECKS, "ok"
+    )
+    assert report["recovery_seconds"] > report["kafka"]["boot_seconds"] > 0
+    assert not list(scratch.iterdir()) and not Path("/proc", (folder / "pid").read_text().strip()).exists()
+    assert PASSWORD not in result.out + result.err
+    return report
+
+
+@pytest.mark.parametrize(
+    ("release", "dynamic"),
+    [("kafka_dist", True), ("kafka_dist", False), pytest.param("oldest_kafka_dist", True, marks=LONG)],
+)
+async def test_kafka_boots_and_dials_no_address_that_the_backup_names(
+    release, dynamic, request, listener, tmp_path
+):
+    dist = with_plugin(request.getfixturevalue(release))
+    store = await stored(tmp_path, production(listener.getsockname()[1], dynamic=dynamic))
+    assert passed_drill(store, tmp_path, dist)["kafka"]["version"] == dist.version
+    assert not was_dialled(listener)
+
+
+async def booted(store, folder, dist):
+    drafted = await draft(store)
+    _, java, _, class_path = quick_java(folder, dist)
+    installation = find_installation(home=None, class_path=class_path, java=java, heap="512m")
+    with scratch_in(folder) as scratch:
+        return await boot.boot(scratch, installation, drafted.plan, drafted.state, 500)
+
+
+async def test_the_listener_does_notice_a_kafka_that_is_given_productions_configs(
+    kafka_dist, listener, tmp_path, monkeypatch
+):
+    confine = boot.confine
+
+    def leaky(state, *rest):
+        confined = confine(state, *rest)
+        for name in ("metric.reporters", "phones.home.to"):
+            confined.state.put_config(state.configs_of(4, "")[name])
+        return confined
+
+    monkeypatch.setattr(boot, "confine", leaky)
+    store = await stored(tmp_path, production(listener.getsockname()[1], dynamic=False))
+    await booted(store, tmp_path, with_plugin(kafka_dist))
+    assert was_dialled(listener)
+
+
+async def test_what_a_faulty_restore_loses_is_found_by_both_witnesses(kafka_dist, tmp_path, monkeypatch):
+    fold = server.fold_snapshot
+    monkeypatch.setattr(
+        server,
+        "fold_snapshot",
+        lambda state, **when: fold(replace(state, acls={}, producer_ids=None), **when),
+    )
+    assert await back_up(tmp_path / "store", RICH) is None
+    result = await booted(tmp_path / "store", tmp_path, kafka_dist)
+    failed = {check.name: check.detail for check in result.checks if check.outcome == "failed"}
+    assert not result.ok and list(failed) == ["acls", "snapshot"]
+    assert "differs (acl, producer_ids)" in failed["snapshot"]
+
+
+async def test_a_kafka_that_cannot_load_the_backup_fails_the_drill_with_its_reason(kafka_dist, tmp_path):
+    future = r.FeatureLevelRecord(name="metadata.version", feature_level=99)
+    store = await stored(tmp_path, (*founding(), future))
+    printed = logkeel("drill", "--store", store, *quick_java(tmp_path, kafka_dist), status=1).out
+    assert "Kafka exited with status" in printed and "fault" in printed
+    assert "its metadata.version is level 99" in printed and "The drill FAILED" in printed
+
+
+async def test_the_documented_commands_pass_on_a_recorded_cluster(kafka_dist, tmp_path):
+    assert await back_up(tmp_path / "store", RICH) is None
+    book = Runbook("../drill.md", STORE=tmp_path / "store", KAFKA_HOME=kafka_dist.home)
+    assert "No Kafka was booted" in book.next().out
+    printed = book.next().out
+    assert f"Kafka {kafka_dist.version} served after" in printed and "acls      all 7 match" in printed
+    assert "Time to recover" in printed and not book.left
+
+
+@LONG
+@pytest.mark.parametrize("release", RELEASES)
+async def test_a_cluster_that_was_put_through_random_changes_passes(
+    release, request, cluster_factory, tmp_path
+):
+    dist = request.getfixturevalue(release)
+    cluster = cluster_factory(dist, combined=1, brokers=1, dynamic=True, properties=AUTHORIZER)
+    AdminRun(cluster, seed=6).run(1)
+    cluster.close()
+    assert await back_up(tmp_path / "store", cluster.node(1).metadata_log_dir) is None
+    passed_drill(tmp_path / "store", tmp_path, dist)
