@@ -86,9 +86,11 @@ class KafkaDist:
 
     def with_file_connectors(self):
         """Adds Connect's runtime and the FileStream connectors."""
+        if self.release < (4, 4):
+            return self.with_artifacts("connect-runtime", "connect-file")
         # Maven has no connect-file for 4.4.0.
-        version = self.version if self.release < (4, 4) else "4.3.0"
-        return self.with_artifacts("connect-runtime", f"org.apache.kafka:connect-file:{version}")
+        dist = self.with_artifacts("connect-runtime", "org.apache.kafka:connect-file:4.3.0")
+        return dist.with_sources(_JAVA_SOURCES / "AppInfoParser.java")
 
     def with_jars(self, *jars):
         # Appended, because a class archive holds only for a class path that starts as its own did.
