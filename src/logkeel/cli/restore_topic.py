@@ -1,5 +1,6 @@
 """`logkeel restore topic`."""
 
+import asyncio
 import shlex
 import time
 from collections.abc import Iterable, Mapping
@@ -12,7 +13,7 @@ from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import At, BeforeOffset, BootstrapServers, DryRun, TimelineNumber, Yes, point_of
 from logkeel.cli.output import confirmed, count_of, format_size, printable, progress_bar, say, warn
 from logkeel.config.kafka import KafkaSettings
-from logkeel.errors import ConfigError, SourceError, StoreError, UsageError
+from logkeel.errors import BackupDamaged, ConfigError, SourceError, StoreError, UsageError
 from logkeel.formats.ksqldb import topic_of_file
 from logkeel.inspection.points import Point, choose_timeline
 from logkeel.kafka.cluster import Cluster
@@ -133,9 +134,9 @@ async def _restore(cluster: Cluster, origin: Origin, wishes: Wishes, *, yes: boo
     try:
         with progress_bar() as meter:
             outcome = await carry_out(cluster, plan, _now(), meter)
-    except (SourceError, StoreError):
+    except (SourceError, StoreError, BackupDamaged, asyncio.CancelledError):
         warn(
-            "\nThe restore is unfinished. Once the cause is cured, the same command goes on from where it is."
+            "\nThe restore is unfinished: do not use the topic yet. The same command goes on from where it is."
         )
         raise
     earlier = f" ({plan.records_held} were there already)" if plan.records_held else ""

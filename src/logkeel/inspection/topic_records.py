@@ -14,6 +14,7 @@ from logkeel.archive.prune_plan import lacks_folded_base
 from logkeel.archive.ranges import Coverage, Offsets, Span, between, ends_of, furthest, position, reached
 from logkeel.archive.reader import read_runs, read_snapshot
 from logkeel.archive.runs import Run
+from logkeel.archive.timeline import ObjectDamaged
 from logkeel.errors import BackupDamaged, UsageError
 from logkeel.formats.kafka_batch import (
     CONTROL,
@@ -93,6 +94,22 @@ def route_to(catalog: Catalog, ends: Offsets) -> Route:
     )
 
 
+def passable_route(selection: Selection) -> Route:
+    """Raises `BackupDamaged` if the folded keys are lost, unless the selection skips what is damaged."""
+    timeline = selection.timeline
+    route = route_to(selection.catalog.without(timeline.damage), selection.ends)
+    if route.lacks_base and not _accepts_damage(selection):
+        raise BackupDamaged(
+            f"{timeline}: {BASE_LOST}. `logkeel verify` tells more; --skip-damaged goes on without those keys"
+        )
+    return route
+
+
+def _accepts_damage(selection: Selection) -> bool:
+    stored = selection.catalog.excused.holes(between({}, selection.ends))
+    return bool(stored) and selection.skipping.holds(stored)
+
+
 def describe_gap(gap: Gap, spans: Sequence[Span]) -> str:
     where = ", ".join(span.describe(name_partition=True) for span in spans[:_SPANS_NAMED])
     if len(spans) > _SPANS_NAMED:
@@ -116,17 +133,21 @@ async def raw_runs(
     afterwards its `open` lists those that the cut leaves unfinished.
     """
     timeline, catalog = selection.timeline, selection.catalog
-    route = route_to(catalog, selection.ends)
-    stored = Coverage(between({}, catalog.floor)).holes(between({}, selection.ends))
-    accepts_damage = bool(stored) and selection.skipping.holds(stored)
-    if route.lacks_base and not accepts_damage:
-        raise BackupDamaged(f"{timeline}: {BASE_LOST}; `logkeel verify` tells more")
-    if route.base:
-        async with aclosing(read_snapshot(timeline, route.base)) as runs:
-            async for run in runs:
-                if transactions:
-                    _observe(transactions, run)
-                yield run
+    while (route := passable_route(selection)).base:
+        begun = False
+        try:
+            async with aclosing(read_snapshot(timeline, route.base)) as runs:
+                async for run in runs:
+                    if transactions:
+                        _observe(transactions, run)
+                    begun = True
+                    yield run
+        except ObjectDamaged:
+            if not begun:
+                continue  # another snapshot, or the log itself, may do
+            if not _accepts_damage(selection):
+                raise
+        break
     cursor = dict(route.start)
     ends = {partition: min(end, catalog.ends.get(partition, 0)) for partition, end in selection.ends.items()}
     async with aclosing(read_runs(timeline, catalog, route.start, ends, skipping=selection.skipping)) as runs:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 from confluent_kafka import admin as a
 
-from tests.support.cli import logkeel
+from tests.inspection.backups import run
 from tests.support.kafka_wire import kafka_id
 from tests.support.topic_capture import PATIENCE, capture_config, catch_up, producer
 
@@ -32,8 +32,10 @@ class Scene:
     def back_up(self, *topics, **sections):
         assert asyncio.run(catch_up(capture_config(self.servers, self.store, topics) | sections)) == {}
 
-    def run(self, *arguments, **options):
-        return logkeel(*arguments, "--store", self.store, **options)
+    def run(self, name, *arguments, **options):
+        if name == "restore":
+            name, arguments = f"restore {arguments[0]}", arguments[1:]
+        return run(name, *arguments, "--store", self.store, **options)
 
     def restore(self, *arguments, what="topic", **options):
         return self.run("restore", what, *arguments, "--bootstrap-servers", self.servers, "--yes", **options)

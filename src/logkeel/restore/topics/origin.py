@@ -27,6 +27,7 @@ from logkeel.inspection.topic_records import (
     CommittedReader,
     Route,
     describe_gap,
+    passable_route,
     route_to,
 )
 
@@ -83,19 +84,24 @@ async def origin_in_backup(
     cut = await resolve_cut(timeline, catalog, point)
     if skip_offsets and len(cut.ends) > 1:
         raise UsageError(f"{log} has {len(cut.ends)} partitions, and --skip-offset is for topics with one")
-    route = route_to(catalog, cut.ends)
+    skipping = Coverage(between({}, cut.ends)) if skip_damaged else catalog.excused
+    selection = Selection(timeline=timeline, catalog=catalog, ends=cut.ends, skipping=skipping)
+    route = passable_route(selection)
     if route.missing and not skip_damaged:
         raise BackupDamaged(
             f"{timeline} lacks {route.missing[0].describe(name_partition=True)}: an object is missing or "
             "damaged. `logkeel verify` tells more; --skip-damaged restores the rest"
         )
-    skipping = Coverage(between({}, cut.ends)) if skip_damaged else catalog.excused
-    reader = CommittedReader(Selection(timeline=timeline, catalog=catalog, ends=cut.ends, skipping=skipping))
+    reader = CommittedReader(selection)
     unmet = set(skip_offsets)
     read = _without(reader.read, frozenset(skip_offsets), unmet) if skip_offsets else reader.read
     survey = _estimate(catalog, route, cut.ends)
     if thorough or skip_offsets or skip_damaged or sum(survey.sizes.values()) <= _SURVEY_BYTES:
+        known_damage = len(timeline.damage)
         survey = await _survey(read)
+        if len(timeline.damage) != known_damage:  # later passes go around it, and may see other records
+            reader.transactions = None
+            survey = await _survey(read)
     require_skipped(unmet, log)
     context = await _context(timeline, cut.ends, point.at)
     used = [span.partition + 1 for span in between(catalog.floor, cut.ends)]

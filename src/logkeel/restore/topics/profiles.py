@@ -98,16 +98,21 @@ BROKERS_OWN = {
 }
 """Topics that only brokers may write, each with what to do instead."""
 
-# A compacted topic with a name of the user's choosing is known by its keys.
+# A compacted topic with a name of the user's choosing is known by its keys, and without any by its name.
+_CONNECT_NAME = r"(.*[-._])?(kafka)?connect([-._].*)?[-._]"
 _COMPACTED = (
     (SCHEMA_REGISTRY, r"_schemas", rb'\{.*"keytype"\s*:\s*"[A-Z_]+".*\}'),
     (
         CONNECT_CONFIGS,
-        r".*connect.*[-._]configs?",
+        _CONNECT_NAME + "configs?",
         rb"session-key|(connector|task|commit|target-state|tasks-fencing|restart-connector|logger-cluster)-.+",
     ),
-    (CONNECT_OFFSETS, r".*connect.*[-._]offsets?", rb'\[".*",\s*(\{.*\}|null)\]'),
-    (CONNECT_STATUS, r".*connect.*[-._]status(es)?", rb"status-(connector|task|topic)-.+"),
+    (
+        CONNECT_OFFSETS,
+        _CONNECT_NAME + "offsets?",
+        rb'(\{"schema":null,"payload":)?\[".*",\s*(\{.*\}|null)\]\}?',
+    ),
+    (CONNECT_STATUS, _CONNECT_NAME + "status(es)?", rb"status-(connector|task|topic)-.+"),
 )
 _CONNECT_ALONE = re.compile(rb"session-key|commit-.+")
 
@@ -120,7 +125,7 @@ def profile_for(topic: str, *, compacted: bool, keys: Sequence[bytes], from_redp
         known_by_keys = bool(keys) and all(re.fullmatch(key, each, re.DOTALL) for each in keys)
         if profile is CONNECT_CONFIGS:  # anyone's keys may start with "task-"
             known_by_keys = known_by_keys and any(map(_CONNECT_ALONE.fullmatch, keys))
-        if topic == name or (compacted and (known_by_keys or re.fullmatch(name, topic))):
+        if topic == name or (compacted and (known_by_keys if keys else re.fullmatch(name, topic))):
             sequenced = from_redpanda or any(b'"seq"' in each for each in keys)
             return REDPANDA_REGISTRY if profile is SCHEMA_REGISTRY and sequenced else profile
     return ORDINARY

@@ -1,0 +1,74 @@
+"""Packing and splicing, judged by the full record parser, which shares no loop with them."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from logkeel.errors import MalformedData
+from logkeel.formats.compression import Codec
+from logkeel.formats.kafka_batch import HEADER, walk
+from logkeel.formats.kafka_records import Record, build_batch, read_records
+from logkeel.restore.topics.packing import cargoes
+
+FIELD = st.none() | st.binary(max_size=8) | st.sampled_from([55, 64, 8180, 9000]).map(bytes)
+TIME = st.integers(-1, 200) | st.integers(2**40, 2**40 + 20_000) | st.integers(-(2**63), 2**63 - 1)
+HEADERS = st.lists(st.tuples(st.binary(max_size=2), FIELD), max_size=2).map(tuple)
+RECORD = st.tuples(st.sampled_from([1, 1, 1, 2, 100]), TIME, FIELD, FIELD, HEADERS)
+OPTIONS = st.fixed_dictionaries(
+    {"codec": st.sampled_from(Codec)}, optional={"log_append_time": TIME, "delete_horizon": TIME}
+)
+
+
+@st.composite
+def logs(draw):
+    batches, offset = [], -1
+    for drawn, options in draw(
+        st.lists(st.tuples(st.lists(RECORD, min_size=1, max_size=5), OPTIONS), max_size=6)
+    ):
+        records = [Record(offset := offset + step, *fields) for step, *fields in drawn]
+        records += [
+            Record(offset := offset + 1, 5, None, b"") for _ in range(draw(st.sampled_from([0, 0, 70, 300])))
+        ]
+        batches.append(build_batch(records, **options))
+    return list(walk(b"".join(batches)))
+
+
+def unpacked(offset, cargo):
+    ((header, batch),) = walk(cargo.seal(1, 2, 3)[0])
+    records = list(read_records(batch))
+    assert [record.offset for record in records] == list(range(header.last_offset_delta + 1))
+    assert max(header.max_timestamp, -1) == max(-1, *(record.timestamp for record in records))
+    return [record._replace(offset=offset + record.offset) for record in records]
+
+
+@settings(max_examples=60)
+@given(logs(), st.integers(0, 20), st.booleans(), st.sampled_from([200, 20_000, 900_000]))
+def test_every_record_from_the_start_on_is_packed_once_and_unchanged(log, start, keep_holes, room):
+    original = [record for _, batch in log for record in read_records(batch) if record.offset >= start]
+
+    packed = cargoes(log, start=start, keep_holes=keep_holes, room=room)
+    records = [record for offset, cargo in packed for record in unpacked(offset, cargo)]
+
+    assert [record[1:] for record in records] == [record[1:] for record in original]
+    assert not keep_holes or records == original
+
+
+def small_batches(count):
+    return list(walk(b"".join(build_batch([Record(n, n, None, bytes(100))]) for n in range(count))))
+
+
+def test_small_batches_are_joined_within_the_room():
+    packed = [cargo for _, cargo in cargoes(small_batches(10_000), start=0, keep_holes=True, room=100_000)]
+
+    assert all(50_000 < cargo.size <= 100_000 for cargo in packed[:-1])
+    assert sum(cargo.count for cargo in packed) == 10_000
+
+
+@pytest.mark.parametrize("count", [2, 4])
+def test_a_batch_whose_count_is_wrong_is_not_passed_on(count):
+    ((header, batch),) = walk(build_batch([Record(n, 0, None, b"x") for n in range(3)]))
+    wrong = header._replace(record_count=count, last_offset_delta=count - 1)
+    log = [(wrong, memoryview(HEADER.pack(*wrong) + batch[HEADER.size :]))]
+
+    with pytest.raises(MalformedData, match="do not add up"):
+        list(cargoes(log, start=0, keep_holes=False, room=1000))

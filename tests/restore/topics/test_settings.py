@@ -1,0 +1,62 @@
+from logkeel.formats.topic_context import TopicContext
+from logkeel.kafka.topic_admin import TopicConfig
+from logkeel.restore.topics.origin import Survey
+from logkeel.restore.topics.profiles import KSQLDB, ORDINARY
+from logkeel.restore.topics.settings import plan_config
+
+DAY = 86_400_000
+DEFAULTS = {
+    "cleanup.policy": "delete",
+    "retention.ms": str(7 * DAY),
+    "retention.bytes": "-1",
+    "message.timestamp.type": "CreateTime",
+}
+
+
+def plan(overrides=None, *, effective=None, profile=ORDINARY, chosen=None, existing=None, age=0, rejected=()):
+    shape = {"name": "t", "topic_id": None, "partitions": 1, "replication_factor": 3}
+    return plan_config(
+        context=TopicContext(**shape, overrides=overrides or {}, effective=effective or {}),
+        profile=profile,
+        chosen=chosen or {},
+        current=TopicConfig(overrides=existing or {}, defaults=DEFAULTS),
+        rejected=rejected,
+        survey=Survey(exact=True, records=1, sizes={0: 1000}, oldest_timestamp=100 * DAY - age),
+        replication_factor=1,
+        now=100 * DAY,
+    )
+
+
+def test_nothing_compacts_or_expires_until_the_restore_is_done():
+    config = plan({"cleanup.policy": "compact"})
+
+    assert config.during == {"cleanup.policy": "delete", "retention.ms": "-1"}
+    assert config.final == {"cleanup.policy": "compact"}
+
+
+def test_the_holds_of_an_interrupted_restore_are_not_kept():
+    assert plan(existing=plan().during | {"segment.ms": "5"}).final == {"segment.ms": "5"}
+
+
+def test_what_the_old_brokers_decided_is_set_only_where_the_new_ones_differ():
+    assert plan(effective=DEFAULTS | {"retention.ms": "-1"}).final == {"retention.ms": "-1"}
+
+
+def test_settings_that_would_undo_the_restore_are_changed_and_named():
+    config = plan({"retention.bytes": "10", "min.insync.replicas": "2"}, age=8 * DAY)
+
+    assert config.final == {"retention.ms": "-1", "retention.bytes": "-1", "min.insync.replicas": "1"}
+    assert {note.split()[0] for note in config.notes} == config.final.keys()
+
+
+def test_the_operators_choice_stands_with_a_warning():
+    config = plan(profile=KSQLDB, chosen={"retention.ms": "5"})
+
+    assert config.final["retention.ms"] == "5"
+    assert config.notes
+    assert all(note.startswith("WARNING") for note in config.notes)
+
+
+def test_rejected_settings_and_old_brokers_throttles_are_left_out():
+    overrides = {"message.format.version": "3.0", "leader.replication.throttled.replicas": "0:1"}
+    assert plan(overrides, rejected={"message.format.version"}).final == {}
