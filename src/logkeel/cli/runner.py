@@ -4,6 +4,7 @@ A command is the function `command` of its module. Its first parameter is the `I
 others, and it may return an exit status.
 """
 
+import gc
 import importlib
 import inspect
 import os
@@ -43,6 +44,8 @@ def _common_options(
 
 def run_command(name: str, arguments: Sequence[str]) -> int:
     module = importlib.import_module(f"logkeel.cli.{name.replace(' ', '_')}")
+    gc.freeze()
+    gc.enable()
     application = typer.Typer(
         add_completion=False,
         rich_markup_mode=None,
