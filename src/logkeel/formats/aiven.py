@@ -4,7 +4,7 @@ import base64
 import binascii
 import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -14,12 +14,14 @@ from pydantic.alias_generators import to_camel
 from logkeel.errors import KeyUnavailable, MalformedData
 from logkeel.formats.aiven_keys import WrappingKey
 from logkeel.formats.compression import Codec, decompress
+from logkeel.formats.varints import read_unsigned
 
 LOG, INDEXES, MANIFEST = ".log", ".indexes", ".rsm-manifest"
 """Uploaded in this order, so a manifest shows that the upload finished."""
 
-_NAME = re.compile(r"[0-9]{20}-([A-Za-z0-9_-]{22})(\.log|\.indexes|\.rsm-manifest)")
+_NAME = re.compile(r"([0-9]{1,9})/([0-9]{20})-([A-Za-z0-9_-]{22})(\.log|\.indexes|\.rsm-manifest)")
 _IV_BYTES = 12
+_PREFIX_TAG = 1
 _MAX_CHUNK_LIST_BYTES = 10 * 2**20
 _MAX_CHUNK_BYTES = 256 * 2**20
 
@@ -82,18 +84,40 @@ class Manifest(_Json):
     """Absent before September 2023."""
 
 
-def partition_prefix(topic: str, topic_id: str, partition: int) -> str:
-    return f"{topic}-{topic_id}/{partition}/"
+class ObjectName(NamedTuple):
+    """A key below its topic's folder."""
+
+    partition: int
+    start_offset: int
+    segment_id: str
+    suffix: str
+
+    def __str__(self) -> str:
+        return f"{self.partition}/{self.start_offset:020}-{self.segment_id}{self.suffix}"
 
 
-def object_name(start_offset: int, segment_id: str, suffix: str) -> str:
-    return f"{start_offset:020}-{segment_id}{suffix}"
+def topic_folder(topic: str, topic_id: str) -> str:
+    return f"{topic}-{topic_id}/"
 
 
-def parse_object_name(name: str) -> tuple[str, str] | None:
-    """The segment id and the suffix."""
+def parse_object_name(name: str) -> ObjectName | None:
     match = _NAME.fullmatch(name)
-    return (match[1], match[2]) if match else None
+    return ObjectName(int(match[1]), int(match[2]), match[3], match[4]) if match else None
+
+
+def remembered_prefix(custom_metadata: bytes) -> str | None:
+    """The key prefix in a segment's custom metadata, which is a list of tagged fields."""
+    try:
+        count, at = read_unsigned(custom_metadata, 0)
+        for _ in range(count):
+            tag, at = read_unsigned(custom_metadata, at)
+            size, at = read_unsigned(custom_metadata, at)
+            if tag == _PREFIX_TAG:
+                return custom_metadata[read_unsigned(custom_metadata, at)[1] : at + size].decode()
+            at += size
+    except (MalformedData, UnicodeDecodeError):
+        pass
+    return None
 
 
 def parse_manifest(data: bytes) -> Manifest:

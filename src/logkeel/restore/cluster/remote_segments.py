@@ -4,7 +4,6 @@ Memory grows with the segments that exist, as in a broker, and not with those th
 """
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from logkeel.archive.runs import Epochs
 from logkeel.errors import MalformedData
@@ -20,19 +19,10 @@ from logkeel.restore.cluster.remote_records import (
 )
 
 
-class Place(NamedTuple):
-    """Where in `__remote_log_metadata` a record is."""
-
-    partition: int
-    offset: int
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Segment:
     record: SegmentRecord
     state: int = SegmentState.COPY_STARTED
-    places: tuple[Place, ...] = ()
-    """Of its records, in order. Empty for a segment that only the bucket shows."""
     finish: UpdateRecord | None = None
 
     @property
@@ -55,9 +45,13 @@ class Segment:
         held = [row for row, end in zip(rows, ends, strict=True) if row[1] < min(end, self.end)] or rows[-1:]
         return ((held[0][0], self.start), *held[1:])
 
-    def announcement(self) -> tuple[bytes, bytes]:
-        """The two records that make a broker serve it."""
-        record = self.record
+    @property
+    def custom_metadata(self) -> bytes | None:
+        return self.finish.custom_metadata if self.finish else None
+
+    def announcement(self, end: int) -> tuple[bytes, bytes]:
+        """The two records that make a broker serve it, for the offsets up to `end`."""
+        record = replace(self.record, last_offset=end - 1)
         finish = self.finish or UpdateRecord(
             segment=record.segment,
             broker_id=record.broker_id,
@@ -74,8 +68,8 @@ class RemotePartition:
     deleted_up_to: dict[int, int] = field(default_factory=dict)
     """By their last epoch: the highest end of the whole segments that Kafka has set out to delete."""
     highest_epoch: int = -1
-    deletion: list[Place] = field(default_factory=list)
-    """The records that declare the whole partition deleted."""
+    missing: set[Uuid] = field(default_factory=set)
+    """Segments that the bucket does not hold."""
 
     def add(self, segment: Segment) -> None:
         record = segment.record
@@ -94,30 +88,26 @@ class RemoteSegments:
 
     def __init__(self) -> None:
         self.partitions: dict[tuple[Uuid, int], RemotePartition] = {}
-        self.stray: list[Place] = []
-        """Updates to segments that are not known. A broker only logs an error for them."""
 
     def of(self, owner: TieredPartition) -> RemotePartition:
         return self.partitions.setdefault((owner.topic_id, owner.partition), RemotePartition(name=owner.name))
 
-    def observe(self, record: RemoteRecord, place: Place) -> None:
+    def observe(self, record: RemoteRecord) -> None:
         if isinstance(record, PartitionDeleteRecord):
-            self.of(record.owner).deletion.append(place)
+            self.partitions.pop((record.owner.topic_id, record.owner.partition), None)
             return
         partition = self.of(record.segment.owner)
-        known = partition.segments.get(record.segment.id)
-        if known is None:
+        segment = partition.segments.get(record.segment.id)
+        if segment is None:
+            # For an update to a segment that it does not know, a broker only logs an error.
             if isinstance(record, SegmentRecord) and record.state == SegmentState.COPY_STARTED:
-                partition.add(Segment(record=record, places=(place,)))
-            else:
-                self.stray.append(place)
+                partition.add(Segment(record=record))
             return
-        segment = replace(known, places=(*known.places, place))
-        if isinstance(record, UpdateRecord) and _may_follow(known.state, record.state):
+        if isinstance(record, UpdateRecord) and _may_follow(segment.state, record.state):
             if record.state == SegmentState.COPY_FINISHED:
                 segment = replace(segment, finish=record)
-            elif known.state == SegmentState.COPY_FINISHED:
-                partition.note_deleted(known)
+            elif segment.state == SegmentState.COPY_FINISHED:
+                partition.note_deleted(segment)
             segment = replace(segment, state=record.state)
         if segment.state == SegmentState.DELETE_FINISHED:
             del partition.segments[segment.id]

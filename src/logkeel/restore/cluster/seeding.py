@@ -11,11 +11,14 @@ It cannot delete one that it does not know of. Invariants of a seed, which rule 
 - Its epochs are those of these segments, from the log start on.
 - Its segments ascend. Brokers look an offset up in the segment that starts closest below it, and where two
   hold the start of an epoch, in the one announced last.
-- Its end is below no offset of that history, so none of them is given out again.
+- Its end is below no offset of that history, so none is given out again, even if a segment is missing.
+- Every offset from the log start to the local log is announced. A broker answers "out of range" for any
+  other, which sends a consumer back to the start for ever. So a segment is announced as reaching across a
+  hole behind it, and reads pass over that as over compacted offsets.
 Retention (d) is suspended in cluster_state.py.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -28,58 +31,62 @@ from logkeel.restore.cluster.remote_segments import Segment
 class Seed:
     segments: tuple[Segment, ...]
     log_start: int
+    local_start: int
     end: int
-    """Where the local log begins."""
+    """Above `local_start` if the last segments are missing."""
     epochs: Epochs
 
     @property
     def holes(self) -> list[tuple[int, int]]:
-        """Offsets between the log start and the end that no segment holds."""
+        """Offsets between the log start and the local log that no segment holds."""
         return [(a.end, b.start) for a, b in pairwise(self.segments) if a.end < b.start]
+
+    def announcements(self) -> Iterator[bytes]:
+        starts = (*(segment.start for segment in self.segments[1:]), self.local_start)
+        for segment, next_start in zip(self.segments, starts, strict=False):
+            yield from segment.announcement(max(segment.end, next_start))
 
 
 def plan_seed(
-    segments: Iterable[Segment], *, deleted_up_to: Mapping[int, int], log_start: int, at: int | None = None
+    segments: Iterable[Segment],
+    *,
+    deleted_up_to: Mapping[int, int],
+    log_start: int,
+    missing: Collection[str] = (),
+    at: int | None = None,
 ) -> Seed:
     """`log_start` is the last one seen, which may lag. `at` leaves out what was written after that moment."""
     finished = [segment for segment in segments if segment.state == SegmentState.COPY_FINISHED]
     chain = _newest_history(finished) if at is None else _history_at(finished, at)
-    epochs = _epochs_of(chain)
+    history = _epochs_of(chain)
     # A deleted segment shows that the log start had passed it, unless an unclean election had cut it off.
     newest = max(deleted_up_to, default=-1)
     passed = (
         end
         for epoch, end in deleted_up_to.items()
-        if (epoch_at(epochs, end - 1) <= epoch if chain else epoch == newest)
+        if (epoch_at(history, end - 1) <= epoch if chain else epoch == newest)
     )
     log_start = max([log_start, *passed])
+    end = max([log_start, *(last.end for last in chain[-1:])])
+    if any(segment.id in missing for segment in chain):
+        # Another upload of the same history may hold those offsets.
+        chain = _newest_history([s for s in finished if s.id not in missing and _within(s, history, end)])
     ends = [*(min(a.end, b.start) for a, b in pairwise(chain)), *(last.end for last in chain[-1:])]
-    kept = tuple(segment for segment, end in zip(chain, ends, strict=True) if end > log_start)
+    kept = tuple(segment for segment, reach in zip(chain, ends, strict=True) if reach > log_start)
     if not kept:
-        return Seed(segments=(), log_start=log_start, end=log_start, epochs=())
-    log_start = max(log_start, kept[0].start)
-    later = (row for row in epochs if row[1] > log_start)
+        return Seed(segments=(), log_start=end, local_start=end, end=end, epochs=())
+    log_start, epochs = max(log_start, kept[0].start), _epochs_of(kept)
     return Seed(
         segments=kept,
         log_start=log_start,
-        end=kept[-1].end,
-        epochs=((epoch_at(epochs, log_start), log_start), *later),
+        local_start=kept[-1].end,
+        end=end,
+        epochs=((epoch_at(epochs, log_start), log_start), *(row for row in epochs if row[1] > log_start)),
     )
 
 
-def announced_in_order(seed: Seed, metadata_partition: int) -> int:
-    """How many of the first segments the backed-up records announce rightly. The rest need new records."""
-    previous = -1
-    for index, segment in enumerate(seed.segments):
-        places = segment.places
-        if (
-            segment.finish is None
-            or any(place.partition != metadata_partition for place in places)
-            or places[-1].offset < previous
-        ):
-            return index
-        previous = places[-1].offset
-    return len(seed.segments)
+def _within(segment: Segment, history: Epochs, end: int) -> bool:
+    return segment.end <= end and epoch_at(history, segment.start) == segment.epochs[0][0]
 
 
 def _history_at(segments: Sequence[Segment], at: int) -> list[Segment]:
@@ -96,14 +103,14 @@ def _history_at(segments: Sequence[Segment], at: int) -> list[Segment]:
 
 
 def _newest_history(segments: Sequence[Segment]) -> list[Segment]:
-    """Walks back from the segment with the newest epoch, since a later leader's log overrules an earlier one's.
+    """Walks back from the segment with the newest epoch, since a later leader overrules an earlier one.
 
     A segment that an unclean election cut in two stays, for its first part.
     """
     if not segments:
         return []
-    chain = [max(segments, key=lambda s: (s.epochs[-1][0], s.end, -s.start, s.places, s.id))]
-    waiting = sorted(segments, key=lambda segment: (segment.end, -segment.start, segment.places, segment.id))
+    chain = [max(segments, key=lambda s: (s.epochs[-1][0], s.end, -s.start, s.id))]
+    waiting = sorted(segments, key=lambda segment: (segment.end, -segment.start, segment.id))
     reaching: list[Segment] = []
     while True:
         epoch, cursor = chain[-1].epochs[0]

@@ -1,0 +1,69 @@
+"""Edits that make the controllers' state agree with the topics' logs, which may be newer than it. No I/O."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from logkeel.errors import Refused
+from logkeel.metadata import records as r
+from logkeel.metadata.ids import Uuid
+from logkeel.metadata.state import ClusterState, ConfigType, Topic
+
+REMOTE_STORAGE = "remote.storage.enable"
+_RETENTION = ("retention.ms", "retention.bytes")
+
+
+def is_tiered(state: ClusterState, name: str) -> bool:
+    return state.config_values(ConfigType.TOPIC, name).get(REMOTE_STORAGE, "").strip().lower() == "true"
+
+
+def configure(state: ClusterState, name: str, values: Mapping[str, str]) -> None:
+    for key, value in values.items():
+        state.put_config(
+            r.ConfigRecord(resource_type=ConfigType.TOPIC, resource_name=name, name=key, value=value)
+        )
+
+
+def make_tiered(state: ClusterState, name: str) -> None:
+    """Kafka tiers no compacted topic, whatever the brokers' default policy is."""
+    configure(state, name, {REMOTE_STORAGE: "true", "cleanup.policy": "delete"})
+
+
+def suspend_retention(state: ClusterState, name: str) -> dict[str, str | None]:
+    """Returns the settings as they were. The brokers' defaults are in their files, and so unknown."""
+    before = state.config_values(ConfigType.TOPIC, name)
+    configure(state, name, dict.fromkeys(_RETENTION, "-1"))
+    return {key: before.get(key) for key in _RETENTION if before.get(key) != "-1"}
+
+
+def grow(state: ClusterState, topic: Topic, count: int, replication_factor: int = 3) -> bool:
+    """Adds partitions until there are `count`. Those that exist decide the replication factor."""
+    if count <= len(topic.partitions):
+        return False
+    brokers = sorted(node for node, broker in state.brokers.items() if not broker.fenced)
+    brokers = brokers or sorted(state.brokers)
+    if not brokers:
+        raise Refused(f"the controller log's backup knows no broker that could hold topic {topic.name}")
+    factor = min((len(each.replicas) for each in topic.partitions.values()), default=replication_factor)
+    for number in range(len(topic.partitions), count):
+        replicas = tuple(brokers[(number + step) % len(brokers)] for step in range(min(factor, len(brokers))))
+        state.put_partition(
+            r.PartitionRecord(
+                partition_id=number,
+                topic_id=topic.id,
+                replicas=replicas,
+                isr=replicas,
+                removing_replicas=(),
+                adding_replicas=(),
+                leader=replicas[0],
+                leader_epoch=0,
+                partition_epoch=0,
+            )
+        )
+    return True
+
+
+def raise_leader_epochs(state: ClusterState, seen: Mapping[tuple[Uuid, int], int]) -> None:
+    """A leader whose epoch is below one in its log cuts its epoch history, and fails remote reads."""
+    for topic, partition in state.partitions():
+        if (epoch := seen.get((topic.id, partition.partition_id), -1)) > partition.leader_epoch:
+            state.put_partition(replace(partition, leader_epoch=epoch))

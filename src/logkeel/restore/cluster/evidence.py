@@ -1,0 +1,153 @@
+"""Learning of the remote segments, from the backup of `__remote_log_metadata` and from the bucket."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import aclosing
+
+from logkeel.archive.ranges import between
+from logkeel.errors import MalformedData, Refused, UnsupportedVersion, UsageError
+from logkeel.inspection.meter import Meter
+from logkeel.inspection.times import format_time
+from logkeel.inspection.topic_records import CommittedReader, route_to
+from logkeel.metadata.ids import Uuid
+from logkeel.metadata.state import ClusterState
+from logkeel.restore.cluster.aiven_bucket import AivenBucket
+from logkeel.restore.cluster.cluster_state import is_tiered
+from logkeel.restore.cluster.notes import Notes
+from logkeel.restore.cluster.plan import ClusterRequest
+from logkeel.restore.cluster.remote_records import METADATA_TOPIC, SegmentState, decode_remote
+from logkeel.restore.cluster.tiered import Evidence, catch_up, obstacle
+from logkeel.restore.cluster.topic_backups import Moment, TopicBackup, select
+from logkeel.restore.kraft.plan import listed
+
+
+async def gather_evidence(
+    state: ClusterState,
+    backups: dict[str, TopicBackup],
+    moment: Moment,
+    request: ClusterRequest,
+    bucket: AivenBucket | None,
+    notes: Notes,
+    meter: Meter,
+) -> Evidence:
+    """Refuses unless every tiered topic can be seeded."""
+    stored = backups.get(METADATA_TOPIC)
+    evidence = await _read_backup(stored, meter) if stored else Evidence()
+    if bucket:
+        await _read_bucket(state, evidence, bucket, request, notes, meter)
+    adopted = catch_up(state, evidence, moment, request, notes)
+    for name in adopted:
+        backups.pop(name, None)
+    if unmet := sorted(set(request.leave_out) - notes.left_out):
+        raise UsageError(f"--leave-out {listed(unmet)}: the backup knows no such topic")
+    if unmet := sorted(set(request.adopt) - adopted):
+        raise UsageError(
+            f"--adopt {listed(unmet)}: no remote segments are of an unknown topic with that name"
+        )
+    names = [name for name in state.topic_ids if is_tiered(state, name)]
+    for name in names:
+        topic = state.topics[state.topic_ids[name]]
+        if reason := obstacle(state, topic, evidence, skip_damaged=request.skip_damaged):
+            notes.obstacles.setdefault(name, reason)
+    if notes.obstacles:
+        raise _refusal(notes.obstacles)
+    if notes.left_out:
+        notes.edits.append(f"Left out: {listed(sorted(notes.left_out))}. Any remote segments stay, unused.")
+    if names and bucket:
+        notes.edits.append(
+            f"{bucket.added} remote segment(s) that the backup lacks were found in {bucket.url}."
+        )
+    elif names and stored:
+        notes.warnings.append(
+            f"The last change to the remote segments was captured {format_time(stored.captured_at)}. "
+            "Any later upload stays in the bucket unused, and its offsets are given out again."
+        )
+    if names and moment.at is not None:
+        notes.warnings.append("Remote segments with later records stay in the bucket, unused.")
+    return evidence
+
+
+async def _read_bucket(
+    state: ClusterState,
+    evidence: Evidence,
+    bucket: AivenBucket,
+    request: ClusterRequest,
+    notes: Notes,
+    meter: Meter,
+) -> None:
+    known = evidence.segments
+    topics = {topic_id: name for name, topic_id in state.topic_ids.items() if is_tiered(state, name)}
+    topics |= {topic_id: each.name for (topic_id, _), each in known.partitions.items() if each.segments}
+    topics |= {each.topic_id: name for name, each in evidence.watched.items() if each.topic_id}
+    meter.begin("Reading the tiered bucket", len(topics))
+    for topic_id, name in topics.items():
+        faults = [] if name in request.leave_out else await bucket.reconcile(name, topic_id, known)
+        if faults and request.skip_damaged:
+            notes.warnings.append(
+                f"{len(faults)} manifest(s) of {name} are passed over, such as {faults[0]}."
+            )
+        elif faults:
+            notes.obstacles[name] = (
+                f"{len(faults)} manifest(s) are unusable, such as {faults[0]}. --skip-damaged omits them"
+            )
+        meter.advance(1)
+    present: dict[Uuid, list[bool]] = defaultdict(list)
+    for (topic_id, _), partition in known.partitions.items():
+        finished = (s for s in partition.segments.values() if s.state == SegmentState.COPY_FINISHED)
+        present[topic_id] += (segment.id not in partition.missing for segment in finished)
+    wanted = [topic_id for topic_id in topics if topic_id in state.topics]
+    if wanted and not notes.obstacles and not any(any(found) for found in present.values()):
+        raise UsageError(
+            f"{bucket.url} holds no segment of the cluster's tiered topics; --aiven-bucket and "
+            "--aiven-prefix together must name the plugin's bucket and key.prefix"
+        )
+    for topic_id in wanted:
+        if present[topic_id] and not any(present[topic_id]) and not request.skip_damaged:
+            notes.obstacles[topics[topic_id]] = (
+                f"{bucket.url} holds none of its {len(present[topic_id])} remote segment(s). If they are "
+                "truly gone, --skip-damaged starts it empty at its last offset"
+            )
+    evidence.bucket_read = True
+
+
+def _refusal(obstacles: Mapping[str, str]) -> Refused:
+    by_reason = defaultdict(list)
+    for name, reason in sorted(obstacles.items()):
+        by_reason[reason].append(name)
+    return Refused(
+        "\n".join(
+            [
+                "some tiered topics cannot be seeded safely, so nothing was written:",
+                *(f"  {listed(names)}: {reason}." for reason, names in by_reason.items()),
+                "To rebuild the cluster without them, and leave their remote segments untouched, add:",
+                "  " + shlex.join(f"--leave-out={name}" for name in sorted(obstacles)),
+            ]
+        )
+    )
+
+
+async def _read_backup(found: TopicBackup, meter: Meter) -> Evidence:
+    """To its end, whatever the point: a segment that was deleted later is gone all the same."""
+    timeline, catalog = found.selection.timeline, found.selection.catalog
+    evidence = Evidence(backed_up=True, watched=found.context.tiered if found.context else {})
+    meter.begin(f"Reading {timeline}", sum(span.width for span in between(catalog.floor, catalog.ends)))
+    reader = CommittedReader(select(timeline, catalog, dict(catalog.ends), skip_damaged=True))
+    async with aclosing(reader.read()) as spans:
+        async for span in spans:
+            for record in span.records():
+                try:
+                    if record.value is not None:
+                        evidence.segments.observe(decode_remote(record.value))
+                except (MalformedData, UnsupportedVersion) as error:
+                    raise type(error)(
+                        f"{timeline} cannot be read at offset {record.offset} of partition "
+                        f"{span.partition}: {error}"
+                    ) from None
+            meter.advance(span.width)
+    route = route_to(catalog.without(timeline.damage), catalog.ends)
+    lacking = [*route.missing, *(span for gap in route.gaps for span in gap.spans)]
+    if route.base is None:
+        lacking += between(catalog.info.starts, catalog.pruned)
+    evidence.incomplete = {span.partition for span in lacking}
+    return evidence

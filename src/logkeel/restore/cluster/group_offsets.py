@@ -1,0 +1,25 @@
+"""Which committed offsets do not fit the restored partitions. No I/O.
+
+A group that is ahead of a partition's end would skip the next records that are written there.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from logkeel.formats.consumer_offsets import Commit, CommitKey
+from logkeel.metadata.state import ClusterState
+
+
+def corrections(
+    commits: Mapping[CommitKey, Commit], state: ClusterState, ends: Mapping[tuple[str, int], int]
+) -> dict[CommitKey, Commit | None]:
+    """None deletes the offset of a partition that does not return. One that `ends` lacks is empty."""
+    changes: dict[CommitKey, Commit | None] = {}
+    for key, commit in sorted(commits.items()):
+        topic = state.topic_named(key.topic)
+        if topic is None or key.partition not in topic.partitions:
+            changes[key] = None
+        elif commit.offset > (end := ends.get((key.topic, key.partition), 0)):
+            # The old epoch would make the consumer report a truncation, and the old topic id be refused.
+            changes[key] = replace(commit, offset=end, leader_epoch=-1, tags=())
+    return changes

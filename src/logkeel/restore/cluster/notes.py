@@ -1,0 +1,13 @@
+"""What the steps of planning have to tell the operator."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True, kw_only=True)
+class Notes:
+    edits: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    left_out: set[str] = field(default_factory=set)
+    """The names in --leave-out that have proved to be topics."""
+    obstacles: dict[str, str] = field(default_factory=dict)
+    """By tiered topic: why it cannot be seeded safely."""

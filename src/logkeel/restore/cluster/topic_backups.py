@@ -1,0 +1,151 @@
+"""Which timeline of each backed-up topic belongs to the restored cluster, and where it is cut."""
+
+from dataclasses import dataclass
+
+from logkeel.archive.backup import Backup
+from logkeel.archive.catalog import Catalog
+from logkeel.archive.keys import TOPICS
+from logkeel.archive.ranges import Coverage, between, reached
+from logkeel.archive.timeline import Timeline
+from logkeel.errors import BackupDamaged, UsageError
+from logkeel.formats.topic_context import TopicContext
+from logkeel.inspection.points import Cut, Point, Selection, damaged_tail, resolve_cut
+from logkeel.inspection.times import format_time
+from logkeel.metadata.state import ClusterState
+from logkeel.restore.cluster.cluster_state import configure, grow
+from logkeel.restore.cluster.notes import Notes
+from logkeel.restore.cluster.plan import ClusterRequest
+from logkeel.restore.kraft.plan import listed
+from logkeel.restore.topics.origin import _context as context_at
+
+TRANSACTION_STATE = "__transaction_state"
+"""Never restored. A coordinator that lags behind the partitions hands out producer epochs a second time."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Moment:
+    """The controller log's share of the restore."""
+
+    cluster_id: str
+    at: int | None
+    opened_at: int
+    """When its timeline began."""
+    cut_timestamp: int
+    is_latest: bool
+    """It is the end of the newest timeline, so whatever came later is news that it missed."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TopicBackup:
+    selection: Selection
+    cut: Cut
+    context: TopicContext | None
+    captured_at: int
+
+    @property
+    def number(self) -> int:
+        return self.selection.timeline.info.number
+
+
+def select(timeline: Timeline, catalog: Catalog, ends: dict[int, int], *, skip_damaged: bool) -> Selection:
+    skipping = Coverage(between({}, ends)) if skip_damaged else catalog.excused
+    return Selection(timeline=timeline, catalog=catalog, ends=ends, skipping=skipping)
+
+
+async def find_backups(
+    backup: Backup, state: ClusterState, moment: Moment, request: ClusterRequest, notes: Notes
+) -> dict[str, TopicBackup]:
+    """By topic. Adds to the state the topics and partitions that were made after its backup's end."""
+    names = [log.removeprefix(TOPICS) for log in await backup.logs() if log.startswith(TOPICS)]
+    if unknown := sorted(set(request.topic_timeline) - set(names)):
+        raise UsageError(f"--topic-timeline {listed(unknown)}: the backup holds no such topic")
+    found = {}
+    for name in names:
+        if name in request.leave_out:
+            notes.left_out.add(name)
+        elif name != TRANSACTION_STATE and (
+            chosen := await _choose(backup, name, state, moment, request, notes)
+        ):
+            found[name] = await _cut(*chosen, moment.at, request.skip_damaged)
+            _define(state, name, found[name], moment, notes)
+    return found
+
+
+async def _choose(
+    backup: Backup, name: str, state: ClusterState, moment: Moment, request: ClusterRequest, notes: Notes
+) -> tuple[Timeline, Catalog] | None:
+    stored = await backup.timelines(TOPICS + name)
+    if stored.ruined and not request.skip_damaged:
+        raise BackupDamaged(
+            f"{stored.ruined[-1]} is unreadable, and may hold the records of topic {name}. `logkeel verify` "
+            "tells more; --skip-damaged restores the rest"
+        )
+    own = [each for each in stored.readable if each.info.identity.cluster_id == moment.cluster_id]
+    topic_id = state.topic_ids.get(name)
+    if topic_id is None and own and moment.is_latest and own[-1].info.opened_at > moment.cut_timestamp:
+        topic_id = own[-1].info.identity.topic_id
+    fitting = [each for each in own if topic_id and each.info.identity.topic_id == topic_id]
+    if (wanted := request.topic_timeline.get(name)) is not None:
+        numbers = [each.info.number for each in fitting]
+        if wanted not in numbers:
+            raise UsageError(
+                f"--topic-timeline {name}={wanted}: the timelines with that topic's id in the restored "
+                f"cluster are {listed(numbers) or 'none'}"
+            )
+        fitting = [fitting[numbers.index(wanted)]]
+    elif moment.at is not None:
+        # A first timeline that was opened later has caught up on what was there before.
+        fitting = [each for each in fitting if each.info.opened_at <= moment.at] or fitting[:1]
+    if name in state.topic_ids and stored.readable and stored.readable[-1].info.identity.topic_id != topic_id:
+        notes.warnings.append(
+            f"{stored.readable[-1]} is of another topic with that name, and is not restored. "
+            "`logkeel restore topic` can produce it into the running cluster."
+        )
+    scanned = [(each, await each.scan()) for each in fitting]
+    # A timeline that had fallen silent before the controllers' began is from before an earlier restore.
+    scanned = [pair for pair in scanned[:-1] if _captured_at(pair[1]) >= moment.opened_at] + scanned[-1:]
+    if len(scanned) > 1:
+        lines = (
+            f"  {each.info.number}: opened {format_time(each.info.opened_at)} ({each.info.reason}), "
+            f"last captured {format_time(_captured_at(catalog))}"
+            for each, catalog in scanned
+        )
+        heading = f"topic {name} has several timelines; choose one with --topic-timeline {name}=N:"
+        raise UsageError("\n".join([heading, *lines]))
+    return scanned[0] if scanned else None
+
+
+async def _cut(timeline: Timeline, catalog: Catalog, at: int | None, skip_damaged: bool) -> TopicBackup:
+    cut = await resolve_cut(timeline, catalog, Point(at=at))
+    if not skip_damaged and (tail := damaged_tail(catalog)) and reached(cut.ends, catalog.ends):
+        raise BackupDamaged(
+            f"the end of {timeline} is unreadable: {tail[0].key} is damaged. --skip-damaged restores the rest"
+        )
+    return TopicBackup(
+        selection=select(timeline, catalog, dict(cut.ends), skip_damaged=skip_damaged),
+        cut=cut,
+        context=await context_at(timeline, cut.ends, at),
+        captured_at=_captured_at(catalog),
+    )
+
+
+def _define(state: ClusterState, name: str, found: TopicBackup, moment: Moment, notes: Notes) -> None:
+    context, ends = found.context, found.cut.ends
+    count = max((number + 1 for number, end in ends.items() if end or moment.is_latest), default=1)
+    if context and moment.is_latest:
+        count = max(count, context.partitions)
+    if topic := state.topic_named(name):
+        if grow(state, topic, count):
+            notes.edits.append(f"Topic {name} grows to the {count} partitions that its own backup has.")
+        return
+    topic = state.add_topic(name, found.selection.timeline.info.identity.topic_id or "")
+    grow(state, topic, count, context.replication_factor if context else 3)
+    configure(state, name, context.overrides if context else {})
+    notes.edits.append(
+        f"Topic {name} is newer than the controller log's backup, and is defined from its own."
+    )
+
+
+def _captured_at(catalog: Catalog) -> int:
+    times = (entry.header.captured_at for entry in catalog.objects if entry.header)
+    return max(times, default=catalog.info.opened_at)

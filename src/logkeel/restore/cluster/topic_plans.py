@@ -1,0 +1,156 @@
+"""What returns of one topic: its partitions' logs, and the plan's line about it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from logkeel.archive.ranges import Span
+from logkeel.errors import BackupDamaged
+from logkeel.formats.transactions import OpenTransaction
+from logkeel.inspection.meter import Meter
+from logkeel.inspection.points import damaged_tail
+from logkeel.inspection.times import format_time
+from logkeel.inspection.topic_records import route_to
+from logkeel.metadata.state import ClusterState, ConfigType, Topic
+from logkeel.restore.cluster.aiven_bucket import UNREADABLE, AivenBucket
+from logkeel.restore.cluster.notes import Notes
+from logkeel.restore.cluster.partition_logs import continues, join
+from logkeel.restore.cluster.plan import PartitionLog, Returns, TopicPlan
+from logkeel.restore.cluster.seeding import Seed, plan_seed
+from logkeel.restore.cluster.survey import PartitionSurvey, Survey, survey
+from logkeel.restore.cluster.topic_backups import TopicBackup
+from logkeel.restore.kraft.plan import listed
+from logkeel.restore.topics.origin import lack_notes
+
+_SEGMENT_BYTES = 256 * 2**20
+"""Unless the topic asks for less. The brokers' own default is in their files."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Material:
+    """What there is of a topic."""
+
+    topic: Topic
+    backup: TopicBackup | None
+    seeds: Mapping[int, Seed]
+    tiered: bool
+    surveyed: Survey | None = None
+    inherited: dict[int, list[OpenTransaction]] = field(default_factory=dict)
+    """By partition, where it is known: the transactions that are open at the end of the remote segments."""
+
+    def found(self, number: int) -> PartitionSurvey:
+        return (self.surveyed.partitions.get(number) if self.surveyed else None) or PartitionSurvey()
+
+
+def local_seeds(topic: Topic, found: TopicBackup) -> dict[int, Seed]:
+    """For a topic without remote segments. What the cluster had deleted by the cut stays deleted."""
+    starts = found.context.log_starts if found.context else {}
+    first = found.selection.catalog.info.starts
+    return {
+        number: plan_seed(
+            (), deleted_up_to={}, log_start=min(end, max(starts.get(number, 0), first.get(number, 0)))
+        )
+        for number, end in found.cut.ends.items()
+        if number in topic.partitions
+    }
+
+
+async def examine(material: Material, bucket: AivenBucket | None, notes: Notes, meter: Meter) -> None:
+    name, found = material.topic.name, material.backup
+    if found:
+        selection = found.selection
+        starts = {number: seed.local_start for number, seed in material.seeds.items()}
+        try:
+            material.surveyed = await survey(selection, starts, meter, tiered=material.tiered)
+        except BackupDamaged as error:
+            raise BackupDamaged(
+                f"{error}. --skip-damaged restores the rest of {name}; --leave-out {name} does without it"
+            ) from None
+        route = route_to(selection.catalog.without(selection.timeline.damage), selection.ends)
+        notes.warnings += (f"{name}: {note}" for note in lack_notes(route, found.cut))
+        if damaged_tail(selection.catalog):
+            notes.warnings.append(f"{name}: GAP: the last objects of its backup are damaged.")
+        if count := material.surveyed.undecided_records:
+            notes.warnings.append(
+                f"{name}: {count} record(s) of transactions whose outcome the backup lacks are left out."
+            )
+        for number, seed in material.seeds.items():
+            stored = selection.catalog.covered.holds(
+                [Span(partition=number, start=seed.log_start, end=seed.local_start)]
+            )
+            if stored and material.found(number).epoch_before is not None:
+                material.inherited[number] = material.found(number).inherited
+    faults = []
+    for number, seed in material.seeds.items():
+        if bucket and seed.segments:
+            try:
+                material.inherited[number] = await bucket.open_transactions(seed)
+            except UNREADABLE as error:
+                faults.append(f"The last remote segment of {name}-{number} cannot be read: {error}.")
+    notes.warnings += faults[:1]
+
+
+def plan_topic(
+    state: ClusterState, material: Material, notes: Notes, *, now: int
+) -> tuple[TopicPlan, dict[int, PartitionLog], int]:
+    """The last is the size of the backed-up batches in all replicas."""
+    topic, backup = material.topic, material.backup
+    logs, aborted, size, exposed = {}, 0, 0, []
+    for number, seed in sorted(material.seeds.items()):
+        partition, found, label = topic.partitions[number], material.found(number), f"{topic.name}-{number}"
+        inherited = material.inherited.get(number, found.inherited) if seed.segments else []
+        if not continues(seed, found):
+            notes.warnings.append(f"The backup of {label} contradicts its remote segments, and is not used.")
+            found, inherited = PartitionSurvey(), []
+            exposed.append(label)
+        elif seed.segments and (number not in material.inherited or seed.holes):
+            exposed.append(label)
+        holes = list(seed.holes)
+        if seed.segments and (resumes := seed.end if found.first is None else found.first) > seed.local_start:
+            holes.append((seed.local_start, resumes))
+            if inherited and found.first is not None:  # their markers may be in the hole
+                exposed.append(label)
+        if holes:
+            spans = listed([f"{start} to {end - 1}" for start, end in holes], 5)
+            notes.warnings.append(f"No segment holds offsets {spans} of {label}. Consumers pass over them.")
+        cut = backup.cut.ends.get(number, 0) if backup else 0
+        logs[number], count = join(number, seed, found, cut, inherited, epoch=partition.leader_epoch, now=now)
+        aborted, size = aborted + count, size + found.size * len(partition.replicas)
+    if aborted:
+        notes.edits.append(f"{aborted} open transaction(s) in {topic.name} are aborted.")
+    if exposed:
+        notes.warnings.append(
+            f"At risk: read_committed may return aborted records of {listed(sorted(set(exposed)), 5)}, if a "
+            "transaction's records were uploaded and its marker is lost. With Aiven's plugin, "
+            "--aiven-bucket and --aiven-key close that hole at the log's end."
+        )
+    reads = backup is not None and any(log.local_start < log.tail_start for log in logs.values())
+    setting = state.config_values(ConfigType.TOPIC, topic.name).get("segment.bytes", "").strip()
+    returns, detail = _describe(material, logs)
+    plan = TopicPlan(
+        name=topic.name,
+        id=topic.id,
+        returns=returns,
+        detail=detail,
+        timeline=backup.number if backup and reads else None,
+        cut=dict(backup.cut.ends) if backup and reads else {},
+        has_undecided=bool(material.surveyed and material.surveyed.undecided_records),
+        segment_bytes=min(int(setting), _SEGMENT_BYTES) if setting.isdecimal() else _SEGMENT_BYTES,
+    )
+    return plan, logs, size
+
+
+def _describe(material: Material, logs: Mapping[int, PartitionLog]) -> tuple[Returns, str]:
+    backup = material.backup
+    held = {number: log for number, log in logs.items() if log.log_start < log.tail_start}
+    parts = [
+        listed([f"{n}: {log.log_start}-{log.tail_start - 1}" for n, log in held.items()], 4) or "no records"
+    ]
+    if material.tiered:
+        parts.append(f"{sum(len(log.remote_segments) for log in logs.values())} remote segment(s)")
+    if backup is None:
+        return (Returns.UP_TO if held else Returns.DEFINITION), "; ".join(parts) if material.tiered else ""
+    parts.append(f"timeline {backup.number}, last captured {format_time(backup.captured_at)}")
+    whole = backup.cut.ends == backup.selection.catalog.ends and all(
+        log.tail_start == backup.cut.ends.get(number, 0) for number, log in logs.items()
+    )
+    return (Returns.ALL if whole else Returns.UP_TO), "; ".join(parts)

@@ -1,0 +1,123 @@
+"""What is written for backed-up topics and group offsets, from made-up backups."""
+
+from logkeel.formats import consumer_offsets as offsets
+from logkeel.metadata.state import ConfigType
+from tests.inspection.backups import flip, spoil_header
+from tests.metadata.logs import ORDERS, an_id, config
+from tests.restore.cluster.made_up import LATE, batch, marker, topic
+
+
+def held(scene, name="orders-0"):
+    return [record.offset for record in scene.records(name)]
+
+
+def test_batches_keep_their_bytes_and_a_compacted_end_keeps_its_offset(scene):
+    batches = [batch(3), batch(2**31 + 5, epoch=4)]
+    scene.controller_log().topic().part(*batches, start=0, end=2**31 + 9)
+    scene.restore()
+    assert [bytes(data) for _, data in scene.batches()] == batches
+    assert scene.segments() == [0, 2**31 + 5, 2**31 + 9]
+
+
+def test_segments_are_no_larger_than_the_topic_allows(scene):
+    scene.controller_log(config("segment.bytes", "150")).topic().part(*map(batch, range(5)))
+    scene.restore()
+    assert scene.segments() == [0, 2, 4, 5]
+
+
+def test_records_that_the_cluster_had_deleted_stay_deleted(scene):
+    scene.controller_log().topic(log_starts={0: 2}).part(*map(batch, range(4)))
+    scene.restore()
+    assert (held(scene), scene.log_start()) == ([2, 3], 2)
+
+
+def test_an_open_transaction_is_aborted_in_an_epoch_of_its_own(scene):
+    scene.controller_log().topic().part(batch(0, producer=5_000_000), batch(1, epoch=2000))
+    scene.restore()
+    last = scene.batches()[-1][0]
+    assert (last.base_offset, last.is_control, last.producer_id, last.leader_epoch) == (
+        2,
+        True,
+        5_000_000,
+        3000,
+    )
+    assert scene.state.next_producer_id > 6_000_000
+
+
+def test_a_transaction_whose_marker_is_in_a_gap_is_not_committed_by_the_next(scene):
+    stored = scene.controller_log().topic()
+    stored.part(batch(0, producer=7))
+    stored.gap(1, 2)
+    stored.part(batch(2, producer=7), marker(3, 7))
+    assert "GAP" in scene.restore().out
+    assert held(scene) == [2]
+
+
+def test_damage_stops_the_restore_unless_accepted(scene):
+    stored = scene.controller_log().topic()
+    parts = [stored.part(batch(offset)) for offset in range(3)]
+    flip(parts[1])
+    assert "--skip-damaged" in scene.refused()
+    assert "GAP" in scene.restore("--skip-damaged").out
+    assert held(scene) == [0, 2]
+
+
+def test_a_damaged_last_object_does_not_shorten_a_topic_in_silence(scene):
+    stored = scene.controller_log().topic()
+    stored.part(batch(0))
+    spoil_header(stored.part(batch(1)))
+    assert "the end of topics/orders timeline 1 is unreadable" in scene.refused()
+    assert "the last objects of its backup are damaged" in scene.restore("--skip-damaged").out
+
+
+def test_the_timeline_is_the_one_with_the_topics_id(scene):
+    scene.controller_log().topic().part(batch(0, b"old"))
+    scene.topic(topic_id=an_id(5), number=2, opened_at=LATE).part(batch(0, b"accident"))
+    assert "timeline 2 is of another topic" in scene.restore().out
+    assert [record.value for record in scene.records()] == [b"old"]
+
+
+def test_among_timelines_of_one_topic_none_is_guessed(scene):
+    scene.controller_log().topic().part(batch(0), batch(1))
+    scene.topic(number=2).part(batch(0))
+    assert "--topic-timeline orders=N" in scene.refused(status=2)
+    assert "are 1, 2" in scene.refused("--topic-timeline", "orders=3", status=2)
+    scene.restore("--topic-timeline", "orders=1")
+    assert held(scene) == [0, 1]
+
+
+def test_a_topic_that_is_newer_than_the_controller_log_is_defined_from_its_backup(scene):
+    context = {"partitions": 3, "overrides": {"cleanup.policy": "compact"}}
+    scene.controller_log().topic("new", an_id(5), opened_at=LATE, **context).part(batch(0))
+    scene.topic("deleted", an_id(6)).part(batch(0))
+    scene.restore()
+    assert scene.state.topic_ids == {"orders": ORDERS, "new": an_id(5)}
+    assert len(scene.state.topic_named("new").partitions) == 3
+    assert scene.state.config_values(ConfigType.TOPIC, "new") == context["overrides"]
+    assert held(scene, "new-0") == [0]
+
+
+def test_transaction_state_is_not_restored(scene):
+    scene.controller_log(*topic("__transaction_state", an_id(5)))
+    scene.topic("__transaction_state", an_id(5)).part(batch(0))
+    scene.restore()
+    assert not list(scene.to.rglob("__transaction_state-0"))
+
+
+def test_group_offsets_past_the_end_are_clamped_and_those_of_absent_topics_deleted(scene):
+    scene.controller_log(*topic(offsets.TOPIC, an_id(5))).topic().part(batch(0), batch(1))
+    commits = [("fits", "orders", 2), ("ahead", "orders", 9), ("ahead", "gone", 1)]
+    scene.topic(offsets.TOPIC, an_id(5)).part(
+        *(
+            batch(
+                number,
+                offsets.encode_commit(offsets.Commit(offset=offset, leader_epoch=8, timestamp=1)),
+                offsets.encode_key(offsets.CommitKey(group=group, topic=name, partition=0)),
+            )
+            for number, (group, name, offset) in enumerate(commits)
+        )
+    )
+    assert "'ahead' on orders-0 from 9 to 2" in scene.restore().out
+    gone, clamped = scene.records(f"{offsets.TOPIC}-0")[3:]
+    assert (offsets.decode_key(gone.key).topic, gone.value) == ("gone", None)
+    assert offsets.decode_commit(clamped.value) == offsets.Commit(offset=2, leader_epoch=-1, timestamp=1)
