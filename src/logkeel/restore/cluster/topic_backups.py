@@ -16,7 +16,7 @@ from logkeel.restore.cluster.cluster_state import configure, grow
 from logkeel.restore.cluster.notes import Notes
 from logkeel.restore.cluster.plan import ClusterRequest
 from logkeel.restore.kraft.plan import listed
-from logkeel.restore.topics.origin import _context as context_at
+from logkeel.restore.topics.origin import context_at
 
 TRANSACTION_STATE = "__transaction_state"
 """Never restored. A coordinator that lags behind the partitions hands out producer epochs a second time."""

@@ -103,7 +103,7 @@ async def origin_in_backup(
             reader.transactions = None
             survey = await _survey(read)
     require_skipped(unmet, log)
-    context = await _context(timeline, cut.ends, point.at)
+    context = await context_at(timeline, cut.ends, point.at)
     used = [span.partition + 1 for span in between(catalog.floor, cut.ends)]
     whole = context is None or (point.at is None and cut.ends == catalog.ends)
     notes = lack_notes(route_to(catalog.without(timeline.damage), cut.ends), cut)
@@ -233,7 +233,7 @@ async def _survey(read: Reader) -> Survey:
     )
 
 
-async def _context(timeline: Timeline, ends: Offsets, at: int | None) -> TopicContext | None:
+async def context_at(timeline: Timeline, ends: Offsets, at: int | None) -> TopicContext | None:
     """The topic's config at the cut. A setting can change while the position stands still."""
     listed = [entry for entry in await timeline.list(Kind.CONTEXT) if entry.name.subject == SUBJECT]
     earlier = [entry for entry in listed if at is None or entry.modified * 1000 <= at]
