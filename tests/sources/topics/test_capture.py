@@ -98,7 +98,7 @@ async def gaps_of(store, topic):
     return [(gap.kind, [(span.start, span.end) for span in gap.spans]) for gap in gaps]
 
 
-@pytest.mark.parametrize("release", ["newest", "oldest"])
+@pytest.mark.parametrize("release", ["newest", pytest.param("oldest", marks=pytest.mark.long)])
 async def test_the_backup_holds_the_bytes_of_the_log_markers_included(release, request, tmp_path):
     if release == "newest":
         kafka = request.getfixturevalue("kafka")
@@ -147,6 +147,7 @@ async def test_a_command_topic_that_comes_back_empty_leaves_its_first_timeline_i
         await eventually(lambda: len(list(walk(log_bytes(kafka, topic)))) == 6, "the last marker")
         await capture.synced(topic)
         original = log_bytes(kafka, topic)
+        await eventually(lambda: any(tmp_path.rglob("*.context")), "the settings to be stored")
         assert (capture.metric("timeline", topic), capture.metric("topic_missing", topic)) == (1, 0)
 
         kafka.delete_topic(topic)
@@ -294,6 +295,30 @@ async def test_only_an_outage_that_hid_a_tombstone_is_a_gap_with_a_new_baseline(
     assert await catch_up(capture_config(servers, late, [hit])) == {}
     assert await gaps_of(late, hit) == []
     assert set(consume(servers, hit, 2)) <= set(await stored(late, hit))
+
+
+async def test_a_corrupt_batch_holds_up_only_its_partition_until_it_is_sound(kafka, servers, tmp_path):
+    topic = kafka.create_topic(partitions=2)
+    sound = produce(servers, topic, [b"sound"])
+    held_up = produce(servers, topic, [b"flipped"]) + produce(servers, topic, [b"behind it"])
+    (path,) = (kafka.brokers[0].log_dirs[0] / f"{topic}-0").glob("*.log")
+    place = path.read_bytes().index(b"flipped")
+
+    def overwrite(byte):
+        with path.open("r+b") as file:
+            file.seek(place)
+            file.write(byte)
+
+    overwrite(b"F")
+    async with capturing(capture_config(servers, tmp_path, [topic])) as capture:
+        await eventually(lambda: capture.progress(topic).errors["source_corrupt"], "the damage to be met")
+        sound += produce(servers, topic, [b"elsewhere"], 1)
+        await eventually(lambda: capture.metric("durable_offset", topic) == 2, "the other partition")
+        assert await stored(tmp_path, topic) == sound
+        assert capture.metric("last_synced_timestamp_seconds", topic) == 0
+        overwrite(b"f")
+        await capture.synced(topic)
+    assert await stored(tmp_path, topic) == sorted(sound + held_up)
 
 
 async def test_a_lost_object_is_uploaded_again_from_the_topic(kafka, servers, tmp_path):

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -87,6 +88,8 @@ class TopicSession:
         self._keeper = ContextKeeper(client)
         self._context: tuple[TopicContext, Context] | None = None
         self._opened_at: int | None = None
+        self._first_context: TopicContext | None = None
+        """Read before a timeline is opened, in case the topic is deleted a moment later."""
 
     async def judge(self, timeline: Timeline, catalog: Catalog) -> Continues | Contradicts:
         """A partition without a leader is judged when it has one, before anything is read from it."""
@@ -104,12 +107,15 @@ class TopicSession:
                 return Contradicts(reason=strongest.reason)
             await asyncio.sleep(_DOUBT_PAUSE)
             await self.refresh()
-        self._places, self._opened_at = places, None
+        self._places, self._opened_at, self._first_context = places, None, None
         return Continues(cursor=offsets_of(places))
 
     async def opening(self) -> Opening:
         """A partition without a leader starts at 0: what it turns out to lack is then a gap."""
         starts = await self._client.log_starts(self.topic)
+        self._first_context = None
+        with suppress(SourceError):  # the records matter more; `contexts` asks again, and reports it
+            self._first_context = await self._keeper.current(self.topic)
         await self.refresh()  # leaders are asked by name, and the name may have passed to another topic
         if not starts:
             raise SourceUnavailable(f"no leader of topic {self.topic.name!r} answers")
@@ -160,11 +166,13 @@ class TopicSession:
                     yield run
 
     async def contexts(self) -> Sequence[Context]:
-        if self._ended_by:
+        first, self._first_context = self._first_context, None
+        if self._ended_by and first is None:
             return []
-        current = await self._keeper.current(self.topic)
+        current = first or await self._keeper.current(self.topic)
         if self._context is None or self._context[0] != current:
-            await self.refresh()  # settings are asked for by name too
+            if first is None:
+                await self.refresh()  # settings are asked for by name too
             places = self._places | {partition: tail.place for partition, tail in self._tails.items()}
             # The first context stands at the timeline's start, so that every point has one.
             at = position(offsets_of(places)) if self._opened_at is None else self._opened_at

@@ -78,12 +78,16 @@ class Tail:
         return max(self._high_watermark, self.place.offset)
 
     def take(self, limit: int, *, at_least_one: bool) -> Run | None:
-        """Hand over as much of the waiting run as fits. The rest is fetched again."""
+        """Hand over the waiting run if it fits.
+
+        With `at_least_one`, a run that is too large is cut, and its rest is fetched again. Otherwise it waits
+        whole for the next reading.
+        """
         run = self.run
         if run is not None and len(run.data) > limit:
-            run = scan(run.data, run, limit=limit, check=False).run
-            if len(run.data) > limit and not at_least_one:
+            if not at_least_one:
                 return None
+            run = scan(run.data, run, limit=limit, check=False).run
         if run is not None:
             tip = self.place.tip
             if run.epochs and run.timestamps:
