@@ -44,8 +44,9 @@ def _common_options(
 
 def run_command(name: str, arguments: Sequence[str]) -> int:
     module = importlib.import_module(f"logkeel.cli.{name.replace(' ', '_')}")
-    gc.freeze()
-    gc.enable()
+    if not gc.isenabled():  # main() turned it off for the imports
+        gc.freeze()
+        gc.enable()
     application = typer.Typer(
         add_completion=False,
         rich_markup_mode=None,
