@@ -8,6 +8,7 @@ Invariants:
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from logkeel.archive.header import GapKind, GapNote
 from logkeel.archive.ranges import Offsets, Span, between, reached
@@ -119,10 +120,10 @@ class Backlog:
         self._settle()
         return oldest
 
-    def next_object(self, limit: int) -> list[Capture]:
-        """The oldest captures up to a gap, or until they reach `limit` bytes."""
+    def next_object(self, limit: int, after: int = 0) -> list[Capture]:
+        """The oldest captures but the first `after`: up to a gap, or until they reach `limit` bytes."""
         taken, size = [], 0
-        for capture in self.captures:
+        for capture in islice(self.captures, after, None):
             if capture.gap or size >= limit:
                 break
             taken.append(capture)

@@ -25,11 +25,11 @@ class Budget:
         self._used -= self._weights.pop(backlog, 0)
 
     def room(self, backlog: Backlog, segment_bytes: int) -> int:
-        """How much a log may read now: enough to fill one segment while another uploads.
+        """How much a log may read now: a segment to upload, one to compress, and one to fill.
 
         A log with nothing waiting may always read a little, so logs that are stuck cannot stop it.
         """
-        free = min(self._buffer_bytes - self._used, 2 * segment_bytes - backlog.weight)
+        free = min(self._buffer_bytes - self._used, 3 * segment_bytes - backlog.weight)
         room = min(free, _READ_BYTES, segment_bytes)
         least = min(_TRICKLE_BYTES, segment_bytes)
         return room if room >= least else 0 if backlog.captures else least

@@ -18,12 +18,12 @@ from logkeel.archive.backlog import Backlog, Capture
 from logkeel.archive.budget import Budget
 from logkeel.archive.faults import Faults, GivenUp
 from logkeel.archive.header import GapKind, GapNote
-from logkeel.archive.keys import Kind
+from logkeel.archive.packer import Packer
 from logkeel.archive.peers import Peers
 from logkeel.archive.policy import Pending, Policy, flush_due, should_stand_by
 from logkeel.archive.progress import Progress
 from logkeel.archive.ranges import Coverage, Offsets, Span, between, position, reached
-from logkeel.archive.runs import Disagreement, Run, join
+from logkeel.archive.runs import Disagreement
 from logkeel.archive.runtime import alongside, monotonic, wait_for
 from logkeel.archive.side_files import SideFiles
 from logkeel.archive.source import Reading, Session
@@ -58,6 +58,7 @@ class Shipper:
         self.writer = Writer(self._timeline)
         self.side_files = SideFiles(self.writer, session, progress, faults)
         self.backlog = Backlog(attachment.cursor, keep_marks=not self._timeline.controller)
+        self._packer = Packer(self.writer, self.backlog, policy.segment_bytes)
         self._peers = Peers(self._timeline, attachment.catalog, attachment.cursor)
         self._news = asyncio.Event()
         self._room = asyncio.Event()
@@ -89,6 +90,7 @@ class Shipper:
             await alongside(self._write_all(), self._ending(reading), *others)
         finally:
             self._budget.release(self.backlog)
+            await self._packer.discard()
         if self._ended_by:
             raise self._ended_by
 
@@ -203,18 +205,12 @@ class Shipper:
 
     async def _upload(self, captures: list[Capture]) -> None:
         self._last_flush = monotonic()
-        timeline, size = self._timeline, sum(capture.size for capture in captures)
-        runs = [run for capture in captures for run in capture.runs]
-        # Idle partitions are named too: positions mean something only as sums over all of them.
-        known = {**dict.fromkeys(self.backlog.committed, 0), **captures[0].before}
-        runs += [Run(partition=partition, start=offset, end=offset) for partition, offset in known.items()]
-        runs = await timeline.runtime.compute(
-            size, partial(join, runs, timeline.batch_format, exact=timeline.controller)
-        )
-        kind = Kind.SEGMENT if self._once or size >= self._policy.segment_bytes else Kind.PART
-        sealed = await self.writer.seal_runs(kind, runs, captures[-1].captured_at)
-        del runs
-        await self._faults.persist("write", partial(self.writer.upload, sealed))
+        sealed = await self._packer.pack(captures, as_segment=self._once)
+        upload = self._faults.persist("write", partial(self.writer.upload, sealed))
+        if self._packer.is_full(captures):
+            await alongside(upload, self._packer.pack_ahead(len(captures), self._news))
+        else:
+            await upload
         if (changed_at := self._acknowledge(len(captures))) is not None:
             self._progress.on_durable(monotonic() - changed_at)
         self._wrote.set()
