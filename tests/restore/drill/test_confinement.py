@@ -32,6 +32,7 @@ def test_the_node_is_no_broker_of_the_backup_and_has_nobody_to_follow():
     assert confined.node_id == 898
     assert all(broker.fenced for broker in confined.state.brokers.values())
     assert confined.state.topics[ORDERS].partitions[0].leader == -1
+    assert confined.state.config_values(2, "orders")["remote.storage.enable"] == "false"
 
 
 def test_of_the_configs_for_all_brokers_only_plain_topic_defaults_stay_in_force():

@@ -8,6 +8,7 @@ Invariants:
 - Of the configs for all brokers, only defaults for topics stay in force. The others can load plugins that
   report to production, or shut out the drill's own connections. They are parked under another unused id,
   where Kafka loads them and applies them to nobody.
+- No topic is tiered: a broker without a storage plugin takes `remote.storage.enable=true` for a fault.
 - Nothing else is changed.
 """
 
@@ -75,6 +76,9 @@ def confine(restored: ClusterState, ports: Ports, directory_id: Uuid) -> Confine
     for config in state.configs.pop(ConfigResource(ConfigType.BROKER, ""), {}).values():
         harmless = _TOPIC_DEFAULT.fullmatch(config.name) and _PLAIN_VALUE.fullmatch(config.value or "")
         state.put_config(config if harmless else replace(config, resource_name=str(parking_id)))
+    for name in state.topic_ids:
+        if tiered := state.configs_of(ConfigType.TOPIC, name).get("remote.storage.enable"):
+            state.put_config(replace(tiered, value="false"))
     return Confined(state=state, node_id=node_id, directory_id=directory_id, ports=ports)
 
 

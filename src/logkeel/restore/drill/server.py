@@ -55,7 +55,9 @@ class Server:
 
     def faults(self) -> list[str]:
         """A broker survives a record that it cannot apply, and only says so in its log."""
-        return self._shown([line for line in self._lines() if _FAULT.search(line)])
+        lines = self._lines()
+        found = [index for index, line in enumerate(lines) if _FAULT.search(line)]
+        return self._shown([line for index in found for line in lines[index : index + 2]])  # and its cause
 
     def last_words(self) -> list[str]:
         lines = self._lines()
