@@ -1,6 +1,7 @@
 import asyncio
 import re
 
+from logkeel.metadata.records import NoOpRecord
 from tests.inspection.backups import POISON, StoredKraft, StoredTopic, flip, made_up, moment, run
 from tests.support import redpanda_files
 from tests.support.cli import logkeel
@@ -73,6 +74,16 @@ def test_history_goes_on_at_the_snapshot_after_a_damaged_object(kraft):
     (gap,) = (event for event in found if event["fault"])
     assert "offsets 20 to 29 (missing or damaged objects)" in gap["text"]
     assert found[-1]["offset"] == 59
+
+
+def test_a_snapshot_ahead_of_the_stored_log_is_news_only_if_something_changed(tmp_path):
+    idle = made_up(**{f"at_{offset}": NoOpRecord() for offset in range(20, 30)})
+    kraft = StoredKraft(tmp_path, idle).fill([0, 20], [30])
+    assert offsets(kraft)[-1] == 19
+    kraft.snapshot(40)
+    gap, change = events(kraft, "--last", 2)
+    assert "the stored log ends there" in gap["text"]
+    assert "from 19 to 39" in change["text"]
 
 
 def test_history_says_where_a_backup_begins_that_is_younger_than_the_question(tmp_path):

@@ -86,6 +86,7 @@ def test_a_snapshot_that_is_ahead_of_the_stored_log_is_its_end(kraft):
     kraft.fill([0, 20], [25])
     assert kraft.value() == kraft.value("--at", moment(24)) == 24
     assert kraft.value("--at", moment(23)) == 19
+    assert "--before-offset 20 takes the whole log" in kraft("show", "--drop-offset", 10, status=1).err
 
 
 def test_a_topic_is_cut_by_capture_time_whatever_its_records_claim(tmp_path):

@@ -2,7 +2,7 @@ import asyncio
 
 from logkeel.inspection.kraft_faults import GuardState
 from logkeel.inspection.kraft_guard import replay_round
-from logkeel.inspection.verify_round import Rotation
+from logkeel.inspection.verify_round import Rotation, TimeWindow, newest_window
 from logkeel.stores.directory import DirectoryStore
 from tests.inspection.backups import POISON, StoredKraft, flip, made_up
 
@@ -32,3 +32,11 @@ def test_small_replays_work_through_the_older_log_and_a_fault_then_stands(tmp_pa
         return [state.fault and state.fault.offset for state in states[1:]]
 
     assert asyncio.run(rounds()) == [None, None, 25, 25, 25]
+
+
+def test_a_snapshot_ahead_of_the_stored_log_does_not_shrink_the_reported_window(kraft):
+    async def window():
+        return await newest_window(kraft.timeline, await kraft.timeline.scan())
+
+    kraft.fill([0, 20], [30])
+    assert asyncio.run(window()) == TimeWindow(start=0, end=19)

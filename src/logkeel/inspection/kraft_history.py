@@ -12,7 +12,7 @@ from logkeel.errors import BackupDamaged, ObjectMissing
 from logkeel.inspection.events import HistoryEvent, HistoryQuery
 from logkeel.inspection.kraft_state import UNUSABLE_SNAPSHOT, feed_in_steps, find_base, load_stored_snapshot
 from logkeel.inspection.meter import Unmetered
-from logkeel.inspection.points import end_of
+from logkeel.inspection.points import damaged_tail, end_of
 from logkeel.metadata.changes import Change
 from logkeel.metadata.diff import diff
 from logkeel.metadata.history import History
@@ -89,8 +89,13 @@ def _crossing(
     blind = Span(partition=0, start=replay.next_offset, end=after.end_offset if after else end_of(catalog)[0])
     if after and query.since is not None and after.timestamp < query.since:
         return
+    changes = list(diff(replay.state, after.state, show_secrets=query.show_secrets)) if after else []
     hole = next(iter(catalog.covered.holes([blind])), blind)
     cause = "a recorded gap" if catalog.excused.holds([hole]) else "missing or damaged objects"
+    if after and hole.start >= catalog.ends.get(0, 0) and not damaged_tail(catalog):
+        if not changes:  # no-ops wait for minutes, so an idle cluster's snapshot is stored before them
+            return
+        cause = "the stored log ends there"
     sequel = (
         f"history resumes at the snapshot at offset {after.end_offset}"
         if after
@@ -106,7 +111,7 @@ def _crossing(
     )
     if after is None:
         return
-    for change in diff(replay.state, after.state, show_secrets=query.show_secrets):
+    for change in changes:
         event = _event(change, after.timestamp, blind.end, query)
         yield replace(
             event,

@@ -16,7 +16,7 @@ from logkeel.archive.reader import RangeUnavailable, read_runs, read_snapshot_fi
 from logkeel.archive.timeline import ObjectDamaged, Timeline
 from logkeel.errors import BackupDamaged, MalformedData, ObjectMissing, UnsupportedVersion
 from logkeel.inspection.meter import Meter, Unmetered
-from logkeel.inspection.points import end_of
+from logkeel.inspection.points import damaged_tail, end_of
 from logkeel.metadata.replay import Observer, Replay
 from logkeel.metadata.snapshot import Snapshot, load_snapshot
 
@@ -106,7 +106,12 @@ async def find_base(timeline: Timeline, catalog: Catalog, latest: int, end: int,
         else:
             meter.advance(1)
             return Base(entry=entry, snapshot=snapshot, passed_over=tuple(passed_over))
-    unavailable = RangeUnavailable(timeline, catalog, holes[-1])
+    unavailable: BackupDamaged = RangeUnavailable(timeline, catalog, holes[-1])
+    if catalog.objects and holes[0].start >= (log_end := catalog.ends[0]) and not damaged_tail(catalog):
+        unavailable = BackupDamaged(
+            f"the stored log of {timeline} ends at offset {log_end}, and only snapshots reach further; "
+            f"--before-offset {log_end} takes the whole log"
+        )
     if passed_over:
         raise BackupDamaged(f"{'; '.join(passed_over)}; and before that, {unavailable}")
     if latest < holes[-1].end <= end and any(latest < e.name.position <= end for e in catalog.snapshots):

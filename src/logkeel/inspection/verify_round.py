@@ -89,7 +89,9 @@ def _slices(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
 async def newest_window(timeline: Timeline, catalog: Catalog) -> TimeWindow | None:
     """The latest unbroken stretch of time that can be restored to. A topic's is in capture time."""
     if timeline.controller:
-        for window in (await restorable(timeline, catalog))[-1:]:
+        windows = await restorable(timeline, catalog)
+        # A snapshot that is stored before the no-ops that precede it is no break.
+        for window in ([w for w in windows if w.start <= catalog.ends.get(0, 0)] or windows)[-1:]:
             if window.start_time and window.end_time:
                 return TimeWindow(
                     start=parse_time(window.start_time) / 1000, end=parse_time(window.end_time) / 1000
