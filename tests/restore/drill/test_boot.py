@@ -54,7 +54,11 @@ def passed_drill(store, folder, dist, *options):
 
 @pytest.mark.parametrize(
     ("release", "dynamic"),
-    [("kafka_dist", True), ("kafka_dist", False), pytest.param("oldest_kafka_dist", True, marks=LONG)],
+    [
+        ("kafka_dist", True),
+        pytest.param("kafka_dist", False, marks=LONG),
+        pytest.param("oldest_kafka_dist", True, marks=LONG),
+    ],
 )
 async def test_kafka_boots_and_dials_no_address_that_the_backup_names(
     release, dynamic, request, listener, tmp_path

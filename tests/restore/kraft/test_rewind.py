@@ -73,8 +73,8 @@ def test_a_combined_node_is_rewound_to_before_a_bad_change(
 @pytest.mark.parametrize(
     ("dynamic", "disk"),
     [
-        (False, "wiped"),
         (True, "formatted"),
+        pytest.param(False, "wiped", marks=pytest.mark.long),
         *(pytest.param(d, "partitions", marks=pytest.mark.long) for d in (0, 1)),
     ],
 )
