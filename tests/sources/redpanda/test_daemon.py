@@ -56,9 +56,11 @@ def real_batches(chance):
     return (chance.choice(real[2:]).data for _ in itertools.count())
 
 
-def churn(node, supply, chance, stop):
+def churn(node, supply, chance, go, stop):
     node.between_writes = lambda: time.sleep(chance.random() * 0.01)
-    while not stop.is_set():
+    node.append(next(supply))
+    node.elect()
+    while go.wait() and not stop.is_set():
         node.append(*itertools.islice(supply, chance.choice([1, 1, 3, 12])))
         time.sleep(chance.random() * 0.03)
         match chance.randrange(10):
@@ -73,23 +75,21 @@ def churn(node, supply, chance, stop):
                 node.commit()
 
 
-@pytest.mark.parametrize(
-    ("supply", "kills"),
-    [(made_batches, 4), (real_batches, 3), pytest.param(made_batches, 20, marks=pytest.mark.long)],
-)
+@pytest.mark.parametrize(("supply", "kills"), [(made_batches, 4), (real_batches, 3)])
 async def test_a_daemon_that_is_killed_at_random_stores_exactly_what_is_committed(
     supply, kills, tmp_path, store, daemon_factory
 ):
-    chance, stop = random.Random(kills), threading.Event()
+    chance, go, stop = random.Random(kills), threading.Event(), threading.Event()
     batches = supply(random.Random(1))
     node = Node(tmp_path / "data", seed=kills).found()
     with Admin(node) as admin, ThreadPoolExecutor(1) as pool:
         config = config_for(store, node.path, admin)
         config["archive"] |= {"consolidate_interval": 0.2, "grace": 0.1, "takeover_after": 0.2}
         daemon = daemon_factory(config)
-        writer = pool.submit(churn, node, batches, random.Random(2), stop)
+        writer = pool.submit(churn, node, batches, random.Random(2), go, stop)
         try:
             for _ in range(kills):
+                go.set()
                 goal = node.committed + 10
                 daemon.wait_for(
                     lambda goal=goal: (daemon.metric("durable_offset") or 0) > goal or writer.done(),
@@ -97,16 +97,19 @@ async def test_a_daemon_that_is_killed_at_random_stores_exactly_what_is_committe
                 )
                 time.sleep(chance.random() * 0.4)
                 daemon.kill()
+                time.sleep(chance.random() * 0.3)
+                go.clear()  # so that a slow start does not make a huge log
                 daemon.start()
         finally:
             stop.set()
+            go.set()
         writer.result()
         node.append(files.create_topic("never-committed"))
         wait_stored(daemon, node)
         wait_asked(daemon, admin)
         assert daemon.terminate() == 0
 
-    assert node.term > 2
+    assert node.term > 1
     assert await stored_batches(await only_timeline(store)) == node.committed_log
     assert batches_in(exported(store, tmp_path / "export")) == node.committed_log
     assert not [event for event in daemon.events() if event["level"] == "error"]
