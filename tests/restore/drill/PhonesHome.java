@@ -6,11 +6,11 @@ import java.util.Map;
 import org.apache.kafka.common.metrics.KafkaMetric;
 import org.apache.kafka.common.metrics.MetricsReporter;
 
-/** Stands for a telemetry plugin: once it is configured, it dials the loopback port that its config names. */
+/** Stands for a telemetry plugin: once it is configured, it dials the loopback port in a system property. */
 public class PhonesHome implements MetricsReporter {
     public void configure(Map<String, ?> configs) {
         try {
-            new Socket("127.0.0.1", Integer.parseInt(configs.get("phones.home.to").toString())).close();
+            new Socket("127.0.0.1", Integer.getInteger("phones.home.to")).close();
         } catch (IOException error) {
             throw new UncheckedIOException(error);
         }

@@ -46,7 +46,6 @@ def production(port, *, dynamic, host="127.0.0.1"):
         config("log.retention.ms", "123456789", "", kind=4),
         config("max.connections.per.ip.overrides", "127.0.0.1:0", "", kind=4),
         config("metric.reporters", "PhonesHome", "", kind=4),
-        config("phones.home.to", str(port), "", kind=4),
         r.DelegationTokenRecord(
             owner="User:alice",
             requester="User:alice",

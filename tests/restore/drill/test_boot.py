@@ -1,5 +1,6 @@
 """The drill on real Kafka."""
 
+import asyncio
 import select
 import socket
 from dataclasses import replace
@@ -34,8 +35,9 @@ def was_dialled(listener):
     return bool(select.select([listener], [], [], 0)[0])
 
 
-def with_plugin(dist):
-    return dist.with_sources(Path(__file__).with_name("PhonesHome.java"))
+def with_plugin(dist, listener):
+    flags = (*dist.jvm_flags, f"-Dphones.home.to={listener.getsockname()[1]}")
+    return replace(dist.with_sources(Path(__file__).with_name("PhonesHome.java")), jvm_flags=flags)
 
 
 def passed_drill(store, folder, dist, *options):
@@ -63,7 +65,7 @@ def passed_drill(store, folder, dist, *options):
 async def test_kafka_boots_and_dials_no_address_that_the_backup_names(
     release, dynamic, request, listener, tmp_path
 ):
-    dist = with_plugin(request.getfixturevalue(release))
+    dist = with_plugin(request.getfixturevalue(release), listener)
     store = await stored(tmp_path, production(listener.getsockname()[1], dynamic=dynamic))
     assert passed_drill(store, tmp_path, dist)["kafka"]["version"] == dist.version
     assert not was_dialled(listener)
@@ -77,21 +79,26 @@ async def booted(store, folder, dist):
         return await boot.boot(scratch, installation, drafted.plan, drafted.state, 500)
 
 
-async def test_the_listener_does_notice_a_kafka_that_is_given_productions_configs(
-    kafka_dist, listener, tmp_path, monkeypatch
-):
+@pytest.mark.parametrize("left_in", ["plugin", pytest.param("voters", marks=LONG)])
+async def test_a_kafka_that_is_not_confined_does_dial(left_in, kafka_dist, listener, tmp_path, monkeypatch):
     confine = boot.confine
 
     def leaky(state, *rest):
         confined = confine(state, *rest)
-        for name in ("metric.reporters", "phones.home.to"):
-            confined.state.put_config(state.configs_of(4, "")[name])
+        if left_in == "voters":
+            confined.state.set_voters((*confined.state.voters.voters, *state.voters.voters))
+        else:
+            confined.state.put_config(state.configs_of(4, "")["metric.reporters"])
         return confined
 
     monkeypatch.setattr(boot, "confine", leaky)
-    store = await stored(tmp_path, production(listener.getsockname()[1], dynamic=False))
-    await booted(store, tmp_path, with_plugin(kafka_dist))
-    assert was_dialled(listener)
+    store = await stored(tmp_path, production(listener.getsockname()[1], dynamic=True))
+    booting = asyncio.create_task(booted(store, tmp_path, with_plugin(kafka_dist, listener)))
+    while not (booting.done() or was_dialled(listener)):
+        await asyncio.sleep(0.1)
+    booting.cancel()
+    outcome = await asyncio.gather(booting, return_exceptions=True)
+    assert was_dialled(listener), outcome
 
 
 async def test_what_a_faulty_restore_loses_is_found_by_both_witnesses(kafka_dist, tmp_path, monkeypatch):
