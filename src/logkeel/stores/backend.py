@@ -13,6 +13,8 @@ from logkeel.stores.protocol import Listed
 
 T = TypeVar("T")
 
+CONNECTIONS = 32
+
 # Up to here a checksum takes less time than a hop to a thread and back.
 SMALL_BODY = 256 * 1024
 

@@ -17,6 +17,7 @@ from typing import TypeVar
 
 from logkeel.errors import ConfigError, ObjectMissing, StoreError, StoreUnavailable
 from logkeel.stores.backend import (
+    CONNECTIONS,
     AlreadyExists,
     Backend,
     CredentialsRejected,
@@ -60,6 +61,8 @@ class BucketStore:
         self._authorities = authorities
         self._retired: list[Backend] = []
         self._delete_batch = backend.delete_batch
+        self._connections = asyncio.Semaphore(CONNECTIONS)
+        """The wait for a free connection must not count against an attempt's deadline."""
 
     @classmethod
     async def open(cls, bucket: Bucket, options: StoreOptions, connect: Connect) -> "BucketStore":
@@ -137,7 +140,8 @@ class BucketStore:
         renewed = False
         while True:
             try:
-                return await attempt()
+                async with self._connections:
+                    return await attempt()
             except TimeoutError:
                 error: StoreError = StoreUnavailable(
                     f"{self._options.endpoint or 'the store'} did not answer in time; "

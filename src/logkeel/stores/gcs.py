@@ -20,6 +20,7 @@ from gcloud.aio.storage import Storage
 from logkeel import __version__
 from logkeel.errors import StoreDenied, StoreError, StoreMissing, StoreUnavailable
 from logkeel.stores.backend import (
+    CONNECTIONS,
     AlreadyExists,
     Backend,
     CredentialsRejected,
@@ -36,7 +37,6 @@ from logkeel.stores.protocol import Listed
 from logkeel.stores.trust import tls_failure
 
 _GOOGLE = "https://storage.googleapis.com"
-_CONNECTIONS = 32
 _FIELDS = "kind,nextPageToken,prefixes,items(name,size,updated)"
 # The library's timeouts are totals that ignore size. Zero turns them off: the store sets the deadlines.
 _NO_TIMEOUT = 0
@@ -56,7 +56,7 @@ async def connect(bucket: Bucket, options: StoreOptions, requests: dict[str, int
     )
     # Left to make its own session, the library stops checking certificates for any endpoint but Google's.
     session = aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=context, limit=_CONNECTIONS),
+        connector=aiohttp.TCPConnector(ssl=context, limit=CONNECTIONS),
         headers={"User-Agent": f"logkeel/{__version__}"},
         proxy=proxy if proxy is None or "://" in proxy else f"http://{proxy}",
     )

@@ -20,6 +20,7 @@ from botocore.utils import parse_timestamp
 from logkeel import __version__
 from logkeel.errors import ConfigError, ObjectMissing, StoreDenied, StoreError, StoreUnavailable
 from logkeel.stores.backend import (
+    CONNECTIONS,
     SMALL_BODY,
     Backend,
     CredentialsRejected,
@@ -36,7 +37,6 @@ from logkeel.stores.s3_credentials import Keys, KeySource, key_source
 from logkeel.stores.s3_errors import NOT_S3, Answer, explain
 from logkeel.stores.trust import tls_failure
 
-_CONNECTIONS = 32
 _OPERATIONS = {
     "PutObject": "put",
     "ListObjectsV2": "list",
@@ -59,7 +59,7 @@ async def connect(bucket: Bucket, options: StoreOptions, requests: dict[str, int
         retries={"mode": "standard", "total_max_attempts": 1},
         connect_timeout=None,
         read_timeout=None,
-        max_pool_connections=_CONNECTIONS,
+        max_pool_connections=CONNECTIONS,
         user_agent=f"logkeel/{__version__}",
     )
     stack = contextlib.AsyncExitStack()
