@@ -142,6 +142,7 @@ def test_a_poison_record_stops_pruning_with_one_line_and_capture_goes_on(
     assert not stored("show", "--drop-offset", header.base_offset, "--before-offset", end).err
 
 
+@pytest.mark.long
 def test_a_doctored_snapshot_stops_pruning_until_it_is_gone(kafka, daemon_factory, store, tmp_path):
     clock = kafka.create_topic()
     offset = change_until_snapshots(kafka, 3)[0]

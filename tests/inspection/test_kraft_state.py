@@ -6,7 +6,7 @@ import pytest
 
 from tests.inspection.backups import POISON, StoredKraft, doctored, flip, made_up, moment, run
 from tests.metadata import logs
-from tests.support.cli import back_up_files, logkeel
+from tests.support.cli import logkeel
 
 EXPECTED = json.loads((logs.RICH.parent / "expected.json").read_text())
 PASSWORD = EXPECTED["hidden_by_admin_api"]["listener.name.plaintext.ssl.key.password"]
@@ -80,10 +80,10 @@ def test_text_from_the_cluster_cannot_steer_the_terminal(tmp_path):
 @logs.every_directory
 def test_every_recorded_directory_is_shown_and_verifies_against_its_own_snapshots(name, tmp_path):
     log_dir = logs.directory(name)
-    back_up_files(log_dir, tmp_path)
+    run("run", "--once", "--assume-committed", "--metadata-log-dir", log_dir, "--store", tmp_path)
     (verdict,) = run("verify", "--json", "--store", tmp_path).json["timelines"]
     data, snapshots = logs.log_of(log_dir), logs.snapshots_of(log_dir)
-    if verdict["status"]["restorable"][0] == verdict["status"]["restorable"][-1] and data[:8] == bytes(8):
+    if data[:8] == bytes(8):  # the log is there from offset 0
         assert verdict["snapshots_compared"] == sum(snapshot.end_offset > 0 for snapshot in snapshots)
     state = logs.replayed(data, snapshots[-1] if snapshots else None).state
     assert len(run("show", "--json", "--store", tmp_path).json["topics"]) == len(state.topics)
