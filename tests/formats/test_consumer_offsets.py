@@ -1,4 +1,4 @@
-"""Kafka's own records are decoded in tests/restore/test_groups.py. Here are the versions it no longer writes."""
+"""Every version, spelled out. What a real Kafka writes is decoded in tests/restore/test_groups.py."""
 
 import pytest
 

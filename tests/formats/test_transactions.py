@@ -4,7 +4,7 @@ from logkeel.formats.transactions import Transactions
 
 
 def play(script):
-    """One word an offset: `a` is a record of producer a, `a'` one in its next epoch, `a+` and `a-` its markers."""
+    """A word an offset: `a` is a record of producer a, `a'` one in its next epoch, `a+` and `a-` markers."""
     transactions, headers = Transactions(), []
     for offset, word in enumerate(script.split()):
         if word == "hole":

@@ -135,9 +135,7 @@ async def _restore(cluster: Cluster, origin: Origin, wishes: Wishes, *, yes: boo
         with progress_bar() as meter:
             outcome = await carry_out(cluster, plan, _now(), meter)
     except (SourceError, StoreError, BackupDamaged, asyncio.CancelledError):
-        warn(
-            "\nThe restore is unfinished: do not use the topic yet. The same command goes on from where it is."
-        )
+        warn("\nThe restore is unfinished: do not use the topic yet. The same command goes on from here.")
         raise
     earlier = f" ({plan.records_held} were there already)" if plan.records_held else ""
     say(

@@ -24,9 +24,14 @@ def scene(hasty_kafka, tmp_path):
     return Scene(hasty_kafka, tmp_path / "store")
 
 
-@pytest.fixture(params=["newest", pytest.param("oldest", marks=pytest.mark.long)])
-def any_scene(request, cluster_factory, tmp_path):
-    if request.param == "newest":
-        return request.getfixturevalue("scene")
-    cluster = cluster_factory(request.getfixturevalue("oldest_kafka_dist"), combined=1, properties=HASTY)
-    return Scene(cluster, tmp_path / "store")
+@pytest.fixture(scope="module")
+def old_hasty_kafka(oldest_kafka_dist, tmp_path_factory):
+    with Cluster(
+        oldest_kafka_dist, tmp_path_factory.mktemp("kafka"), combined=1, properties=HASTY
+    ) as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=["hasty_kafka", pytest.param("old_hasty_kafka", marks=pytest.mark.long)])
+def any_scene(request, tmp_path):
+    return Scene(request.getfixturevalue(request.param), tmp_path / "store")

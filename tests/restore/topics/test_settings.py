@@ -13,13 +13,23 @@ DEFAULTS = {
 }
 
 
-def plan(overrides=None, *, effective=None, profile=ORDINARY, chosen=None, existing=None, age=0, rejected=()):
+def plan(
+    overrides=None,
+    *,
+    effective=None,
+    profile=ORDINARY,
+    chosen=None,
+    existing=None,
+    age=0,
+    rejected=(),
+    defaults=DEFAULTS,
+):
     shape = {"name": "t", "topic_id": None, "partitions": 1, "replication_factor": 3}
     return plan_config(
         context=TopicContext(**shape, overrides=overrides or {}, effective=effective or {}),
         profile=profile,
         chosen=chosen or {},
-        current=TopicConfig(overrides=existing or {}, defaults=DEFAULTS),
+        current=TopicConfig(overrides=existing or {}, defaults=defaults),
         rejected=rejected,
         survey=Survey(exact=True, records=1, sizes={0: 1000}, oldest_timestamp=100 * DAY - age),
         replication_factor=1,
@@ -36,6 +46,14 @@ def test_nothing_compacts_or_expires_until_the_restore_is_done():
 
 def test_the_holds_of_an_interrupted_restore_are_not_kept():
     assert plan(existing=plan().during | {"segment.ms": "5"}).final == {"segment.ms": "5"}
+
+
+def test_a_hold_on_retention_stays_if_nothing_tells_what_would_replace_it():
+    assert plan(existing=plan().during, defaults={}).final == {"retention.ms": "-1"}
+
+
+def test_the_backups_retention_replaces_that_of_a_topic_made_by_accident():
+    assert plan(effective=DEFAULTS, existing={"retention.ms": str(DAY)}).final == {}
 
 
 def test_what_the_old_brokers_decided_is_set_only_where_the_new_ones_differ():

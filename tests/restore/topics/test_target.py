@@ -176,9 +176,7 @@ def test_a_folded_topic_is_restored_from_its_snapshot_and_refused_without_it(sce
         live = [record for record in scene.read(topic) if record.value in (b"kept", b"new", b"recent")]
         assert scene.read(scene.copy(topic, "--preserve-offsets")) == live
         assert "retention has given up" in scene.restore(topic, "--as", name, "--at", early, status=2).err
-        assert (
-            "retention has pruned" in scene.restore(topic, "--as", name, "--before-offset", 2, status=2).err
-        )
+        assert "before offset 5" in scene.restore(topic, "--as", name, "--before-offset", 2, status=2).err
     harm(snapshot)
 
     refusal = scene.restore(topic, "--as", name, status=1).err
@@ -239,8 +237,8 @@ def test_without_markers_only_a_registrys_holes_can_be_filled(scene, topic, monk
 
 
 @pytest.mark.long
-def test_a_setting_that_a_newer_kafka_has_dropped_is_left_out(scene, cluster_factory, oldest_kafka_dist):
-    old = Scene(cluster_factory(oldest_kafka_dist, combined=1), scene.store)
+def test_a_setting_that_a_newer_kafka_has_dropped_is_left_out(scene, old_hasty_kafka):
+    old = Scene(old_hasty_kafka, scene.store)
     topic = old.kafka.create_topic(config={"message.downconversion.enable": "false", "segment.ms": 777_777})
     old.send(topic, numbered(3))
     old.back_up(topic)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from kio.schema.errors import ErrorCode
@@ -10,7 +11,7 @@ from kio.schema.errors import ErrorCode
 from logkeel.errors import Refused, SourceUnavailable, UsageError
 from logkeel.inspection.meter import Meter
 from logkeel.kafka.cluster import Cluster, retrying
-from logkeel.kafka.errors import RequestFailed
+from logkeel.kafka.errors import AclDenied, RequestFailed
 from logkeel.kafka.partition_log import LogRange, log_ranges
 from logkeel.kafka.producing import require_marker_rights, serves_markers
 from logkeel.kafka.topic_admin import TopicConfig, alter_config, create_topic, describe_config
@@ -193,18 +194,22 @@ async def _current_config(
     cluster: Cluster, name: str, partitions: int, factor: int | None, exists: bool
 ) -> tuple[TopicConfig, Validate]:
     """The config that the topic has, or would get by default, and a way to try another without effect."""
+
+    async def try_creating(config: Mapping[str, str], topic: str = name) -> Mapping[str, str]:
+        create = partial(create_topic, cluster, topic, partitions=partitions, replication_factor=factor)
+        return await retrying(partial(create, config=config, validate_only=True))
+
     if not exists:
-        create = partial(create_topic, cluster, name, partitions=partitions, replication_factor=factor)
-
-        async def try_creating(config: Mapping[str, str]) -> Mapping[str, str]:
-            return await retrying(partial(create, config=config, validate_only=True))
-
         return TopicConfig(overrides={}, defaults=await try_creating({})), try_creating
 
     async def describe() -> TopicConfig:
         return await describe_config(await cluster.any_broker(), name)
 
     current = await retrying(describe)
+    if current.overrides:  # Kafka tells the defaults behind them only for a topic that does not exist yet
+        with suppress(AclDenied, RequestFailed):
+            hidden = await try_creating({}, f"{name[:200]}-never-created")
+            current = replace(current, defaults={**hidden, **current.defaults})
 
     async def try_altering(config: Mapping[str, str]) -> None:
         if changes := changes_to(config, current.overrides):

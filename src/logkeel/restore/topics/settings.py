@@ -67,12 +67,18 @@ def plan_config(
     now: int,
 ) -> ConfigPlan:
     """`rejected` are keys of the backup that this cluster does not take."""
-    # A hold that an interrupted restore left behind is not the operator's setting.
-    final = {key: value for key, value in current.overrides.items() if _HOLDS.get(key) != value}
+    # A hold that an interrupted restore left behind is not the operator's setting. But one on retention is
+    # not lifted in favour of a default that is unknown.
+    final = {
+        key: value
+        for key, value in current.overrides.items()
+        if _HOLDS.get(key) != value or (key.startswith("retention.") and key not in current.defaults)
+    }
     if context:
-        for key in _INHERITED:
-            if (value := context.effective.get(key)) not in (None, current.defaults.get(key)):
-                final[key] = value or ""
+        for key in (key for key in _INHERITED if key in context.effective):
+            final[key] = context.effective[key]
+            if final[key] == current.defaults.get(key):
+                del final[key]
         final |= {key: value for key, value in context.overrides.items() if key not in _NAME_OLD_BROKERS}
     final = {key: value for key, value in final.items() if key not in rejected}
     notes = []
