@@ -1,9 +1,13 @@
+import asyncio
 import re
 import subprocess
 
 import pytest
 
 from logkeel.archive.writer import Writer
+from logkeel.errors import BackupDamaged
+from logkeel.inspection.points import Point
+from logkeel.restore.topics.origin import origin_in_backup
 from tests.inspection.backups import (
     StoredKraft,
     StoredTopic,
@@ -16,6 +20,7 @@ from tests.inspection.backups import (
 )
 from tests.metadata import logs
 from tests.support.cli import COMMAND
+from tests.support.topic_capture import timelines
 
 JSONL = ("export", "kraft", "--format", "jsonl", "--to", "-")
 ANOTHER_HISTORY = made_up(**{f"at_{n}": logs.config("segment.ms", "1") for n in range(52, 60)})
@@ -95,6 +100,9 @@ def test_a_topic_whose_last_object_is_unreadable_is_not_cut_short_in_silence(tmp
     key = topic.key(spoil_header(topic.capture(200, [(b"k", b"new")])))
     assert key in topic("export", "state", "--to", tmp_path / "out", status=1).err
     assert topic.last_values("--skip-damaged") == {"k": "old"}
+    (timeline,) = asyncio.run(timelines(topic.store, "state"))
+    with pytest.raises(BackupDamaged, match=key):
+        asyncio.run(origin_in_backup(timeline, Point(), skip_offsets=(), skip_damaged=False, thorough=False))
 
 
 @pytest.mark.parametrize("covered", [True, False])

@@ -11,7 +11,7 @@ import typer
 
 from logkeel.archive.catalog import Catalog
 from logkeel.archive.prune_plan import lacks_folded_base
-from logkeel.archive.ranges import Coverage, between, position, reached
+from logkeel.archive.ranges import Coverage, between, position
 from logkeel.archive.timeline import Timeline
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import At, BeforeOffset, ShowSecrets, TimelineNumber, point_of
@@ -19,7 +19,7 @@ from logkeel.cli.output import progress_bar, say, warn
 from logkeel.errors import BackupDamaged, UsageError
 from logkeel.inspection.export_segments import export_segments, export_side_files
 from logkeel.inspection.meter import Meter
-from logkeel.inspection.points import Cut, Selection, choose_timeline, damaged_tail, resolve_cut
+from logkeel.inspection.points import Cut, Selection, choose_timeline, require_sound_tail, resolve_cut
 from logkeel.inspection.staging import staged_directory, staged_file
 from logkeel.inspection.times import format_time
 
@@ -97,10 +97,7 @@ def _require_whole(source: Timeline, catalog: Catalog, cut: Cut, *, skip_damaged
         raise UsageError(f"{source} holds nothing from before offset {catalog.floor[0]}")
     if skip_damaged:
         return
-    if (tail := damaged_tail(catalog)) and reached(cut.ends, catalog.ends):
-        raise BackupDamaged(
-            f"the end of {source} is unreadable: {tail[0].key} is damaged; --skip-damaged exports the rest"
-        )
+    require_sound_tail(catalog, cut)
     if lacks_folded_base(catalog):
         raise BackupDamaged(f"{source}: {_BASE_LOST}; --skip-damaged exports the rest")
 

@@ -11,7 +11,7 @@ from logkeel.cli.options import At, BootstrapServers, DryRun, TimelineNumber, Ye
 from logkeel.cli.output import confirmed, count_of, print_table, progress_bar, say
 from logkeel.cli.restore_topic import cluster_of, say_steps
 from logkeel.formats.consumer_offsets import TOPIC
-from logkeel.inspection.points import Selection, choose_timeline, resolve_cut
+from logkeel.inspection.points import Selection, choose_timeline, require_sound_tail, resolve_cut
 from logkeel.inspection.times import format_time
 from logkeel.inspection.topic_records import route_to
 from logkeel.restore.groups import carry_out, plan_restore, read_groups
@@ -51,6 +51,8 @@ async def command(
         source = await choose_timeline(backup, TOPICS + TOPIC, point.timeline)
         catalog = await source.scan()
         cut = await resolve_cut(source, catalog, point)
+        if not skip_damaged:
+            require_sound_tail(catalog, cut)
         skipping = Coverage(between({}, cut.ends)) if skip_damaged else catalog.excused
         with progress_bar() as meter:
             selection = Selection(timeline=source, catalog=catalog, ends=cut.ends, skipping=skipping)

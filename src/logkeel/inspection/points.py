@@ -106,6 +106,14 @@ def damaged_tail(catalog: Catalog) -> list[Entry]:
     return [e for e in catalog.damaged if e.name.kind in (Kind.PART, Kind.SEGMENT) and e.name.end > end]
 
 
+def require_sound_tail(catalog: Catalog, cut: Cut) -> None:
+    if (tail := damaged_tail(catalog)) and reached(cut.ends, catalog.ends):
+        raise BackupDamaged(
+            f"the end of {catalog.info.log} is unreadable: {tail[0].key} is damaged. "
+            "--skip-damaged takes what precedes it"
+        )
+
+
 def folded_base(catalog: Catalog) -> Entry | None:
     """The snapshot in which retention keeps what is still live of a topic's pruned offsets."""
     if catalog.info.identity.controller or floor_detail(catalog) != BEHIND_SNAPSHOT:

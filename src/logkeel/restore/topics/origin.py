@@ -18,7 +18,7 @@ from logkeel.formats.kafka_records import Record, build_batch, codec_of, read_re
 from logkeel.formats.ksqldb import Command, parse_file
 from logkeel.formats.topic_context import SUBJECT, TopicContext, decode_context
 from logkeel.formats.transactions import Transactions
-from logkeel.inspection.points import Cut, Point, Selection, resolve_cut
+from logkeel.inspection.points import Cut, Point, Selection, require_sound_tail, resolve_cut
 from logkeel.inspection.times import format_time
 from logkeel.inspection.topic_export import require_skipped
 from logkeel.inspection.topic_records import (
@@ -84,6 +84,8 @@ async def origin_in_backup(
     cut = await resolve_cut(timeline, catalog, point)
     if skip_offsets and len(cut.ends) > 1:
         raise UsageError(f"{log} has {len(cut.ends)} partitions, and --skip-offset is for topics with one")
+    if not skip_damaged:
+        require_sound_tail(catalog, cut)
     skipping = Coverage(between({}, cut.ends)) if skip_damaged else catalog.excused
     selection = Selection(timeline=timeline, catalog=catalog, ends=cut.ends, skipping=skipping)
     route = passable_route(selection)
