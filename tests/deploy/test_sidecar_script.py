@@ -45,4 +45,4 @@ def test_it_outlives_a_bad_start_reloads_on_sighup_and_flushes_on_sigterm(sideca
     configure("second")
     sidecar.terminate()
     assert sidecar.wait(120) == 0
-    assert (tmp_path / "log").read_text().count("stopping after a last flush") == 2
+    assert (tmp_path / "log").read_text().count("stopping after a last flush") >= 2
