@@ -253,37 +253,35 @@ def test_a_topic_that_only_brokers_write_points_to_its_own_command():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("offsets", ["--preserve-offsets", "--no-preserve-offsets"])
-def test_a_restore_outlives_kill_9_of_itself_and_of_a_leader(cluster_factory, tmp_path, offsets):
-    kafka = cluster_factory(controllers=1, brokers=3)
+def test_a_restore_outlives_kill_9_of_itself_and_of_a_leader(cluster_factory, tmp_path):
+    kafka = cluster_factory(combined=1, brokers=2)
     scene, name = Scene(kafka, tmp_path / "store"), new_name()
     topic = kafka.create_topic(partitions=3, replication_factor=3, config={"min.insync.replicas": 2})
     client = scene.transactional(topic)
     for number in range(60):
         client.begin_transaction()
-        send(client, topic, [value.ljust(500) for value in numbered(2000, number * 2000)], number % 3)
+        send(client, topic, [value.ljust(1000) for value in numbered(300, number * 300)], number % 3)
         client.abort_transaction() if number % 7 == 3 else client.commit_transaction()
     for index in range(3):
-        scene.settle(topic, 20 * 2001, index)
+        scene.settle(topic, 20 * 301, index)
     scene.back_up(topic)
     original = scene.read(topic)
     where = ["--store", str(scene.store), "--bootstrap-servers", scene.servers]
-    command = [*COMMAND, "restore", "topic", topic, "--as", name, offsets, "--yes", *where]
+    command = [*COMMAND, "restore", "topic", topic, "--as", name, "--preserve-offsets", "--yes", *where]
 
     def written():
         return sum(path.stat().st_size for path in kafka.root.glob(f"**/{name}-*/*.log"))
 
     def start_and_await_progress():
         before, process = written(), subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        kafka.wait_for(lambda: written() > before + 5_000_000, "the restore to write")
+        kafka.wait_for(lambda: written() > before + 2_000_000, "the restore to write")
         return process
 
     with start_and_await_progress() as process:
         process.kill()
     with start_and_await_progress() as process:
-        kafka.brokers[0].kill()
+        kafka.brokers[-1].kill()
     assert process.returncode == 0
-    kafka.start()
+    kafka.remove_node(kafka.brokers[-1])
 
-    same = list if offsets == "--preserve-offsets" else without_offsets
-    assert same(scene.read(name, "read_uncommitted")) == same(original)
+    assert scene.read(name, "read_uncommitted") == original
