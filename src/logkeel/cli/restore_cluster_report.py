@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from logkeel.cli import restore_kraft_report
@@ -19,7 +20,9 @@ _RETURNS = {
 
 def print_plan(restore: ClusterRestore, root: Path, *, quorum: str, warnings: Sequence[str]) -> None:
     plan = restore.plan
-    restore_kraft_report.print_plan(restore.controllers.plan, quorum=quorum, warnings=warnings)
+    # There is no verdict on running brokers to give: none is left.
+    controllers = replace(restore.controllers.plan, brokers=(), stop_reasons=())
+    restore_kraft_report.print_plan(controllers, quorum=quorum, warnings=warnings)
     say("\nTopics (partition: offsets)")
     rows = ((topic.name, _RETURNS[topic.returns], topic.detail) for topic in plan.topics)
     print_table(("TOPIC", "RETURNS", "DETAIL"), rows, indent="  ")

@@ -54,8 +54,8 @@ def segment(start, end, epochs=None, *, name="orders", topic_id=ORDERS, partitio
     return Segment(record=record, state=SegmentState.COPY_FINISHED)
 
 
-def update(of, state):
-    return remote.UpdateRecord(segment=of.record.segment, broker_id=1, event_timestamp=EARLY, state=state)
+def update(of, state, at=EARLY):
+    return remote.UpdateRecord(segment=of.record.segment, broker_id=1, event_timestamp=at, state=state)
 
 
 def uploaded(*segments):

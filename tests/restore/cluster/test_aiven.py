@@ -52,12 +52,12 @@ def test_the_bucket_makes_up_for_what_the_backup_lacks(release, sealed, cluster_
     if sealed:
         keyless = t.restore(lagging, tmp_path / "no", *place, "--dry-run").out
         assert "encrypted with the key 'one', which was not given" in keyless
-        assert "may return aborted records of orders-0" in keyless
+        assert "may return aborted records of holey-0, orders-0" in keyless
     plan = t.restore(lagging, tmp_path / "from-lagging", *place, *keys).out
     assert "1 remote segment(s) that the backup lacks" in plan
     assert "1 open transaction(s) in orders are aborted" in plan
     assert "No segment holds offsets 4 to 5, 8 to 9 of holey-0" in plan
-    assert "aborted records of orders" not in plan
+    assert "aborted records of holey-0, if" in plan
 
     # Without its producer snapshot, the segment's own batches tell the same.
     (indexes,) = (path for path in segment_objects(bucket, "orders", 2) if path.suffix == ".indexes")

@@ -73,7 +73,7 @@ def test_a_failure_while_writing_leaves_no_node_that_could_start(scene):
 
 
 def test_a_plan_is_followed_only_as_it_was_made(scene):
-    scene.controller_log().restore()
+    assert "may stay up" not in scene.controller_log().restore().out
     plan, elsewhere = scene.to / "plan.json", scene.folder / "elsewhere"
     assert "contradicts" in scene.restore("--plan", plan, "--leave-out", "orders", to=elsewhere, status=2).err
     edited = scene.plan

@@ -63,6 +63,7 @@ def fill(cluster):
     t.write(cluster, "clicks", "xy", size=10)
     t.commit(cluster, "billing", {"orders": 2, "clicks": 2})
     t.commit(cluster, "ahead", {"orders": max(orders) + 1})
+    assert t.committed(cluster, "billing") == {"orders": 2, "clicks": 2}
     client.begin_transaction()
     t.send(client, COMMANDS, ["unfinished"], size=10)
     consumer = Consumer({"group.id": "billing"})
@@ -138,7 +139,8 @@ def test_the_runbook_brings_back_a_tiered_cluster(
 
     (command,) = (shlex.split(line) for line in checked.splitlines() if "kafka-configs.sh" in line)
     assert topic_config(cluster, "orders", "retention.ms") == "-1"
-    cluster.dist.run("kafka.admin.ConfigCommand", *command[1:])
+    package = "org.apache.kafka.tools" if cluster.dist.release >= (4, 4) else "kafka.admin"
+    cluster.dist.run(f"{package}.ConfigCommand", *command[1:])
     cluster.wait_for(
         lambda: topic_config(cluster, "orders", "retention.ms") == "3600000", "retention to return"
     )

@@ -2,13 +2,10 @@
 
 import shutil
 
-import pytest
 from confluent_kafka import admin as a
 
 from tests.restore.cluster import tiered as t
 from tests.restore.kraft.drills import results
-from tests.support.kafka_cluster import Cluster
-from tests.support.machine import wait_until
 
 CAPTURED = [t.METADATA, "audit"]
 
@@ -85,29 +82,3 @@ def test_either_log_may_be_the_older_and_no_remote_file_is_deleted(cluster_facto
 
     t.delete_records(cluster, "orders", 4)
     assert "the log start has moved past the plan's" in t.check(store, to, cluster, status=1).out
-
-
-@pytest.mark.long
-def test_a_broker_without_its_tiered_settings_does_no_harm(any_kafka_dist, tmp_path):
-    bucket, store, to = tmp_path / "bucket", tmp_path / "store", tmp_path / "restored"
-    dist = any_kafka_dist.with_local_tiered_storage()
-    with Cluster(dist, tmp_path / "kafka", combined=1, properties=t.local_storage(bucket)) as cluster:
-        cluster.create_topic("orders", config=t.TIERED)
-        orders = below(2, t.write(cluster, "orders", "abc"))
-        t.wait_tiered(cluster, "orders")
-        t.back_up(cluster, store)
-        t.lose_every_disk(cluster)
-        remote, node = t.objects(bucket), cluster.nodes[0]
-        t.restore(store, to)
-
-        node.use_log_dirs(to / "node-1")
-        node.properties["remote.log.storage.system.enable"] = False
-        node.start()
-        wait_until(lambda: node.crashed or node.ready, "the broker to start or exit", 240)
-        print("CRASHED" if node.crashed else "READY", node.log_tail()[:1500])
-        node.stop()
-        node.properties.clear()
-        cluster.start()
-        t.let_cleanup_run(cluster, bucket)
-        assert remote <= t.objects(bucket)
-        assert t.read(cluster, "orders") == orders

@@ -8,7 +8,7 @@ from logkeel.formats import aiven
 from logkeel.formats.partition_files import ProducerEntry, decode_producers, encode_producers
 from logkeel.metadata.state import ConfigType
 from logkeel.restore.cluster.remote_records import METADATA_TOPIC, SegmentState, encode_remote
-from tests.inspection.backups import files_in, run
+from tests.inspection.backups import files_in, moment, run
 from tests.metadata.logs import ORDERS, an_id, config
 from tests.restore.cluster.made_up import LATE, TIERED_ORDERS, batch, marker, segment, update, uploaded
 from tests.support.cli import write_config
@@ -187,6 +187,14 @@ def test_a_bucket_on_the_backups_server_is_read_with_the_backups_credentials(tie
     ]
     run("restore cluster", "--config", settings, "--to", tiered.to, "--yes", *place)
     assert tiered.announced() == [(0, 10)]
+
+
+def test_a_deletion_after_the_point_counts_unless_the_bucket_still_has_the_segment(tiered):
+    tiered.remote_metadata(*uploaded(A, B), update(A, SegmentState.DELETE_STARTED, at=LATE))
+    put_in_bucket(tiered, A)
+    bucket, point = put_in_bucket(tiered, B), ["--at", moment(100)]
+    assert "0: 10-19;" in tiered.restore(*point, "--dry-run").out
+    assert "0: 0-19;" in tiered.restore(*point, *bucket, "--dry-run").out
 
 
 def test_a_bucket_without_any_segment_is_taken_for_a_wrong_address(tiered):

@@ -116,13 +116,17 @@ def lose_every_disk(cluster):
 
 
 def boot(cluster, to, plan=None):
+    mount(cluster, to, plan)
+    cluster.start()
+
+
+def mount(cluster, to, plan=None):
     for planned in json.loads(Path(plan or to / "plan.json").read_text())["cluster"]["nodes"]:
         node = cluster.node(planned["id"])
         paths = [to / f"node-{node.id}" / directory["name"] for directory in planned["directories"]]
         if paths[0].name == "metadata":
             node.properties["metadata.log.dir"] = paths.pop(0)
         node.use_log_dirs(*paths)
-    cluster.start()
 
 
 def directory_ids(cluster):
@@ -207,30 +211,46 @@ def wait_tiered(cluster, topic, partition=0):
 def move_leader(cluster, topic):
     """Restarts the leader of partition 0."""
 
-    def in_sync():
-        reply = describe_topics(cluster.brokers[0].address(), topic)
-        found = (
-            reply
-            and reply.topics[0].partitions
-            and min(reply.topics[0].partitions, key=lambda p: p.partition_index)
+    def first(broker):
+        reply = describe_topics(broker.address(), topic)
+        return reply and next(
+            (each for each in reply.topics[0].partitions if each.partition_index == 0), None
         )
+
+    def in_sync():
+        found = first(cluster.brokers[0])
         return found and len(found.isr_nodes) == len(found.replica_nodes) and found
 
     leader = cluster.node(cluster.wait_for(in_sync, "a full ISR").leader_id)
     leader.stop()
+    (other,) = (node for node in cluster.brokers if node is not leader)
+    cluster.wait_for(
+        lambda: (seen := first(other)) and seen.leader_id == other.id, "the other broker to lead"
+    )
     cluster.start()
-    assert cluster.wait_for(in_sync, "a full ISR").leader_id != leader.id
+    cluster.wait_for(in_sync, "a full ISR")
 
 
 def commit(cluster, group, offsets):
     wanted = [TopicPartition(topic, 0, offset) for topic, offset in offsets.items()]
-    results(cluster.admin().alter_consumer_group_offsets([ConsumerGroupTopicPartitions(group, wanted)]))
+
+    def accepted():
+        (reply,) = results(
+            cluster.admin().alter_consumer_group_offsets([ConsumerGroupTopicPartitions(group, wanted)])
+        )
+        return not any(each.error for each in reply.topic_partitions)
+
+    cluster.wait_for(accepted, "the coordinator to take the commit")
 
 
 def committed(cluster, group):
     asked = [ConsumerGroupTopicPartitions(group)]
-    (found,) = results(cluster.admin().list_consumer_group_offsets(asked, require_stable=True))
-    return {each.topic: each.offset for each in found.topic_partitions}
+
+    def answer():
+        (reply,) = cluster.admin().list_consumer_group_offsets(asked, require_stable=True).values()
+        return not reply.exception() and reply.result()
+
+    return {each.topic: each.offset for each in cluster.wait_for(answer, "the coordinator").topic_partitions}
 
 
 def delete_records(cluster, topic, before):

@@ -55,10 +55,6 @@ def judge_ends(restore: ClusterRestore, ranges: Ranges) -> Check:
 
 async def _deletions(cluster: Cluster, tiered: Sequence[tuple[str, PartitionLog]], ranges: Ranges) -> Check:
     """A deletion that the bucket denied stays on record, and Kafka finishes it as soon as it may."""
-    moved = [f"{name}-{log.number}" for name, log in tiered if ranges[name][log.number].start > log.log_start]
-    if moved:
-        detail = f"the log start has moved past the plan's, and Kafka deletes what is below: {some_of(moved)}"
-        return failed(DELETIONS, detail, _REBUILD)
     owners = {segment: f"{name}-{log.number}" for name, log in tiered for segment in log.remote_segments}
     doomed = set()
     for number, held in ranges[METADATA_TOPIC].items():
@@ -69,9 +65,14 @@ async def _deletions(cluster: Cluster, tiered: Sequence[tuple[str, PartitionLog]
                 for record in (decode_remote(each.value) for each in read_records(batch) if each.value):
                     if isinstance(record, UpdateRecord) and record.state >= SegmentState.DELETE_STARTED:
                         doomed.add(record.segment.id)
+    faults = []
     if doomed := doomed & owners.keys():
         where = some_of(sorted({owners[segment] for segment in doomed}))
-        return failed(DELETIONS, f"Kafka has set out to delete {len(doomed)} segment(s) of {where}", _REBUILD)
+        faults.append(f"Kafka has set out to delete {len(doomed)} segment(s) of {where}")
+    if moved := [f"{n}-{log.number}" for n, log in tiered if ranges[n][log.number].start > log.log_start]:
+        faults.append(f"the log start has moved past the plan's in {some_of(moved)}")
+    if faults:
+        return failed(DELETIONS, "; ".join(faults), _REBUILD)
     return passed(
         DELETIONS, f"none of the {len(owners)} remote segments is marked, and no log start has moved"
     )

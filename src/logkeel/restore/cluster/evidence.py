@@ -16,7 +16,13 @@ from logkeel.restore.cluster.aiven_bucket import AivenBucket
 from logkeel.restore.cluster.cluster_state import is_tiered
 from logkeel.restore.cluster.notes import Notes
 from logkeel.restore.cluster.plan import ClusterRequest
-from logkeel.restore.cluster.remote_records import METADATA_TOPIC, SegmentState, decode_remote
+from logkeel.restore.cluster.remote_records import (
+    METADATA_TOPIC,
+    RemoteRecord,
+    SegmentState,
+    UpdateRecord,
+    decode_remote,
+)
 from logkeel.restore.cluster.tiered import Evidence, catch_up, obstacle
 from logkeel.restore.cluster.topic_backups import Moment, TopicBackup, select
 from logkeel.restore.kraft.plan import listed
@@ -33,7 +39,7 @@ async def gather_evidence(
 ) -> Evidence:
     """Refuses unless every tiered topic can be seeded."""
     stored = backups.get(METADATA_TOPIC)
-    evidence = await _read_backup(stored, meter) if stored else Evidence()
+    evidence = await _read_backup(stored, moment.at if bucket else None, meter) if stored else Evidence()
     if bucket:
         await _read_bucket(state, evidence, bucket, request, notes, meter)
     adopted = catch_up(state, evidence, moment, request, notes)
@@ -127,8 +133,11 @@ def _refusal(obstacles: Mapping[str, str]) -> Refused:
     )
 
 
-async def _read_backup(found: TopicBackup, meter: Meter) -> Evidence:
-    """To its end, whatever the point: a segment that was deleted later is gone all the same."""
+async def _read_backup(found: TopicBackup, deletions_until: int | None, meter: Meter) -> Evidence:
+    """To its end, whatever the point: a segment that was deleted later is gone all the same.
+
+    Where the bucket tells what is gone, later deletions are passed over. They may have been denied or undone.
+    """
     timeline, catalog = found.selection.timeline, found.selection.catalog
     evidence = Evidence(backed_up=True, watched=found.context.tiered if found.context else {})
     meter.begin(f"Reading {timeline}", sum(span.width for span in between(catalog.floor, catalog.ends)))
@@ -137,8 +146,9 @@ async def _read_backup(found: TopicBackup, meter: Meter) -> Evidence:
         async for span in spans:
             for record in span.records():
                 try:
-                    if record.value is not None:
-                        evidence.segments.observe(decode_remote(record.value))
+                    event = None if record.value is None else decode_remote(record.value)
+                    if event and not _is_deletion_after(event, deletions_until):
+                        evidence.segments.observe(event)
                 except (MalformedData, UnsupportedVersion) as error:
                     raise type(error)(
                         f"{timeline} cannot be read at offset {record.offset} of partition "
@@ -151,3 +161,8 @@ async def _read_backup(found: TopicBackup, meter: Meter) -> Evidence:
         lacking += between(catalog.info.starts, catalog.pruned)
     evidence.incomplete = {span.partition for span in lacking}
     return evidence
+
+
+def _is_deletion_after(event: RemoteRecord, moment: int | None) -> bool:
+    deletes = isinstance(event, UpdateRecord) and event.state >= SegmentState.DELETE_STARTED
+    return deletes and moment is not None and event.event_timestamp > moment

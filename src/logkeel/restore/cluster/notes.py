@@ -11,3 +11,5 @@ class Notes:
     """The names in --leave-out that have proved to be topics."""
     obstacles: dict[str, str] = field(default_factory=dict)
     """By tiered topic: why it cannot be seeded safely."""
+    exposed: set[str] = field(default_factory=set)
+    """The partitions whose remote segments may hold a transaction that nothing ends."""

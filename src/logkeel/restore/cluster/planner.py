@@ -72,6 +72,12 @@ async def plan_cluster(
         size += held
         if material.tiered:
             topics[name] = replace(topics[name], retention=suspend_retention(state, name))
+    if notes.exposed:
+        notes.warnings.append(
+            f"At risk: read_committed may return aborted records of {listed(sorted(notes.exposed))}, if a "
+            "transaction's records were uploaded and its marker is lost. With Aiven's plugin, "
+            "--aiven-bucket and --aiven-key close that hole at the log's end."
+        )
     if seeded := [material for material in materials if material.tiered]:
         logs[METADATA_TOPIC] = _announce(state, seeded, now)
         detail = "tells of the remote segments in this plan, and of no others"
@@ -82,7 +88,12 @@ async def plan_cluster(
 
     nodes = plan_nodes(state, draft.plan.voters, request)
     places = place_replicas(state, nodes)
-    plan = replace(draft.plan, edits=tuple(notes.edits), warnings=tuple(notes.warnings), stop_reasons=())
+    plan = replace(
+        draft.plan,
+        edits=tuple(notes.edits),
+        warnings=tuple(notes.warnings),
+        stop_reasons=("This plan replaces every broker's directories, by `logkeel restore cluster`.",),
+    )
     return ClusterRestore(
         controllers=replace(draft, plan=plan).finish(),
         plan=ClusterPlan(request=request, nodes=tuple(nodes), topics=tuple(topics.values()), size=size),
@@ -157,7 +168,7 @@ async def _clamp_groups(
     partitions = state.topics[state.topic_ids[consumer_offsets.TOPIC]].partitions
     records = defaultdict(list)
     for key, commit in changes.items():
-        value = commit and consumer_offsets.encode_commit(commit)
+        value = consumer_offsets.encode_commit(commit) if commit else None
         home = consumer_offsets.partition_of(key.group, len(partitions))
         records[home].append((consumer_offsets.encode_key(key), value))
     own = logs[consumer_offsets.TOPIC]

@@ -139,13 +139,13 @@ def decode_remote(value: bytes) -> RemoteRecord:
     version, position = read_unsigned(value, position)
     if frame != _FRAME_VERSION or kind >= len(_READERS) or version:
         raise UnsupportedVersion(f"it has type {kind} in version {version}, which this logkeel does not know")
-    record: RemoteRecord
     try:
-        record, position = _READERS[kind](value, position)
+        found, position = _READERS[kind](value, position)
     except (IndexError, struct.error):
         raise MalformedData("it ends early") from None
     if position != len(value):
         raise MalformedData(f"{len(value) - position} bytes follow its last field")
+    record: RemoteRecord = found
     return record
 
 

@@ -94,21 +94,21 @@ def plan_topic(
 ) -> tuple[TopicPlan, dict[int, PartitionLog], int]:
     """The last is the size of the backed-up batches in all replicas."""
     topic, backup = material.topic, material.backup
-    logs, aborted, size, exposed = {}, 0, 0, []
+    logs, aborted, size = {}, 0, 0
     for number, seed in sorted(material.seeds.items()):
         partition, found, label = topic.partitions[number], material.found(number), f"{topic.name}-{number}"
         inherited = material.inherited.get(number, found.inherited) if seed.segments else []
         if not continues(seed, found):
             notes.warnings.append(f"The backup of {label} contradicts its remote segments, and is not used.")
             found, inherited = PartitionSurvey(), []
-            exposed.append(label)
+            notes.exposed.add(label)
         elif seed.segments and (number not in material.inherited or seed.holes):
-            exposed.append(label)
+            notes.exposed.add(label)
         holes = list(seed.holes)
         if seed.segments and (resumes := seed.end if found.first is None else found.first) > seed.local_start:
             holes.append((seed.local_start, resumes))
             if inherited and found.first is not None:  # their markers may be in the hole
-                exposed.append(label)
+                notes.exposed.add(label)
         if holes:
             spans = listed([f"{start} to {end - 1}" for start, end in holes], 5)
             notes.warnings.append(f"No segment holds offsets {spans} of {label}. Consumers pass over them.")
@@ -117,12 +117,6 @@ def plan_topic(
         aborted, size = aborted + count, size + found.size * len(partition.replicas)
     if aborted:
         notes.edits.append(f"{aborted} open transaction(s) in {topic.name} are aborted.")
-    if exposed:
-        notes.warnings.append(
-            f"At risk: read_committed may return aborted records of {listed(sorted(set(exposed)), 5)}, if a "
-            "transaction's records were uploaded and its marker is lost. With Aiven's plugin, "
-            "--aiven-bucket and --aiven-key close that hole at the log's end."
-        )
     reads = backup is not None and any(log.local_start < log.tail_start for log in logs.values())
     setting = state.config_values(ConfigType.TOPIC, topic.name).get("segment.bytes", "").strip()
     returns, detail = _describe(material, logs)

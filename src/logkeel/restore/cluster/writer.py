@@ -157,4 +157,6 @@ def _write_checkpoints(restore: ClusterRestore, stages: Mapping[tuple[int, Uuid]
         starts = [(name, log.number, log.log_start) for name, log in held[place]]
         ends = [(name, log.number, log.end) for name, log in held[place]]
         (stages[place] / files.LOG_START_CHECKPOINT).write_bytes(files.checkpoint(starts))
+        # Without it, a leader below its minimum ISR would show `__remote_log_metadata` as empty. Brokers
+        # would then move every tiered log's start to its end.
         (stages[place] / files.HIGH_WATERMARK_CHECKPOINT).write_bytes(files.checkpoint(ends))
