@@ -7,12 +7,11 @@ from pathlib import Path
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.keys import Kind
-from logkeel.archive.ranges import reached
 from logkeel.archive.timeline import Timeline
 from logkeel.errors import BackupDamaged, MalformedData
 from logkeel.formats.kraft_files import PARTITION_FOLDER
 from logkeel.inspection.meter import Meter
-from logkeel.inspection.points import Point, damaged_tail, resolve_cut
+from logkeel.inspection.points import Point, resolve_cut
 from logkeel.inspection.topic_records import Committed
 from logkeel.metadata.diff import disagreements
 from logkeel.metadata.snapshot import load_snapshot
@@ -78,9 +77,6 @@ async def read_topic(timeline: Timeline, point: Point, meter: Meter) -> Restored
     origin = await origin_in_backup(
         timeline, replace(point, before_offset=None), skip_offsets=(), skip_damaged=False, thorough=False
     )
-    catalog = await timeline.scan()
-    if (tail := damaged_tail(catalog)) and reached(origin.ends, catalog.ends):
-        raise BackupDamaged(f"the end of {timeline} is lost, since {tail[0].key} is damaged")
     meter.begin(f"Reading {timeline}", origin.survey.records)
     records = 0
     async with aclosing(origin.read()) as spans:
