@@ -1,5 +1,6 @@
 from asyncio import sleep
 
+from logkeel.archive import envelope
 from logkeel.archive.budget import Budget
 from logkeel.archive.header import GapKind
 from logkeel.archive.runtime import monotonic
@@ -42,6 +43,39 @@ async def test_noops_wait_and_count_as_neither_lag_nor_staleness():
     assert daemon.staleness < 2
     await scene.produce(210, every=0.5, noop=True)
     assert daemon.durable > 600
+
+
+@virtual
+async def test_noops_do_not_wait_behind_a_stored_snapshot():
+    scene, daemon = await started()
+    await scene.produce(10, every=1, noop=True)
+    assert daemon.durable == 1
+    scene.history.snapshot(scene.history.nodes[0])
+    await sleep(5)
+    assert daemon.durable == daemon.progress.snapshot_position > 1
+
+
+@virtual
+async def test_a_catch_up_compresses_one_segment_while_another_is_on_its_way(monkeypatch):
+    scene = Scene(segment_bytes=200 * BATCH.size)
+    await scene.produce(1000)
+    sealed, seal = [], envelope.seal
+    monkeypatch.setattr(
+        envelope, "seal", lambda header, *rest: sealed.append(header.key) or seal(header, *rest)
+    )
+    daemon = scene.daemon()
+    put = daemon.client.put
+
+    async def held(key, data):
+        await sleep(60 * key.endswith(".segment"))
+        await put(key, data)
+
+    daemon.client.put = held
+    await sleep(30)
+    assert (sum(key.endswith(".segment") for key in sealed), daemon.durable) == (2, 0)
+    await sleep(600)
+    assert await scene.stored() == {0: list(range(1000))}
+    assert len(sealed) == len(set(sealed))
 
 
 @virtual

@@ -31,5 +31,7 @@ class Budget:
         """
         free = min(self._buffer_bytes - self._used, 3 * segment_bytes - backlog.weight)
         room = min(free, _READ_BYTES, segment_bytes)
+        if backlog.size >= segment_bytes and room < min(_READ_BYTES, segment_bytes):
+            return 0  # an upload will make room for a full read, and scraps cost a request each
         least = min(_TRICKLE_BYTES, segment_bytes)
         return room if room >= least else 0 if backlog.captures else least

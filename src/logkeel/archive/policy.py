@@ -1,7 +1,7 @@
 """When a part is written, and which of several daemons writes it. No I/O.
 
 - A change is written at once after a quiet spell, then at most once per flush interval.
-- No-ops alone wait for the no-op interval. A catch-up waits until it fills a segment.
+- No-ops alone wait for the no-op interval, or for a snapshot. A catch-up waits until it fills a segment.
 - A standby lets the same moment pass by the takeover time before it looks at the store. It takes over only
   for data that was already due when that listing began.
 
@@ -44,6 +44,8 @@ class Pending:
     full: bool
     """It fills a segment, or all the memory that it may have."""
     catching_up: bool
+    behind_snapshot: bool
+    """A stored snapshot lies past the stored log, which cannot be checked against it until it gets there."""
 
 
 def flush_due(pending: Pending, policy: Policy, *, last_flush: float, standby: bool) -> float:
@@ -58,6 +60,8 @@ def flush_due(pending: Pending, policy: Policy, *, last_flush: float, standby: b
             due = min(due, pending.oldest_change + _CATCH_UP_PATIENCE)
         else:
             due = min(due, max(pending.oldest_change, last_flush + policy.flush_interval))
+    elif pending.behind_snapshot and not (standby or pending.catching_up):
+        due = min(due, last_flush + policy.flush_interval)
     return due + policy.takeover_after if standby else due
 
 

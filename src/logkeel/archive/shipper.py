@@ -121,14 +121,17 @@ class Shipper:
 
     async def _read_to_end(self) -> None:
         target: Offsets | None = None
+        stalls = 0
 
         async def advance() -> None:
-            nonlocal target
+            nonlocal target, stalls
             before, had_room = self.backlog.cursor, self._room_now() > 0
             reading = await self._read()
             if target is None and reading.asked_at is not None:
                 target = reading.committed
-            if target and had_room and self.backlog.cursor == before and not reached(before, target):
+            stalls = stalls + 1 if had_room and self.backlog.cursor == before else 0
+            # After one stall, the source may have a better reason to give.
+            if target and stalls > 1 and not reached(before, target):
                 raise SourceUnavailable(
                     f"the source stays at position {position(before)}, and its leader has committed "
                     f"{position(target)}; is this node running and part of the cluster?"
@@ -173,6 +176,7 @@ class Shipper:
             oldest_change=backlog.oldest_change.read_at if backlog.oldest_change else None,
             full=backlog.size >= self._policy.segment_bytes or not self._room_now(),
             catching_up=backlog.catching_up or self._once,
+            behind_snapshot=self._progress.snapshot_position > position(backlog.durable),
         )
         return flush_due(pending, self._policy, last_flush=self._last_flush, standby=self._progress.standby)
 
