@@ -101,6 +101,8 @@ class KraftDirectory:
                 tip = last if proved == end else self.segments.find(layout, proved - 1).batch
                 if tip is not None and tip.header.end_offset > proved:
                     proved = tip.header.base_offset
+                    if self.segments.fails_crc(tip):  # it only seems to reach past the high watermark
+                        self.blocked_at = proved
                     tip = self.segments.find(layout, proved - 1).batch
                 self._require_same()
                 if tip is not None:

@@ -13,7 +13,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from logkeel.formats.kafka_batch import HEADER, LENGTH_END, MAGIC, MAX_BATCH_BYTES, BatchHeader
+from crc32c import crc32c
+
+from logkeel.formats.kafka_batch import CRC_START, HEADER, LENGTH_END, MAGIC, MAX_BATCH_BYTES, BatchHeader
 from logkeel.formats.kraft_files import (
     NOOP_BATCH_BYTES,
     NOOP_RECORD,
@@ -27,6 +29,8 @@ _FIELDS = struct.Struct(">qi4xb6xi")
 _INDEX_ENTRY = struct.Struct(">II")
 _CHUNK = 256 * 1024
 _WORTH_AN_INDEX = 64 * 1024
+_LARGEST_BATCH = 8 * 2**20
+"""Of those that Kafka's Raft layer writes."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -87,6 +91,10 @@ class Segments:
             size = _FIELDS.unpack_from(data)[1] + LENGTH_END if len(data) >= HEADER.size else 0
             return os.pread(descriptor, size, place) if len(data) < size <= MAX_BATCH_BYTES else data
 
+    def fails_crc(self, batch: Located) -> bool:
+        data = self.read(batch.segment, batch.place, batch.header.size)
+        return crc32c(data[CRC_START:]) != batch.header.crc
+
     def still_there(self, batch: Located) -> bool:
         try:
             with self._open(batch.segment) as descriptor:
@@ -122,6 +130,7 @@ class Segments:
                 blocked = any(data[at:])  # a crash can leave zeros at the end of a file
                 break
             if place + length > size:
+                blocked = _is_whole(os.pread(descriptor, min(size - place, _LARGEST_BATCH), place))
                 break
             last, offset = place, base + delta + 1
             if length != NOOP_BATCH_BYTES or not data.startswith(NOOP_RECORD, at + HEADER.size):
@@ -165,6 +174,20 @@ class Segments:
             count = bisect_right(entries, target, key=lambda number: entry(number)[0])
             return [entry(number) for number in reversed(range(max(0, count - 3), count))]
         return []
+
+
+def _is_whole(data: bytes) -> bool:
+    """Whether a batch that claims more bytes than there are is all there, and so has a damaged length."""
+    if len(data) < HEADER.size:
+        return False
+    header = BatchHeader._make(HEADER.unpack_from(data))
+    successor, end, crc = header.end_offset.to_bytes(8), CRC_START, 0
+    while end < min(len(data), header.size):
+        start, found = end, data.find(successor, end + 1)
+        end = len(data) if found < 0 else found
+        if (crc := crc32c(data[start:end], crc)) == header.crc:
+            return end != header.size
+    return False
 
 
 def _header_at(descriptor: int, place: int) -> BatchHeader | None:
