@@ -1,0 +1,1 @@
+"""Figures beside their baselines, on real Kafka and MinIO. docs/performance.md has the results."""

@@ -1,0 +1,52 @@
+"""Print each figure beside its baseline from the same run. Run it on an idle machine."""
+
+import argparse
+import compileall
+
+from benchmarks import (
+    age,
+    bulk_controller,
+    bulk_topic,
+    lag,
+    large_cluster,
+    many_topics,
+    outage,
+    sidecars,
+    start,
+    traffic,
+)
+from benchmarks.rig import rigged
+from tests.support.machine import ROOT
+
+CASES = {
+    "isolated": lag.isolated_changes,
+    "busy": lag.busy_logs,
+    "sidecars": sidecars.three_sidecars,
+    "outage": outage.store_outage,
+    "large-topic": bulk_topic.large_topic,
+    "long-log": bulk_controller.long_controller_log,
+    "large-cluster": large_cluster.large_cluster,
+    "wide-topic": many_topics.wide_topic,
+    "many-topics": many_topics.many_topics,
+    "traffic": traffic.bytes_and_requests,
+    "age": age.old_backup,
+    "help": start.help_time,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)}; by default all")
+    parser.add_argument("--scale", type=float, default=1, help="of sizes and durations, for a quick try")
+    options = parser.parse_args()
+    if unknown := set(options.cases) - set(CASES):
+        parser.error(f"there is no case {unknown.pop()!r}")
+    compileall.compile_dir(ROOT / "src", quiet=1)  # as an installation does
+    for name in options.cases or CASES:
+        print(name, flush=True)
+        with rigged(options.scale) as rig:
+            CASES[name](rig)
+
+
+if __name__ == "__main__":
+    main()
