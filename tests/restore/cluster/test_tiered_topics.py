@@ -151,6 +151,19 @@ def test_a_topics_own_backup_goes_on_from_its_remote_segments(tiered):
     assert (entry.id, entry.transaction_start) == (7, 1)
 
 
+@pytest.mark.parametrize("resumes", [False, True])
+def test_a_transaction_that_may_have_ended_in_a_remote_segment_is_not_aborted(tiered, resumes):
+    tiered.remote_metadata(*uploaded(A))
+    stored = tiered.topic()
+    stored.part(batch(0, producer=7))
+    if resumes:
+        stored.gap(1, 9)
+        stored.part(batch(9), batch(10))
+    assert "At risk" in tiered.restore().out
+    assert not [header for header, _ in tiered.batches() if header.is_control]
+    assert not list(tiered.replica().glob("*.snapshot"))
+
+
 def test_a_backup_of_an_overruled_history_is_not_joined_to_the_segments(tiered):
     tiered.remote_metadata(*uploaded(segment(0, 2, {0: 0, 3: 1})))
     tiered.topic().part(batch(0), batch(1), batch(2))

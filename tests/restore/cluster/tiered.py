@@ -27,6 +27,8 @@ _REMOTE = {
     "remote.log.manager.task.interval.ms": 200,
     "rlmm.config.remote.log.metadata.topic.num.partitions": 3,
     "rlmm.config.remote.log.metadata.topic.min.isr": 1,
+    # Kafka 3.9 interrupts a slower read, which closes the segment's cached index for good.
+    "remote.fetch.max.wait.ms": 25_000,
     "log.retention.check.interval.ms": 300,
 }
 

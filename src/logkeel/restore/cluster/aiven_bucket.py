@@ -41,6 +41,8 @@ class AivenBucket:
         self._store = store
         self._prefix = prefix
         self._keys = keys
+        self._one_segment = asyncio.Lock()
+        """A segment is read whole, and may have a gigabyte."""
 
     async def reconcile(self, name: str, topic_id: Uuid, known: RemoteSegments) -> list[str]:
         """Adds a topic's newer segments, and marks its missing ones. Returns why some could not be added."""
@@ -92,8 +94,9 @@ class AivenBucket:
                 raise
         found = await self._snapshot(before[0]) if before else {}
         decoder = aiven.SegmentDecoder(await self._manifest(last.record.segment, last.start), self._keys)
-        stored = await self._store.get(self._key(last.record.segment, last.start, aiven.LOG))
-        await asyncio.to_thread(_follow, found, decoder, stored, last.record.segment.owner.partition)
+        async with self._one_segment:
+            stored = await self._store.get(self._key(last.record.segment, last.start, aiven.LOG))
+            await asyncio.to_thread(_follow, found, decoder, stored, last.record.segment.owner.partition)
         return list(found.values())
 
     async def _snapshot(self, segment: Segment) -> dict[int, OpenTransaction]:

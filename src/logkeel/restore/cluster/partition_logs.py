@@ -23,9 +23,11 @@ _WIDEST_BATCH = 2**31 - 1
 
 def continues(seed: Seed, found: PartitionSurvey) -> bool:
     """Whether the backed-up batches are of the same history as the remote segments."""
-    if not seed.segments or found.first is None:
+    if not seed.segments:
         return True
     last = seed.epochs[-1][0]
+    if found.first is None:
+        return found.epoch_before in (None, last)
     return (
         found.first >= seed.local_start and found.epoch_before in (None, last) and found.epochs[0][0] >= last
     )

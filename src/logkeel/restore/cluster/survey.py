@@ -24,7 +24,7 @@ class PartitionSurvey:
     ended: set[int] = field(default_factory=set)
     """The producers that have a marker. Kept only where remote segments come first."""
     inherited: list[OpenTransaction] = field(default_factory=list)
-    """Open at the start."""
+    """Open at the start. Empty if the backup stops short of that: they may have been committed since."""
     open: list[OpenTransaction] = field(default_factory=list)
     """Open at the cut."""
 
@@ -46,11 +46,15 @@ class Survey:
 async def survey(selection: Selection, starts: Offsets, meter: Meter, *, tiered: bool) -> Survey:
     partitions = {number: PartitionSurvey() for number in selection.ends}
     whole, before, highest = Transactions(), Transactions(), -1
+    cursors: dict[int, int] = {}
     width = sum(span.width for span in between(selection.catalog.floor, selection.ends))
     meter.begin(f"Reading {selection.timeline}", width)
     async with aclosing(raw_runs(selection, whole)) as runs:
         async for run in runs:
             found, start = partitions[run.partition], starts.get(run.partition, 0)
+            if cursors.get(run.partition, run.start) < run.start <= start:
+                before.pass_hole(run.partition, run.start)
+            cursors[run.partition] = run.end
             for header, batch in walk(run.data, check_crc=False):
                 highest = max(highest, header.producer_id)
                 if header.end_offset > start:
@@ -63,7 +67,9 @@ async def survey(selection: Selection, starts: Offsets, meter: Meter, *, tiered:
                     found.epoch_before = header.leader_epoch
             meter.advance(run.width)
     for transaction in before.open:
-        partitions[transaction.partition].inherited.append(transaction)
+        found = partitions[transaction.partition]
+        if found.epoch_before is not None:
+            found.inherited.append(transaction)
     for transaction in whole.open:
         partitions[transaction.partition].open.append(transaction)
     return Survey(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from logkeel.archive.ranges import Span
+from logkeel.archive.runtime import fetch_all
 from logkeel.errors import BackupDamaged
 from logkeel.formats.transactions import OpenTransaction
 from logkeel.inspection.meter import Meter
@@ -77,16 +78,23 @@ async def examine(material: Material, bucket: AivenBucket | None, notes: Notes, 
             stored = selection.catalog.covered.holds(
                 [Span(partition=number, start=seed.log_start, end=seed.local_start)]
             )
-            if stored and material.found(number).epoch_before is not None:
-                material.inherited[number] = material.found(number).inherited
-    faults = []
-    for number, seed in material.seeds.items():
-        if bucket and seed.segments:
-            try:
-                material.inherited[number] = await bucket.open_transactions(seed)
-            except UNREADABLE as error:
-                faults.append(f"The last remote segment of {name}-{number} cannot be read: {error}.")
-    notes.warnings += faults[:1]
+            own = material.found(number)
+            if stored and own.epoch_before is not None and continues(seed, own):
+                material.inherited[number] = own.inherited
+    if bucket:
+        await _ask_bucket(material, bucket, notes)
+
+
+async def _ask_bucket(material: Material, bucket: AivenBucket, notes: Notes) -> None:
+    async def fault(number: int) -> str | None:
+        try:
+            material.inherited[number] = await bucket.open_transactions(material.seeds[number])
+        except UNREADABLE as error:
+            return f"The last remote segment of {material.topic.name}-{number} cannot be read: {error}."
+        return None
+
+    faults = await fetch_all([number for number, seed in material.seeds.items() if seed.segments], fault)
+    notes.warnings += [text for text in faults if text][:1]
 
 
 def plan_topic(
@@ -97,12 +105,11 @@ def plan_topic(
     logs, aborted, size = {}, 0, 0
     for number, seed in sorted(material.seeds.items()):
         partition, found, label = topic.partitions[number], material.found(number), f"{topic.name}-{number}"
-        inherited = material.inherited.get(number, found.inherited) if seed.segments else []
         if not continues(seed, found):
             notes.warnings.append(f"The backup of {label} contradicts its remote segments, and is not used.")
-            found, inherited = PartitionSurvey(), []
-            notes.exposed.add(label)
-        elif seed.segments and (number not in material.inherited or seed.holes):
+            found = PartitionSurvey()
+        inherited = material.inherited.get(number, found.inherited) if seed.segments else []
+        if seed.segments and (number not in material.inherited or seed.holes):
             notes.exposed.add(label)
         holes = list(seed.holes)
         if seed.segments and (resumes := seed.end if found.first is None else found.first) > seed.local_start:
