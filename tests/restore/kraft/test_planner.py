@@ -121,7 +121,10 @@ async def test_an_unknown_directory_is_listed_as_a_stray_and_can_be_adopted(tmp_
 async def test_an_adopted_directory_that_was_set_aside_is_to_be_renamed_back(tmp_path):
     store, both = await stored(tmp_path, BASE), brokers(tmp_path)
     path = replica(both[1], "late-0.0123abcd-stray", LATE, [0])
-    (rename,) = (await draft(store, *both, adopt=("late",))).plan.renames
+    deleted = replica(both[1], "gone-0.0123abcd-delete", an_id(9), [0])
+    plan = (await draft(store, *both, adopt=("late",))).plan
+    assert plan.old_strays == (path.name, deleted.name)
+    (rename,) = plan.renames
     assert (rename.broker, rename.path, rename.to) == (2, str(path), str(both[1] / "late-0"))
 
 

@@ -167,7 +167,10 @@ def decide(
         warnings=tuple(warnings),
         strays=tuple(strays),
         renames=tuple(find_renames(state, replicas)),
-        old_strays=tuple(replica.path.name for replica in replicas if replica.set_aside),
+        old_strays=(
+            *(replica.path.name for replica in replicas if replica.set_aside),
+            *(name for disk in disks for name in disk.discarded),
+        ),
         snapshot_sha256="",
     )
     return Draft(plan=plan, state=state, key=recovered.key, backup_warnings=recovered.warnings)

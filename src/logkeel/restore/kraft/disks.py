@@ -60,6 +60,8 @@ class Disk:
     """Those of its metadata log, with their base offsets, ascending."""
     snapshots: tuple[tuple[Position, Path], ...]
     voted_epoch: int
+    discarded: tuple[str, ...] = ()
+    """Names of the directories that its broker has marked for deletion."""
 
     @property
     def has_metadata_log(self) -> bool:
@@ -105,6 +107,7 @@ def read_disk(path: Path) -> Disk:
             segments=_segments(files),
             snapshots=tuple((Position(offset=end, epoch=e), file) for (end, e), file in snapshots if end),
             voted_epoch=_voted_epoch(folder / "quorum-state"),
+            discarded=tuple(sorted(each.name for each in path.glob("*-delete"))),
         )
 
 
