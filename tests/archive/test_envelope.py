@@ -1,3 +1,4 @@
+import base64
 import hashlib
 import json
 import struct
@@ -6,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 import zstandard
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logkeel.archive import envelope
@@ -177,3 +178,9 @@ def test_a_file_without_a_key_is_refused_without_showing_it(content):
         ConfigError, match=r"^f does not hold 32 bytes in base64; `logkeel keygen` makes a key$"
     ):
         parse_key(content, "f")
+
+
+@settings(max_examples=30)
+@given(st.binary(min_size=32, max_size=32), st.sampled_from([base64.encodebytes, base64.urlsafe_b64encode]))
+def test_any_key_survives_a_round_trip_in_either_alphabet(key, encode):
+    assert parse_key(encode(key), "file") == parse_key(encode(key).rstrip(b"=\n"), "file") == key

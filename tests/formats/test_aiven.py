@@ -2,15 +2,20 @@
 
 import base64
 import json
+from itertools import pairwise
 
 import pytest
 import zstandard
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from logkeel.errors import MalformedData
 from logkeel.formats import aiven
 from logkeel.formats.aiven_keys import WrappingKey
+from logkeel.metadata.ids import id_text
+from tests.support.strategies import OFFSETS
 
 CHUNKS = [zstandard.compress(chunk) for chunk in (b"a" * 8, b"abcdefgh", b"end")]
 
@@ -68,3 +73,18 @@ def test_the_wrong_private_key_is_named_as_the_cause():
 )
 def test_custom_metadata_may_name_a_prefix(custom, prefix):
     assert aiven.remembered_prefix(custom) == prefix
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 10**9 - 1), OFFSETS, st.binary(min_size=16, max_size=16).map(id_text))
+def test_any_name_survives_a_round_trip(partition, offset, segment_id):
+    name = aiven.ObjectName(partition, offset, segment_id, aiven.LOG)
+    assert aiven.parse_object_name(str(name)) == name
+
+
+@settings(max_examples=30)
+@given(st.binary(min_size=19, max_size=19), st.sets(st.integers(1, 18), min_size=1))
+def test_a_segment_survives_a_round_trip_however_it_is_cut(segment, cuts):
+    chunks = [zstandard.compress(segment[a:b]) for a, b in pairwise([0, *sorted(cuts), 19])]
+    decoder = aiven.SegmentDecoder(manifest([*map(len, chunks)]), {})
+    assert b"".join(decoder.log(b"".join(chunks))) == segment

@@ -1,9 +1,12 @@
 """Every version, spelled out. What a real Kafka writes is decoded in tests/restore/test_groups.py."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from logkeel.errors import MalformedData, UnsupportedVersion
 from logkeel.formats.consumer_offsets import (
+    Commit,
     CommitKey,
     decode_commit,
     decode_key,
@@ -11,6 +14,7 @@ from logkeel.formats.consumer_offsets import (
     encode_key,
     partition_of,
 )
+from tests.support.strategies import INT32, INT64
 
 OFFSET, TIME, TOPIC_ID = "000000000000002a", "00000000000003e8", "11" * 16
 VALUES = {
@@ -56,3 +60,17 @@ def test_only_the_keys_of_commits_are_decoded():
 def test_a_groups_partition_follows_javas_hash(group, java_hash):
     """The last one hashes to the lowest integer, which Kafka takes as 0."""
     assert partition_of(group, 50) == abs(java_hash) % 50
+
+
+@settings(max_examples=30)
+@given(st.builds(CommitKey, partition=INT32), st.integers(0, 4), st.data())
+def test_any_commit_survives_a_round_trip(key, version, data):
+    fields = {"version": st.just(version), "offset": INT64, "metadata": st.text(), "timestamp": INT64}
+    tags = st.lists(st.tuples(st.integers(0, 2**31), st.binary()), max_size=3).map(tuple)
+    fields |= {
+        1: {"expires": INT64},
+        3: {"leader_epoch": INT32},
+        4: {"leader_epoch": INT32, "tags": tags},
+    }.get(version, {})
+    commit = data.draw(st.builds(Commit, **fields))
+    assert (decode_key(encode_key(key)), decode_commit(encode_commit(commit))) == (key, commit)

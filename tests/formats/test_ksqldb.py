@@ -1,6 +1,9 @@
 import codecs
+import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from logkeel.errors import MalformedData
 from logkeel.formats.ksqldb import decode_command, encode_line, parse_file, topic_of_file
@@ -73,3 +76,16 @@ def test_ksqldbs_file_name_tells_the_topic():
     topic = "_confluent-ksql-default__command_topic"
     assert topic_of_file(f"backup_{topic}_1700000000000.bak") == topic
     assert topic_of_file("commands.txt") is None
+
+
+@settings(max_examples=30)
+@given(
+    st.lists(st.tuples(st.text(st.characters(codec="utf-8", exclude_characters=":")), st.text()), max_size=3)
+)
+def test_any_commands_survive_a_round_trip_through_a_file(commands):
+    commands = [(f"stream/{name}/create", statement) for name, statement in commands]
+    lines = (
+        encode_line(*(json.dumps(part, ensure_ascii=False).encode() for part in (key, {"statement": text})))
+        for key, text in commands
+    )
+    assert [(each.command_id, each.statement) for each in parse_file(b"".join(lines))] == commands

@@ -1,7 +1,10 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from logkeel.errors import MalformedData
 from logkeel.formats.partition_files import ProducerEntry, decode_producers, encode_producers
+from tests.support.strategies import INT16, INT32, INT64
 
 ENTRY = ProducerEntry(
     id=7,
@@ -31,3 +34,14 @@ def test_any_damage_to_a_producer_snapshot_is_noticed():
         for damaged in (data[:at], data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]):
             with pytest.raises(MalformedData):
                 decode_producers(damaged)
+
+
+FIELDS = dict(
+    zip(ProducerEntry.__slots__, (INT64, INT16, INT32, INT64, INT32, INT64, INT32, INT64), strict=True)
+)
+
+
+@settings(max_examples=30)
+@given(st.lists(st.builds(ProducerEntry, **FIELDS), max_size=3))
+def test_any_producers_survive_a_round_trip(entries):
+    assert decode_producers(encode_producers(entries)) == tuple(entries)

@@ -3,6 +3,8 @@ import shutil
 import subprocess
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from logkeel.errors import MalformedData
 from logkeel.formats.properties import parse_properties, read_properties
@@ -72,3 +74,17 @@ def test_an_error_names_the_line_and_not_its_text(data, message):
     with pytest.raises(MalformedData, match=message) as failure:
         parse_properties(data)
     assert "secret" not in str(failure.value)
+
+
+def escaped(text):
+    units = text.encode("utf-16-be").hex(" ", 2).split()
+    return "".join(chr(int(unit, 16)) if "0061" <= unit <= "007a" else f"\\u{unit}" for unit in units)
+
+
+@settings(max_examples=30)
+@given(
+    st.dictionaries(st.text(min_size=1), st.text(), max_size=3), st.sampled_from(["=", " : ", " ", "=\\\n  "])
+)
+def test_any_entries_survive_a_round_trip(entries, separator):
+    text = "".join(f"{escaped(key)}{separator}{escaped(value)}\n" for key, value in entries.items())
+    assert parse_properties(text.encode()) == entries

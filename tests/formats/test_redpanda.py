@@ -1,15 +1,22 @@
 from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logkeel.errors import MalformedData, UnsupportedVersion
-from logkeel.formats.redpanda_batch import walk
+from logkeel.formats.redpanda_batch import records_of, walk
 from logkeel.formats.redpanda_commands import Command, read_command
-from logkeel.formats.redpanda_files import PayloadCheck, parse_segment_name, read_snapshot_head
-from logkeel.formats.redpanda_kvstore import KvStore, build_snapshot, load_kvstore
+from logkeel.formats.redpanda_files import (
+    PayloadCheck,
+    parse_segment_name,
+    read_snapshot_head,
+    segment_name,
+    snapshot_cluster_uuid,
+)
+from logkeel.formats.redpanda_kvstore import KvStore, build_snapshot, load_kvstore, read_snapshot
 from tests.support import redpanda_files as files
+from tests.support.strategies import INT64, OFFSETS
 
 
 def each_bit_flipped(data, spare=()):
@@ -93,3 +100,35 @@ def test_a_kvstore_is_its_snapshot_and_then_its_log_up_to_a_torn_batch():
 def test_a_kvstore_that_lacks_its_snapshot_is_damaged():
     with pytest.raises(MalformedData, match="breaks off at offset 0"):
         load_kvstore({"10-0-v1.log": files.kvstore_batch({files.VOTE: b"new"}, 10)})
+
+
+@settings(max_examples=30)
+@given(st.lists(st.tuples(st.binary(), st.binary()), min_size=1, max_size=3), OFFSETS, INT64)
+def test_any_batch_survives_a_round_trip(pairs, offset, time):
+    [(_, batch)] = walk(files.batch(6, pairs, offset, time), check_crc=True)
+    assert [each[:4] for each in records_of(batch)] == [
+        (offset + n, time, *pair) for n, pair in enumerate(pairs)
+    ]
+
+
+@settings(max_examples=30)
+@given(st.dictionaries(st.text(), st.none() | st.text(), max_size=3))
+def test_any_change_of_properties_survives_a_round_trip(changes):
+    upserts = {name: value for name, value in changes.items() if value is not None}
+    assert read_command(files.set_properties(upserts, changes.keys() - upserts)).properties == changes
+
+
+@settings(max_examples=30)
+@given(OFFSETS, st.integers(0, 2**31), st.uuids().map(str), st.binary())
+def test_any_snapshot_and_segment_name_survive_a_round_trip(offset, term, cluster, state):
+    snapshot = files.controller_snapshot(offset + 1, term, cluster, state)
+    head = check_snapshot(snapshot)
+    assert (head.end_offset, head.term, snapshot_cluster_uuid(snapshot)) == (offset + 1, term, cluster)
+    assert parse_segment_name(segment_name(offset, term)) == (offset, term)
+
+
+@settings(max_examples=30)
+@given(st.dictionaries(st.binary(), st.binary(), max_size=4), OFFSETS, INT64)
+def test_any_kvstore_survives_a_round_trip(entries, offset, time):
+    store = KvStore(entries=entries, next_offset=offset, timestamp=time)
+    assert read_snapshot(build_snapshot(store)) == (offset, time, entries)

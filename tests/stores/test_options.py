@@ -3,6 +3,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from logkeel.errors import ConfigError
 from logkeel.stores.options import Bucket, parse_url
@@ -54,3 +56,10 @@ def test_no_cloud_library_is_loaded_before_it_is_needed():
     script = "import sys, logkeel.stores.opening, logkeel.config.store; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert not {"botocore", "gcloud", "aiohttp"} & set(loaded.split())
+
+
+@settings(max_examples=30)
+@given(st.sampled_from(["s3", "gs"]), st.lists(st.text("aZ9é%#@+_-", min_size=1), max_size=3))
+def test_any_bucket_survives_a_round_trip_through_its_url(scheme, folders):
+    bucket = Bucket(scheme=scheme, name="b.c-d", prefix="".join(f"{folder}/" for folder in folders))
+    assert parse_url(bucket.url) == bucket

@@ -1,0 +1,23 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from logkeel.formats.compression import Codec
+from logkeel.formats.kafka_batch import walk
+from logkeel.formats.kafka_records import Record, build_batch, read_records
+from logkeel.formats.splicing import loosen, pack
+from tests.support.strategies import INT64
+
+NULLABLE = st.none() | st.binary() | st.sampled_from([bytes(100), bytes(9000)])
+HEADERS = st.lists(st.tuples(st.binary(), NULLABLE), max_size=2).map(tuple)
+
+
+@settings(max_examples=30)
+@given(
+    st.lists(st.tuples(INT64, NULLABLE, NULLABLE, HEADERS), min_size=1, max_size=4), st.sampled_from(Codec)
+)
+def test_any_records_survive_being_moved_to_another_batch(contents, codec):
+    spread = [Record(5 + 50 * n, *content) for n, content in enumerate(contents)]
+    loose = loosen(*next(walk(build_batch(spread, codec=codec))))
+    assert [each[0] for each in loose] == [each.offset for each in spread]
+    [(_, batch)] = walk(pack(loose, codec).seal(1, 0, 0)[0])
+    assert list(read_records(batch)) == [Record(n, *content) for n, content in enumerate(contents)]
