@@ -1,4 +1,4 @@
-"""From Kafka's acknowledgement of a change to the store's acknowledgement of its object, seen from outside."""
+"""From Kafka acknowledging a change to the store acknowledging its object, seen from outside."""
 
 import http.client
 import random

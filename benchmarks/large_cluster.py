@@ -1,6 +1,6 @@
 """Restoring the controllers of a large cluster, and booting Kafka from the result.
 
-It is the worst case: with no snapshot the whole log is replayed, and with no salvage every partition is edited.
+It is the worst case: without a snapshot the whole log is replayed, and every partition is edited.
 """
 
 import time
