@@ -58,6 +58,20 @@ async def test_a_follower_is_read_only_up_to_its_own_commit_index(store, node, a
     assert await stored(store) == node.committed_log
 
 
+@pytest.mark.parametrize("diverged", [1, 5], ids=["below its end", "past its end"])
+async def test_a_snapshot_from_the_leader_commits_no_batch_that_it_overtakes(diverged, store, node, admin):
+    async with following(store, admin) as follower:
+        await durable(follower, 2)
+        node.append(*(files.create_topic(f"diverged-{number}") for number in range(diverged)))
+        # The file is in place before the log behind it is dropped.
+        (node.folder / "snapshot.partial.1").write_bytes(files.controller_snapshot(5, 2, node.cluster, b"s"))
+        (node.folder / "snapshot.partial.1").rename(node.folder / "snapshot")
+        await durable(follower, 5)
+        await until(lambda: follower.progress.snapshot_position == 5)
+        assert not follower.progress.last_gap
+    assert await stored(store) == node.log[:2]
+
+
 async def test_terms_stay_with_their_batches_across_parts_and_consolidation(tmp_path, store, node, admin):
     async with following(store, admin) as follower:
         for number in range(12):

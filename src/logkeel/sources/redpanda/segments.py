@@ -152,7 +152,21 @@ def list_folder(folder: Path) -> Listing:
             pass
         except MalformedData as error:
             damage = damaged_snapshot(folder / SNAPSHOT, error)
-    return Listing(folder=folder, segments=tuple(by_base.values()), snapshot=snapshot, snapshot_damage=damage)
+    segments = _in_history_of(snapshot, tuple(by_base.values()))
+    return Listing(folder=folder, segments=segments, snapshot=snapshot, snapshot_damage=damage)
+
+
+def _in_history_of(snapshot: SnapshotHead | None, segments: tuple[Segment, ...]) -> tuple[Segment, ...]:
+    """Without the segments that a snapshot from the leader may have overruled.
+
+    Such a snapshot raises the commit index over whatever the node holds, and a deposed leader's last batches
+    are dropped only afterwards. A segment of the snapshot's own term vouches for itself and all before it.
+    """
+    if snapshot is None:
+        return segments
+    end = snapshot.end_offset
+    vouched = max((s.base for s in segments if s.base < end and s.term == snapshot.term), default=-1)
+    return tuple(segment for segment in segments if not vouched < segment.base < end)
 
 
 def read_head(file: BinaryIO) -> SnapshotHead:
