@@ -12,7 +12,7 @@ async def enrol(
 ) -> None:
     admin = None
     if not assume_committed:
-        admin = AdminClient(redpanda.access())
+        admin = AdminClient(redpanda.access)
         roster.resources.push_async_callback(admin.close)
     paths = redpanda.paths(running=not assume_committed)
     source = RedpandaSource(paths, admin, kvstore_interval=redpanda.kvstore_interval)

@@ -1,3 +1,4 @@
+import shutil
 import ssl
 
 import pytest
@@ -24,7 +25,7 @@ def server_tls(authority, hosts=("127.0.0.1",), mutual=False):
 
 
 async def committed_end(url, **settings):
-    client = AdminClient(RedpandaSettings(data_directory="unused", admin_url=url, **settings).access())
+    client = AdminClient(RedpandaSettings(data_directory="unused", admin_url=url, **settings).access)
     try:
         return await client.committed_end()
     finally:
@@ -47,6 +48,29 @@ async def test_a_backup_runs_over_mutual_tls_with_a_login(tmp_path, store, node)
         refused = logkeel("run", "--once", "--config", tmp_path / "config.yaml", status=1)
         assert "check redpanda.username and redpanda.password_file" in refused.err
         assert "wrong-secret" not in refused.out + refused.err
+
+
+async def test_a_rotated_password_and_authority_are_picked_up_after_one_failure(tmp_path, node):
+    old, new = Authority(tmp_path / "old", "old"), Authority(tmp_path / "new", "new")
+    ca_file, password_file = tmp_path / "ca.crt", tmp_path / "password"
+    shutil.copy(old.ca_file, ca_file)
+    password_file.write_text("old")
+    with Admin(node, "backup:new", server_tls(new)) as admin:
+        login = {"username": "backup", "password_file": password_file}
+        settings = RedpandaSettings(data_directory="unused", admin_url=admin.url, ca_file=ca_file, **login)
+        client = AdminClient(settings.access)
+        try:
+            ca_file.write_text("")
+            for _ in range(2):
+                with pytest.raises(SourceDenied, match="is not trusted"):
+                    await client.committed_end()
+            shutil.copy(new.ca_file, ca_file)
+            with pytest.raises(SourceDenied, match="HTTP 401"):
+                await client.committed_end()
+            password_file.write_text("new")
+            assert await client.committed_end() == 2
+        finally:
+            await client.close()
 
 
 async def test_a_missing_login_is_named(node):

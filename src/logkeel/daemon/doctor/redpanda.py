@@ -35,7 +35,7 @@ async def redpanda_checks(redpanda: RedpandaSettings) -> AsyncIterator[Check]:
             "the password crosses the network in the clear",
             "Use https in redpanda.admin_url, or an address on the loopback interface.",
         )
-    admin = AdminClient(redpanda.access())
+    admin = AdminClient(redpanda.access)
     try:
         async for found in _check_node(admin, paths, owner):
             yield found

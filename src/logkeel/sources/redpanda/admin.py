@@ -1,7 +1,10 @@
 """The few questions that logkeel asks of one node's admin API."""
 
+import asyncio
 import base64
 import ssl
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import TypeVar
@@ -10,7 +13,7 @@ from uuid import UUID
 import aiohttp
 from pydantic import BaseModel, StrictInt, ValidationError
 
-from logkeel.errors import SourceDenied, SourceError, SourceUnavailable
+from logkeel.errors import ConfigError, SourceDenied, SourceError, SourceUnavailable
 
 _TIMEOUT = 10.0
 """A question about all replicas waits 5 s for one that is down."""
@@ -74,9 +77,12 @@ class _Partition(BaseModel):
 
 
 class AdminClient:
-    def __init__(self, access: AdminAccess) -> None:
-        self.url = access.url.rstrip("/")
-        self._access = access
+    def __init__(self, load_access: Callable[[], AdminAccess]) -> None:
+        """`load_access` is called again after a failure, since a password or certificate may have rotated."""
+        self._load_access = load_access
+        self._access = load_access()
+        self._reload = False
+        self.url = self._access.url.rstrip("/")
         self._http: aiohttp.ClientSession | None = None
 
     async def committed_end(self) -> int:
@@ -120,8 +126,17 @@ class AdminClient:
     async def _get(
         self, path: str, reply: type[Reply], not_served: tuple[int, ...] = (HTTPStatus.NOT_FOUND,)
     ) -> Reply:
-        status, body = await self._request(path)
+        if self._reload:
+            self._reload = False
+            with suppress(ConfigError):  # a file is half replaced: the next failure reads it again
+                self._access = await asyncio.to_thread(self._load_access)
+        try:
+            status, body = await self._request(path)
+        except SourceError:
+            self._reload = True
+            raise
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            self._reload = True
             raise SourceDenied(
                 f"the admin API at {self.url} refuses {path} (HTTP {status}); "
                 + ("check" if self._access.login else "set")
@@ -144,15 +159,14 @@ class AdminClient:
 
     async def _request(self, path: str) -> tuple[int, bytes]:
         if self._http is None:
-            login = self._access.login
-            self._http = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(ssl=self._access.tls or True),
-                timeout=aiohttp.ClientTimeout(total=_TIMEOUT),
-                headers={"Authorization": _basic(*login)} if login else None,
-            )
+            self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=_TIMEOUT))
+        login, tls = self._access.login, self._access.tls or True
+        headers = {"Authorization": _basic(*login)} if login else None
         try:
             # A redirect would lead to another node, whose commit index says nothing about these files.
-            async with self._http.get(self.url + path, allow_redirects=False) as response:
+            async with self._http.get(
+                self.url + path, headers=headers, ssl=tls, allow_redirects=False
+            ) as response:
                 body = bytearray()
                 async for piece in response.content.iter_any():
                     body += piece
