@@ -103,7 +103,7 @@ class Plan:
     strays: tuple[Stray, ...]
     renames: tuple[Rename, ...]
     old_strays: tuple[str, ...]
-    """Names of the directories that were already set aside, or marked for deletion, when the plan was made."""
+    """Names of directories that were already set aside, or marked for deletion, when the plan was made."""
     snapshot_sha256: str
 
     @property
