@@ -153,7 +153,10 @@ def _operator_definitions():
     rules = records(alert=text, expr=text, labels=texts, annotations=texts, **{"for": text})
     specs = {
         "PodMonitor": record(
-            selector=record(matchLabels=texts), podMetricsEndpoints=records(port=text, interval=text)
+            selector=record(matchLabels=texts),
+            podMetricsEndpoints=records(
+                port=text, interval=text, relabelings=records(action=text, targetLabel=text, replacement=text)
+            ),
         ),
         "PrometheusRule": record(groups=records(name=text, rules=rules)),
     }

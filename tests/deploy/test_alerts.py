@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from tests.deploy.prometheus import ALERTS, shipped_rules
-from tests.deploy.rendering import REMOTE, one, render
+from tests.deploy.rendering import REMOTE, one, release_for, render
 from tests.deploy.tools import DEPLOY, program, run
 from tests.support.machine import ROOT
 
@@ -57,12 +57,22 @@ SOUND = {
 }
 
 
-def daemon(instance, *, cluster="A", log="kraft", namespace="kafka", ends=None, relabelled=False, **changes):
+def daemon(
+    instance,
+    *,
+    cluster="A",
+    log="kraft",
+    namespace="kafka",
+    job="logkeel",
+    ends=None,
+    relabelled=False,
+    **changes,
+):
     """One daemon's series. A change of None leaves one out. After the minute `ends`, the daemon is dead."""
     series = {}
     for name, values in (SOUND | changes).items():
-        labels = {"namespace": namespace, "job": "logkeel", "instance": instance, "log": log}
-        if name in ("up", "build_info"):
+        labels = {"namespace": namespace, "job": job, "instance": instance, "log": log}
+        if name in ("up", "build_info") or name.startswith("topics_"):
             del labels["log"]
         if name == "errors_total":
             labels["cause"] = "source_corrupt"
@@ -114,6 +124,13 @@ def quiet(series):
 
 TOPIC = "topics/_schemas"
 NEVER_REACHED = {"last_synced_timestamp_seconds": 0, "log_info": None, "timeline": 0}
+NEVER_STARTED = dict.fromkeys(SOUND) | {"up": 0}
+
+
+def searching(instance, at, selected):
+    return daemon(instance, topics_last_search_timestamp_seconds=at, topics_selected=selected)
+
+
 SCENARIOS = {
     "a sound cluster": quiet(all_three()),
     "every sidecar stalls": Scenario(
@@ -157,6 +174,14 @@ SCENARIOS = {
         "TopicMissing",
         at=45,
     ),
+    "the daemons of one of two jobs never start": fires(
+        all_three() | daemon("z", job="logkeel-b", **NEVER_STARTED), "MetricsAbsent"
+    ),
+    "the brokers are never reached": Scenario(
+        searching("a", 0, 0), {20: ("TopicSearchStale",), MINUTES: ("TopicSearchStale",)}
+    ),
+    "one replica reaches the brokers": quiet(searching("a", 0, 0) | searching("b", NOW, 3)),
+    "no topic can be seen": Scenario(searching("a", NOW, 0), {20: (), 65: ("NoTopicSelected",)}),
     "a gap": fires(one_of_three(last_gap_timestamp_seconds=60), "Gap"),
     "a new timeline": fires(all_three(timeline=2, timeline_opened_timestamp_seconds=60), "NewTimeline"),
     "the first timeline": quiet(all_three(timeline_opened_timestamp_seconds=60)),
@@ -278,6 +303,22 @@ def test_the_charts_rules_see_their_own_namespace_only(tmp_path):
         "absent here": fires(daemon("z", namespace="other"), "MetricsAbsent"),
     }
     judge(tmp_path, rules, scenarios)
+
+
+def test_the_deployment_does_not_hide_absent_sidecars_and_can_hand_over_to_them(tmp_path):
+    release = release_for("kraft")
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(one(release, "PrometheusRule")["spec"]))
+    (endpoint,) = one(release, "PodMonitor", "logkeel-sidecar")["spec"]["podMetricsEndpoints"]
+    (relabeling,) = endpoint["relabelings"]
+    job = "kafka/logkeel"  # the operator names a job after its PodMonitor
+    topics = daemon("deployment", job=job, log=TOPIC)
+    remote = daemon("replaced", job=job, ends=10)
+    sidecars = all_three(**{relabeling["targetLabel"]: relabeling["replacement"]})
+    scenarios = {
+        "no sidecar was added": fires(topics, "MetricsAbsent"),
+        "sidecars take over": fires(topics | remote | sidecars),
+    }
+    judge(tmp_path, tmp_path / "rules.yaml", scenarios)
 
 
 def test_the_charts_rules_take_overrides_and_follow_the_releases_name(tmp_path):

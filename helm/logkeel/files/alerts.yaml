@@ -56,6 +56,8 @@ groups:
         expr: |
           absent(logkeel_build_info)
           or
+          (max by (namespace, job) (up{job=~".*logkeel.*"}) == 0 and on () logkeel_build_info)
+          or
           (
             group by (namespace, job, cluster_id, log) (last_over_time(logkeel_log_info{log!~"topics/.*"}[1d]))
             unless on (namespace, job, cluster_id, log) logkeel_log_info
@@ -106,6 +108,29 @@ groups:
           summary: The cluster does not list {{ $labels.log }}.
           description: The topic was deleted, was never made, or is hidden from logkeel's user.
           runbook_url: docs/alerts.md#logkeeltopicmissing
+
+      - alert: LogkeelTopicSearchStale
+        # A topic that was never found has no series, so no rule about a log can miss it.
+        expr: |
+          time() - max by (namespace, job) (logkeel_topics_last_search_timestamp_seconds) > 600
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No logkeel daemon can list the cluster's topics.
+          description: Topics that were not found before are not backed up.
+          runbook_url: docs/alerts.md#logkeeltopicsearchstale
+
+      - alert: LogkeelNoTopicSelected
+        expr: |
+          max by (namespace, job) (logkeel_topics_selected and logkeel_topics_last_search_timestamp_seconds > 0) == 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: logkeel is set to back up topics, and finds none.
+          description: No topic matches, or logkeel's user may not see those that do.
+          runbook_url: docs/alerts.md#logkeelnotopicselected
 
       - alert: LogkeelGap
         expr: |

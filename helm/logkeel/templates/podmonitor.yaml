@@ -36,5 +36,10 @@ spec:
   podMetricsEndpoints:
     - port: logkeel
       interval: {{ .Values.podMonitor.interval }}
+      # The Deployment's job, so that the alerts see one log when it moves between remote capture and sidecars.
+      relabelings:
+        - action: replace
+          targetLabel: job
+          replacement: {{ printf "%s/%s" .Release.Namespace (include "logkeel.fullname" .) | quote }}
 {{- end }}
 {{- end }}

@@ -5,6 +5,10 @@
 {{- range (first (.Files.Get "files/alerts.yaml" | fromYaml).groups).rules }}
 {{- $override := get $values.overrides .alert | default dict }}
 {{- if dig "enabled" true $override }}
+{{- /* The Deployment's series must not hide that no sidecar was ever added, or ever started. */}}
+{{- if and (eq .alert "LogkeelMetricsAbsent") (include "logkeel.hasSidecar" $) (include "logkeel.hasDeployment" $) }}
+{{- $_ := set . "expr" (print .expr "or\nabsent(logkeel_timeline{log!~\"topics/.*\"})\n") }}
+{{- end }}
 {{- /* Every series gets the scope: first those that have matchers, then those that have none. */}}
 {{- $expr := regexReplaceAll `\b((?:logkeel|kube|node)_\w+|up)\{` .expr "${1}{@, " }}
 {{- $expr = regexReplaceAll `\b((?:logkeel|kube|node)_\w+)([^{\w])` $expr "${1}{@}${2}" }}
