@@ -71,8 +71,10 @@ def test_the_sandbox_scores_an_exposure_of_at_most_2_5(installed, name):
     assert "Overall exposure level" in scored.stdout
 
 
-def test_logkeel_accepts_the_example_configuration():
-    assert load_settings(UNITS / "config.yaml").kraft.metadata_log_dir
+def test_the_example_configuration_loads_and_asks_for_a_key_even_without_the_units():
+    settings = load_settings(UNITS / "config.yaml")
+    assert settings.kraft.metadata_log_dir
+    assert settings.encryption.key_files
 
 
 @pytest.mark.parametrize("kind", ["path", "abstract"])
@@ -107,6 +109,7 @@ def test_the_units_commands_back_up_verify_and_drill_with_their_credentials(tmp_
         "kafka": {"bootstrap_controllers": shared_kafka.bootstrap_controllers},
         "kraft": {"metadata_log_dir": shared_kafka.controllers[0].metadata_log_dir},
         "http": {"listen": "off"},
+        "encryption": {"key_files": [tmp_path / "out-of-reach"]},
     }
     write_config(tmp_path / "config.yaml", config)
 
