@@ -2,6 +2,8 @@ import copy
 from asyncio import sleep
 
 from logkeel.archive.keyring import Keyring
+from logkeel.archive.retention import plan_removal, record_and_delete
+from logkeel.archive.writer import Writer
 from tests.archive.model import Scene, virtual
 from tests.simulation.cluster import History
 
@@ -129,3 +131,28 @@ async def test_a_timeline_outlives_its_timeline_file():
     await scene.produce(3)
     assert (await backed_up(scene)).timeline == 1
     assert await scene.stored() == {0: list(range(6))}
+
+
+@virtual
+async def test_a_daemon_without_its_key_opens_no_timeline_for_a_topic_that_was_made_anew():
+    scene, keyring = Scene(controller=False), Keyring([b"k" * 32])
+    await scene.produce(3)
+    await backed_up(scene, keyring)
+    before = scene.bucket.keys("")
+    scene.cluster.histories.append(History(1, controller=False))
+    await scene.produce(3)
+    assert keyring.ids[0] in (await backed_up(scene)).problems["attach"]
+    assert scene.bucket.keys("") == before
+    assert (await backed_up(scene, keyring)).timeline == 2
+
+
+@virtual
+async def test_a_removed_timeline_is_never_continued():
+    scene = Scene(controller=False)
+    await scene.produce(3)
+    await backed_up(scene)
+    timeline = await scene.timeline()
+    await record_and_delete(Writer(timeline), await plan_removal(timeline))
+    await scene.produce(3)
+    assert (await backed_up(scene)).timeline == 2
+    assert await scene.stored(2) == {0: list(range(6))}

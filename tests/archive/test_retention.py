@@ -10,6 +10,8 @@ from logkeel.archive.prune_plan import horizon_of
 from logkeel.archive.retention import Guarded, prune
 from logkeel.errors import StoreUnavailable
 from logkeel.formats.kafka_records import Producer
+from logkeel.sources.topics.continuity import places_in
+from logkeel.stores.directory import DirectoryStore
 from tests.inspection.backups import (
     POISON,
     StoredKraft,
@@ -296,3 +298,22 @@ def test_the_loss_of_a_topics_old_keys_stops_pruning_and_is_told(store, damage, 
         export = ["export", "state", "--format", kind, "--to", tmp_path / kind]
         assert "snapshot" in topic(*export, status=1).err
         assert "before the pruned point" in topic(*export, "--skip-damaged").err
+
+
+def test_a_topic_whose_earlier_policy_is_unreadable_is_not_pruned_by_age(tmp_path):
+    topic = StoredTopic(tmp_path, policy=None)
+    flip(topic.set_policy("compact"))
+    topic.capture(10, [(b"old", b"kept")])
+    topic.set_policy("delete")
+    topic.capture(1000, [(b"new", b"kept")])
+    assert "does not tell its cleanup.policy" in untouched(topic, "--keep", "5s", "--yes")
+
+
+def test_a_partition_that_was_folded_whole_still_has_a_time_to_measure_an_outage_from(tmp_path):
+    topic = StoredTopic(tmp_path, partitions=3)
+    topic.capture(10, [(b"quiet", b"v")], partition=1)
+    topic.capture(1000, [(b"busy", b"v")])
+    topic("prune", "--keep", "5s", "--yes")
+    topic.timeline.store = DirectoryStore(tmp_path, create=False)
+    places = places_in(asyncio.run(topic.timeline.scan()))
+    assert (places[1].tip, places[1].caught_up_at, places[2].caught_up_at) == (None, 1000, None)

@@ -1,4 +1,5 @@
 from asyncio import sleep
+from contextlib import nullcontext
 
 import pytest
 
@@ -8,6 +9,8 @@ from logkeel.archive.ranges import Span
 from logkeel.archive.reader import RangeUnavailable
 from logkeel.archive.runs import Disagreement, run_of
 from logkeel.archive.writer import Writer
+from logkeel.inspection.topic_records import route_to
+from logkeel.inspection.verify_round import Rotation
 from tests.archive.model import Scene, virtual
 from tests.simulation.cluster import History
 
@@ -119,3 +122,52 @@ async def test_objects_that_disagree_are_reported_and_neither_merged_nor_deleted
     assert (scene.keys(".part"), daemon.progress.disputed_objects) == (ours, 2)
     with pytest.raises(Disagreement, match="offset 9"):
         await scene.stored()
+
+
+async def with_damaged_snapshot(**options):
+    scene, daemon = await with_parts(**options)
+    scene.history.snapshot(scene.history.nodes[0])
+    await sleep(500)
+    (victim,) = scene.keys(".snapshot")
+    scene.flip(victim)
+    return scene, daemon, victim
+
+
+async def verified(daemon):
+    following = daemon.follower.following
+    await Rotation(following.timeline).read_back({}, 2**30, nullcontext())
+    following.upkeep.request_repair()
+    await sleep(300)
+
+
+@pytest.mark.parametrize("allow_delete", [True, False])
+@virtual
+async def test_a_damaged_snapshot_goes_once_it_has_a_sound_copy(allow_delete):
+    scene, daemon, victim = await with_damaged_snapshot(allow_delete=allow_delete)
+    await verified(daemon)
+    assert len(set(scene.keys(".snapshot")) - {victim}) == 1
+    assert (victim in scene.bucket.objects) == daemon.progress.damaged_objects == (not allow_delete)
+
+
+@virtual
+async def test_a_damaged_snapshot_without_a_copy_stays_and_is_counted_until_it_is_deleted():
+    scene, daemon, victim = await with_damaged_snapshot()
+    scene.history.nodes[0].snapshots.clear()
+    await verified(daemon)
+    assert (scene.keys(".snapshot"), daemon.progress.damaged_objects) == ([victim], 1)
+    scene.bucket.delete(victim)
+    await sleep(100)
+    assert daemon.progress.damaged_objects == 0
+
+
+@virtual
+async def test_a_range_that_is_read_again_after_compaction_may_lack_tombstones():
+    scene, daemon = await with_parts(controller=False)
+    scene.history.batches[0][4].records = 0
+    scene.bucket.delete(scene.keys(".part")[4])
+    await sleep(200)
+    catalog = await (await scene.timeline()).scan()
+    assert [gap.kind for gap in route_to(catalog, catalog.ends).gaps] == [GapKind.TOMBSTONES]
+    assert route_to(catalog, {0: 4}).gaps == ()
+    assert (catalog.missing(), list(catalog.excused)) == ([], [])
+    assert daemon.progress.last_gap > 0

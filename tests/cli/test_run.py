@@ -1,10 +1,13 @@
 import os
 import shutil
 import subprocess
+from unittest import mock
 
 import pytest
 
 from logkeel.formats.kafka_batch import walk
+from logkeel.sources.topics.discovery import Discovery
+from tests.inspection.backups import run
 from tests.support import cli
 from tests.support.cli import back_up_files, logkeel, write_config
 from tests.support.controller_logs import end_of, exported_log, log_of, sidecar_config
@@ -184,3 +187,15 @@ def test_once_gives_up_on_a_quorum_that_is_gone(tmp_path):
     said = logkeel("run", "--once", "--bootstrap-controllers", address, *options, env=env, status=1).err
     assert address in said
     assert not list(tmp_path.rglob("*.segment"))
+
+
+def test_a_catch_up_that_selects_no_topic_fails(tmp_path):
+    settings = {
+        "store": {"url": str(tmp_path / "store")},
+        "kafka": {"bootstrap_servers": f"127.0.0.1:{free_port()}"},
+        "topics": {"include": ["misspelt-*"]},
+    }
+    finds_nothing = mock.AsyncMock(return_value=[])
+    with mock.patch.multiple(Discovery, search=finds_nothing, uncaptured_tiered=finds_nothing):
+        result = run("run", "--once", "--config", write_config(tmp_path / "config.yaml", settings), status=2)
+    assert "nothing was backed up" in result.err

@@ -192,3 +192,10 @@ def test_a_bucket_is_verified_and_pruned_as_a_directory_is(bucket_server, tmp_pa
     assert "deleted 4 snapshots" in run("prune", "--keep", "1s", "--yes", *config).out
     assert run("verify", "--json", *config).json["timelines"][0]["status"]["snapshots"] == 1
     assert run("show", *config).out == state
+
+
+def test_a_controller_backup_whose_objects_are_all_gone_is_not_sound(kraft):
+    findings, windows = verdict(kraft)
+    assert ([finding["kind"] for finding in findings], windows) == (["no_base"], [])
+    StoredKraft(kraft.store, number=2).fill()
+    kraft("verify")

@@ -1,11 +1,13 @@
 """Finding the timeline that a source continues, or opening the next one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.catalog import Catalog, Entry
 from logkeel.archive.header import Identity
+from logkeel.archive.prune_plan import REMOVED, floor_detail
 from logkeel.archive.ranges import Offsets
 from logkeel.archive.source import Continues, Contradicts, Session
 from logkeel.archive.timeline import ObjectDamaged, Timeline
@@ -46,6 +48,8 @@ async def attach(backup: Backup, log: str, session: Session, ruled_out: Mapping[
             reasons.append(reason)
         if plausible:
             return plausible[0]
+        if not backup.keyring.ids:
+            await _require_unencrypted(timelines.readable)
         opening = await session.opening()
         info = TimelineInfo(
             log=log,
@@ -74,14 +78,30 @@ async def _judge(timeline: Timeline, session: Session) -> tuple[Catalog, Continu
     catalog = await timeline.scan()
     while True:
         try:
-            # Without this, a daemon that has lost its key would go on in the clear.
-            if newest := max(catalog.objects or catalog.snapshots, key=_recency, default=None):
-                timeline.keyring.require((await timeline.header(newest)).encryption)
+            if floor_detail(catalog) == REMOVED:
+                # Nothing is left to contradict a source, and all below its floor would never be captured.
+                return catalog, Contradicts(reason=f"timeline {timeline.info.number} was removed")
+            await _require_key(timeline, catalog)
             return catalog, await session.judge(timeline, catalog)
         except ObjectDamaged:
             catalog = catalog.without(timeline.damage)
         except ObjectMissing:
             catalog = await timeline.scan()
+
+
+async def _require_key(timeline: Timeline, catalog: Catalog) -> None:
+    """Without this, a daemon that has lost its key would go on in the clear."""
+    if newest := max(catalog.objects or catalog.snapshots, key=_recency, default=None):
+        timeline.keyring.require((await timeline.header(newest)).encryption)
+
+
+async def _require_unencrypted(timelines: Sequence[Timeline]) -> None:
+    """A topic or cluster that was made anew is no reason to go on in the clear either."""
+    for timeline in timelines:
+        while True:
+            with suppress(ObjectDamaged, ObjectMissing):
+                await _require_key(timeline, await timeline.scan())
+                break
 
 
 def _recency(entry: Entry) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import deque
 from collections.abc import AsyncGenerator, Iterable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -201,6 +201,15 @@ async def read_snapshot(timeline: Timeline, snapshot: Entry) -> AsyncGenerator[R
             yield run
     for run in contents.runs:
         yield run
+
+
+async def any_reads_back(timeline: Timeline, snapshots: Iterable[Entry]) -> bool:
+    for entry in snapshots:
+        with suppress(ObjectDamaged, ObjectMissing):
+            async for _ in read_snapshot(timeline, entry):
+                pass
+            return True
+    return False
 
 
 async def read_snapshot_file(timeline: Timeline, snapshot: Entry) -> bytes:

@@ -1,14 +1,21 @@
 """Filling holes in a timeline from the source, or admitting that they cannot be filled."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from logkeel.archive.catalog import Catalog
 from logkeel.archive.faults import Faults
 from logkeel.archive.header import GapKind, GapNote
 from logkeel.archive.keys import Kind
+from logkeel.archive.prune_plan import snapshots_at
 from logkeel.archive.ranges import Span
+from logkeel.archive.reader import any_reads_back
 from logkeel.archive.runs import Run, join
 from logkeel.archive.source import Session
+from logkeel.archive.timeline import Timeline
 from logkeel.archive.writer import Writer
+
+_COMPACTED = "a damaged or missing range was read again after compaction had removed records from it"
 
 
 async def refill(writer: Writer, session: Session, holes: Sequence[Span], faults: Faults, limit: int) -> None:
@@ -22,6 +29,10 @@ async def refill(writer: Writer, session: Session, holes: Sequence[Span], faults
         runs = join(gathered, timeline.batch_format, exact=timeline.controller)
         gathered.clear()
         ends.clear()
+        # The gap goes first, so that a crash cannot leave a thinner copy unexplained.
+        if not timeline.controller and (edges := _compacted_edges(runs)):
+            await writer.write_gap(edges, GapNote(kind=GapKind.TOMBSTONES, detail=_COMPACTED))
+            faults.logger.error("recorded a gap", kind=str(GapKind.TOMBSTONES), detail=_COMPACTED)
         entry = await writer.upload(await writer.seal_runs(Kind.SEGMENT, runs, timeline.runtime.wall_ms()))
         faults.logger.warning("uploaded a missing or damaged range again", key=entry.key)
 
@@ -44,3 +55,37 @@ async def refill(writer: Writer, session: Session, holes: Sequence[Span], faults
         await writer.write_gap(lost, GapNote(kind=GapKind.LOST))
         described = [span.describe(name_partition=not timeline.controller) for span in lost[:10]]
         faults.logger.error("stored offsets are gone, and the source no longer has them", offsets=described)
+
+
+def _compacted_edges(runs: Sequence[Run]) -> list[Span]:
+    """The first and last offset of each run that may have lost a tombstone.
+
+    The spans are empty: a gap over the whole run would excuse its next disappearance.
+    """
+    return [
+        Span(partition=run.partition, start=offset, end=offset)
+        for run in runs
+        if run.records < run.width
+        for offset in sorted({run.start, run.end - 1})
+    ]
+
+
+async def delete_replaced_snapshots(timeline: Timeline, catalog: Catalog) -> list[str]:
+    """Delete each damaged snapshot, and its pieces, if another of the same offsets reads back."""
+    deleted = []
+    for entry in catalog.damaged:
+        name = entry.name
+        if name.kind is not Kind.SNAPSHOT or timeline.damage[entry.key].misplaced:
+            continue
+        if not (entry.header or timeline.controller):
+            continue  # a topic's position does not tell its offsets
+        if await any_reads_back(timeline, timeline.sound(snapshots_at(catalog, entry.snapshot_ends))):
+            pieces = [
+                piece.key
+                for piece in (*catalog.pieces, *catalog.damaged)
+                if piece.name == replace(name, kind=Kind.PIECE, piece=piece.name.piece)
+            ]
+            for keys in filter(None, ([entry.key], pieces)):
+                await timeline.store.delete(keys)
+                deleted += keys
+    return deleted

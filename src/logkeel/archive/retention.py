@@ -14,7 +14,7 @@ from logkeel.archive.header import GapKind, GapNote
 from logkeel.archive.keys import Kind
 from logkeel.archive.prune_plan import PrunePlan
 from logkeel.archive.ranges import Offsets, Span, furthest, position, reached
-from logkeel.archive.reader import read_context, read_snapshot
+from logkeel.archive.reader import any_reads_back, read_context
 from logkeel.archive.runs import Run
 from logkeel.archive.source import SnapshotOffer
 from logkeel.archive.timeline import ObjectDamaged, Timeline
@@ -154,7 +154,7 @@ async def _plan_controller(timeline: Timeline, catalog: Catalog, method: Guarded
     if not plan.doomed:
         return PrunePlan(floor=catalog.pruned)
     objection = await method.guard(timeline, catalog, base.name.position)
-    if objection is None and not await _reads_back(timeline, rules.snapshots_at(catalog, plan.floor)):
+    if objection is None and not await any_reads_back(timeline, rules.snapshots_at(catalog, plan.floor)):
         objection = f"the snapshot at offset {base.name.position} cannot be read back"
     if objection is not None:
         return PrunePlan(floor=catalog.pruned, held=objection, refused=True)
@@ -239,7 +239,7 @@ async def _fold_and_delete(writer: Writer, method: Folded, plan: PrunePlan) -> P
             catalog = await timeline.scan()
         if not rules.may_settle_on(catalog, ends):
             break
-        if not await _reads_back(timeline, rules.snapshots_at(catalog, ends)):
+        if not await any_reads_back(timeline, rules.snapshots_at(catalog, ends)):
             return replace(done, held="the topic's snapshot cannot be read back", refused=True)
         step = await _plan_at(timeline, catalog, ends, plan.detail)
         await record_and_delete(writer, step)
@@ -250,12 +250,3 @@ async def _fold_and_delete(writer: Writer, method: Folded, plan: PrunePlan) -> P
             return done
         catalog = await timeline.scan()
     return replace(done, held="another process is pruning this topic")
-
-
-async def _reads_back(timeline: Timeline, copies: Sequence[Entry]) -> bool:
-    for entry in copies:
-        with suppress(ObjectDamaged, ObjectMissing):
-            async for _ in read_snapshot(timeline, entry):
-                pass
-            return True
-    return False

@@ -11,12 +11,13 @@ from logkeel.archive.keys import TIMELINE_FILE, Kind
 from logkeel.archive.policy import Policy
 from logkeel.archive.progress import Progress
 from logkeel.archive.ranges import Coverage, Offsets, between
-from logkeel.archive.repair import refill
+from logkeel.archive.repair import delete_replaced_snapshots, refill
 from logkeel.archive.runtime import wait_for
 from logkeel.archive.shipper import Shipper
 from logkeel.archive.source import Session
 from logkeel.errors import LogkeelError, ObjectMissing, SourceChanged
 
+_DATA = (Kind.PART, Kind.SEGMENT)
 _STANDBY_SLOWDOWN = 6
 _QUIET_PASSES = 72
 """With nothing written, only one pass in this many looks at the store: every six hours by default."""
@@ -58,7 +59,7 @@ class Upkeep:
                 await wait_for(self._requested, interval)
             self._requested.clear()
             durable = self._shipper.backlog.durable
-            busy = durable != looked_at or self._consolidator.unfinished
+            busy = durable != looked_at or self._consolidator.unfinished or self._damaged_side_objects()
             every = _QUIET_PASSES if not busy else _STANDBY_SLOWDOWN if self._progress.standby else 1
             skipped += 1
             if skipped < every and not self._unsound and self._timeline.damage.keys() == self._known_damage:
@@ -82,9 +83,24 @@ class Upkeep:
             await self._consolidator.consolidate(
                 listed, pruned=self._catalog.pruned, standby=self._progress.standby, eager=eager
             )
+        if self._damaged_side_objects():
+            await self._review_side_objects()
         self._progress.disputed_objects = len(self._consolidator.disputed)
-        self._progress.damaged_objects = sum(entry.key in self._timeline.damage for entry in listed)
+        damaged_data = sum(entry.key in self._timeline.damage for entry in listed)
+        self._progress.damaged_objects = damaged_data + self._damaged_side_objects()
         self._unsound = self._unsound or self._timeline.damage.keys() != self._known_damage
+
+    def _damaged_side_objects(self) -> int:
+        return sum(entry.name.kind not in _DATA for entry in self._catalog.damaged)
+
+    async def _review_side_objects(self) -> None:
+        """Since the last look, a sound snapshot may have been uploaded, or a bad one deleted by hand."""
+        self._catalog = await self._timeline.scan()
+        if self._policy.allow_delete and (
+            keys := await delete_replaced_snapshots(self._timeline, self._catalog)
+        ):
+            self._faults.logger.info("deleted a damaged snapshot that has a sound copy", keys=keys)
+            self._catalog = await self._timeline.scan()
 
     def _looks_unsound(self, listed: Sequence[Entry], durable: Offsets) -> bool:
         holes = coverage_of(self._timeline.sound(listed)).holes(between({}, durable))
@@ -103,7 +119,7 @@ class Upkeep:
                 await refill(self._shipper.writer, self._session, holes, self._faults, limit)
             catalog = await self._survey(durable)
         self._unsound = False
-        damaged_data = (e for e in catalog.damaged if e.name.kind in (Kind.PART, Kind.SEGMENT))
+        damaged_data = (e for e in catalog.damaged if e.name.kind in _DATA)
         return [*catalog.objects, *damaged_data]
 
     async def _survey(self, durable: Offsets) -> Catalog:

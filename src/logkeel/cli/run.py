@@ -13,7 +13,7 @@ from logkeel.cli.options import BootstrapControllers, BootstrapServers
 from logkeel.cli.output import progress_bar, say, warn
 from logkeel.daemon.roster import Roster
 from logkeel.daemon.service import open_roster, run_daemon
-from logkeel.errors import UsageError
+from logkeel.errors import ConfigError, UsageError
 from logkeel.inspection.meter import Meter
 
 
@@ -48,6 +48,8 @@ async def command(
     async with open_roster(settings, once=True, assume_committed=assume_committed) as roster:
         with progress_bar() as meter:
             failures = await alongside(roster.finish(), _show_progress(roster, meter))
+    if not roster.followers:
+        raise ConfigError("nothing was backed up: no topic matches topics.include and topics.exclude")
     for log, follower in roster.followers.items():
         progress = follower.progress
         if log in failures:

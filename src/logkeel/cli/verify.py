@@ -31,7 +31,12 @@ async def command(
                 found = await backup.timelines(name)
                 ruined += found.ruined
                 chosen = [each for each in found.readable if timeline in (None, each.info.number)]
-                verdicts += [await verify_timeline(each, meter, replay=not no_replay) for each in chosen]
+                verdicts += [
+                    await verify_timeline(
+                        each, meter, replay=not no_replay, newest=each is found.readable[-1]
+                    )
+                    for each in chosen
+                ]
     if not verdicts and not ruined:
         raise BackupDamaged(f"{backup.store.url} holds no backup{' with that timeline' if timeline else ''}")
     problems = len(ruined) + sum(len(verdict.findings) for verdict in verdicts)

@@ -62,17 +62,18 @@ async def _ever_compacted(timeline: Timeline) -> bool | None:
     if await timeline.list(Kind.SNAPSHOT):
         return True
     listed = [entry for entry in await timeline.list(Kind.CONTEXT) if entry.name.subject == SUBJECT]
-    known = False
+    known = unreadable = False
     for entry in listed:
         stored = await read_context(timeline, [entry], SUBJECT)
         try:
             context = decode_context(stored.context.files) if stored else None
         except MalformedData:
-            continue
+            context = None
+        unreadable = unreadable or context is None
         if context and context.compacted:
             return True
         known = known or bool(context and "cleanup.policy" in context.effective)
-    return False if known else None
+    return False if known and not unreadable else None
 
 
 async def written_last(timelines: Sequence[Timeline]) -> Timeline:

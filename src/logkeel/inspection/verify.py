@@ -45,7 +45,8 @@ class Verdict:
     """With the damage taken into account."""
 
 
-async def verify_timeline(timeline: Timeline, meter: Meter, *, replay: bool = True) -> Verdict:
+async def verify_timeline(timeline: Timeline, meter: Meter, *, replay: bool, newest: bool) -> Verdict:
+    """An earlier timeline may have ended before anything was stored in it. The `newest` has no excuse."""
     read: dict[str, int] = {}
     disagreements: list[Finding] = []
     while True:
@@ -66,13 +67,16 @@ async def verify_timeline(timeline: Timeline, meter: Meter, *, replay: bool = Tr
 
         audit = await audit_log(timeline, catalog, meter=meter)
         compared, faults = len(audit.agreed), [finding_of(fault) for fault in audit.faults]
+    findings = [*findings_of(timeline, catalog, contexts), *disagreements, *faults]
+    if newest and timeline.controller and not (findings or catalog.windows or is_removed(catalog)):
+        findings.append(Finding(kind="no_base", message="nothing can be restored: no log is stored"))
     return Verdict(
         log=timeline.info.log,
         timeline=timeline.info.number,
         objects_read=len(read),
         bytes_read=sum(read.values()),
         snapshots_compared=compared,
-        findings=[*findings_of(timeline, catalog, contexts), *disagreements, *faults],
+        findings=findings,
         status=await timeline_status(timeline, catalog),
     )
 

@@ -59,11 +59,13 @@ def places_in(catalog: Catalog) -> dict[int, Place]:
             if section.epochs and (known is None or section.end > known.end):
                 newest = section.timestamps[1] if section.timestamps else None
                 tips[partition] = Tip(epoch=section.epochs[-1][0], end=section.end, newest=newest)
+    # Retention may have folded all of a quiet partition's batches. Its keys can still be deleted unseen.
+    begun = tips.keys() | {p for p in captured if catalog.pruned.get(p, 0)}
     return {
         partition: Place(
             offset=offset,
             tip=tips.get(partition),
-            caught_up_at=captured[partition] / 1000 if partition in tips else None,
+            caught_up_at=captured[partition] / 1000 if partition in begun else None,
         )
         for partition, offset in catalog.ends.items()
     }

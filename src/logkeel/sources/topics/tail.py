@@ -104,7 +104,7 @@ class Tail:
     def rebase(self, end: int) -> None:
         """A snapshot that is taken now accounts for the tombstones below `end`."""
         self._baseline, self.outage = end, None
-        if self.place.tip and self.asked_at:
+        if self._has_read and self.asked_at:
             self.place = replace(self.place, caught_up_at=time.time())
 
     def wake(self) -> None:
@@ -234,6 +234,10 @@ class Tail:
             return Pace.BEHIND
         return Pace.BUSY if monotonic() < self._busy_until else Pace.QUIET
 
+    @property
+    def _has_read(self) -> bool:
+        return self.place.tip is not None or self.place.caught_up_at is not None
+
     def _note_caught_up(self) -> None:
-        if self.place.tip and self.place.offset >= self.committed:
+        if self._has_read and self.place.offset >= self.committed:
             self.place = replace(self.place, caught_up_at=self.asked_at)
