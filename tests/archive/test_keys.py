@@ -44,3 +44,9 @@ def test_any_topic_name_stays_one_folder_below_topics(topic):
 def test_what_is_not_a_log_is_refused(log):
     with pytest.raises(UsageError):
         log_folder(log)
+
+
+def test_a_folder_that_is_not_text_or_only_spells_topics_is_foreign():
+    assert parse_log("topics/\udcff/") is parse_log("%74opics/") is None
+    with pytest.raises(UsageError, match="not the name of a log"):
+        log_folder("topics/\udcff")

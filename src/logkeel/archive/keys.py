@@ -13,7 +13,7 @@ from logkeel.errors import UsageError
 
 TOPICS = "topics/"
 TIMELINE_FILE = "timeline.json"
-_LOG = re.compile(r"[a-z]+|topics/.+", re.DOTALL)
+_LOG = re.compile(r"(?!topics\Z)[a-z]+|topics/[^\ud800-\udfff]+")
 _TIMELINE = re.compile(r"[0-9]{6}")
 
 
@@ -100,7 +100,7 @@ def parse_name(text: str) -> Name | None:
 
 
 def log_folder(log: str) -> str:
-    if not _LOG.fullmatch(log) or log == TOPICS.rstrip("/"):
+    if not _LOG.fullmatch(log):
         raise UsageError(f"{log!r} is not the name of a log; a topic's is written topics/<name>")
     if not log.startswith(TOPICS):
         return f"{log}/"
@@ -111,8 +111,7 @@ def log_folder(log: str) -> str:
 def parse_log(folder: str) -> str | None:
     """The log that a folder such as `topics/orders/` would hold."""
     log = unquote(folder.removesuffix("/"))
-    named = _LOG.fullmatch(log) and folder != TOPICS
-    return log if named and log_folder(log) == folder else None
+    return log if _LOG.fullmatch(log) and log_folder(log) == folder else None
 
 
 def timeline_folder(log: str, number: int) -> str:

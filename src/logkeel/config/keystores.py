@@ -45,7 +45,7 @@ def load_authorities(store: Material, password: str | None, password_origin: str
     else:
         try:
             certificates = [x509.load_der_x509_certificate(store.data)]
-        except ValueError:
+        except (ValueError, x509.InvalidVersion):
             certificates = _open_store(store, password, password_origin)[1]
     if not certificates:
         raise store.error("holds no certificate")

@@ -19,6 +19,7 @@ _PASTED = {
     re.compile(r"```"): "remove the ``` lines, which belong to Markdown",
     re.compile(r"[ -]*(?:\w+: *)?[\u2018\u201c\u201e]"): "use straight quotes in place of curly ones",
 }
+_BAD_ESCAPE = "an escape here names no character; put a value with backslashes in single quotes"
 _VARIABLE = re.compile(r"\$\{[A-Za-z_]\w*(?::[^}]*)?\}")
 
 
@@ -55,7 +56,7 @@ def parse_yaml(text: str, origin: str, *, sections: bool = True) -> Document:
             if pattern.match(content):
                 raise ConfigError(f"{origin}, line {number}: {advice}")
     try:
-        roots = [root for root in yaml.compose_all(text, yaml.SafeLoader) if not _is_blank(root)]
+        roots = _documents(text, origin)
         if len(roots) > 1:
             raise _at(origin, roots[1], "a second document starts here; a configuration is one")
         if not roots:
@@ -77,6 +78,17 @@ def parse_yaml(text: str, origin: str, *, sections: bool = True) -> Document:
         ) from None
 
 
+def _documents(text: str, origin: str) -> list[yaml.Node]:
+    loader, roots = yaml.SafeLoader(text), []
+    try:
+        while loader.check_node():
+            if (root := loader.get_node()) and not _is_blank(root):
+                roots.append(root)
+    except (ValueError, OverflowError):  # the scanner does not check the range of a number
+        raise ConfigError(f"{origin}, line {loader.line + 1}: {_BAD_ESCAPE}") from None
+    return roots
+
+
 class _Reader:
     def __init__(self, origin: str, sections: bool) -> None:
         self.lines: dict[KeyPath, int] = {}
@@ -87,8 +99,7 @@ class _Reader:
     def mapping(self, node: yaml.MappingNode, path: KeyPath) -> dict[str, object]:
         own: dict[str, int] = {}
         for key, value in node.value:
-            if not isinstance(key, yaml.ScalarNode):
-                raise _at(self._origin, key, "a key must be a plain word; is a template left unfilled?")
+            self._check_key(key)
             if node.flow_style and _is_blank(value) and not _has_colon(key, value):
                 problem = "expected `key: value`, with a space after the colon; quote a value with a comma"
                 raise _at(self._origin, key, problem)
@@ -99,6 +110,7 @@ class _Reader:
         yaml.SafeLoader("").flatten_mapping(node)
         values: dict[str, object] = {}
         for key, value in node.value:
+            self._check_key(key)  # it may have come with a merge
             self.lines[(*path, key.value)] = key.start_mark.line + 1
             if self._sections and not path and _is_blank(value):
                 values[key.value] = {}  # a bare `topics:` asks for that section with its defaults
@@ -119,7 +131,18 @@ class _Reader:
         if _VARIABLE.search(node.value):
             problem = "${...} is not expanded; set this key by its LOGKEEL_ variable, or from a file"
             raise _at(self._origin, node, problem)
-        return str(node.value).rstrip("\n")  # which `|` and `>` add
+        return self._text(node).rstrip("\n")  # which `|` and `>` add
+
+    def _check_key(self, key: yaml.Node) -> None:
+        if not isinstance(key, yaml.ScalarNode) or self._text(key) != key.value:
+            raise _at(self._origin, key, "a key must be a plain word; is a template left unfilled?")
+
+    def _text(self, node: yaml.Node) -> str:
+        """JSON, which is YAML too, escapes a character beyond U+FFFF as two halves."""
+        try:
+            return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeDecodeError:
+            raise _at(self._origin, node, _BAD_ESCAPE) from None
 
 
 def _is_blank(node: yaml.Node) -> bool:
