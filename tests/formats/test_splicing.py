@@ -1,8 +1,11 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from logkeel.errors import LimitExceeded, MalformedData
+from logkeel.formats import varints
 from logkeel.formats.compression import Codec
-from logkeel.formats.kafka_batch import walk
+from logkeel.formats.kafka_batch import HEADER, read_header, walk
 from logkeel.formats.kafka_records import Record, build_batch, read_records
 from logkeel.formats.splicing import loosen, pack
 from tests.support.strategies import INT64
@@ -21,3 +24,18 @@ def test_any_records_survive_being_moved_to_another_batch(contents, codec):
     assert [each[0] for each in loose] == [each.offset for each in spread]
     [(_, batch)] = walk(pack(loose, codec).seal(1, 0, 0)[0])
     assert list(read_records(batch)) == [Record(n, *content) for n, content in enumerate(contents)]
+
+
+@pytest.mark.parametrize(
+    ("body", "count", "error", "problem"),
+    [
+        (b"\x0c\0\0\0\1\1\0" * 2, 2, MalformedData, "out of order"),
+        (b"\x0c\0\0\x20\1\1\0", 1, MalformedData, "outside its range"),
+        (b"", 2**22 + 1, LimitExceeded, "the limit is 4194304"),
+        (varints.signed(2**27 + 1), 1, LimitExceeded, "the limit is 134217728"),
+    ],
+)
+def test_impossible_records_and_too_many_or_too_large_ones_are_refused(body, count, error, problem):
+    header = read_header(build_batch([], base_offset=8, end_offset=12))._replace(record_count=count)
+    with pytest.raises(error, match=f"offset 8 .*{problem}"):
+        loosen(header, memoryview(HEADER.pack(*header) + body))

@@ -16,7 +16,7 @@ from typing import TypeVar
 import zstandard
 from pydantic import TypeAdapter, ValidationError
 
-from logkeel.archive.header import FORMAT_VERSION, Header
+from logkeel.archive.header import FORMAT_VERSION, Header, Many
 from logkeel.archive.keyring import Keyring
 from logkeel.archive.runs import Mark, Run
 from logkeel.errors import LimitExceeded, MalformedData, UnsupportedVersion
@@ -32,6 +32,7 @@ _DIGEST = 32
 _LEVEL = 1  # level 3 is slower on batches, and no smaller
 
 Parsed = TypeVar("Parsed")
+_Marks = Many[tuple[tuple[int, int, bool], ...]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +42,7 @@ class _Versioned:
 
 _VERSION_JSON = TypeAdapter(_Versioned)
 _HEADER_JSON = TypeAdapter(Header)
-_MARKS_JSON = TypeAdapter(list[tuple[Mark, ...]])
+_MARKS_JSON = TypeAdapter[list[_Marks]](Many[list[_Marks]])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -120,7 +121,7 @@ def unseal(data: bytes, keyring: Keyring) -> Contents:
         body = memoryview(keyring.decrypt(header.encryption, encrypted, data[:body_start]))
 
     packed_marks, packed_content = _split_frame(body, _MARKS)
-    marks: list[tuple[Mark, ...]] = [()] * len(header.partitions)
+    marks: list[_Marks] = [()] * len(header.partitions)
     if packed_marks:
         marks = parse_json(_MARKS_JSON, _decompress(packed_marks, MAX_MARKS_BYTES))
     content = _decompress(packed_content, header.content_size)
@@ -138,7 +139,7 @@ def unseal(data: bytes, keyring: Keyring) -> Contents:
                 records=section.records,
                 epochs=section.epochs,
                 timestamps=section.timestamps,
-                marks=section_marks,
+                marks=tuple(map(Mark._make, section_marks)),
             )
         )
         place += section.size

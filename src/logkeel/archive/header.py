@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, TypeVar
 
-from pydantic import Field
+from pydantic import FailFast, Field
 
 from logkeel.archive.ranges import Span
 from logkeel.archive.runs import Epochs, Run
@@ -12,6 +12,10 @@ from logkeel.archive.runs import Epochs, Run
 FORMAT_VERSION = 1
 
 Count = Annotated[int, Field(ge=0)]
+
+_Collection = TypeVar("_Collection")
+Many = Annotated[_Collection, FailFast()]
+"""For every list and map in stored JSON. A report of each wrong item takes 800 times the size of the text."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,7 +35,7 @@ class Section(Span):
 
     size: Count = 0
     records: Count = 0
-    epochs: Epochs = ()
+    epochs: Many[Epochs] = ()
     timestamps: tuple[int, int] | None = None
 
     @staticmethod
@@ -72,7 +76,7 @@ class GapNote:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SnapshotNote:
-    ends: dict[int, int]
+    ends: Many[dict[int, int]]
     """The snapshot holds the effect of everything below these offsets."""
     timestamp: int
     """The moment that it shows, in ms."""
@@ -82,7 +86,7 @@ class SnapshotNote:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ContextNote:
-    files: tuple[tuple[str, Count], ...]
+    files: Many[tuple[tuple[str, Count], ...]]
     """Each file's name and size, in the order of the content."""
     disk_id: str | None = None
     disk_changed_at: int | None = None
@@ -106,7 +110,7 @@ class Header:
     written_at: int
     captured_at: int
     """When the newest of the content was read from the source, in ms. Merges keep it."""
-    partitions: tuple[Section, ...] = ()
+    partitions: Many[tuple[Section, ...]] = ()
     gap: GapNote | None = None
     snapshot: SnapshotNote | None = None
     context: ContextNote | None = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pydantic import TypeAdapter
 
 from logkeel.archive.envelope import parse_json, require_known_version
-from logkeel.archive.header import FORMAT_VERSION, Identity
+from logkeel.archive.header import FORMAT_VERSION, Identity, Many
 from logkeel.errors import MalformedData
 
 _CHECKSUM_START, _CHECKSUM_END = b',\n  "sha256": "', b'"\n}\n'
@@ -34,7 +34,7 @@ class TimelineInfo:
     opened_at: int
     reason: str
     parent: int | None = None
-    starts: dict[int, int] = field(default_factory=dict)
+    starts: Many[dict[int, int]] = field(default_factory=dict)
     """Where each partition's log began at the opening. Nothing below was ever there to capture."""
     origin: Origin | None = None
 

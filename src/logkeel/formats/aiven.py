@@ -71,7 +71,7 @@ class SegmentFacts(_Json):
     max_timestamp_ms: _Time
     broker_id: _Int32
     event_timestamp_ms: _Time
-    segment_leader_epochs: Annotated[dict[_Int32, _Offset], Field(min_length=1)]
+    segment_leader_epochs: Annotated[dict[_Int32, _Offset], Field(min_length=1, fail_fast=True)]
 
 
 class Manifest(_Json):

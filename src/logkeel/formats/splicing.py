@@ -5,17 +5,20 @@ from dataclasses import dataclass
 
 from crc32c import crc32c
 
-from logkeel.errors import MalformedData
+from logkeel.errors import LimitExceeded, MalformedData
 from logkeel.formats import varints
 from logkeel.formats.compression import Codec, compress, decompress
 from logkeel.formats.kafka_batch import CRC_START, HEADER, LENGTH_END, LOG_APPEND_TIME, MAGIC, BatchHeader
-from logkeel.formats.kafka_records import MAX_DECOMPRESSED_BYTES, NO_TIMESTAMP, codec_of
+from logkeel.formats.kafka_records import MAX_DECOMPRESSED_BYTES, MAX_RECORD_BYTES, NO_TIMESTAMP, codec_of
 
 Loose = tuple[int, int, bytes]
 """A record outside any batch: its offset, its timestamp, and its encoded key, value and headers."""
 
 RECORD_OVERHEAD = 21
 """The most that a record takes beyond its encoded key, value and headers."""
+
+MAX_LOOSE_RECORDS = 2**22
+"""A record takes seven bytes in a batch and twenty times that when loose, so a size limit is too weak."""
 
 _HALF = 2**63
 
@@ -56,11 +59,16 @@ def unopened(header: BatchHeader, batch: memoryview) -> Cargo:
 
 def loosen(header: BatchHeader, batch: memoryview) -> list[Loose]:
     """A batch's records, with the timestamps that a consumer sees."""
+    if header.record_count > MAX_LOOSE_RECORDS:
+        raise LimitExceeded(
+            f"the batch at offset {header.base_offset} has {header.record_count} records; "
+            f"the limit is {MAX_LOOSE_RECORDS}"
+        )
     data = bytes(batch[HEADER.size :])
     if header.attributes and data:
         data = decompress(codec_of(header), data, MAX_DECOMPRESSED_BYTES)
     read, base_offset, base_time = varints.read_signed, header.base_offset, header.base_timestamp
-    records, at = [], 0
+    records, at, previous, last = [], 0, -1, header.last_offset_delta
     try:
         # The short varints are read in line, which halves the time per record.
         for _ in range(header.record_count):
@@ -71,6 +79,11 @@ def loosen(header: BatchHeader, batch: memoryview) -> list[Loose]:
                 size, at = (size & 0x7F) >> 1 | data[at + 1] << 6, at + 2
             else:
                 size, at = read(data, at)
+                if size > MAX_RECORD_BYTES:
+                    raise LimitExceeded(
+                        f"a record of the batch at offset {base_offset} has {size} bytes; "
+                        f"the limit is {MAX_RECORD_BYTES}"
+                    )
             end = at + size
             if data[at + 1]:
                 delay, at = read(data, at + 1)
@@ -81,6 +94,11 @@ def loosen(header: BatchHeader, batch: memoryview) -> list[Loose]:
             delta, at = (delta >> 1, at + 1) if delta < 0x80 else read(data, at)
             if at >= end:
                 raise IndexError
+            if not previous < delta <= last:
+                raise MalformedData(
+                    f"a record of the batch at offset {base_offset} is out of order, or outside its range"
+                )
+            previous = delta
             records.append((base_offset + delta, timestamp, data[at:end]))
             at = end
     except IndexError:

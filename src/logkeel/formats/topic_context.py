@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pydantic import TypeAdapter
 
 from logkeel.archive.envelope import parse_json
+from logkeel.archive.header import Many
 from logkeel.errors import MalformedData
 
 SUBJECT = "topic"
@@ -18,7 +19,7 @@ class TieredTopic:
     """A topic with remote storage. A deletion inside a remote segment shows only in its log start."""
 
     topic_id: str | None
-    log_starts: dict[int, int]
+    log_starts: Many[dict[int, int]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,14 +29,14 @@ class TopicContext:
     """As Kafka prints it; None if the server has no topic ids."""
     partitions: int
     replication_factor: int
-    overrides: dict[str, str] = field(default_factory=dict)
+    overrides: Many[dict[str, str]] = field(default_factory=dict)
     """The settings that were made on the topic itself."""
-    effective: dict[str, str] = field(default_factory=dict)
+    effective: Many[dict[str, str]] = field(default_factory=dict)
     """The settings that decide what the topic keeps and accepts, such as cleanup.policy and retention.ms,
     wherever they were made."""
-    log_starts: dict[int, int] = field(default_factory=dict)
+    log_starts: Many[dict[int, int]] = field(default_factory=dict)
     """The first offset that each partition still served. It may lag by a few minutes."""
-    tiered: dict[str, TieredTopic] = field(default_factory=dict)
+    tiered: Many[dict[str, TieredTopic]] = field(default_factory=dict)
     """By name. Only the context of `__remote_log_metadata` has these."""
 
     @property

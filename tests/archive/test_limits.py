@@ -1,0 +1,116 @@
+"""The limits that docs/format.md states, at their real values."""
+
+import json
+import tracemalloc
+from pathlib import Path
+
+import pytest
+import zstandard
+from crc32c import crc32c
+
+from logkeel.archive import envelope
+from logkeel.archive.keyring import Keyring
+from logkeel.errors import LimitExceeded, MalformedData
+from logkeel.formats import kafka_batch, kafka_records, redpanda_batch, splicing, varints
+from logkeel.formats.compression import Codec
+from tests.fuzz import drivers
+
+MIB = 2**20
+SECTION = {"partition": 0, "start": 0, "end": 1}
+IDENTITY = {"cluster_id": "c", "batch_format": "model", "controller": False}
+WRONG_LIST, WRONG_MAP = [None] * 5000, dict.fromkeys(range(5000))
+
+
+def header(**changes):
+    usual = {"version": 1, "key": "k", "log": "l", "timeline": 1, "written_at": 1, "captured_at": 1}
+    return json.dumps(usual | {"identity": IDENTITY, "partitions": [SECTION]} | changes).encode()
+
+
+def zeros(size):
+    stream = zstandard.ZstdCompressor(level=1).compressobj(size=size)
+    pieces = [stream.compress(bytes(min(MIB, size - at))) for at in range(0, size, MIB)]
+    return b"".join([*pieces, stream.flush()])
+
+
+def batch(body, **changes):
+    empty = kafka_batch.read_header(kafka_records.build_batch([], base_offset=0, end_offset=1))
+    fields = {"length": empty.length + len(body), "record_count": 1} | changes
+    return kafka_batch.HEADER.pack(*empty._replace(**fields)) + body
+
+
+def test_the_documented_limits_are_those_in_force():
+    table = (Path(__file__).parents[2] / "docs" / "format.md").read_text().partition("## Limits")[2]
+    sizes = {
+        "Header": envelope.MAX_HEADER_BYTES,
+        "Marks, decompressed": envelope.MAX_MARKS_BYTES,
+        "Content, decompressed": envelope.MAX_CONTENT_BYTES,
+        "One batch, or one record": kafka_batch.MAX_BATCH_BYTES,
+        "One batch's records, decompressed": kafka_records.MAX_DECOMPRESSED_BYTES,
+    }
+    for what, size in sizes.items():
+        assert f"| {what} | {size // MIB} MiB |" in table
+    assert f"| Headers of one record | {kafka_records.MAX_RECORD_HEADERS:,} |" in table
+    assert f"| Records of one batch, in a restore of a topic | {splicing.MAX_LOOSE_RECORDS:,} |" in table
+
+
+def refusal_peak(limit, read):
+    tracemalloc.start()
+    try:
+        with pytest.raises(LimitExceeded, match=f"limit (is|of) {limit}"):
+            read()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_an_object_one_byte_past_a_limit_is_refused_before_any_allocation():
+    cases = {
+        16 * MIB: drivers.frame(0, b"")[:4] + (16 * MIB + 1).to_bytes(4, "little"),
+        64 * MIB: drivers.sealed(header(), drivers.frame(1, zeros(64 * MIB + 1))),
+        256 * MIB: drivers.sealed(header(partitions=[SECTION | {"size": 256 * MIB + 1}]), b""),
+    }
+    for limit, data in cases.items():
+        assert refusal_peak(limit, lambda data=data: envelope.unseal(data, Keyring())) < MIB
+
+
+def test_a_batch_past_its_limit_is_refused_by_its_header():
+    assert refusal_peak(128 * MIB, lambda: kafka_batch.read_header(batch(b"", length=128 * MIB + 1))) < MIB
+    head = redpanda_batch.HEADER.pack(0, 128 * MIB + 1, *[0] * 11)[4:]
+    head = crc32c(head).to_bytes(4, "little") + head
+    assert refusal_peak(128 * MIB, lambda: redpanda_batch.read_header(head)) < MIB
+
+
+def test_a_record_with_too_many_headers_is_refused_before_they_are_read():
+    record = b"\0\0\0\1\1" + varints.signed(MIB + 1) + b"\0\1" * (MIB + 1)
+    data = batch(varints.signed(len(record)) + record)
+    assert refusal_peak(MIB, lambda: list(kafka_records.read_records(data))) < 3 * len(data)
+
+
+def test_a_batch_that_inflates_to_gigabytes_is_refused_at_the_limit():
+    data = batch(zeros(16 * MIB) * 1024, attributes=Codec.ZSTD)
+    assert refusal_peak(256 * MIB, lambda: list(kafka_records.read_records(data))) < 300 * MIB
+
+
+@pytest.mark.parametrize(
+    ("read", "data"),
+    [
+        (drivers.object_fields, header(partitions=WRONG_LIST)),
+        (drivers.object_fields, header(partitions=[SECTION | {"epochs": WRONG_LIST}])),
+        (drivers.object_fields, header(context={"files": WRONG_LIST})),
+        (drivers.object_fields, header(snapshot={"timestamp": 1, "ends": WRONG_MAP})),
+        *(
+            (drivers.object_fields, header() + drivers.CUT + json.dumps(marks).encode())
+            for marks in (WRONG_LIST, [WRONG_LIST], [[WRONG_LIST]])
+        ),
+        (drivers.timeline_file, header(starts=WRONG_MAP)[:-1]),
+        *(
+            (drivers.context_file, json.dumps({name: WRONG_MAP}).encode())
+            for name in ("overrides", "effective", "log_starts", "tiered")
+        ),
+    ],
+    ids=range(12),
+)
+def test_json_that_is_wrong_throughout_is_refused_at_its_first_wrong_item(read, data):
+    with pytest.raises(MalformedData, match="its JSON is wrong") as caught:
+        read(data)
+    assert caught.value.__context__.error_count() < 10
