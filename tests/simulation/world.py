@@ -16,6 +16,7 @@ from logkeel.archive.follower import Follower
 from logkeel.archive.merge_plan import find_covers
 from logkeel.archive.policy import Policy
 from logkeel.archive.progress import Progress
+from logkeel.archive.prune_plan import objects_below
 from logkeel.archive.ranges import between, reached
 from logkeel.archive.reader import RangeUnavailable, read_runs
 from logkeel.archive.retention import prune
@@ -261,8 +262,11 @@ class World:
         found = await self._reader(Weather()).timelines(self.processes[0].source.log)
         timeline = next(timeline for timeline in found.readable if timeline.info.number in numbers)
         catalog = await timeline.scan()
-        covers = find_covers(catalog.objects)
-        live = [entry for entry in catalog.objects if entry.key not in covers]
+        # A late PUT can land behind the floor. It stays for as long as a gap holds retention back.
+        held = self.controller and catalog.gaps
+        objects = [e for e in catalog.objects if not (held and e in objects_below(catalog, catalog.pruned))]
+        covers = find_covers(objects)
+        live = [entry for entry in objects if entry.key not in covers]
         if self.policy.allow_delete and (covers or any(entry.name.kind == "part" for entry in live)):
             return f"{len(covers)} covered objects are left, among {len(catalog.objects)}"
         size = BATCH.size * sum(len(batches) for batches in history.batches.values())

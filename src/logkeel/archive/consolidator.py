@@ -6,16 +6,16 @@ has been shown to hold its batches: it was an input of that segment, or the two 
 
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
-from dataclasses import replace
 from functools import partial
 
-from logkeel.archive.catalog import Entry
+from logkeel.archive.catalog import Entry, coverage_of
 from logkeel.archive.envelope import Contents
 from logkeel.archive.faults import Faults
 from logkeel.archive.keys import Kind
 from logkeel.archive.merge_plan import find_covers, plan_merges
 from logkeel.archive.policy import Policy
 from logkeel.archive.ranges import Offsets, reached
+from logkeel.archive.reader import plan_reads
 from logkeel.archive.runs import Disagreement, Run, holds, join
 from logkeel.archive.runtime import fetch_all, monotonic, prefetched
 from logkeel.archive.timeline import ObjectDamaged
@@ -71,6 +71,7 @@ class Consolidator:
         covered: Sequence[str] = ()
         if self._policy.allow_delete:
             covered = await self._delete_covered([*listed, *written], pruned)
+            await self._delete_replaced([*listed, *written], pruned)
         self.unfinished = bool(parts or merges or covered)
 
     def _usable(self, listed: Sequence[Entry], pruned: Offsets) -> Sequence[Entry]:
@@ -107,16 +108,7 @@ class Consolidator:
     async def _delete_covered(self, listed: Sequence[Entry], pruned: Offsets) -> Sequence[str]:
         """Returns the keys of all covered objects, deleted now or still in their grace period."""
         now, wall = monotonic(), self._timeline.runtime.wall()
-        usable = self._usable(listed, pruned)
-        covers = find_covers(usable)
-        segments = [entry for entry in usable if entry.name.kind is Kind.SEGMENT]
-        for entry in listed:
-            # A damaged object whose ranges are known goes once a sound segment has replaced it.
-            damage = self._timeline.damage.get(entry.key)
-            if damage and not damage.misplaced and (entry.header or self._timeline.controller):
-                as_part = replace(entry, name=replace(entry.name, kind=Kind.PART))
-                if cover := find_covers([as_part, *segments]).get(entry.key):
-                    covers[entry.key] = cover
+        covers = find_covers(self._usable(listed, pruned))
         self._covered_since = {key: self._covered_since.get(key, now) for key in covers}
 
         due: dict[str, list[Entry]] = {}
@@ -131,6 +123,21 @@ class Consolidator:
             with suppress(ObjectMissing, ObjectDamaged):
                 await self._delete_held(covers[entries[0].key], entries)
         return list(covers)
+
+    async def _delete_replaced(self, listed: Sequence[Entry], pruned: Offsets) -> None:
+        """A damaged object whose ranges are known goes once checked segments hold all of them."""
+        timeline = self._timeline
+        for entry in listed:
+            damage = timeline.damage.get(entry.key)
+            if not damage or damage.misplaced or not (entry.header or timeline.controller):
+                continue
+            segments = (other for other in self._usable(listed, pruned) if other.name.kind is Kind.SEGMENT)
+            holders = [step.entry for step in plan_reads(segments, entry.spans)]
+            if holders and coverage_of(holders).holds(entry.spans):
+                with suppress(ObjectMissing, ObjectDamaged):
+                    for holder in holders:
+                        await timeline.load(holder)
+                    await timeline.store.delete([entry.key])
 
     async def _delete_held(self, segment: Entry, entries: Sequence[Entry]) -> None:
         own = {run.partition: run for run in (await self._timeline.load(segment)).runs}

@@ -59,8 +59,9 @@ class SideFiles:
         """
         async with self._lock:
             offers = await self._session.snapshots()
-            urgent = urgent or self._progress.base_needed is not None
-            if not self._wanted(offers) or (offers == self._weighed and not urgent):
+            baseless = self._progress.base_needed is not None  # a peer may have stored one by now
+            urgent = urgent or baseless
+            if not (baseless or self._wanted(offers)) or (offers == self._weighed and not urgent):
                 return
             listed = await self._timeline.list(Kind.SNAPSHOT, from_position=max(self._newest, 0))
             await self._note_stored([entry for entry in listed if entry.name.kind is Kind.SNAPSHOT])

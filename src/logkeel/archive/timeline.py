@@ -9,6 +9,7 @@ from logkeel.archive.envelope import Contents
 from logkeel.archive.header import Header
 from logkeel.archive.keyring import Keyring
 from logkeel.archive.keys import Kind, parse_name, timeline_folder
+from logkeel.archive.ranges import Coverage
 from logkeel.archive.runs import BatchFormat
 from logkeel.archive.runtime import Runtime, fetch_all
 from logkeel.archive.timeline_file import TimelineInfo
@@ -65,6 +66,16 @@ class Timeline:
 
     async def scan(self) -> Catalog:
         """A catalog that misses nothing which was stored before the call, whatever is merged meanwhile."""
+        suspected = Coverage()
+        for _ in range(_LISTING_ATTEMPTS):
+            catalog = await self._scan_once()
+            # A listing can show a new object and not the one just before it. Only a hole seen twice is one.
+            if suspected.holds(missing := catalog.missing()):
+                break
+            suspected = Coverage(missing)
+        return catalog
+
+    async def _scan_once(self) -> Catalog:
         segments = await self.list(Kind.SEGMENT)
         for _ in range(_LISTING_ATTEMPTS):
             parts = await self.list(Kind.PART)
