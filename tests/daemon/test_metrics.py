@@ -1,0 +1,132 @@
+"""What a real daemon's metrics and routes say, when all is well and when it is not."""
+
+import json
+import re
+import time
+
+from logkeel import __version__
+from tests.support.cli import logkeel
+from tests.support.controller_logs import sidecar_config
+from tests.support.machine import ROOT
+from tests.support.topic_capture import produce
+
+SYNCED, LAG = "last_synced_timestamp_seconds", "durability_lag_seconds"
+
+
+def stale_for(daemon, seconds):
+    daemon.wait_for(lambda: time.time() - daemon.metric(SYNCED) > seconds, "staleness to rise")
+    return daemon.metric(SYNCED)
+
+
+def test_lag_and_staleness_follow_the_store_and_the_quorum(
+    cluster_factory, minio, fault_proxy, daemon_factory
+):
+    cluster, proxy = cluster_factory(controllers=1), fault_proxy(minio.endpoint)
+    store = minio.store_config() | {"endpoint": proxy.endpoint}
+    daemon = daemon_factory(sidecar_config(cluster, cluster.node(1), store))
+    cluster.change_metadata()
+    daemon.wait_synced()
+
+    # Idle: the leader writes no-ops, and they cost no request.
+    daemon.wait_for(lambda: daemon.metric("buffered_bytes") > 0, "a no-op")
+    puts, committed = proxy.counts["put"], daemon.metric("committed_offset")
+    daemon.wait_for(lambda: daemon.metric("committed_offset") > committed + 1, "more no-ops")
+    daemon.wait_synced()
+    assert (daemon.metric(LAG), daemon.metric("durability_lag_offsets"), proxy.counts["put"]) == (0, 0, puts)
+
+    proxy.freeze()
+    cluster.change_metadata("one", "two")
+    changed_at, durable = time.time(), daemon.metric("durable_offset")
+    daemon.wait_for(lambda: daemon.metric(LAG) > 1.5, "lag to rise")
+    assert stale_for(daemon, 1.5) < changed_at
+    assert (daemon.metric("durability_lag_offsets"), daemon.metric("durable_offset")) == (2, durable)
+    assert daemon.get("/healthz") == "ok\n"
+    proxy.heal()
+    daemon.wait_synced()
+    assert daemon.metric(LAG) == 0
+    assert daemon.metric("commit_to_durable_seconds_sum") > 1.5
+
+    cluster.node(1).kill()
+    killed_at = time.time()
+    assert stale_for(daemon, 2) < killed_at
+    daemon.wait_for(lambda: daemon.metric("errors_total", cause="source"), "the failure to be counted")
+    assert daemon.metric(LAG) == 0
+    assert daemon.get("/healthz") == "ok\n"
+    (log,) = json.loads(daemon.get("/status"))["logs"]
+    assert cluster.node(1).controller_address in log["daemon"]["problems"]["read"]
+    cluster.start()
+    daemon.wait_synced()
+
+
+def test_every_metric_is_documented_and_tells_the_truth(cluster_factory, minio, fault_proxy, daemon_factory):
+    began = time.time()
+    cluster = cluster_factory(
+        combined=1, properties={"metadata.log.max.record.bytes.between.snapshots": 2048}
+    )
+    topic, proxy = cluster.create_topic(partitions=2), fault_proxy(minio.endpoint)
+    produce(cluster.bootstrap_servers, topic, [(b"key", b"value")] * 3)
+    daemon = daemon_factory(
+        {
+            "store": minio.store_config() | {"endpoint": proxy.endpoint},
+            "kafka": {"bootstrap_servers": cluster.bootstrap_servers},
+            "kraft": {"metadata_log_dir": cluster.node(1).metadata_log_dir},
+            "topics": {"include": [topic, "absent"], "group": "logkeel"},
+            "verification": {"interval": "2s"},
+            "retention": {"keep": "1d", "interval": "2s"},
+        }
+    )
+    cluster.change_metadata(*(f"client-{number}" for number in range(100)))
+    for name in ("snapshot_age_seconds", "last_verified_timestamp_seconds", "last_pruned_timestamp_seconds"):
+        daemon.wait_for(lambda name=name: daemon.metric(name, log="kraft"), name)
+    daemon.wait_synced(f"topics/{topic}")
+    daemon.wait_synced()
+    daemon.wait_for(lambda: daemon.metric(LAG, log="kraft") == 0, "a quiet moment")
+    samples = daemon.samples()
+    end, now = cluster.quorum().high_watermark, time.time()
+    read = set()
+
+    def value(name, **labels):
+        read.add(re.sub("_(count|sum|bucket)$", "", f"logkeel_{name}"))
+        (found,) = (s for s in samples if s.name == f"logkeel_{name}" and labels.items() <= s.labels.items())
+        return found.value
+
+    def kraft(name, **labels):
+        return value(name, log="kraft", **labels)
+
+    for name in (
+        *("last_synced", "timeline_opened", "last_snapshot", "last_verified", "last_pruned"),
+        *("restorable_start", "restorable_end"),
+    ):
+        assert began < kraft(f"{name}_timestamp_seconds") <= now, name
+    for name in (
+        *("standby", "gaps", "last_gap_timestamp_seconds", "last_disk_change_timestamp_seconds"),
+        *("missing_offsets", "damaged_objects", "disputed_objects", "verification_failed"),
+        *("replay_guard_failed", "replay_guard_offset", "durability_lag_seconds", "durability_lag_offsets"),
+    ):
+        assert kraft(name) == 0, name
+    assert 0 < kraft("snapshot_offset") <= kraft("committed_offset") <= end
+    assert 100 < kraft("durable_offset") <= kraft("committed_offset")
+    assert (kraft("buffered_bytes") > 0) == (kraft("durable_offset") < kraft("committed_offset"))
+    assert 0 < kraft("snapshot_age_seconds") < now - began
+    assert kraft("commit_to_durable_seconds_count") >= 1
+    assert (kraft("timeline"), kraft("verification_interval_seconds")) == (1, 2)
+    assert kraft("log_info", cluster_id=cluster.cluster_id) == value("build_info", version=__version__) == 1
+    assert kraft("errors_total", cause="other") == value("store_errors_total", operation="put") == 0
+    assert 0 < value("store_requests_total", operation="put") <= proxy.counts["put"]
+    assert value("store_bytes_total", direction="up") > 0
+    assert value("durable_offset", log=f"topics/{topic}") == 3
+    assert (value("topic_missing", log=f"topics/{topic}"), value("topic_missing", log="topics/absent")) == (
+        0,
+        1,
+    )
+    assert (value("topics_selected"), value("topics_group_joined")) == (2, 1)
+    assert began < value("topics_last_search_timestamp_seconds") <= now
+
+    served = {re.sub("_(count|sum|bucket)$", "", s.name) for s in samples if s.name.startswith("logkeel_")}
+    assert served == read == set(re.findall(r"`(logkeel_\w+)`", (ROOT / "docs" / "metrics.md").read_text()))
+
+    seen = {log["log"]: log for log in json.loads(daemon.get("/status"))["logs"]}[f"topics/{topic}"]
+    (stored,) = logkeel("status", f"topics/{topic}", "--json", "--config", daemon.config).json["logs"]
+    assert seen["daemon"]["durable_position"] == 3
+    assert seen["timelines"][0]["end_offsets"] == stored["timelines"][0]["end_offsets"]
+    assert seen["timelines"][0].keys() == stored["timelines"][0].keys()
