@@ -84,7 +84,18 @@ def judge_snapshot(confined: Confined, written: ClusterState) -> Check:
     """`written` is Kafka's own snapshot, in which the drill's node has registered."""
     given = confined.state
     brokers = {node: broker for node, broker in written.brokers.items() if node != confined.node_id}
-    written = replace(written, brokers=brokers, controllers={})
+    written = replace(written, brokers=brokers, controllers={}).copy()
+    for topic, own in given.partitions():
+        its = (
+            written.topics[topic.id].partitions.get(own.partition_id) if topic.id in written.topics else None
+        )
+        # To a controller the eligible replicas are a set, and it commits a change to put them in its order.
+        if its and sorted(its.eligible_leader_replicas or ()) == sorted(own.eligible_leader_replicas or ()):
+            reordered = its.eligible_leader_replicas != own.eligible_leader_replicas
+            epoch = its.partition_epoch - reordered
+            written.put_partition(
+                replace(its, eligible_leader_replicas=own.eligible_leader_replicas, partition_epoch=epoch)
+            )
     if not (changes := disagreements(given, written)):
         return passed("snapshot", "Kafka's own snapshot equals the restored state, secrets included")
     kinds, some = sorted({change.kind for change in changes}), [change.text for change in changes]
