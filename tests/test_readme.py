@@ -1,0 +1,94 @@
+"""The README's commands work as they stand, and so does every link of the docs."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.cli import COMMAND, logkeel
+from tests.support.machine import ROOT, free_port, wait_until
+
+COMMANDS = [
+    line
+    for block in re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    for line in block.splitlines()
+]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def run(command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    """What git would hand to a user, and nothing that only lies in this checkout."""
+    folder = tmp_path_factory.mktemp("clone")
+    for name in run(["git", "ls-files", "-z"], cwd=ROOT).split("\0")[:-1]:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, folder / name)
+    run(["git", "init", "-q"], cwd=folder)
+    run(["git", "add", "."], cwd=folder)
+    run(
+        ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-qm", "all"], cwd=folder
+    )
+    return folder
+
+
+def test_the_first_command_installs_and_runs_the_demo_and_so_does_a_git_url(clone, tmp_path):
+    assert "They are identical." in run(["sh", "-c", COMMANDS[0]], cwd=clone)
+
+    pip, command = clone / ".venv/bin/pip", clone / ".venv/bin/logkeel"
+    run([pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, f"git+{clone.as_uri()}"], cwd=tmp_path)
+    run([pip, "install", "--no-deps", "--force-reinstall", *tmp_path.glob("*.whl")], cwd=tmp_path)
+    shutil.rmtree(clone / "src")
+    assert "They are identical." in run([command, "demo"], cwd=tmp_path)
+
+
+def test_the_second_command_is_the_one_that_ci_runs():
+    assert f"\n{COMMANDS[1]} " in (ROOT / ".ci" / "run").read_text()
+
+
+def test_the_other_commands_back_up_a_cluster_and_look_at_it(shared_kafka, minio):
+    node, store = shared_kafka.node(1), minio.store_config()
+    own = {
+        "s3://my-bucket/prod": store["url"],
+        "/var/lib/kafka/data": str(node.metadata_log_dir),
+        "localhost:9093": node.controller_address,
+    }
+    env = {"LOGKEEL_STORE__ENDPOINT": store["endpoint"], "LOGKEEL_HTTP__LISTEN": str(free_port())}
+    daemon, status, history, drill = ([own.get(w, w) for w in shlex.split(c)[1:]] for c in COMMANDS[2:])
+    topic = shared_kafka.create_topic()
+    with subprocess.Popen([*COMMAND, *daemon], env=os.environ | env, stderr=sys.stderr.fileno()) as process:
+        try:
+            wait_until(
+                lambda: f"topic {topic} created" in logkeel(*history, env=env, status=None).out, "the change"
+            )
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+    assert "kraft, timeline 1" in logkeel(*status, env=env).out
+    logkeel(*drill, env=env)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)$", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere_and_every_page_is_linked():
+    reached, broken = {PAGES[0]}, []
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+            path = (page.parent / target).resolve() if target else page
+            reached.add(path)
+            if not path.exists() or (anchor and anchor not in anchors(path)):
+                broken.append(f"{page.name}: {target}#{anchor}")
+    assert broken == []
+    assert set(PAGES) <= reached
