@@ -100,9 +100,19 @@ class Scene:
     def __init__(self, folder):
         self.folder, self.store, self.to = folder, folder / "store", folder / "to"
 
-    def controller_log(self, *records, base=None):
+    def controller_log(self, *records, base=None, number=1, opened_at=1):
         records = (*(base or founding()), *records)
-        StoredKraft(self.store, logs.log(*records)).part(0, len(records))
+        identity = Identity(cluster_id="made-up", batch_format=KafkaFraming.name, controller=True)
+        info = TimelineInfo(
+            log="kraft",
+            number=number,
+            identity=identity,
+            opened_at=opened_at,
+            reason="made up",
+            starts={0: 0},
+        )
+        asyncio.run(Backup(DirectoryStore(self.store, create=True), FRAMINGS).create_timeline(info))
+        StoredKraft(self.store, logs.log(*records), number).part(0, len(records))
         return self
 
     def topic(self, name="orders", topic_id=ORDERS, **options):

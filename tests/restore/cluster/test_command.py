@@ -6,7 +6,7 @@ import pytest
 
 from logkeel.formats.kraft_files import parse_node_identity
 from logkeel.metadata import records as r
-from tests.inspection.backups import files_in, run
+from tests.inspection.backups import files_in, flip, run
 from tests.metadata.logs import ORDERS, an_id, broker, partition, voter
 from tests.restore.cluster.made_up import TIERED_ORDERS, batch, segment, uploaded
 from tests.restore.kraft.made_up import founding
@@ -70,6 +70,16 @@ def test_a_failure_while_writing_leaves_no_node_that_could_start(scene):
     part.unlink()
     assert "make a new plan" in scene.restore("--plan", plan, "--node-id", 1, status=1).err
     assert not (scene.to / "node-1").exists()
+
+
+def test_a_host_that_reads_other_records_than_the_plan_saw_writes_nothing(scene):
+    stored = scene.controller_log().topic()
+    parts = [stored.part(batch(offset)) for offset in range(3)]
+    plan = ["--plan", scene.folder / "plan.json"]
+    scene.restore(*plan, "--node-id", 1, "--skip-damaged")
+    flip(parts[1])
+    assert "make a new plan" in scene.restore(*plan, "--node-id", 2, status=1).err
+    assert not (scene.to / "node-2").exists()
 
 
 def test_a_plan_is_followed_only_as_it_was_made(scene):

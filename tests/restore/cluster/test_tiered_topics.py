@@ -8,7 +8,7 @@ from logkeel.formats import aiven
 from logkeel.formats.partition_files import ProducerEntry, decode_producers, encode_producers
 from logkeel.metadata.state import ConfigType
 from logkeel.restore.cluster.remote_records import METADATA_TOPIC, SegmentState, encode_remote
-from tests.inspection.backups import files_in, moment, run
+from tests.inspection.backups import files_in, moment, run, spoil_header
 from tests.metadata.logs import ORDERS, an_id, config
 from tests.restore.cluster.made_up import LATE, TIERED_ORDERS, batch, marker, segment, update, uploaded
 from tests.support.cli import write_config
@@ -109,8 +109,16 @@ def test_a_gap_in_the_metadata_is_refused_unless_accepted(tiered):
     stored.gap(2, 4)
     stored.part(*(batch(offset, encode_remote(each)) for offset, each in enumerate(uploaded(C), 4)))
     assert "lacks records that may be about it" in tiered.refused()
-    tiered.restore("--skip-damaged")
+    assert f"GAP: the backup of {METADATA_TOPIC}" in tiered.restore("--skip-damaged").out
     assert tiered.announced() == [(0, 20), (20, 30)]
+
+
+def test_a_damaged_end_of_the_metadata_does_not_shorten_a_tiered_topic_in_silence(tiered):
+    stored = tiered.remote_metadata(*uploaded(A))
+    spoil_header(stored.part(*(batch(n, encode_remote(each)) for n, each in enumerate(uploaded(B), 2))))
+    assert "is unreadable" in tiered.refused()
+    assert f"GAP: the backup of {METADATA_TOPIC}" in tiered.restore("--skip-damaged").out
+    assert tiered.announced() == [(0, 10)]
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,15 @@
 """What is written for backed-up topics and group offsets, from made-up backups."""
 
+import pytest
+
 from logkeel.formats import consumer_offsets as offsets
 from logkeel.metadata.state import ConfigType
-from tests.inspection.backups import flip, spoil_header
+from tests.inspection.backups import flip, moment, spoil_header
 from tests.metadata.logs import ORDERS, an_id, config
 from tests.restore.cluster.made_up import LATE, batch, marker, topic
+
+FUTURE = 10**13
+"""In ms: after every capture."""
 
 
 def held(scene, name="orders-0"):
@@ -84,6 +89,39 @@ def test_among_timelines_of_one_topic_none_is_guessed(scene):
     assert "are 1, 2" in scene.refused("--topic-timeline", "orders=3", status=2)
     scene.restore("--topic-timeline", "orders=1")
     assert held(scene) == [0, 1]
+
+
+def test_a_quiet_timeline_is_not_given_up_for_the_accident_that_followed_it(scene):
+    scene.controller_log(opened_at=FUTURE).topic().part(batch(0))
+    scene.topic(number=2, opened_at=FUTURE + 1)
+    assert "--topic-timeline orders=N" in scene.refused(status=2)
+
+
+def test_a_timeline_from_before_an_earlier_restore_is_named_when_it_is_passed_over(scene):
+    scene.controller_log().topic().part(batch(0))
+    scene.controller_log(number=2, opened_at=FUTURE).topic(number=2, opened_at=FUTURE + 1)
+    assert "--topic-timeline orders=1" in scene.restore("--timeline", 2).out
+
+
+def test_a_timeline_that_is_skipped_as_unreadable_is_named(scene):
+    scene.controller_log().topic().part(batch(0))
+    for path in (scene.store / "topics").rglob("*"):
+        if path.is_file():
+            path.write_bytes(b"x")
+    assert "--skip-damaged" in scene.refused()
+    assert "orders: GAP: topics/orders/" in scene.restore("--skip-damaged").out
+
+
+@pytest.mark.parametrize("options", [(), ("--at", moment(LATE))])
+def test_a_backed_up_topic_that_does_not_return_is_named(scene, options):
+    scene.controller_log().topic("other", an_id(6)).part(batch(0))
+    assert "not restored: other." in " ".join(scene.restore(*options).out.split())
+
+
+def test_the_plan_says_when_the_logs_are_not_cut_at_one_moment(scene):
+    scene.controller_log().topic().part(batch(0))
+    assert "its own end" in scene.restore("--dry-run").out
+    assert "its own end" not in scene.restore("--dry-run", "--at", moment(LATE)).out
 
 
 def test_a_topic_that_is_newer_than_the_controller_log_is_defined_from_its_backup(scene):

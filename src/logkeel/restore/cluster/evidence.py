@@ -8,6 +8,7 @@ from contextlib import aclosing
 from logkeel.archive.ranges import between
 from logkeel.errors import MalformedData, Refused, UnsupportedVersion, UsageError
 from logkeel.inspection.meter import Meter
+from logkeel.inspection.points import damaged_tail
 from logkeel.inspection.times import format_time
 from logkeel.inspection.topic_records import CommittedReader, route_to
 from logkeel.metadata.ids import Uuid
@@ -69,6 +70,11 @@ async def gather_evidence(
             f"The last change to the remote segments was captured {format_time(stored.captured_at)}. "
             "Any later upload stays in the bucket unused, and its offsets are given out again."
         )
+        if evidence.incomplete or damaged_tail(stored.selection.catalog):
+            notes.warnings.append(
+                f"GAP: the backup of {METADATA_TOPIC} lacks records. Uploads that they told of stay unused "
+                "too, and reads fail at segments whose deletion they told of."
+            )
     if names and moment.at is not None:
         notes.warnings.append("Remote segments with later records stay in the bucket, unused.")
     return evidence

@@ -58,6 +58,7 @@ def join(
         end=end,
         epochs=tuple(epochs),
         producers=encode_producers([_entry(each, now) for each in inherited]) if inherited else b"",
+        checksum=found.checksum,
         remote_segments=tuple(segment.id for segment in seed.segments),
     )
     while log.end < seed.end:  # a batch without records keeps the offsets of missing segments taken

@@ -62,6 +62,8 @@ class PartitionLog:
     epochs: Epochs = ()
     producers: bytes = b""
     """The snapshot of the transactions that are open at `local_start`."""
+    checksum: int = 0
+    """CRC-32C of the backed-up batches. Each host reads them for itself, and all must get the same."""
     tail: bytes = b""
     remote_segments: tuple[Uuid, ...] = ()
     places: dict[int, Uuid] = field(default_factory=dict)

@@ -43,10 +43,11 @@ async def plan_cluster(
     recovered = await recover(backup, point, (), meter)
     draft = decide(recovered, point, (), {}, reasons=(), here=None, now=now)
     state, notes = draft.state, Notes(warnings=list(recovered.warnings))
+    info = recovered.timeline.info
     moment = Moment(
         cluster_id=recovered.source.cluster_id,
         at=point.at,
-        opened_at=recovered.timeline.info.opened_at,
+        reopened_at=info.opened_at if info.number > 1 else 0,
         cut_timestamp=recovered.source.cut_timestamp,
         is_latest=point.at is None and not recovered.superseded,
     )
@@ -54,6 +55,11 @@ async def plan_cluster(
         state.remove_topic(state.topic_ids[name])
         notes.left_out.add(name)
     backups = await find_backups(backup, state, moment, request, notes)
+    if backups and point.at is None:
+        notes.warnings.append(
+            "Each log is restored to its own end, so of two writes to different topics only the later may "
+            "return. --at TIME cuts all logs at one moment."
+        )
     evidence = await gather_evidence(state, backups, moment, request, bucket, notes, meter)
 
     materials = _materials(state, backups, evidence, point.at)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
+from crc32c import crc32c
+
 from logkeel.archive.ranges import Offsets, between
 from logkeel.formats.kafka_batch import BatchHeader, walk
 from logkeel.formats.transactions import OpenTransaction, Transactions
@@ -18,6 +20,7 @@ class PartitionSurvey:
 
     first: int | None = None
     size: int = 0
+    checksum: int = 0
     epochs: list[tuple[int, int]] = field(default_factory=list)
     epoch_before: int | None = None
     """Of the batch that ends at the start."""
@@ -28,12 +31,13 @@ class PartitionSurvey:
     open: list[OpenTransaction] = field(default_factory=list)
     """Open at the cut."""
 
-    def add(self, header: BatchHeader) -> None:
+    def add(self, header: BatchHeader, batch: memoryview) -> None:
         if self.first is None:
             self.first = header.base_offset
         if header.leader_epoch > (self.epochs[-1][0] if self.epochs else -1):
             self.epochs.append((header.leader_epoch, header.base_offset))
         self.size += header.size
+        self.checksum = crc32c(batch, self.checksum)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,7 +62,7 @@ async def survey(selection: Selection, starts: Offsets, meter: Meter, *, tiered:
             for header, batch in walk(run.data, check_crc=False):
                 highest = max(highest, header.producer_id)
                 if header.end_offset > start:
-                    found.add(header)
+                    found.add(header, batch)
                     if tiered and header.is_control:
                         found.ended.add(header.producer_id)
                 elif tiered and header.is_transactional:

@@ -28,8 +28,8 @@ class Moment:
 
     cluster_id: str
     at: int | None
-    opened_at: int
-    """When its timeline began."""
+    reopened_at: int
+    """When its timeline followed another, as after a restore. 0 for the first."""
     cut_timestamp: int
     is_latest: bool
     """It is the end of the newest timeline, so whatever came later is news that it missed."""
@@ -68,6 +68,13 @@ async def find_backups(
         ):
             found[name] = await _cut(*chosen, moment.at, request.skip_damaged)
             _define(state, name, found[name], moment, notes)
+    if absent := sorted(
+        set(names) - set(state.topic_ids) - {*request.leave_out, *request.adopt, TRANSACTION_STATE}
+    ):
+        notes.warnings.append(
+            f"Backed up, but unknown to the controller log at this point, and so not restored: "
+            f"{listed(absent)}. `logkeel restore topic` can produce them into the running cluster."
+        )
     return found
 
 
@@ -80,6 +87,9 @@ async def _choose(
             f"{stored.ruined[-1]} is unreadable, and may hold the records of topic {name}. `logkeel verify` "
             "tells more; --skip-damaged restores the rest"
         )
+    notes.warnings += (
+        f"{name}: GAP: {folder} is unreadable, and is passed over." for folder in stored.ruined
+    )
     own = [each for each in stored.readable if each.info.identity.cluster_id == moment.cluster_id]
     topic_id = state.topic_ids.get(name)
     if topic_id is None and own and moment.is_latest and own[-1].info.opened_at > moment.cut_timestamp:
@@ -103,7 +113,14 @@ async def _choose(
         )
     scanned = [(each, await each.scan()) for each in fitting]
     # A timeline that had fallen silent before the controllers' began is from before an earlier restore.
-    scanned = [pair for pair in scanned[:-1] if _captured_at(pair[1]) >= moment.opened_at] + scanned[-1:]
+    # Or its topic was only quiet, and the next timeline is the accident: so the plan names it.
+    silent = [each for each, catalog in scanned[:-1] if _captured_at(catalog) < moment.reopened_at]
+    scanned = [pair for pair in scanned if pair[0] not in silent]
+    notes.warnings += (
+        f"{each} is passed over: it ends before the controllers' timeline begins. If the later one is the "
+        f"accident, add --topic-timeline {name}={each.info.number}."
+        for each in silent[-1:]
+    )
     if len(scanned) > 1:
         lines = (
             f"  {each.info.number}: opened {format_time(each.info.opened_at)} ({each.info.reason}), "

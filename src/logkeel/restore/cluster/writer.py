@@ -11,6 +11,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, aclosing
 from pathlib import Path
 
+from crc32c import crc32c
+
 from logkeel.archive.backup import Backup
 from logkeel.archive.keys import TOPICS
 from logkeel.archive.ranges import reached
@@ -79,6 +81,11 @@ class _Segments:
     def __init__(self, folder: Path, log: PartitionLog, limit: int) -> None:
         self._folder, self._log, self._limit = folder, log, limit
         self._base, self._size = log.local_start, 0
+        self._checksum = 0
+
+    @property
+    def as_planned(self) -> bool:
+        return self._checksum == self._log.checksum
 
     def add(self, run: Run, outcomes: Transactions | None) -> None:
         """With `outcomes`, only committed transactions are kept."""
@@ -86,6 +93,7 @@ class _Segments:
         for header, batch in walk(run.data, check_crc=False):
             if header.end_offset <= self._log.local_start or header.base_offset >= self._log.tail_start:
                 continue
+            self._checksum = crc32c(batch, self._checksum)
             doubtful = header.is_transactional and not header.is_control
             if outcomes and doubtful and not outcomes.committed(run.partition, header):
                 continue
@@ -124,8 +132,12 @@ async def _write_topic(
     if topic.timeline is not None and segments:
         timeline = await choose_timeline(backup, TOPICS + topic.name, topic.timeline)
         catalog = await timeline.scan()
+        changed = Refused(
+            f"{timeline} no longer holds what it did when the plan was made, so replicas would differ; "
+            "make a new plan, and restore every node from that"
+        )
         if timeline.info.identity.topic_id != topic.id or not reached(catalog.ends, topic.cut):
-            raise Refused(f"{timeline} no longer holds what it did when the plan was made; make a new plan")
+            raise changed
         selection = select(timeline, catalog, topic.cut, skip_damaged=skip_damaged)
         # A transaction that has lost its marker would be ended by its producer's next one, maybe a commit.
         outcomes = await scan_transactions(selection) if topic.has_undecided else None
@@ -133,6 +145,8 @@ async def _write_topic(
             async for run in runs:
                 if run.partition in segments:
                     await asyncio.to_thread(segments[run.partition].add, run, outcomes)
+        if not all(each.as_planned for each in segments.values()):
+            raise changed
     for first, other in copies:
         await asyncio.to_thread(shutil.copytree, first, other)
 
