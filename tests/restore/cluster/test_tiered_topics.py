@@ -218,6 +218,10 @@ def test_a_deletion_after_the_point_counts_unless_the_bucket_still_has_the_segme
     assert "0: 0-19;" in tiered.restore(*point, *bucket, "--dry-run").out
 
 
+def test_a_bucket_that_does_not_exist_is_not_blamed_on_the_backups_store(tiered):
+    assert "--aiven-bucket" in tiered.refused("--aiven-bucket", tiered.folder / "absent", status=2)
+
+
 def test_a_bucket_without_any_segment_is_taken_for_a_wrong_address(tiered):
     tiered.remote_metadata(*uploaded(A))
     bucket = put_in_bucket(tiered, A)

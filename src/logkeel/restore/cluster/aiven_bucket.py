@@ -9,7 +9,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from logkeel.archive.runtime import fetch_all
-from logkeel.errors import KeyUnavailable, MalformedData, ObjectMissing, UnsupportedVersion
+from logkeel.errors import (
+    KeyUnavailable,
+    MalformedData,
+    ObjectMissing,
+    StoreDenied,
+    StoreMissing,
+    UnsupportedVersion,
+)
 from logkeel.formats import aiven
 from logkeel.formats.aiven_keys import WrappingKey
 from logkeel.formats.kafka_batch import walk
@@ -48,7 +55,11 @@ class AivenBucket:
         """Adds a topic's newer segments, and marks its missing ones. Returns why some could not be added."""
         folder = self._prefix + aiven.topic_folder(name, topic_id)
         objects: dict[tuple[int, int, Uuid], set[str]] = defaultdict(set)
-        for listed in await self._store.list(folder):
+        try:
+            listing = await self._store.list(folder)
+        except (StoreDenied, StoreMissing) as error:  # its advice names the settings of the backup's store
+            raise type(error)(f"--aiven-bucket is read as a store is: {error}") from None
+        for listed in listing:
             if parsed := aiven.parse_object_name(listed.key.removeprefix(folder)):
                 objects[parsed.partition, parsed.start_offset, parsed.segment_id].add(parsed.suffix)
         whole = {place for place, suffixes in objects.items() if suffixes == _OBJECTS}
