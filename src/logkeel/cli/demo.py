@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.output import say
+from logkeel.cli.output import say, say_fitted
 from logkeel.config.daemon import LoggingSettings
 from logkeel.config.settings import ENV_PREFIX
 from logkeel.daemon.demo.player import Player
@@ -129,6 +129,6 @@ def _run(folder: Path, *arguments: str) -> None:
         check=False,
     )
     for line in done.stdout.splitlines():
-        say(f"   {line}".rstrip())
+        say_fitted(line, margin="   ")
     if done.returncode:
         raise LogkeelError(f"`logkeel {arguments[0]}` failed with status {done.returncode}")

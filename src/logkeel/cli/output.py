@@ -2,7 +2,11 @@
 
 import dataclasses
 import json
+import re
+import shutil
+import signal
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -13,6 +17,12 @@ from logkeel.inspection.meter import Meter, Unmetered
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+COMMAND_INDENT = " " * 7
+"""What a command to be copied starts with. Such a line is never wrapped."""
+_LEAD = re.compile(r" *(?:- |\d+\. |\w+ {2,}|\w+: +)?")
+_WORD = re.compile(r"""(?:`[^`]*`|"[^"]*"|(?<!\w)'[^']*'|--[a-z-]+ [A-Z\d]\S*|\d\d \d\d:|\S)+ *""")
+_NARROWEST = 40
+
 
 def printable(text: str, *, keep: str = "") -> str:
     if text.isprintable():
@@ -22,6 +32,27 @@ def printable(text: str, *, keep: str = "") -> str:
 
 def say(text: str = "") -> None:
     print(printable(text, keep="\n"))
+
+
+def say_fitted(text: str, *, margin: str = "") -> None:
+    """As `say`, but a terminal gets long lines wrapped under their label, bullet or number."""
+    width = max(_NARROWEST, shutil.get_terminal_size().columns - len(margin)) if sys.stdout.isatty() else None
+    for line in printable(text, keep="\n").split("\n"):
+        for piece in wrapped(line, width) if width else [line]:
+            print((margin + piece).rstrip())
+
+
+def wrapped(line: str, width: int) -> list[str]:
+    """Words, quoted text, times, options with their values, and commands stay whole, however long."""
+    if len(line) <= width or line.startswith(COMMAND_INDENT):
+        return [line]
+    lead = found[0] if (found := _LEAD.match(line)) else ""
+    pieces = [lead]
+    for word in _WORD.findall(line, len(lead)):
+        if len(pieces[-1]) > len(lead) and len(pieces[-1] + word.rstrip()) > width:
+            pieces.append(" " * len(lead))
+        pieces[-1] += word
+    return [piece.rstrip() for piece in pieces]
 
 
 def warn(text: str) -> None:
@@ -62,12 +93,30 @@ def confirmed(*, yes: bool, dry_run: bool) -> bool:
     if yes:
         return True
     try:
-        answer = input("\nCarry out this plan? [y/N] ")
+        with _interruptible():
+            answer = input("\nCarry out this plan? [y/N] ")
+    except KeyboardInterrupt:
+        say()
+        answer = "no"
     except (EOFError, RuntimeError):
         raise UsageError("nobody is there to confirm the plan; pass --yes, or --dry-run") from None
     if answer.strip().lower() not in ("y", "yes"):
         raise Refused("the plan was not confirmed; nothing was changed")
     return True
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """The event loop's handler of Ctrl-C only cancels a task, which a blocking read does not notice."""
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 class _Bar:

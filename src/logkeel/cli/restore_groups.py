@@ -15,7 +15,7 @@ from logkeel.inspection.points import Selection, choose_timeline, require_sound_
 from logkeel.inspection.times import format_time
 from logkeel.inspection.topic_records import route_to
 from logkeel.restore.groups import carry_out, plan_restore, read_groups
-from logkeel.restore.groups_plan import Choice, Move, choose
+from logkeel.restore.groups_plan import Choice, Move, choose, idle_exclusions
 from logkeel.restore.topics.origin import lack_notes
 
 
@@ -63,7 +63,8 @@ async def command(
         moment = "at its end" if point.at is None else f"as of {format_time(point.at)}"
         say(f"Plan: commit {what} in cluster {cluster_id or '(no id)'}, from {source} {moment}\n")
         print_table(("GROUP", "TOPIC", "PARTITION", "NOW", "RESTORED", ""), map(_row, moves), indent="  ")
-        say_steps("Note", [*lack_notes(route_to(catalog.without(source.damage), cut.ends), cut), *plan.notes])
+        lacks = lack_notes(route_to(catalog.without(source.damage), cut.ends), cut)
+        say_steps("Note", [*lacks, *plan.notes, *idle_exclusions(backed_up, choice)])
         say("\nThe offsets fit only topics whose records are at their original offsets.")
         if confirmed(yes=yes, dry_run=dry_run):
             with progress_bar() as meter:

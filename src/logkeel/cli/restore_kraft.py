@@ -112,7 +112,10 @@ async def command(
     access = settings.kafka.access()
     if check:
         if sealed is None:
-            raise UsageError("--check compares the cluster with a plan: give the restore's --plan FILE")
+            absent = f"; {plan_file} does not exist" if plan_file else ""
+            raise UsageError(
+                f"--check compares the cluster with a plan: give the restore's --plan FILE{absent}"
+            )
         require_agreement(sealed.plan, replace(request, salvage=()))
         folders = [*(salvage or ()), *([to] if to else [])]
         async with invocation.backup(settings) as backup:
@@ -121,6 +124,8 @@ async def command(
         raise UsageError("say which voter to restore, and where: --node-id N --to DIR")
     if sealed:
         require_agreement(sealed.plan, request)
+    if plan_file and _is_inside(plan_file, to):
+        raise UsageError(f"keep the plan {plan_file} outside {to}, which is Kafka's directory")
 
     async with invocation.backup(settings) as backup:
         liveness = await probe(access)
@@ -134,9 +139,15 @@ async def command(
                 restore = await open_plan(backup, sealed, meter)
             else:
                 restore = (await draft_restore(backup, request, target=to, meter=meter)).finish()
-        warnings = await _reuse_warnings(backup, restore.plan, liveness) if sealed else []
+        plan, warnings = restore.plan, list[str]()
+        if sealed:
+            plan, warnings = await _reconsidered(backup, plan, liveness)
+        elif plan_file and len(plan.voters) != 1:
+            warnings.append(
+                f"This is a NEW plan, since {plan_file} does not exist. If another voter is already "
+                "restored, do not go on: copy its plan file here, or the two get different snapshots."
+            )
 
-    plan = restore.plan
     require_fit(plan, node_id, to, here)
     if plan_file is None and len(plan.voters) != 1 and not dry_run:
         voters = (
@@ -150,12 +161,18 @@ async def command(
         )
     if sealed:
         say(f"Following the plan in {sealed.path}, made {format_time(plan.made_at)}.\n")
-    print_plan(plan, quorum=liveness.describe(), warnings=warnings)
+    print_plan(plan, quorum=liveness.describe(), warnings=warnings, whole=dry_run)
     shown_file = plan_file or (Path("FILE") if len(plan.voters) != 1 else None)
-    print_steps(plan, node_id, to, shown_file, store_options(invocation))
+    addresses = {"--bootstrap-controllers": bootstrap_controllers, "--bootstrap-servers": bootstrap_servers}
+    asking = [word for flag, value in addresses.items() if value for word in (flag, value)]
+    print_steps(plan, node_id, to, shown_file, store_options(invocation), asking)
     if refusal:
         raise refusal
     if confirmed(yes=yes, dry_run=dry_run):
+        if not yes and liveness.asked:  # controllers may have come back while the question stood
+            async with invocation.backup(settings) as backup:
+                if refusal := await _refusal(backup, await probe(access), sealed, node_id, access):
+                    raise refusal
         if plan_file and not sealed:
             await asyncio.to_thread(write_plan, plan_file, restore)
             say(f"\nWrote the plan to {plan_file}.")
@@ -171,6 +188,10 @@ def wait_seconds(wait: str) -> float:
         raise UsageError(f"--wait: {error}") from None
 
 
+def _is_inside(path: Path, folder: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
 def _existing_plan(path: Path | None) -> SealedPlan | None:
     return read_plan(path) if path and os.path.lexists(path) else None
 
@@ -179,14 +200,19 @@ async def _refusal(
     backup: Backup, liveness: Liveness, sealed: SealedPlan | None, node_id: int, access: KafkaAccess
 ) -> Refused | None:
     quorum = liveness.quorum
-    if quorum is None or (sealed and awaits_voter(quorum, sealed.plan, node_id)):
+    if quorum is None or (sealed and not _is_old(sealed.plan) and awaits_voter(quorum, sealed.plan, node_id)):
         return None
     stored = (await backup.timelines(KRAFT_LOG)).readable
     cluster_id = quorum.cluster_id or (stored[-1].info.identity.cluster_id if stored else "CLUSTER_ID")
     return Refused(lost_disk_advice(quorum, node_id, cluster_id, access))
 
 
-async def _reuse_warnings(backup: Backup, plan: Plan, liveness: Liveness) -> list[str]:
+def _is_old(plan: Plan) -> bool:
+    return time.time() * 1000 - plan.made_at > _LATE_VOTER_MS
+
+
+async def _reconsidered(backup: Backup, plan: Plan, liveness: Liveness) -> tuple[Plan, list[str]]:
+    """A plan from a file with today's verdict, and warnings of what has happened since it was made."""
     since, warnings = await since_plan(backup, plan), []
     if since.grown_to is not None:
         warnings.append(
@@ -194,12 +220,21 @@ async def _reuse_warnings(backup: Backup, plan: Plan, liveness: Liveness) -> lis
             "and the plan leaves that "
             "out. If an old controller is still running, stop it and make a new plan."
         )
+        unstarted = since.booted is None and liveness.quorum is None
+        if unstarted and since.grown_to > plan.source.cut and plan.brokers and not plan.stop_reasons:
+            reason = "The log went on after the plan was made, and brokers may have applied what it lacks."
+            plan = replace(plan, stop_reasons=(reason,))
+    if liveness.quorum and plan.far.epoch < liveness.quorum.leader_epoch:
+        warnings.append(
+            "The restored quorum is running. Go on only if this voter has never been started in it. If it "
+            "has, and lost its disk since, run this without --plan for the safe steps."
+        )
     if since.booted is not None and liveness.quorum is None:
         ran = f"The quorum that this plan restored has already run, as kraft timeline {since.booted}."
-        if liveness.asked or time.time() * 1000 - plan.made_at > _LATE_VOTER_MS:
+        if liveness.asked or _is_old(plan):
             raise Refused(f"{ran} To restore it once more, make a new plan in another file")
         warnings.append(f"{ran} Go on only if it is still running, and this voter has never been started.")
-    return warnings
+    return plan, warnings
 
 
 def store_options(invocation: Invocation) -> list[str]:

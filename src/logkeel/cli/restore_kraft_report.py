@@ -6,14 +6,18 @@ from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
-from logkeel.cli.output import say
+from logkeel.cli.output import COMMAND_INDENT, printable, say, say_fitted
 from logkeel.inspection.times import format_age, format_time
 from logkeel.restore.kraft.plan import Plan, listed
 
 _MOST_LINES = 40
 
 
-def print_plan(plan: Plan, *, quorum: str | None = None, warnings: Sequence[str] = ()) -> None:
+def print_plan(
+    plan: Plan, *, quorum: str | None = None, warnings: Sequence[str] = (), whole: bool = False
+) -> None:
+    """Unless `whole`, the lists that can be very long are cut short."""
+    most = None if whole else _MOST_LINES
     source, request = plan.source, plan.request
     age = format_age(time.time() - source.backup_written_at / 1000)
     point = "the end" if request.before_offset is None else f"before offset {request.before_offset}"
@@ -36,28 +40,37 @@ def print_plan(plan: Plan, *, quorum: str | None = None, warnings: Sequence[str]
     say("Plan")
     for name, text in facts.items():
         if text:
-            say(f"  {name:<10}{text}")
+            say_fitted(f"  {name:<10}{text}")
     if plan.dynamic:
         print_section(
             "Voters", [f"{v.id}: {', '.join(v.endpoints)}, directory {v.directory_id}" for v in plan.voters]
         )
     print_section("Salvage", plan.salvaged)
-    print_section("Undone (these happened after the cut, or are dropped)", plan.undone)
+    print_section("Undone (these happened after the cut, or are dropped)", plan.undone, most)
     print_section("Edits", plan.edits)
     print_section(
         "Strays (a broker that starts sets them aside, a running one deletes them; --adopt TOPIC keeps them)",
         _stray_lines(plan),
+        most,
     )
-    print_section("Warnings", [*plan.warnings, *warnings], most=None)
+    print_section("Warnings", [*plan.warnings, *warnings])
     if plan.stop_reasons:
         print_section("Verdict: stop brokers first", plan.stop_reasons)
     elif plan.brokers:
         print_section("Verdict: brokers may stay up", ["The snapshot holds all that any broker has applied."])
 
 
-def print_steps(plan: Plan, node_id: int, target: Path, plan_file: Path | None, store: Sequence[str]) -> None:
-    """`store` are the options that reach the backup."""
-    command = shlex.join(["logkeel", "restore", "kraft", *store, "--plan", str(plan_file)])
+def print_steps(
+    plan: Plan,
+    node_id: int,
+    target: Path,
+    plan_file: Path | None,
+    store: Sequence[str],
+    asking: Sequence[str] = (),
+) -> None:
+    """`store` are the options that reach the backup, and `asking` those that look for a living quorum."""
+    words = ["logkeel", "restore", "kraft", *store, "--plan", str(plan_file)]
+    command, following = shlex.join(words), shlex.join([*words, *asking])
     steps = [
         "Fence the old controllers: stop them, and make sure that none can start again on its old disk.",
         "Stop every broker. Leave its directories as they are."
@@ -67,13 +80,15 @@ def print_steps(plan: Plan, node_id: int, target: Path, plan_file: Path | None, 
     if not plan.brokers:
         steps.pop()
     steps += (
-        f"On broker {each.broker}, rename this back:\n       {shlex.join(['mv', each.path, each.to])}"
+        f"On broker {each.broker}, rename this back:\n"
+        f"{COMMAND_INDENT}{shlex.join(['mv', each.path, each.to])}"
         for each in plan.renames
     )
     steps.append(f"On node {node_id}: this command writes the snapshot to {target}.")
     others = [str(voter.id) for voter in plan.voters if voter.id != node_id] if plan.voters else ["N"]
     steps += (
-        f"On node {other}, with a copy of the plan file:\n       {command} --node-id {other} --to DIR"
+        f"On node {other}, with a copy of the plan file:\n"
+        f"{COMMAND_INDENT}{following} --node-id {other} --to DIR"
         for other in others
     )
     if plan.request.voters:
@@ -88,13 +103,13 @@ def print_steps(plan: Plan, node_id: int, target: Path, plan_file: Path | None, 
     if plan_file:
         steps.append(
             "Check the cluster, since a healthy quorum proves nothing:\n"
-            f"       {command} --check --bootstrap-servers HOST:PORT"
+            f"{COMMAND_INDENT}{command} --check --bootstrap-servers HOST:PORT"
         )
     else:
         steps.append("Check leaders and ISRs. With --plan FILE, `--check` would do that and more.")
     say("\nSteps")
     for number, step in enumerate(steps, 1):
-        say(f"  {number}. {step}")
+        say_fitted(f"  {number}. {step}")
 
 
 def _stray_lines(plan: Plan) -> list[str]:
@@ -107,10 +122,10 @@ def _stray_lines(plan: Plan) -> list[str]:
     return lines
 
 
-def print_section(title: str, lines: Sequence[str], most: int | None = _MOST_LINES) -> None:
+def print_section(title: str, lines: Sequence[str], most: int | None = None) -> None:
     if lines:
-        say(f"\n{title}")
+        say_fitted(f"\n{title}")
         for line in lines[:most]:
-            say(f"  - {line}")
+            say_fitted(f"  - {printable(line)}")
         if most and len(lines) > most:
             say(f"  - and {len(lines) - most} more, which the plan file lists")

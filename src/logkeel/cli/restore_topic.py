@@ -11,7 +11,16 @@ import typer
 
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import At, BeforeOffset, BootstrapServers, DryRun, TimelineNumber, Yes, point_of
-from logkeel.cli.output import confirmed, count_of, format_size, printable, progress_bar, say, warn
+from logkeel.cli.output import (
+    confirmed,
+    count_of,
+    format_size,
+    printable,
+    progress_bar,
+    say,
+    say_fitted,
+    warn,
+)
 from logkeel.config.kafka import KafkaSettings
 from logkeel.errors import BackupDamaged, ConfigError, SourceError, StoreError, UsageError
 from logkeel.formats.ksqldb import topic_of_file
@@ -122,7 +131,7 @@ def say_steps(heading: str, lines: Iterable[str]) -> None:
     if lines := list(lines):
         say(f"\n{heading}:")
         for line in lines:
-            say(f"  - {printable(line)}")
+            say_fitted(f"  - {printable(line)}")
 
 
 async def _restore(cluster: Cluster, origin: Origin, wishes: Wishes, *, yes: bool, dry_run: bool) -> None:
@@ -162,7 +171,7 @@ def _print_plan(plan: TopicPlan) -> None:
     say(f"Plan: restore topic {plan.name} into cluster {plan.cluster_id or '(no id)'}\n")
     for label, text in rows.items():
         if text:
-            say(f"  {label + ':':<11}{printable(text)}")
+            say_fitted(f"  {label + ':':<11}{printable(text)}")
     notes = list(plan.notes)
     if survey.largest_batch > plan.config.number("max.message.bytes", 2**20):
         notes.append("max.message.bytes is raised while larger records are written, and then put back.")

@@ -81,12 +81,22 @@ def choose(backed_up: BackedUpGroups, choice: Choice) -> BackedUpGroups:
     return chosen
 
 
+def idle_exclusions(backed_up: BackedUpGroups, choice: Choice) -> list[str]:
+    """A mistyped exclusion rewinds the very group that was to be left alone."""
+    names = {key.group for key in backed_up.commits}
+    return [
+        f"WARNING: --exclude-group {shlex.quote(pattern)} matches no group{_hint(pattern, names, ())}."
+        for pattern in choice.excluded
+        if not any(_matches(name, [pattern]) for name in names)
+    ]
+
+
 def refuse_live(groups: Iterable[str]) -> None:
     if live := sorted(groups):
         options = " ".join(f"--exclude-group {shlex.quote(group)}" for group in live)
         raise Refused(
-            f"these groups have live members: {', '.join(map(repr, live))}. Stop their consumers and wait for "
-            f"their sessions to end, or leave them out with {options}; nothing was committed"
+            f"these groups have live members: {', '.join(map(repr, live))}. Stop their consumers and wait "
+            f"for their sessions to end, or leave them out with {options}; nothing was committed"
         )
 
 

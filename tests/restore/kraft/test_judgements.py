@@ -103,6 +103,7 @@ def test_a_partition_needs_a_new_epoch_a_leader_and_a_full_isr(changes, failure,
 
 def test_only_a_stray_that_the_plan_did_not_know_fails_the_check(drafted, tmp_path):
     plan = replace(drafted.plan, old_strays=("old-0.abc-stray",))
+    (tmp_path / "meta.properties").touch()
     (tmp_path / "old-0.abc-stray").mkdir()
     assert judge_strays(plan, [tmp_path]).outcome == "ok"
     (tmp_path / "new-0.abc-delete").mkdir()

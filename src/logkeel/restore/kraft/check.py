@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from logkeel.errors import SourceDenied, SourceError, UnsupportedVersion
+from logkeel.formats.kraft_files import META_PROPERTIES, PARTITION_FOLDER
 from logkeel.inspection.checks import Check, failed, passed, skipped, warned
 from logkeel.kafka.access import KafkaAccess
 from logkeel.kafka.cluster import Cluster
@@ -20,6 +21,7 @@ from logkeel.metadata.ids import id_text
 from logkeel.metadata.state import ClusterState
 from logkeel.restore.kraft import served
 from logkeel.restore.kraft.disks import PARTITION_DIRECTORY, reading
+from logkeel.restore.kraft.leap import EPOCH_MARGIN
 from logkeel.restore.kraft.plan import Plan, listed
 
 _K = TypeVar("_K", bound=Hashable)
@@ -80,6 +82,10 @@ def judge_quorum(plan: Plan, state: ClusterState, quorum: QuorumState) -> list[C
     if quorum.leader_epoch <= plan.far.epoch or quorum.high_watermark <= plan.far.offset:
         fix = "Stop every controller, and start each on the directory that this plan wrote."
         return [failed("quorum", f"{where}, which is before the plan's snapshot", fix)]
+    if quorum.leader_epoch >= plan.far.epoch + EPOCH_MARGIN:
+        return [
+            failed("quorum", f"{where}, which comes from a later restore", "Check with that one's --plan.")
+        ]
     past = {each.id for each in (*quorum.voters, *quorum.observers) if each.log_end_offset > plan.far.offset}
     voters = {each.id for each in plan.voters} | {each.id for each in quorum.voters}
     # A broker that was fenced in the backup and holds nothing was probably retired long ago.
@@ -136,14 +142,20 @@ def judge_strays(plan: Plan, folders: Sequence[Path]) -> Check:
     if not folders:
         return skipped("strays", "brokers do not report them: pass --salvage DIR on each broker's host")
     foreseen = {(stray.topic, stray.partition) for stray in plan.strays}
-    new = []
-    for folder in folders:
+    new, unlike = [], []
+    for folder in (each.parent if each.name == PARTITION_FOLDER else each for each in folders):
         with reading(folder):
             names = sorted(path.name for path in folder.iterdir())
+        if META_PROPERTIES not in names:
+            unlike.append(str(folder))
         for named in filter(None, map(PARTITION_DIRECTORY.fullmatch, names)):
             known = named[0] in plan.old_strays or (named["topic"], int(named["partition"])) in foreseen
             if named["fate"] in ("stray", "delete") and not known:
                 new.append(str(folder / named[0]))
+    if unlike and not new:
+        return warned(
+            "strays", f"{listed(unlike)} holds no {META_PROPERTIES}", "Give each of the broker's log.dirs."
+        )
     if not new:
         return passed("strays", f"none in {listed([str(folder) for folder in folders])} but the plan's")
     fix = "Copy any -delete directory away NOW: it is erased within a minute. A new plan can --adopt them."

@@ -13,6 +13,7 @@ from logkeel.kafka.access import Address, KafkaAccess, Role
 from logkeel.kafka.dialer import Dialer
 from logkeel.kafka.quorum import QuorumClient, QuorumState
 from logkeel.metadata.ids import id_text
+from logkeel.restore.kraft.leap import EPOCH_MARGIN
 from logkeel.restore.kraft.plan import Plan, listed
 
 ELECTION_SECONDS = 6.0
@@ -64,7 +65,8 @@ async def probe(access: KafkaAccess, *, patience: float = ELECTION_SECONDS) -> L
 
 def awaits_voter(quorum: QuorumState, plan: Plan, node_id: int) -> bool:
     """Whether this is the quorum that the plan restored, and its leader has never heard from this voter."""
-    restored = plan.far.epoch < quorum.leader_epoch and plan.far.offset < quorum.high_watermark
+    in_its_epochs = plan.far.epoch < quorum.leader_epoch < plan.far.epoch + EPOCH_MARGIN
+    restored = in_its_epochs and plan.far.offset < quorum.high_watermark
     return restored and any(voter.id == node_id and voter.log_end_offset < 0 for voter in quorum.voters)
 
 
