@@ -34,10 +34,10 @@ def one_line(result):
 def test_a_directory_that_kafka_wrote_exports_with_the_same_bytes(name, tmp_path):
     source = RECORDED / name if name in OWN else public_data(name)
     back_up_files(source, tmp_path / "store")
-    logkeel("export", "kraft", "--to", tmp_path / "export", "--store", tmp_path / "store")
+    run("export", "kraft", "--to", tmp_path / "export", "--store", tmp_path / "store")
     assert log_of(tmp_path / "export") == log_of(source)
     assert checkpoints(tmp_path / "export") == checkpoints(source)
-    logkeel("verify", "--store", tmp_path / "store")
+    run("verify", "--store", tmp_path / "store")
 
 
 def test_every_kind_of_store_gives_the_log_back_and_a_second_run_adds_nothing(store_config, tmp_path):
@@ -47,7 +47,7 @@ def test_every_kind_of_store_gives_the_log_back_and_a_second_run_adds_nothing(st
     objects = []
     for _ in range(2):
         logkeel("run", "--once", "--assume-committed", "--config", config)
-        ((timeline,),) = (log["timelines"] for log in logkeel("status", "--json", "-c", config).json["logs"])
+        ((timeline,),) = (log["timelines"] for log in run("status", "--json", "-c", config).json["logs"])
         objects.append([timeline[key] for key in ("parts", "segments", "snapshots", "stored_bytes")])
     assert objects[0] == objects[1]
     assert exported_log("--config", config) == log_of(RICH)

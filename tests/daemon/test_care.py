@@ -186,8 +186,7 @@ def test_damaged_and_missing_objects_are_uploaded_again(kafka, daemon_factory, s
         "repairs",
         300,
     )
-    daemon.wait_for(lambda: len(list(store.rglob(f"{offset:020}_*.snapshot"))) == 2, "a new snapshot", 300)
-    bad_snapshot.unlink()
+    daemon.wait_for(lambda: not bad_snapshot.exists(), "a new snapshot to replace the damaged one", 300)
     daemon.wait_for(lambda: run("verify", "--store", store, status=None).status == 0, "a sound backup", 300)
     for each in ("kraft", log):
         wait_for_next(daemon, "verified", each)

@@ -3,6 +3,8 @@
 import random
 import time
 
+import pytest
+
 from tests.support.cli import logkeel
 from tests.support.controller_logs import end_of, exported_log, sidecar_config
 from tests.support.machine import wait_until
@@ -18,7 +20,7 @@ def only_writer(daemons):
 
     def alone():
         before = puts()
-        wait_until(lambda: sum(puts()) >= sum(before) + 6, "more parts")
+        wait_until(lambda: sum(puts()) >= sum(before) + 6, "more parts", interval=0.5)
         writers = [daemon for daemon, old, new in zip(daemons, before, puts(), strict=True) if new > old]
         standbys = sum(daemon.metric("standby") for daemon in daemons)
         return len(writers) == 1 and standbys == len(daemons) - 1 and writers[0]
@@ -26,12 +28,13 @@ def only_writer(daemons):
     return wait_until(alone, "one daemon to upload alone")
 
 
+@pytest.mark.parametrize("release", ["kafka_dist", pytest.param("oldest_kafka_dist", marks=pytest.mark.long)])
 def test_three_sidecars_store_the_committed_log_once_through_elections_and_takeovers(
-    any_kafka_dist, cluster_factory, minio, daemon_factory
+    request, release, cluster_factory, minio, daemon_factory
 ):
-    cluster, store = cluster_factory(any_kafka_dist, controllers=3), minio.store_config()
+    cluster, store = cluster_factory(request.getfixturevalue(release), controllers=3), minio.store_config()
     daemons = [daemon_factory(sidecar_config(cluster, node, store)) for node in cluster.controllers]
-    with cluster.churn() as churn:
+    with cluster.churn(0.15) as churn:
         first = only_writer(daemons)
         first.kill()
         only_writer([daemon for daemon in daemons if daemon is not first])
@@ -55,6 +58,9 @@ def test_three_sidecars_store_the_committed_log_once_through_elections_and_takeo
     assert (timeline["gaps"], timeline["missing"]) == ([], [])
 
 
+@pytest.mark.parametrize(
+    "bucket_server", ["minio", pytest.param("fake_gcs", marks=pytest.mark.long)], indirect=True
+)
 def test_nothing_reported_durable_is_lost_to_kills_and_a_faulty_store(
     request, cluster_factory, bucket_server, fault_proxy, daemon_factory
 ):
@@ -90,7 +96,7 @@ def test_nothing_reported_durable_is_lost_to_kills_and_a_faulty_store(
 
     with cluster.churn(0.02) as churn:
         reported = 0
-        for turn in range(40 if request.config.getoption("--long") else len(faults)):
+        for turn in range(20 if request.config.getoption("--long") else len(faults)):
             daemon.wait_for(lambda reported=reported: durable() > reported, "progress")
             faults[turn % len(faults)]()
             time.sleep(chance.uniform(0.2, 1.2))

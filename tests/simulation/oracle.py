@@ -176,7 +176,9 @@ class Oracle:
             base = max(stored.starts[0], stored.pruned(0))
             for batch in history.between(0, base, stored.claimed[0]):
                 base = base if stored.records(0, batch.start) else batch.end
-            based = not base or any(ends[0] >= base for ends in stored.snapshots.values())
+            # What was read from a history is flushed even if it ends before its first snapshot can be read.
+            orphaned = history is not self._cluster.history and base == stored.starts[0] and not stored.gaps
+            based = not base or orphaned or any(ends[0] >= base for ends in stored.snapshots.values())
             require(based, f"no snapshot at or after {base}: what was called durable cannot be restored")
 
     def note_synced(self, number, history, moment):

@@ -14,7 +14,9 @@ class VirtualLoop(asyncio.BaseEventLoop):
         return self._now
 
     def select(self, timeout):
-        self.after_each_step()
+        check, self.after_each_step = self.after_each_step, lambda: None
+        check()  # if it raises, the loop can still cancel its tasks
+        self.after_each_step = check
         if timeout is None:
             raise RuntimeError("deadlock: nothing is runnable, and no timer is set")
         self._now += timeout

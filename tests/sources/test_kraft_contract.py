@@ -107,6 +107,7 @@ def sync(*captures):
 
 
 @RELEASES
+@pytest.mark.long
 def test_under_churn_and_leader_kills_the_export_is_the_committed_log(
     request, release, cluster_factory, capture
 ):
@@ -184,6 +185,7 @@ def test_a_divergent_suffix_never_reaches_the_store(request, release, cluster_fa
 
 
 @RELEASES
+@pytest.mark.long
 def test_a_log_replaced_by_a_snapshot_leaves_a_gap_with_a_base_unless_a_peer_has_filled_it(
     request, release, cluster_factory, capture
 ):

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from logkeel.formats.kafka_batch import walk
-from tests.support.cli import logkeel
+from tests.inspection.backups import run
 
 
 def log_of(folder):
@@ -18,7 +18,7 @@ def end_of(log):
 def exported_log(*options):
     """The log that `logkeel export kraft` writes, given options that name the store."""
     with tempfile.TemporaryDirectory() as folder:
-        logkeel("export", "kraft", "--format", "segments", "--to", Path(folder, "export"), *options)
+        run("export", "kraft", "--format", "segments", "--to", Path(folder, "export"), *options)
         return log_of(folder)
 
 

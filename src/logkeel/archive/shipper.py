@@ -183,8 +183,7 @@ class Shipper:
     async def _flush(self) -> None:
         began, standby = monotonic(), self._progress.standby
         if self._progress.base_needed is not None and not self._ended_by:
-            with suppress(SourceUnavailable):  # the log is worth storing even without its base
-                await self.side_files.store_snapshots()
+            await self.side_files.store_snapshots()  # the base first, if the source has one
         if standby:
             await self._peers.look(self.backlog)
         if await self._adopt_stored():

@@ -19,6 +19,7 @@ import uvloop
 
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.output import warn
+from logkeel.daemon.memory import use_one_arena
 from logkeel.errors import LogkeelError
 
 Command = Callable[..., Coroutine[Any, Any, int | None]]
@@ -44,6 +45,7 @@ def _common_options(
 
 def run_command(name: str, arguments: Sequence[str]) -> int:
     module = importlib.import_module(f"logkeel.cli.{name.replace(' ', '_')}")
+    use_one_arena()
     if not gc.isenabled():  # main() turned it off for the imports
         gc.freeze()
         gc.enable()

@@ -13,6 +13,7 @@ from logkeel.archive.backup import Backup
 from logkeel.archive.runtime import alongside
 from logkeel.config.settings import Settings
 from logkeel.daemon import systemd
+from logkeel.daemon.memory import keep_trimming
 from logkeel.daemon.metrics import StoreMetrics
 from logkeel.daemon.roster import Roster
 from logkeel.errors import ConfigError, LogkeelError, UsageError
@@ -76,7 +77,7 @@ async def run_daemon(settings: Settings) -> None:
                 "make a key with `logkeel keygen` and name it in encryption.key_files"
             )
         systemd.notify("READY=1")
-        await alongside(stop.wait(), systemd.feed_watchdog(lambda: roster.healthy))
+        await alongside(stop.wait(), systemd.feed_watchdog(lambda: roster.healthy), keep_trimming())
         systemd.notify("STOPPING=1")
         logger.info("stopping after a last flush")
 

@@ -1,7 +1,7 @@
 """Unwrapping the data keys of Aiven's tiered-storage plugin: RSA-OAEP with SHA3-512 (RFC 8017, 7.1.2).
 
-`cryptography` offers OAEP with SHA-1 and SHA-2 only, so the padding is removed here. This is not constant-time,
-which is tolerable only because nobody can submit ciphertexts to a restore and time the answers.
+`cryptography` offers OAEP with SHA-1 and SHA-2 only, so the padding is removed here. This is not
+constant-time, which is tolerable only because nobody can submit ciphertexts to a restore and time it.
 """
 
 import hashlib

@@ -42,7 +42,7 @@ async def log_ranges(cluster: Cluster, topic: TopicInfo) -> dict[int, LogRange]:
         if partition.leader is None:
             raise SourceUnavailable(f"partition {partition.index} of topic {topic.name} has no leader")
         led.setdefault(partition.leader, []).append(partition.index)
-    ranges = {}
+    ranges: dict[int, LogRange] = {}
     for leader, partitions in led.items():
         starts = await _list_offsets(await cluster.broker(leader), topic.name, partitions, _EARLIEST)
         ends = await _list_offsets(await cluster.broker(leader), topic.name, partitions, _LATEST)

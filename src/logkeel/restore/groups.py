@@ -99,8 +99,8 @@ async def _commit(cluster: Cluster, group: str, moves: Sequence[Move]) -> None:
     for (topic, partition), wanted in offsets.items():
         if held.get((topic, partition)) != wanted:
             raise LogkeelError(
-                f"group {group!r} does not read back offset {wanted.offset} on partition {partition} of topic "
-                f"{topic}; something else commits for it"
+                f"group {group!r} does not read back offset {wanted.offset} on partition {partition} of "
+                f"topic {topic}; something else commits for it"
             )
 
 

@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 
 from logkeel.metadata import records as r
+from logkeel.metadata.versions import ELR_VERSION
 from logkeel.restore.drill import boot, server
 from logkeel.restore.drill.installation import find_installation
 from logkeel.restore.drill.scratch import scratch_in
 from tests.metadata.admin_run import AdminRun
-from tests.metadata.logs import RICH
+from tests.metadata.logs import ORDERS, RICH, config, partition
 from tests.restore.drill.scene import production, quick_java
 from tests.restore.kraft.drills import RELEASES, Runbook
 from tests.restore.kraft.made_up import PASSWORD, back_up, draft, founding, stored
@@ -69,6 +70,16 @@ async def test_kafka_boots_and_dials_no_address_that_the_backup_names(
     store = await stored(tmp_path, production(listener.getsockname()[1], dynamic=dynamic))
     assert passed_drill(store, tmp_path, dist)["kafka"]["version"] == dist.version
     assert not was_dialled(listener)
+
+
+async def test_eligible_replicas_that_kafka_puts_in_another_order_are_no_difference(kafka_dist, tmp_path):
+    records = (
+        *founding(level=30),
+        r.FeatureLevelRecord(name=ELR_VERSION, feature_level=1),
+        config("min.insync.replicas", "1", "", kind=4),
+        partition(ORDERS, 1, replicas=(2, 1), isr=(2, 1), leader=2),
+    )
+    passed_drill(await stored(tmp_path, records), tmp_path, kafka_dist)
 
 
 async def booted(store, folder, dist):

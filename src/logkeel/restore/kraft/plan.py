@@ -1,5 +1,6 @@
 """What was asked of a restore, and what was decided. These classes are the plan file's JSON."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 from logkeel.errors import UsageError
@@ -122,7 +123,7 @@ class Plan:
         )
 
 
-def listed(items: list[int] | list[str] | tuple[int, ...] | tuple[str, ...], most: int = 12) -> str:
+def listed(items: Sequence[int | str], most: int = 12) -> str:
     more = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + more
 
