@@ -58,6 +58,8 @@ def large_topic(rig):
         topic = _filled_topic(cluster, mebibytes)
         for latency in LATENCIES:
             with rig.store(latency) as (store, _):
+                if not latency:  # the relay would only take processor time from both sides
+                    store["endpoint"] = rig.minio.endpoint
                 settings = {"store": store, "kafka": {"bootstrap_servers": servers}}
                 config = write_config(rig.new_folder() / "config", settings | {"topics": {"include": topic}})
                 env, dump = rclone_env(store), f"bucket:{rig.minio.new_bucket()}/dump.zst"

@@ -72,13 +72,14 @@ def rclone_env(store):
     settings = {"type": "s3", "provider": "Minio", "endpoint": store["endpoint"], "no_check_bucket": "true"}
     settings |= {"access_key_id": ACCESS_KEY, "secret_access_key": SECRET_KEY}
     env = {f"RCLONE_CONFIG_BUCKET_{key.upper()}": value for key, value in settings.items()}
-    return {"PATH": os.environ["PATH"], "RCLONE_CONFIG": os.devnull, **env}
+    return {"PATH": os.environ["PATH"], "RCLONE_CONFIG": os.devnull, "RCLONE_QUIET": "true", **env}
 
 
 def measure(command, env=None):
     """A string is run by bash. Memory is sampled, since the kernel's figure would include this process's."""
     if isinstance(command, str):
         command = ["bash", "-o", "pipefail", "-c", command]
+    os.sync()  # or the last command's writes would slow this one
     began, peak = time.monotonic(), 0
     process = subprocess.Popen(list(map(str, command)), env=env, stdout=subprocess.DEVNULL)
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:

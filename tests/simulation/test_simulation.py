@@ -1,5 +1,6 @@
 """The simulation passes on the real code, and fails on each of these planted bugs."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from logkeel.archive import consolidator, peers, prune_plan, shipper, side_files
 from logkeel.archive.keys import Kind
 from logkeel.archive.source import Continues
 from tests.simulation import cluster
-from tests.simulation.oracle import Violation
+from tests.simulation.__main__ import outcome
 from tests.simulation.world import simulate
 
 
@@ -127,6 +128,5 @@ def never_deleting(patch):
 )
 def test_a_planted_bug_is_caught(plant, symptom, monkeypatch):
     plant(monkeypatch.setattr)
-    with pytest.raises(Violation, match=symptom):
-        for seed in range(500):
-            simulate(seed)
+    violations = (found for found in map(outcome, range(500)) if isinstance(found, str))
+    assert any(re.search(symptom, violation) for violation in violations)

@@ -14,7 +14,7 @@ from logkeel.archive.faults import Faults
 from logkeel.archive.keys import Kind
 from logkeel.archive.merge_plan import find_covers, plan_merges
 from logkeel.archive.policy import Policy
-from logkeel.archive.ranges import Offsets, reached
+from logkeel.archive.ranges import Coverage, Offsets, between, reached
 from logkeel.archive.reader import plan_reads
 from logkeel.archive.runs import Disagreement, Run, holds, join
 from logkeel.archive.runtime import fetch_all, monotonic, prefetched
@@ -132,8 +132,9 @@ class Consolidator:
             if not damage or damage.misplaced or not (entry.header or timeline.controller):
                 continue
             segments = (other for other in self._usable(listed, pruned) if other.name.kind is Kind.SEGMENT)
-            holders = [step.entry for step in plan_reads(segments, entry.spans)]
-            if holders and coverage_of(holders).holds(entry.spans):
+            wanted = Coverage(between({}, pruned)).holes(entry.spans)
+            holders = [step.entry for step in plan_reads(segments, wanted)]
+            if holders and coverage_of(holders).holds(wanted):
                 with suppress(ObjectMissing, ObjectDamaged):
                     for holder in holders:
                         await timeline.load(holder)

@@ -19,7 +19,7 @@ import uvloop
 
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.output import warn
-from logkeel.daemon.memory import use_one_arena
+from logkeel.daemon.memory import use_one_heap
 from logkeel.errors import LogkeelError
 
 Command = Callable[..., Coroutine[Any, Any, int | None]]
@@ -45,7 +45,7 @@ def _common_options(
 
 def run_command(name: str, arguments: Sequence[str]) -> int:
     module = importlib.import_module(f"logkeel.cli.{name.replace(' ', '_')}")
-    use_one_arena()
+    use_one_heap()
     if not gc.isenabled():  # main() turned it off for the imports
         gc.freeze()
         gc.enable()

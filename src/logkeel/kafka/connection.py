@@ -23,6 +23,9 @@ from logkeel.kafka.errors import Acl, ConnectionLost, error_for
 
 R = TypeVar("R", bound=Payload)
 
+_READ_AHEAD_BYTES = 4 * 2**20
+"""With asyncio's default, the socket is paused and resumed for every piece of a large reply."""
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _Header:
@@ -85,6 +88,7 @@ class Connection:
         self.explain_hangup: Callable[[], Awaitable[SourceError | None]] | None = None
         self._stream = stream
         stream._request_timeout = None  # aiokafka has one for all requests; ours are per request
+        stream._reader._limit = _READ_AHEAD_BYTES
         self._versions: dict[int, tuple[int, int]] = dict(stream._versions)
         self._request_timeout = request_timeout
         self._waiting = 0
