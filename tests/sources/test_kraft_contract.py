@@ -11,6 +11,7 @@ import pytest
 
 from logkeel.formats.kafka_batch import walk
 from tests.support.cli import logkeel
+from tests.support.controller_logs import log_of
 from tests.support.kafka_dist import NEWEST, OLDEST
 from tests.support.kafka_divergence import diverge
 
@@ -74,10 +75,6 @@ def capture(daemon_factory, tmp_path):
         return Capture(f"{source} into {store.name}", daemon_factory(config), store)
 
     return start
-
-
-def log_of(folder):
-    return b"".join(path.read_bytes() for path in sorted(folder.rglob("*.log")))
 
 
 def batches_of(log):

@@ -23,6 +23,12 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ShowSecrets = Annotated[bool, typer.Option("--show-secrets", help="Do not mask passwords and credentials.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Carry out the plan without asking.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Stop after the plan.")]
+CheckOnly = Annotated[
+    bool, typer.Option("--check", help="Write nothing: compare the running cluster with the plan.")
+]
+CheckWait = Annotated[
+    str, typer.Option(metavar="DURATION", help="With --check: how long the cluster may take to settle.")
+]
 BootstrapServers = Annotated[
     str | None, typer.Option("--bootstrap-servers", metavar="HOST:PORT", help="Brokers, comma-separated.")
 ]

@@ -11,7 +11,16 @@ import typer
 from logkeel.archive.backup import Backup
 from logkeel.cli import restore_cluster_aiven as aiven
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import At, BootstrapControllers, BootstrapServers, DryRun, Yes, point_of
+from logkeel.cli.options import (
+    At,
+    BootstrapControllers,
+    BootstrapServers,
+    CheckOnly,
+    CheckWait,
+    DryRun,
+    Yes,
+    point_of,
+)
 from logkeel.cli.output import confirmed, progress_bar, say
 from logkeel.cli.restore_cluster_check import run_check
 from logkeel.cli.restore_cluster_report import print_plan, print_steps
@@ -78,12 +87,8 @@ async def command(
     aiven_endpoint: aiven.Endpoint = None,
     aiven_region: aiven.Region = None,
     aiven_key: aiven.Keys = None,
-    check: Annotated[
-        bool, typer.Option("--check", help="Write nothing: compare the running cluster with the plan.")
-    ] = False,
-    wait: Annotated[
-        str, typer.Option(metavar="DURATION", help="With --check: how long the cluster may take to settle.")
-    ] = "60s",
+    check: CheckOnly = False,
+    wait: CheckWait = "60s",
     bootstrap_servers: BootstrapServers = None,
     bootstrap_controllers: BootstrapControllers = None,
     yes: Yes = False,

@@ -16,6 +16,8 @@ from logkeel.cli.options import (
     BeforeOffset,
     BootstrapControllers,
     BootstrapServers,
+    CheckOnly,
+    CheckWait,
     DryRun,
     TimelineNumber,
     Yes,
@@ -79,12 +81,8 @@ async def command(
         list[int] | None,
         typer.Option(min=0, metavar="N", help="This broker has lost its partitions. Repeatable."),
     ] = None,
-    check: Annotated[
-        bool, typer.Option("--check", help="Write nothing: compare the running cluster with the plan.")
-    ] = False,
-    wait: Annotated[
-        str, typer.Option(metavar="DURATION", help="With --check: how long the cluster may take to settle.")
-    ] = "60s",
+    check: CheckOnly = False,
+    wait: CheckWait = "60s",
     bootstrap_servers: BootstrapServers = None,
     bootstrap_controllers: BootstrapControllers = None,
     yes: Yes = False,

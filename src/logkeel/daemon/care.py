@@ -120,8 +120,6 @@ async def _attempt(
 
 
 async def enrol(settings: Settings, roster: Roster) -> None:
-    if roster.once:
-        return
     care = Care(settings, roster)
     roster.registry.register(CareMetrics(care.standings))
     if settings.verification.interval or settings.retention.keep:
