@@ -5,6 +5,7 @@ import json
 import pytest
 
 from logkeel.formats.kraft_files import parse_node_identity
+from logkeel.inspection.staging import _STAGE_PREFIX
 from logkeel.metadata import records as r
 from tests.inspection.backups import files_in, flip, run
 from tests.metadata.logs import ORDERS, an_id, broker, partition, voter
@@ -61,6 +62,12 @@ def test_nothing_is_written_if_any_directory_is_taken(scene):
     (scene.to / "node-2" / "precious").write_text("x")
     assert "nothing is overwritten" in scene.controller_log().restore(status=1).err
     assert files_in(scene.to) == {"node-2/precious": b"x"}
+
+
+def test_what_an_interrupted_restore_left_is_named(scene):
+    (scene.to / "node-2" / f"{_STAGE_PREFIX}x").mkdir(parents=True)
+    assert "left from an interrupted restore" in scene.controller_log().restore(status=1).err
+    assert files_in(scene.to) == {}
 
 
 def test_a_failure_while_writing_leaves_no_node_that_could_start(scene):
