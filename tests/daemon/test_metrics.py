@@ -39,7 +39,9 @@ def test_lag_and_staleness_follow_the_store_and_the_quorum(
     changed_at, durable = time.time(), daemon.metric("durable_offset")
     daemon.wait_for(lambda: daemon.metric(LAG) > 1.5, "lag to rise")
     assert stale_for(daemon, 1.5) < changed_at
-    assert (daemon.metric("durability_lag_offsets"), daemon.metric("durable_offset")) == (2, durable)
+    assert daemon.metric("durable_offset") == durable
+    # A no-op that shares the changes' batch is counted with them. The others are not.
+    assert 2 <= daemon.metric("durability_lag_offsets") < daemon.metric("committed_offset") - durable - 1
     assert daemon.get("/healthz") == "ok\n"
     proxy.heal()
     daemon.wait_synced()
