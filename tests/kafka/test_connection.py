@@ -2,13 +2,11 @@ import asyncio
 import base64
 import contextlib
 import datetime
-import io
 import sys
 import tracemalloc
 import uuid
 
 import pytest
-from aiokafka.conn import create_conn
 from kio.schema.errors import ErrorCode
 from kio.schema.fetch.v13 import response as fetched
 from kio.schema.metadata.v12.request import MetadataRequest, MetadataRequestTopic
@@ -49,50 +47,23 @@ async def connected(answer, apis=BROKER_APIS, login=None, **options):
             yield connection
 
 
-async def test_aiokafka_keeps_the_private_parts_that_the_connection_uses():
-    calls = []
-
-    class Request:
-        RESPONSE_TYPE = type("Reply", (), {"decode": staticmethod(lambda buffer: buffer)})
-
-        def prepare(self, versions):
-            calls.append(("prepare", versions))
-            return self
-
-        def build_request_header(self, correlation_id, client_id):
-            calls.append(("header", client_id))
-            self.correlation_id = correlation_id
-            return self
-
-        def encode(self):
-            calls.append("encode")
-            header = b"\0\3\0\4" + self.correlation_id.to_bytes(4) + b"\0\0"
-            return header if calls.count("encode") == 1 else b"\0\0\0\0\0"
-
-        def parse_response_header(self, buffer):
-            calls.append(("reply", int.from_bytes(buffer.read(4))))
-            return self
-
-    async with ScriptedKafka(lambda request: b"body") as server:
-        stream = await create_conn(
-            server.address.host, server.address.port, client_id="me", request_timeout_ms=60_000
-        )
-        assert (stream._versions, stream._request_timeout) == (BROKER_APIS, 60)
-        stream._request_timeout = None
-        reply = await stream.send(Request())
-        assert isinstance(reply, io.BytesIO)
-        assert reply.getvalue() == b"\0\0\0\2body"
-        assert calls == [("prepare", BROKER_APIS), ("header", "me"), "encode", "encode", ("reply", 2)]
-        assert isinstance(stream._writer.transport, asyncio.Transport)
-        stream.close()
-        assert stream._writer is None
-        assert not stream.connected()
-
-
 async def test_overlapping_requests_each_get_their_own_reply():
     async with connected(metadata_reply) as connection:
         replies = await asyncio.gather(*(connection.send(ask_about(n), MetadataResponse) for n in "abc"))
     assert [reply.topics[0].name for reply in replies] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    "sent", [b"\0\0\0\0", b"\x7f\xff\xff\xff", b"\xff\xff\xff\xff", b"\0\0\0\x04\0\0\0\x63"]
+)
+async def test_a_reply_of_an_absurd_length_or_to_another_request_ends_the_connection(sent, monkeypatch):
+    async with connected(metadata_reply) as connection:
+        await connection.send(ask_about("a"), MetadataResponse)
+        write = asyncio.StreamWriter.write
+        monkeypatch.setattr(asyncio.StreamWriter, "write", lambda server, _: write(server, sent))
+        with pytest.raises(ConnectionLost):
+            await connection.send(ask_about("a"), MetadataResponse)
+        assert not connection.usable
 
 
 async def test_a_missed_deadline_closes_the_connection_and_fails_what_waits_behind():
@@ -174,7 +145,7 @@ async def test_a_large_reply_is_held_once_when_it_has_been_read():
         finally:
             tracemalloc.stop()
     assert len(reply.responses[0].partitions[0].records) == size
-    assert sum(trace.size for trace in ours.traces) < 2.5 * size
+    assert sum(trace.size for trace in ours.traces) < 1.5 * size
 
 
 @pytest.mark.parametrize(

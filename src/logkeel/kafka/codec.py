@@ -12,7 +12,7 @@ import importlib
 import io
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import MISSING, dataclass
 from typing import Any, TypeVar, cast
 
@@ -25,7 +25,8 @@ from kio.static.protocol import Entity, Payload
 from logkeel.errors import MalformedData, UnsupportedVersion
 
 E = TypeVar("E", bound=Entity)
-_Reader = Callable[[bytes, int], tuple[Any, int]]  # gives a value and its size in bytes
+_Buffer = bytes | memoryview
+_Reader = Callable[[_Buffer, int], tuple[Any, int]]  # gives a value and its size in bytes
 _ZEROES = {
     "string": "",
     "bytes": b"",
@@ -35,6 +36,7 @@ _ZEROES = {
     "timedelta_i32": datetime.timedelta(0),
     "timedelta_i64": datetime.timedelta(0),
 }
+_LARGE_BYTES = 64 * 1024
 _UNREADABLE = (SerialError, KeyError, ValueError, IndexError, OverflowError)
 
 
@@ -43,7 +45,22 @@ class EncodedRequest:
     """A request that can be sent many times. Encoding a Fetch of 1,000 partitions takes tens of ms."""
 
     schema: type[Payload]
-    body: bytes = dataclasses.field(repr=False)
+    pieces: Sequence[bytes] = dataclasses.field(repr=False)
+
+
+class _Pieces:
+    """Collects what kio writes. Small values are joined, and record batches are not copied."""
+
+    def __init__(self) -> None:
+        self.large: list[bytes] = []
+        self.small = io.BytesIO()
+
+    def write(self, data: bytes) -> int:
+        if len(data) < _LARGE_BYTES:
+            return self.small.write(data)
+        self.large += self.small.getvalue(), data
+        self.small = io.BytesIO()
+        return len(data)
 
 
 def encode(entity: Entity) -> bytes:
@@ -53,11 +70,13 @@ def encode(entity: Entity) -> bytes:
 
 
 def encode_request(request: Payload) -> EncodedRequest:
-    return EncodedRequest(schema=type(request), body=encode(request))
+    written = _Pieces()
+    entity_writer(type(request))(cast(Any, written), request)
+    return EncodedRequest(schema=type(request), pieces=(*written.large, written.small.getvalue()))
 
 
-def decode(schema: type[E], data: bytes, offset: int = 0) -> tuple[E, int]:
-    """An entity and the offset after it. Record batches are copied once."""
+def decode(schema: type[E], data: _Buffer, offset: int = 0) -> tuple[E, int]:
+    """An entity and the offset after it. Its record batches are slices of `data`, and so of its type."""
     try:
         entity, size = _entity_reader(cast(type, schema))(data, offset)
     except _UNREADABLE as error:
@@ -117,7 +136,7 @@ def _default(field: dataclasses.Field[Any]) -> Any:
     return _ZEROES.get(field.metadata["kafka_type"], 0)
 
 
-def _read_error_code(data: bytes, offset: int) -> tuple[ErrorCode, int]:
+def _read_error_code(data: _Buffer, offset: int) -> tuple[ErrorCode, int]:
     number, size = readers.read_int16(data, offset)
     try:
         return ErrorCode(number), size
@@ -136,21 +155,32 @@ def _field_reader(field: dataclasses.Field[Any], flexible: bool) -> _Reader:
             read = functools.partial(_read_nullable, read)
     elif field.metadata["kafka_type"] == "error_code":
         read = _read_error_code
+    elif field.metadata["kafka_type"] == "records":
+        read = functools.partial(_read_records, flexible)
     else:
         kind = field.metadata["kafka_type"]
-        may_be_null = kind in ("string", "bytes", "records", "uuid", "datetime_i64")
+        may_be_null = kind in ("string", "bytes", "uuid", "datetime_i64")
         read = get_reader(kind, flexible, may_be_null and nullable and not is_array)
     return functools.partial(_read_array, read, flexible) if is_array else read
 
 
-def _read_nullable(read: _Reader, data: bytes, offset: int) -> tuple[Any, int]:
+def _read_records(flexible: bool, data: _Buffer, offset: int) -> tuple[_Buffer | None, int]:
+    length, size = (readers.read_compact_array_length if flexible else readers.read_int32)(data, offset)
+    if length is None or length < 0:
+        return None, size
+    if offset + size + length > len(data):
+        raise ValueError("the records run past the end")
+    return data[offset + size : offset + size + length], size + length
+
+
+def _read_nullable(read: _Reader, data: _Buffer, offset: int) -> tuple[Any, int]:
     if readers.read_int8(data, offset)[0] < 0:
         return None, 1
     value, size = read(data, offset + 1)
     return value, size + 1
 
 
-def _read_array(read: _Reader, flexible: bool, data: bytes, start: int) -> tuple[Any, int]:
+def _read_array(read: _Reader, flexible: bool, data: _Buffer, start: int) -> tuple[Any, int]:
     count, size = (readers.read_compact_array_length if flexible else readers.read_int32)(data, start)
     if count is None or count < 0:
         return None, size
@@ -174,7 +204,7 @@ def _entity_reader(schema: Any) -> _Reader:
         else:
             plain.append(entry)
 
-    def read_entity(data: bytes, start: int) -> tuple[Any, int]:
+    def read_entity(data: _Buffer, start: int) -> tuple[Any, int]:
         values, offset = dict(defaults), start
         for name, read in plain:
             values[name], size = read(data, offset)
@@ -187,7 +217,7 @@ def _entity_reader(schema: Any) -> _Reader:
 
 
 def _read_tags(
-    known: dict[int, tuple[str, _Reader]], values: dict[str, Any], data: bytes, offset: int
+    known: dict[int, tuple[str, _Reader]], values: dict[str, Any], data: _Buffer, offset: int
 ) -> int:
     def varint() -> int:
         nonlocal offset

@@ -1,17 +1,17 @@
-"""One connection to a Kafka listener: kio's messages over aiokafka's TLS and framing.
+"""One connection to a Kafka listener: kio's messages over a connection of aiokafka's. `Dialer` opens these.
 
-This is the only module that touches the private parts of aiokafka's connection. `Dialer` opens these.
+aiokafka dials, asks for versions, and fails what is waiting when the connection ends. Messages pass it by,
+since it would copy a batch twice on the way out and three times on the way in. This is the only module that
+touches its connection's private parts.
 """
 
 import asyncio
-import io
 import math
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaConnectionError, KafkaError
 from kio.schema.errors import ErrorCode
 from kio.static.protocol import Payload
 
@@ -20,61 +20,9 @@ from logkeel.kafka import codec
 from logkeel.kafka.access import Address
 from logkeel.kafka.codec import EncodedRequest
 from logkeel.kafka.errors import Acl, ConnectionLost, error_for
+from logkeel.kafka.frames import Frames
 
 R = TypeVar("R", bound=Payload)
-
-_READ_AHEAD_BYTES = 4 * 2**20
-"""With asyncio's default, the socket is paused and resumed for every piece of a large reply."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class _Header:
-    correlation_id: int
-    data: bytes = b""
-
-    def encode(self) -> bytes:
-        return self.data
-
-
-class _Frame:
-    """Plays aiokafka's request and response classes. The reply stays whole, to be decoded by the caller."""
-
-    def __init__(self, request: EncodedRequest) -> None:
-        self._request = request
-
-    @property
-    def RESPONSE_TYPE(self) -> type["_Reply"]:  # noqa: N802
-        return _Reply
-
-    def prepare(self, versions: object) -> "_Frame":
-        return self
-
-    def build_request_header(self, correlation_id: int, client_id: str) -> _Header:
-        schema: Any = self._request.schema
-        header = schema.__header_schema__(
-            request_api_key=schema.__api_key__,
-            request_api_version=schema.__version__,
-            correlation_id=correlation_id,
-            client_id=client_id,
-        )
-        return _Header(correlation_id=correlation_id, data=codec.encode(header))
-
-    def encode(self) -> bytes:
-        return self._request.body
-
-    def parse_response_header(self, reply: io.BytesIO) -> _Header:
-        return _Header(correlation_id=int.from_bytes(reply.read(4), "big", signed=True))
-
-
-class _Reply:
-    """Has no repr of its bytes, since aiokafka logs every reply at debug level."""
-
-    def __init__(self, data: bytes) -> None:
-        self.data = data
-
-    @classmethod
-    def decode(cls, reply: io.BytesIO) -> "_Reply":
-        return cls(reply.getvalue())  # shares the bytes that were read
 
 
 class Connection:
@@ -87,8 +35,8 @@ class Connection:
         # Asked why the server hung up on the very first request.
         self.explain_hangup: Callable[[], Awaitable[SourceError | None]] | None = None
         self._stream = stream
-        stream._request_timeout = None  # aiokafka has one for all requests; ours are per request
-        stream._reader._limit = _READ_AHEAD_BYTES
+        transport = stream._writer.transport
+        transport.set_protocol(Frames(transport, self._receive))
         self._versions: dict[int, tuple[int, int]] = dict(stream._versions)
         self._request_timeout = request_timeout
         self._waiting = 0
@@ -164,13 +112,13 @@ class Connection:
         if writer is not None:
             writer.transport.abort()
 
-    async def _exchange(self, request: EncodedRequest, timeout: float | None) -> bytes:
+    async def _exchange(self, request: EncodedRequest, timeout: float | None) -> memoryview:
         name = request.schema.__name__.removesuffix("Request")
         timeout = self._request_timeout if timeout is None else timeout
         self._waiting += 1
         try:
             async with asyncio.timeout(timeout) as deadline:
-                reply: _Reply = await self._stream.send(_Frame(request))
+                reply = await self._write(request)
         except asyncio.CancelledError:
             if self._waiting == 1:  # the abandoned request would hold up the next one
                 self.close()
@@ -185,9 +133,34 @@ class Connection:
         finally:
             self._waiting -= 1
         self.explain_hangup = None
-        return reply.data
+        return reply
 
-    def _decode(self, schema: type[R], data: bytes) -> R:
+    def _write(self, request: EncodedRequest) -> asyncio.Future[memoryview]:
+        stream, schema = self._stream, cast(Any, request.schema)
+        if stream._writer is None:
+            raise KafkaConnectionError
+        number = stream._next_correlation_id()
+        header = schema.__header_schema__(
+            request_api_key=schema.__api_key__,
+            request_api_version=schema.__version__,
+            correlation_id=number,
+            client_id=stream._client_id,
+        )
+        head = codec.encode(header) + request.pieces[0]
+        rest = [piece for piece in request.pieces[1:] if piece]
+        stream._writer.writelines([(len(head) + sum(map(len, rest))).to_bytes(4, "big") + head, *rest])
+        reply = asyncio.get_running_loop().create_future()
+        stream._requests.append((number, None, reply))
+        return reply
+
+    def _receive(self, frame: memoryview) -> None:
+        waiting = self._stream._requests
+        if not waiting or waiting[0][0] != int.from_bytes(frame[:4], "big"):
+            self.close()
+        elif not (reply := waiting.popleft()[2]).done():
+            reply.set_result(frame)
+
+    def _decode(self, schema: type[R], data: memoryview) -> R:
         header: Any = schema.__header_schema__
         try:
             return codec.decode(schema, data, codec.decode(header, data)[1])[0]

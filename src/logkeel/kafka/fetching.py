@@ -53,7 +53,7 @@ class OutOfRange(SourceUnavailable):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Fetched:
-    data: bytes
+    data: bytes | memoryview
     """The first batch may begin before the offset, and the last may be cut off."""
     high_watermark: int
     log_start: int

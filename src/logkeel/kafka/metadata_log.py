@@ -159,7 +159,7 @@ class LogLeader:
                 f"{self.connection.address} does not serve its snapshot at offset {snapshot.end}; it has "
                 "deleted it, or is no longer the leader"
             )
-        return SnapshotPage(data=pages[0].unaligned_records or b"", size=pages[0].size)
+        return SnapshotPage(data=bytes(pages[0].unaligned_records or b""), size=pages[0].size)
 
     def _read(self, reply: FetchResponse) -> Fetched:
         address, action = self.connection.address, "fetch the metadata log"
@@ -185,7 +185,7 @@ class LogLeader:
         return Fetched(
             high_watermark=log.high_watermark,
             log_start=max(log.log_start_offset, 0),
-            data=b"" if diverging else log.records or b"",
+            data=b"" if diverging else bytes(log.records or b""),
             snapshot=snapshot if snapshot.end >= 0 else None,
             diverging=diverging,
         )

@@ -24,8 +24,8 @@ from logkeel.kafka.topic_admin import REPLY_TIMEOUT, SERVER_TIMEOUT, topic_acl
 from logkeel.kafka.topology import TopicInfo
 
 _EARLIEST, _LATEST = -2, -1
-_LANES = 4
-"""Connections per broker. A broker works on one request of a connection at a time."""
+_CONNECTIONS = 4
+"""Per broker and lane. A broker works on one request of a connection at a time."""
 _FETCH_WAIT = i32Timedelta.parse(datetime.timedelta(milliseconds=500))
 
 
@@ -71,10 +71,12 @@ async def _list_offsets(connection: Connection, topic: str, partitions: list[int
 class PartitionLog:
     """Follows the leader, and waits out what passes."""
 
-    def __init__(self, cluster: Cluster, topic: str, index: int) -> None:
+    def __init__(self, cluster: Cluster, topic: str, index: int, *, lane: str = "") -> None:
+        """Logs of different lanes share no connection."""
         self.topic = topic
         self.index = index
         self._cluster = cluster
+        self._lane = lane, index % _CONNECTIONS
         self._leader: Connection | None = None
 
     def __str__(self) -> str:
@@ -82,7 +84,7 @@ class PartitionLog:
 
     async def leader(self) -> Connection:
         if self._leader is None or not self._leader.usable:
-            self._leader = await self._cluster.leader(self.topic, self.index, lane=self.index % _LANES)
+            self._leader = await self._cluster.leader(self.topic, self.index, lane=self._lane)
         return self._leader
 
     def forget_leader(self) -> None:

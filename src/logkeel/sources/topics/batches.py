@@ -17,7 +17,7 @@ class Scanned:
     """What is wrong with the batch after the run."""
 
 
-def scan(data: bytes, span: Span, *, limit: int | None = None, check: bool = True) -> Scanned:
+def scan(data: bytes | memoryview, span: Span, *, limit: int | None = None, check: bool = True) -> Scanned:
     """The whole, sound batches that end inside `span`, up to `limit` bytes but at least one.
 
     The run starts with the span even where compaction has left no batch there, and earlier if its first batch
@@ -60,7 +60,7 @@ def scan(data: bytes, span: Span, *, limit: int | None = None, check: bool = Tru
         partition=span.partition,
         start=min(start, epochs[0][1]) if epochs else start,
         end=end,
-        data=data[skipped : skipped + size],
+        data=bytes(data[skipped : skipped + size]),
         records=records,
         epochs=tuple(epochs),
         timestamps=(low, high) if epochs else None,
