@@ -22,7 +22,7 @@ def test_any_records_survive_being_moved_to_another_batch(contents, codec):
     spread = [Record(5 + 50 * n, *content) for n, content in enumerate(contents)]
     loose = loosen(*next(walk(build_batch(spread, codec=codec))))
     assert [each[0] for each in loose] == [each.offset for each in spread]
-    [(_, batch)] = walk(pack(loose, codec).seal(1, 0, 0)[0])
+    [(_, batch)] = walk(pack(loose, codec).seal(1, 0, 0))
     assert list(read_records(batch)) == [Record(n, *content) for n, content in enumerate(contents)]
 
 

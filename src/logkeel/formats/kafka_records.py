@@ -69,16 +69,17 @@ class Producer:
 
 
 NO_PRODUCER = Producer()
+_CODECS = {int(codec): codec for codec in Codec}
 
 
 def codec_of(header: BatchHeader) -> Codec:
     number = header.attributes & CODEC_MASK
-    if number > max(Codec):
+    if number not in _CODECS:
         raise UnsupportedVersion(
             f"the batch at offset {header.base_offset} uses compression codec {number}, "
             "which this logkeel does not know; upgrade logkeel"
         )
-    return Codec(number)
+    return _CODECS[number]
 
 
 def delete_horizon_of(header: BatchHeader) -> int | None:

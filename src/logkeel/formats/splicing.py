@@ -37,13 +37,12 @@ class Cargo:
     def size(self) -> int:
         return HEADER.size + len(self.body)
 
-    def seal(self, producer_id: int, epoch: int, sequence: int) -> tuple[bytes, int]:
-        """The batch and its CRC."""
+    def seal(self, producer_id: int, epoch: int, sequence: int) -> bytes:
         times = (self.base_timestamp, self.max_timestamp)
         fields = (self.codec, self.count - 1, *times, producer_id, epoch, sequence, self.count)
         head = HEADER.pack(0, self.size - LENGTH_END, -1, MAGIC, 0, *fields)
         crc = crc32c(self.body, crc32c(head[CRC_START:]))
-        return b"".join((head[: CRC_START - 4], crc.to_bytes(4), head[CRC_START:], self.body)), crc
+        return b"".join((head[: CRC_START - 4], crc.to_bytes(4), head[CRC_START:], self.body))
 
 
 def unopened(header: BatchHeader, batch: memoryview) -> Cargo:
@@ -69,6 +68,7 @@ def loosen(header: BatchHeader, batch: memoryview) -> list[Loose]:
         data = decompress(codec_of(header), data, MAX_DECOMPRESSED_BYTES)
     read, base_offset, base_time = varints.read_signed, header.base_offset, header.base_timestamp
     records, at, previous, last = [], 0, -1, header.last_offset_delta
+    far_from_wrapping = base_time < _HALF - 0x80
     try:
         # The short varints are read in line, which halves the time per record.
         for _ in range(header.record_count):
@@ -85,11 +85,12 @@ def loosen(header: BatchHeader, batch: memoryview) -> list[Loose]:
                         f"the limit is {MAX_RECORD_BYTES}"
                     )
             end = at + size
-            if data[at + 1]:
+            delay = data[at + 1]
+            if not delay & 0x81 and far_from_wrapping:
+                timestamp, at = base_time + (delay >> 1), at + 2
+            else:
                 delay, at = read(data, at + 1)
                 timestamp = (base_time + delay + _HALF) % (2 * _HALF) - _HALF
-            else:
-                timestamp, at = base_time, at + 2
             delta = data[at]
             delta, at = (delta >> 1, at + 1) if delta < 0x80 else read(data, at)
             if at >= end:
@@ -124,8 +125,13 @@ def pack(records: Sequence[Loose], codec: Codec) -> Cargo:
     parts: list[bytes] = []
     for index, (_, timestamp, content) in enumerate(records):
         if timestamp != previous:
-            stamp = b"\x00" + signed((timestamp - base_time + _HALF) % (2 * _HALF) - _HALF)
-            previous, latest = timestamp, max(latest, timestamp)
+            if 0 <= (delay := timestamp - base_time) < _SHORT_LIMIT:
+                stamp = b"\x00" + _SHORT[delay]
+            else:
+                stamp = b"\x00" + signed((delay + _HALF) % (2 * _HALF) - _HALF)
+            previous = timestamp
+            if timestamp > latest:
+                latest = timestamp
         head = stamp + (_SHORT[index] if index < _SHORT_LIMIT else signed(index))
         size = len(head) + len(content)
         parts += [_SHORT[size] if size < _SHORT_LIMIT else signed(size), head, content]

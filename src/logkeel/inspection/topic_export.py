@@ -12,7 +12,7 @@ from logkeel.formats.kafka_records import Record
 from logkeel.formats.ksqldb import encode_line
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.points import Selection
-from logkeel.inspection.topic_records import Committed, CommittedReader
+from logkeel.inspection.topic_records import Committed, CommittedReader, require_skipped
 from logkeel.inspection.topic_secrets import masked_value
 
 
@@ -47,15 +47,6 @@ async def export_ksqldb(
     async with aclosing(reader.read()) as spans:
         async for span in spans:
             file.writelines(_ksqldb_line(r) for r in span.records() if r.offset not in skip_offsets)
-
-
-def require_skipped(unmet: Collection[int], log: str) -> None:
-    """A mistyped offset would leave the bad record in."""
-    if unmet:
-        raise UsageError(
-            f"--skip-offset {min(unmet)} names no committed record before that point; "
-            f"`logkeel history {log}` lists the offsets"
-        )
 
 
 async def _metered(reader: CommittedReader, meter: Meter) -> AsyncGenerator[Committed, None]:

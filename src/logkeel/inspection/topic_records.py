@@ -4,14 +4,15 @@ Reading starts from a topic snapshot where retention has pruned the log, or wher
 have hidden tombstones; the log goes on from the snapshot's ends. Use the generators with `aclosing`.
 """
 
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
+from logkeel.archive.baselines import doubts, goes_past, last_starts
 from logkeel.archive.catalog import Catalog, Entry, Gap
 from logkeel.archive.header import GapKind
 from logkeel.archive.prune_plan import lacks_folded_base
-from logkeel.archive.ranges import Coverage, Offsets, Span, between, ends_of, furthest, position, reached
+from logkeel.archive.ranges import Coverage, Offsets, Span, between, furthest, position, reached
 from logkeel.archive.reader import read_runs, read_snapshot
 from logkeel.archive.runs import Run
 from logkeel.archive.timeline import ObjectDamaged
@@ -68,22 +69,22 @@ class Committed(Span):
 def route_to(catalog: Catalog, ends: Offsets) -> Route:
     """Raises `UsageError` for a cut that retention has folded away."""
     pauses = [gap for gap in catalog.gaps if gap.kind is GapKind.TOMBSTONES]
-    passed = [gap for gap in pauses if any(ends.get(span.partition, 0) > span.start for span in gap.spans)]
+    passed = [gap for gap in pauses if goes_past(ends, gap)]
     sufficient = [entry for entry in catalog.snapshots if reached(entry.snapshot_ends, catalog.pruned)]
     usable = [entry for entry in sufficient if reached(ends, entry.snapshot_ends)]
     # A snapshot that was taken after a pause lacks what records from during the pause have replaced.
     ahead = [gap for gap in pauses if gap not in passed]
-    usable = [entry for entry in usable if not any(_cures(entry, gap) for gap in ahead)] or usable
+    usable = [entry for entry in usable if not any(_reaches(entry, gap) for gap in ahead)] or usable
     base = None
     if position(catalog.pruned):
         if not reached(ends, catalog.pruned) or (sufficient and not usable):
             raise UsageError(f"retention has pruned {catalog.info.log} past that point; see `logkeel status`")
         base = usable[-1] if usable else None
-    elif usable and any(_cures(usable[-1], gap) for gap in passed):
+    elif usable and any(_reaches(usable[-1], gap) for gap in passed):
         base = usable[-1]
     start = furthest(catalog.floor, base.snapshot_ends if base else {})
     wanted = Coverage(between(start, ends))
-    gaps = [gap for gap in passed if not (base and _cures(base, gap))]
+    gaps = doubts(catalog, base, ends)
     for gap in catalog.gaps:
         spans = tuple(piece for span in gap.spans for piece in wanted.within(span))
         if spans and gap.kind is not GapKind.TOMBSTONES:
@@ -110,6 +111,15 @@ def _accepts_damage(selection: Selection) -> bool:
     return bool(stored) and selection.skipping.holds(stored)
 
 
+def require_skipped(unmet: Collection[int], log: str) -> None:
+    """A mistyped offset would leave the bad record in."""
+    if unmet:
+        raise UsageError(
+            f"--skip-offset {min(unmet)} names no committed record before that point; "
+            f"`logkeel history {log}` lists the offsets"
+        )
+
+
 def describe_gap(gap: Gap, spans: Sequence[Span]) -> str:
     where = ", ".join(span.describe(name_partition=True) for span in spans[:_SPANS_NAMED])
     if len(spans) > _SPANS_NAMED:
@@ -120,8 +130,8 @@ def describe_gap(gap: Gap, spans: Sequence[Span]) -> str:
     return f"the backup lacks {where} ({cause})"
 
 
-def _cures(snapshot: Entry, pause: Gap) -> bool:
-    return reached(snapshot.snapshot_ends, ends_of(replace(span, end=span.start) for span in pause.spans))
+def _reaches(snapshot: Entry, pause: Gap) -> bool:
+    return reached(snapshot.snapshot_ends, last_starts(pause.spans))
 
 
 async def raw_runs(

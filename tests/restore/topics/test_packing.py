@@ -34,7 +34,7 @@ def logs(draw):
 
 
 def unpacked(offset, cargo):
-    ((header, batch),) = walk(cargo.seal(1, 2, 3)[0])
+    ((header, batch),) = walk(cargo.seal(1, 2, 3))
     records = list(read_records(batch))
     assert [record.offset for record in records] == list(range(header.last_offset_delta + 1))
     assert max(header.max_timestamp, -1) == max(-1, *(record.timestamp for record in records))

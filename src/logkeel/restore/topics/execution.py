@@ -9,12 +9,11 @@ from functools import partial
 from kio.schema.errors import ErrorCode
 
 from logkeel.archive.ranges import between
-from logkeel.archive.runtime import BYTES_IN_FLIGHT, prefetched
+from logkeel.archive.runtime import BYTES_IN_FLIGHT, alongside, prefetched
 from logkeel.errors import LogkeelError, Refused, SourceUnavailable
 from logkeel.inspection.meter import Meter
 from logkeel.kafka.cluster import Cluster, retrying
 from logkeel.kafka.errors import RequestFailed
-from logkeel.kafka.partition_log import PartitionLog
 from logkeel.kafka.producing import Overtaken, new_producer_id
 from logkeel.kafka.topic_admin import alter_config, create_topic, describe_config, grow_topic
 from logkeel.restore.topics.comparison import Differs, compare
@@ -50,17 +49,17 @@ async def carry_out(cluster: Cluster, plan: TopicPlan, now: int, meter: Meter) -
     room = min(_JOINED_BYTES, limit * 7 // 8, plan.config.number("segment.bytes", limit) * 7 // 8)
     outbox = Outbox()
     writers = [
-        PartitionWriter(PartitionLog(cluster, plan.name, index), plan, outbox, ids, room=room, now=now)
+        PartitionWriter(cluster, plan, index, outbox, ids, room=room, now=now)
         for index in sorted(plan.standings)
     ]
     try:
-        await _write(cluster, plan, writers, limit, room, meter)
+        await alongside(_write(cluster, plan, writers, limit, room, meter), outbox.head_start.run())
         for writer in writers:
             await outbox.drain(writer.log.index)
     finally:
         await outbox.close()
     await _read_back(cluster, plan, writers, meter)
-    await _set_config(cluster, plan.name, plan.config.final)
+    await _set_config(cluster, plan.name, plan.config.final, settle=0)
     written = sum(writer.records for writer in writers)
     dense = all(
         w.standing.records + w.records == w.end == plan.origin.ends.get(w.log.index, 0) for w in writers
@@ -90,7 +89,9 @@ async def _prepare(cluster: Cluster, plan: TopicPlan) -> None:
     await _set_config(cluster, name, plan.config.during)
 
 
-async def _set_config(cluster: Cluster, name: str, wanted: Mapping[str, str]) -> None:
+async def _set_config(
+    cluster: Cluster, name: str, wanted: Mapping[str, str], *, settle: float = _SETTLE
+) -> None:
     """Make these the topic's own settings, and wait until its leaders have them."""
 
     async def views() -> list[Mapping[str, str]]:
@@ -110,7 +111,7 @@ async def _set_config(cluster: Cluster, name: str, wanted: Mapping[str, str]) ->
         # A server may spell a value in its own way, so the change can be one that never shows.
         with suppress(SourceUnavailable):
             await retrying(arrived, patience=_CONFIG_PATIENCE)
-        await asyncio.sleep(_SETTLE)
+        await asyncio.sleep(settle)
 
 
 async def _write(
@@ -141,18 +142,21 @@ async def _read_back(
     cluster: Cluster, plan: TopicPlan, writers: Sequence[PartitionWriter], meter: Meter
 ) -> None:
     meter.begin(
-        f"Reading topic {plan.name} back", sum(writer.end - writer.standing.end for writer in writers)
+        f"Reading topic {plan.name} back", sum(writer.read_back.unread(writer.end) for writer in writers)
     )
     checks = prefetched(
-        writers, lambda writer: writer.reads_back(meter), lambda _: BYTES_IN_FLIGHT // _READERS
+        writers,
+        lambda writer: writer.read_back.finish(writer.end, meter),
+        lambda _: BYTES_IN_FLIGHT // _READERS,
     )
     async with aclosing(checks):
-        identical = [same async for _, same in checks]
+        async for _ in checks:
+            pass
     ranges = await ranges_of(cluster, plan.name, len(writers))
     for writer in writers:
         if (end := ranges[writer.log.index].end) != writer.end:
             raise Overtaken(writer.log, writer.end, end)
-    if all(identical):
+    if all(writer.read_back.is_identical(ranges[writer.log.index]) for writer in writers):
         return
     # A broker may have re-encoded a batch and kept its records.
     try:

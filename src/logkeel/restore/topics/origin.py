@@ -20,7 +20,6 @@ from logkeel.formats.topic_context import SUBJECT, TopicContext, decode_context
 from logkeel.formats.transactions import Transactions
 from logkeel.inspection.points import Cut, Point, Selection, require_sound_tail, resolve_cut
 from logkeel.inspection.times import format_time
-from logkeel.inspection.topic_export import require_skipped
 from logkeel.inspection.topic_records import (
     BASE_LOST,
     Committed,
@@ -28,6 +27,7 @@ from logkeel.inspection.topic_records import (
     Route,
     describe_gap,
     passable_route,
+    require_skipped,
     route_to,
 )
 

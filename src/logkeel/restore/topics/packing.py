@@ -35,7 +35,14 @@ def cargoes(
             yield header.base_offset, unopened(header, batch)
             continue
         codec = codec_of(header)
-        for record in loosen(header, batch):
+        records = loosen(header, batch)
+        # Uncompressed records take no less in their batch than their contents do.
+        most = header.size + RECORD_OVERHEAD * len(records)
+        if not (codec or keep_holes) and header.base_offset >= start and size + most <= room:
+            held += records
+            size += most
+            continue
+        for record in records:
             if record[0] < start:
                 continue
             weight = len(record[2]) + RECORD_OVERHEAD

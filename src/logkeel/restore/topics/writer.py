@@ -1,26 +1,25 @@
-"""Writing a topic's partitions, several at a time, and reading back what was written."""
+"""Writing a topic's partitions, several at a time."""
 
 import asyncio
-import hashlib
-import struct
 from collections import deque
 from dataclasses import dataclass
+from functools import partial
 
 from logkeel.archive.runtime import cancel_all
 from logkeel.formats.compression import Codec
+from logkeel.formats.kafka_batch import read_header
 from logkeel.formats.splicing import RECORD_OVERHEAD, Cargo, content_of, pack
-from logkeel.inspection.meter import Meter
+from logkeel.kafka.cluster import Cluster
 from logkeel.kafka.partition_log import PartitionLog
 from logkeel.kafka.producing import Outgoing, produce, skip_offsets
 from logkeel.restore.topics.comparison import SEQUENCES, Standing
 from logkeel.restore.topics.plan import TopicPlan
+from logkeel.restore.topics.read_back import HeadStart, ReadBack
 from logkeel.restore.topics.signature import DATA_EPOCH, FILLER_EPOCH
 
 _QUEUED_BYTES = 16 * 2**20
-_FETCH_BYTES = 2 * 2**20
 _FILLER_KEPT = 10_000_000
 """How many filler records may pile up on the brokers' disks before they are deleted."""
-_RECEIPT = struct.Struct(">qI")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,18 +35,20 @@ class Outbox:
     """The batches of all partitions that are on their way. It bounds their size, and raises any failure."""
 
     def __init__(self) -> None:
+        self.head_start = HeadStart()
         self._queues: dict[int, deque[Outgoing]] = {}
         self._senders: dict[int, asyncio.Task[None]] = {}
         self._failed: list[asyncio.Task[None]] = []
         self._bytes = 0
         self._moved = asyncio.Event()
 
-    async def put(self, log: PartitionLog, outgoing: Outgoing) -> None:
+    async def put(self, log: PartitionLog, outgoing: Outgoing, read_back: ReadBack) -> None:
         queue = self._queues.setdefault(log.index, deque())
         queue.append(outgoing)
         self._bytes += len(outgoing.batch)
         if len(queue) == 1 and (log.index not in self._senders or self._senders[log.index].done()):
-            sender = self._senders[log.index] = asyncio.create_task(produce(log, queue, self._acknowledged))
+            sending = produce(log, queue, partial(self._acknowledged, read_back))
+            sender = self._senders[log.index] = asyncio.create_task(sending)
             sender.add_done_callback(self._ended)
         await asyncio.sleep(0)
         while self._failed or self._bytes > _QUEUED_BYTES:
@@ -66,7 +67,10 @@ class Outbox:
         self._moved.clear()
         await self._moved.wait()
 
-    def _acknowledged(self, outgoing: Outgoing) -> None:
+    def _acknowledged(self, read_back: ReadBack, outgoing: Outgoing) -> None:
+        if (header := read_header(outgoing.batch)).producer_epoch == DATA_EPOCH:
+            read_back.note_arrival(outgoing.offset, header.crc, header.size)
+            self.head_start.offer(read_back)
         self._bytes -= len(outgoing.batch)
         self._moved.set()
 
@@ -78,18 +82,25 @@ class Outbox:
 
 class PartitionWriter:
     def __init__(
-        self, log: PartitionLog, plan: TopicPlan, outbox: Outbox, ids: ProducerIds, *, room: int, now: int
+        self,
+        cluster: Cluster,
+        plan: TopicPlan,
+        index: int,
+        outbox: Outbox,
+        ids: ProducerIds,
+        *,
+        room: int,
+        now: int,
     ) -> None:
-        self.log = log
-        self.standing: Standing = plan.standings[log.index]
+        self.log = PartitionLog(cluster, plan.name, index)
+        self.read_back = ReadBack(PartitionLog(cluster, plan.name, index, lane="read back"))
+        self.standing: Standing = plan.standings[index]
         self.end = self.standing.end
         """Where the partition ends once all that was handed over has arrived."""
         self.records = 0
         self._plan, self._outbox, self._ids, self._room, self._now = plan, outbox, ids, room, now
         self._producer_id = ids.data if self.standing.producer_id is None else self.standing.producer_id
         self._sequence, self._filler_sequence = self.standing.sequence, 0
-        self._first_written: int | None = None
-        self._receipts = hashlib.sha256()
 
     async def clear_lead(self) -> None:
         """Move the log's start to the first record, where the plan says so."""
@@ -102,15 +113,12 @@ class PartitionWriter:
 
     async def write(self, original_offset: int, cargo: Cargo) -> None:
         await self.fill_to(original_offset)
-        batch, crc = cargo.seal(self._producer_id, DATA_EPOCH, self._sequence)
-        outgoing = Outgoing(batch=batch, offset=self.end, first=self._first_written is None)
-        if self._first_written is None:
-            self._first_written = self.end
-        self._receipts.update(_RECEIPT.pack(self.end, crc))
+        batch = cargo.seal(self._producer_id, DATA_EPOCH, self._sequence)
+        outgoing = Outgoing(batch=batch, offset=self.end, first=not self.records)
         self._sequence = (self._sequence + cargo.count) % SEQUENCES
         self.end += cargo.count
         self.records += cargo.count
-        await self._outbox.put(self.log, outgoing)
+        await self._outbox.put(self.log, outgoing, self.read_back)
 
     async def fill_to(self, offset: int) -> None:
         """Does nothing unless offsets are preserved."""
@@ -123,19 +131,6 @@ class PartitionWriter:
         else:
             await self._write_filler(offset, self._plan.profile.filler_key)
 
-    async def reads_back(self, meter: Meter) -> bool:
-        """Whether the leader serves the very batches that were sent. Fetching checks their CRCs."""
-        receipts = hashlib.sha256()
-        cursor = self.end if self._first_written is None else self._first_written
-        while cursor < self.end:
-            before = cursor
-            for header, _ in await self.log.fetch(cursor, _FETCH_BYTES):
-                if header.producer_epoch != FILLER_EPOCH:
-                    receipts.update(_RECEIPT.pack(header.base_offset, header.crc))
-                cursor = header.end_offset
-            meter.advance(cursor - before)
-        return receipts.digest() == self._receipts.digest()
-
     async def _write_filler(self, end: int, key: bytes | None) -> None:
         record = (0, self._now, content_of(key, None))
         most = max(1, self._room // (len(record[2]) + RECORD_OVERHEAD))
@@ -143,9 +138,9 @@ class PartitionWriter:
         while count := max(0, min(end - self.end, most)):
             if cargo is None or cargo.count != count:
                 cargo = pack([record] * count, Codec.NONE)
-            batch, _ = cargo.seal(self._ids.filler, FILLER_EPOCH, self._filler_sequence)
+            batch = cargo.seal(self._ids.filler, FILLER_EPOCH, self._filler_sequence)
             outgoing = Outgoing(batch=batch, offset=self.end, first=not self._filler_sequence)
             self._filler_sequence = (self._filler_sequence + count) % SEQUENCES
             self.end += count
-            await self._outbox.put(self.log, outgoing)
+            await self._outbox.put(self.log, outgoing, self.read_back)
         await self._outbox.drain(self.log.index)
