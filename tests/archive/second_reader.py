@@ -32,7 +32,7 @@ def read_object(data, key=None):
         body = AESGCM(derived).decrypt(bytes(12), _frame(body, 0x184D2A5C)[0], header_frame)
     packed_marks, packed = _frame(body, 0x184D2A5B)
     marks = json.loads(zstandard.decompress(packed_marks)) if packed_marks else None
-    content, sections = zstandard.decompress(packed), []
+    content, sections = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True).read(), []
     for index, section in enumerate(header["partitions"]):
         sections.append(
             section | {"marks": marks[index] if marks else [], "content": content[: section["size"]]}

@@ -13,11 +13,13 @@ from hypothesis import strategies as st
 from logkeel.archive import envelope
 from logkeel.archive.header import Header, Identity, Section
 from logkeel.archive.keyring import Keyring, generate_key, parse_key
-from logkeel.archive.runs import Mark, Run
+from logkeel.archive.runs import Mark, Run, join
 from logkeel.archive.timeline import ObjectDamaged
 from logkeel.archive.timeline_file import Origin, TimelineInfo, decode_timeline, encode_timeline
 from logkeel.errors import ConfigError, KeyUnavailable, LimitExceeded, MalformedData, UnsupportedVersion
+from logkeel.formats.kafka_framing import KafkaFraming
 from tests.archive.model import Scene, virtual
+from tests.archive.second_reader import read_object
 
 IDENTITY = Identity(cluster_id="c", batch_format="model", controller=False)
 RUN = Run(partition=0, start=0, end=2, data=b"a secret password", records=2, marks=(Mark(2, 5, True),))
@@ -31,7 +33,7 @@ def header_of(runs, keyring):
 
 
 def sealed(keyring, runs=(RUN,)):
-    return envelope.seal(header_of(runs, keyring), runs, keyring)
+    return envelope.seal(header_of(runs, keyring), [[run] for run in runs], keyring)
 
 
 def with_header(data, edit):
@@ -72,6 +74,23 @@ runs = st.builds(
 @given(st.lists(runs, max_size=4))
 def test_an_object_gives_back_its_runs(keyring, given_runs):
     assert envelope.unseal(sealed(keyring, given_runs), keyring).runs == tuple(given_runs)
+
+
+@pytest.mark.parametrize("key", [None, b"k" * 32])
+def test_a_long_chain_is_stored_in_several_frames_and_comes_back_as_one_run(key):
+    keyring = Keyring([key] if key else [])
+    chain = [
+        Run(
+            partition=0, start=n, end=n + 1, data=bytes([n]) * 2**20, records=1, marks=(Mark(n + 1, n, True),)
+        )
+        for n in range(5)
+    ]
+    (whole,) = join(chain, KafkaFraming(), exact=False)
+    data = envelope.seal(header_of([whole], keyring), [chain], keyring)
+
+    assert envelope.unseal(data, keyring).runs == (whole,)
+    assert read_object(data, key)[1][0]["content"] == whole.data
+    assert key or data.count(zstandard.FRAME_HEADER) == 1 + 3  # the marks, and the content
 
 
 @KEYRINGS
@@ -153,6 +172,17 @@ def test_a_compression_bomb_is_refused_in_little_memory(claimed):
     data = with_header(data, lambda fields: fields["partitions"][0].update(size=claimed))
     tracemalloc.start()
     with pytest.raises(LimitExceeded, match="the limit is"):
+        envelope.unseal(data, Keyring())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**20
+
+
+def test_a_bomb_in_a_later_frame_is_not_unpacked():
+    data = sealed(Keyring(), [replace(RUN, marks=())])
+    data = with_header(data[:-40] + zstandard.compress(bytes(2**25)) + data[-40:], lambda fields: None)
+    tracemalloc.start()
+    with pytest.raises(MalformedData, match="not what its header describes"):
         envelope.unseal(data, Keyring())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

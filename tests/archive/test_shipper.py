@@ -56,7 +56,7 @@ async def test_noops_do_not_wait_behind_a_stored_snapshot():
 
 
 @virtual
-async def test_a_catch_up_compresses_one_segment_while_another_is_on_its_way(monkeypatch):
+async def test_a_catch_up_sends_segments_ahead_and_none_appears_before_its_turn(monkeypatch):
     scene = Scene(segment_bytes=200 * BATCH.size)
     await scene.produce(1000)
     sealed, seal = [], envelope.seal
@@ -66,13 +66,14 @@ async def test_a_catch_up_compresses_one_segment_while_another_is_on_its_way(mon
     daemon = scene.daemon()
     put = daemon.client.put
 
-    async def held(key, data):
-        await sleep(60 * key.endswith(".segment"))
-        await put(key, data)
+    async def held(key, data, *, turn):
+        await sleep(60 * (key.endswith(".segment") and not turn))
+        await put(key, data, turn=turn)
 
     daemon.client.put = held
     await sleep(30)
-    assert (sum(key.endswith(".segment") for key in sealed), daemon.durable) == (2, 0)
+    assert (sum(key.endswith(".segment") for key in sealed), daemon.durable) == (3, 0)
+    assert not scene.keys(".segment")
     await sleep(600)
     assert await scene.stored() == {0: list(range(1000))}
     assert len(sealed) == len(set(sealed))
@@ -93,7 +94,7 @@ async def test_while_the_store_is_down_memory_is_bounded_and_lag_counts_what_was
     await scene.produce(5000, every=0.01)
     await sleep(3)
     backlog = daemon.progress.backlog
-    assert backlog.weight <= 3 * scene.policy.segment_bytes
+    assert backlog.weight <= 4 * scene.policy.segment_bytes
     assert backlog.lag_offsets == 5000
     assert daemon.progress.lag_seconds(monotonic()) > 50 < daemon.staleness
     daemon.client.weather.down = False

@@ -56,7 +56,9 @@ class Client:
         self.weather = weather or Weather()
         self.requests = []
 
-    async def put(self, key, data):
+    async def put(self, key, data, *, turn=None):
+        if turn:
+            await turn.wait()
         await self._request("put", lambda: self._bucket.put(key, data))
 
     async def create(self, key, data):

@@ -316,9 +316,9 @@ class _NotingWriter(Writer):
         self.__dict__, self._inner = writer.__dict__.copy(), writer
         self._keys = keys
 
-    async def upload(self, sealed):
+    async def upload(self, sealed, **options):
         self._keys.add(sealed.entry.key)
-        return await super().upload(sealed)
+        return await super().upload(sealed, **options)
 
 
 def simulate(seed, *, verbose=False):

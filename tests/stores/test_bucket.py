@@ -60,6 +60,18 @@ async def test_a_frozen_store_runs_into_the_deadline(proxied, proxy, server, ope
     assert data == b"old"
 
 
+async def test_a_turn_that_comes_after_the_deadline_is_waited_for(proxied, proxy, monkeypatch):
+    data, turn, deadlines = bytes(2**20), asyncio.Event(), [0]
+    monkeypatch.setattr("logkeel.stores.bucket.allowance", lambda *_: deadlines.pop() if deadlines else 60)
+    put = asyncio.create_task(proxied.put("a/late", data, turn=turn))
+    await asyncio.sleep(0)
+    await proxied.put("a/meanwhile", data)
+    assert [listed.key for listed in await proxied.list("a/")] == ["a/meanwhile"]
+    turn.set()
+    await put
+    assert (await proxied.get("a/late"), deadlines) == (data, [])
+
+
 async def test_a_store_opens_while_it_is_down(server, proxy, opened):
     proxy.refuse()
     store = await opened(server.store_config(), endpoint=proxy.endpoint)

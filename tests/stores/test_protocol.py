@@ -49,6 +49,22 @@ async def test_an_object_comes_back_as_written(store, size):
     assert listed.modified == pytest.approx(time.time(), abs=1500)
 
 
+@pytest.mark.parametrize("size", [300, 3 * 2**20])
+async def test_an_object_appears_only_in_its_turn_and_never_if_it_is_cancelled_before(store, size):
+    data, turn = random.Random(size).randbytes(size), asyncio.Event()
+    patient = asyncio.create_task(store.put("a/patient", data, turn=turn))
+    cancelled = asyncio.create_task(store.put("a/cancelled", data, turn=turn))
+    for _ in range(3):
+        await store.put("a/meanwhile", data)
+    assert await keys(store) == ["a/meanwhile"]
+    cancelled.cancel()
+    await asyncio.wait([cancelled])
+    turn.set()
+    await patient
+    assert await keys(store) == ["a/meanwhile", "a/patient"]
+    assert await store.get("a/patient") == data
+
+
 async def test_an_absent_key_is_missing_and_an_absent_folder_is_empty(store):
     await store.put("a/b", b"x")
     for key in ("nothing", "a", "a/b/c", "a/c"):

@@ -10,7 +10,7 @@ _TRICKLE_BYTES = 32 * 1024
 
 
 class Budget:
-    def __init__(self, buffer_bytes: int = 48 * MIB) -> None:
+    def __init__(self, buffer_bytes: int = 64 * MIB) -> None:
         self._buffer_bytes = buffer_bytes
         self._weights: dict[Backlog, int] = {}
         self._used = 0
@@ -24,12 +24,12 @@ class Budget:
     def release(self, backlog: Backlog) -> None:
         self._used -= self._weights.pop(backlog, 0)
 
-    def room(self, backlog: Backlog, segment_bytes: int) -> int:
-        """How much a log may read now: a segment to upload, one to compress, and one to fill.
+    def room(self, backlog: Backlog, segment_bytes: int, depth: int) -> int:
+        """How much a log may read now: `depth` segments that are on their way, and one to fill.
 
         A log with nothing waiting may always read a little, so logs that are stuck cannot stop it.
         """
-        free = min(self._buffer_bytes - self._used, 3 * segment_bytes - backlog.weight)
+        free = min(self._buffer_bytes - self._used, (depth + 1) * segment_bytes - backlog.weight)
         room = min(free, _READ_BYTES, segment_bytes)
         if backlog.size >= segment_bytes and room < min(_READ_BYTES, segment_bytes):
             return 0  # an upload will make room for a full read, and scraps cost a request each

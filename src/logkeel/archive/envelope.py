@@ -1,7 +1,7 @@
 """The bytes of an object: a zstd stream whose skippable frames carry everything but the batches.
 
     header frame    JSON, then the SHA-256 of the frame up to there
-    body            a marks frame and one zstd frame of content; if encrypted, one frame holding both
+    body            a marks frame and zstd frames of content; if encrypted, one frame holding them
     trailer frame   the SHA-256 of all that comes before it
 
 The checksums cover stored bytes, so they say nothing about an encrypted object's plaintext.
@@ -9,7 +9,7 @@ The checksums cover stored bytes, so they say nothing about an encrypted object'
 
 import hashlib
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -18,7 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from logkeel.archive.header import FORMAT_VERSION, Header, Many
 from logkeel.archive.keyring import Keyring
-from logkeel.archive.runs import Mark, Run
+from logkeel.archive.runs import Chain, Mark, Run
 from logkeel.errors import LimitExceeded, MalformedData, UnsupportedVersion
 
 MAX_HEADER_BYTES = 16 * 2**20
@@ -30,6 +30,8 @@ _FRAME = struct.Struct("<II")
 _HEADER, _MARKS, _ENCRYPTED, _TRAILER = range(0x184D2A5A, 0x184D2A5E)
 _DIGEST = 32
 _LEVEL = 1  # level 3 is slower on batches, and no smaller
+_PORTION_BYTES = 2 * 2**20
+_MAX_WINDOW_BYTES = 8 * 2**20
 
 Parsed = TypeVar("Parsed")
 _Marks = Many[tuple[tuple[int, int, bool], ...]]
@@ -51,10 +53,11 @@ class Contents:
     runs: tuple[Run, ...]
 
 
-def seal(header: Header, runs: Sequence[Run], keyring: Keyring) -> bytes:
-    """`header.partitions` describes `runs`."""
+def seal(header: Header, chains: Sequence[Chain], keyring: Keyring) -> bytes:
+    """`header.partitions` describes `chains`."""
     text = _HEADER_JSON.dump_json(header, exclude_none=True)
-    marks = _MARKS_JSON.dump_json([run.marks for run in runs]) if any(run.marks for run in runs) else b""
+    by_section: list[_Marks] = [tuple(mark for run in chain for mark in run.marks) for chain in chains]
+    marks = _MARKS_JSON.dump_json(by_section) if any(by_section) else b""
     _limit("header", len(text) + _DIGEST, MAX_HEADER_BYTES)
     _limit("list of marks", len(marks), MAX_MARKS_BYTES)
     _limit("content", header.content_size, MAX_CONTENT_BYTES)
@@ -63,8 +66,7 @@ def seal(header: Header, runs: Sequence[Run], keyring: Keyring) -> bytes:
 
     compressor = zstandard.ZstdCompressor(level=_LEVEL)
     marks = compressor.compress(marks) if marks else b""
-    # In one call, which is a fifth quicker than a stream.
-    body = [_FRAME.pack(_MARKS, len(marks)), marks, compressor.compress(b"".join(run.data for run in runs))]
+    body = [_FRAME.pack(_MARKS, len(marks)), marks, *map(compressor.compress, _portions(chains))]
     if header.encryption:
         encrypted = keyring.encrypt(header.encryption, b"".join(body), head)
         body = [_FRAME.pack(_ENCRYPTED, len(encrypted)), encrypted]
@@ -74,6 +76,19 @@ def seal(header: Header, runs: Sequence[Run], keyring: Keyring) -> bytes:
     for piece in pieces:
         digest.update(piece)
     return b"".join([*pieces, digest.digest()])
+
+
+def _portions(chains: Sequence[Chain]) -> Iterator[bytes]:
+    """The content of each frame. A stream is a fifth slower than whole frames, and one frame needs a copy."""
+    held: list[bytes] = []
+    size = 0
+    for data in (run.data for chain in chains for run in chain if run.data):
+        if size >= _PORTION_BYTES:
+            yield b"".join(held)
+            held, size = [], 0
+        held.append(data)
+        size += len(data)
+    yield b"".join(held)
 
 
 def header_size(start: bytes) -> int:
@@ -119,7 +134,7 @@ def unseal(data: bytes, keyring: Keyring) -> Contents:
     marks: list[_Marks] = [()] * len(header.partitions)
     if packed_marks:
         marks = parse_json(_MARKS_JSON, _decompress(packed_marks, MAX_MARKS_BYTES))
-    content = _decompress(packed_content, header.content_size)
+    content = _decompress(packed_content, header.content_size, several=True)
     if len(content) != header.content_size or len(marks) != len(header.partitions):
         raise MalformedData("its content is not what its header describes")
 
@@ -170,13 +185,17 @@ def _split_frame(data: memoryview, expected: int) -> tuple[memoryview, memoryvie
     return data[_FRAME.size : _FRAME.size + size], data[_FRAME.size + size :]
 
 
-def _decompress(frame: memoryview, limit: int) -> bytes:
+def _decompress(frame: memoryview, limit: int, *, several: bool = False) -> bytes:
+    """Of `several` frames, one byte more than the limit may come."""
     try:
         size = zstandard.frame_content_size(frame)
         if size < 0:
             raise MalformedData("a frame of it does not state its size")
         _limit("decompressed frame", size, limit)
-        return zstandard.ZstdDecompressor().decompress(frame)
+        decompressor = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW_BYTES)
+        return decompressor.stream_reader(frame, read_across_frames=True).read(
+            (limit if several else size) + 1
+        )
     except zstandard.ZstdError as error:
         raise MalformedData(f"it does not decompress: {error}") from None
 

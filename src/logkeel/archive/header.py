@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 from pydantic import FailFast, Field
 
 from logkeel.archive.ranges import Span
-from logkeel.archive.runs import Epochs, Run
+from logkeel.archive.runs import Epochs, Run, outline
 
 FORMAT_VERSION = 1
 
@@ -39,12 +39,13 @@ class Section(Span):
     timestamps: tuple[int, int] | None = None
 
     @staticmethod
-    def of(run: Run) -> "Section":
+    def of(*chain: Run) -> "Section":
+        run = outline(chain)
         return Section(
             partition=run.partition,
             start=run.start,
             end=run.end,
-            size=len(run.data),
+            size=sum(len(each.data) for each in chain),
             records=run.records,
             epochs=run.epochs,
             timestamps=run.timestamps,

@@ -70,6 +70,10 @@ class Run(Span):
         return epoch_at(self.epochs, offset)
 
 
+Chain = Sequence[Run]
+"""Runs of one partition, each of which starts where the one before it ends."""
+
+
 def epoch_at(epochs: Epochs, offset: int) -> int:
     """The epoch that holds `offset`, or -1 if it precedes them all."""
     index = bisect_right(epochs, offset, key=lambda entry: entry[1])
@@ -116,13 +120,42 @@ def cut(run: Run, start: int, end: int, batch_format: BatchFormat) -> Run:
 
 def join(runs: Iterable[Run], batch_format: BatchFormat, *, exact: bool) -> list[Run]:
     """One run per partition from runs that adjoin or overlap. Raises `Disagreement`."""
-    joined = []
+    return [
+        replace(outline(chain), data=b"".join(run.data for run in chain))
+        for chain in line_up(runs, batch_format, exact=exact)
+    ]
+
+
+def line_up(runs: Iterable[Run], batch_format: BatchFormat, *, exact: bool) -> list[Chain]:
+    """Like `join`, but without copying each partition's bytes into one piece."""
+    chains: list[Chain] = []
     ordered = sorted(runs, key=lambda run: (run.partition, run.start, run.end))
     for _, group in groupby(ordered, key=lambda run: run.partition):
         copies = list(group)
-        pieces = [_overlay(cluster, batch_format, exact) for cluster in _overlapping(copies)]
-        joined.append(_concatenate(pieces, exact) if pieces else copies[-1])
-    return joined
+        chain = [_overlay(cluster, batch_format, exact) for cluster in _overlapping(copies)]
+        for before, after in pairwise(chain):
+            if before.end != after.start:
+                raise ValueError(f"runs do not adjoin: {before.end} is followed by {after.start}")
+            check_succession(before, after, exact=exact)
+        chains.append(chain or copies[-1:])
+    return chains
+
+
+def outline(chain: Chain) -> Run:
+    """The chain as one run, less its bytes."""
+    if len(chain) == 1:
+        return replace(chain[0], data=b"")
+    entries = (entry for run in chain for entry in run.epochs)
+    times = [run.timestamps for run in chain if run.timestamps]
+    return Run(
+        partition=chain[0].partition,
+        start=chain[0].start,
+        end=chain[-1].end,
+        records=sum(run.records for run in chain),
+        epochs=tuple(next(same) for _, same in groupby(entries, key=lambda entry: entry[0])),
+        timestamps=(min(low for low, _ in times), max(high for _, high in times)) if times else None,
+        marks=tuple(mark for run in chain for mark in run.marks),
+    )
 
 
 def holds(container: Run, other: Run, batch_format: BatchFormat, *, exact: bool) -> bool:
@@ -189,27 +222,6 @@ def _overlay(copies: Sequence[Run], batch_format: BatchFormat, exact: bool) -> R
 
     span = Span(partition=partition, start=min(r.start for r in copies), end=max(r.end for r in copies))
     return run_of(span, chosen(), _earliest(mark for run in copies for mark in run.marks))
-
-
-def _concatenate(pieces: Sequence[Run], exact: bool) -> Run:
-    if len(pieces) == 1:
-        return pieces[0]
-    for before, after in pairwise(pieces):
-        if before.end != after.start:
-            raise ValueError(f"runs do not adjoin: {before.end} is followed by {after.start}")
-        check_succession(before, after, exact=exact)
-    entries = (entry for piece in pieces for entry in piece.epochs)
-    times = [piece.timestamps for piece in pieces if piece.timestamps]
-    return Run(
-        partition=pieces[0].partition,
-        start=pieces[0].start,
-        end=pieces[-1].end,
-        data=b"".join(piece.data for piece in pieces),
-        records=sum(piece.records for piece in pieces),
-        epochs=tuple(next(same) for _, same in groupby(entries, key=lambda entry: entry[0])),
-        timestamps=(min(low for low, _ in times), max(high for _, high in times)) if times else None,
-        marks=tuple(mark for piece in pieces for mark in piece.marks),
-    )
 
 
 def check_succession(before: Run, after: Run, *, exact: bool) -> None:

@@ -1,6 +1,6 @@
 """Moving one session's committed batches into one timeline.
 
-Reading and writing run side by side, with the backlog between them. Objects go up one at a time and in order,
+Reading and writing run side by side, with the backlog between them. Objects appear singly and in order,
 so one writer never leaves a hole. While the store is down the backlog fills, reading stops, and the source
 is the buffer.
 """
@@ -10,7 +10,6 @@ import math
 from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from logkeel.archive.attach import Attachment
@@ -153,7 +152,7 @@ class Shipper:
         return reading
 
     def _room_now(self) -> int:
-        return self._budget.room(self.backlog, self._policy.segment_bytes)
+        return self._budget.room(self.backlog, self._policy.segment_bytes, self._packer.depth)
 
     async def _write_all(self) -> None:
         while self._reading or self.backlog.captures:
@@ -204,16 +203,20 @@ class Shipper:
         except Disagreement as error:
             raise OtherHistory(f"the source and the backup disagree: {error}") from None
         self._acknowledge(count)
+        if count:
+            await self._packer.discard()
         return count > 0
 
     async def _upload(self, captures: list[Capture]) -> None:
         self._last_flush = monotonic()
-        sealed = await self._packer.pack(captures, as_segment=self._once)
-        upload = self._faults.persist("write", partial(self.writer.upload, sealed))
+
+        async def store() -> None:
+            await self._faults.persist("write", await self._packer.pack(captures, as_segment=self._once))
+
         if self._packer.is_full(captures):
-            await alongside(upload, self._packer.pack_ahead(len(captures), self._news))
+            await alongside(store(), self._packer.pack_ahead(len(captures), self._news))
         else:
-            await upload
+            await store()
         if (changed_at := self._acknowledge(len(captures))) is not None:
             self._progress.on_durable(monotonic() - changed_at)
         self._wrote.set()

@@ -1,7 +1,8 @@
 """Making objects: each gets a key that no process has used or will use."""
 
+import asyncio
 import itertools
-from collections.abc import AsyncIterable, Sequence
+from collections.abc import AsyncIterable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from logkeel.archive import envelope
@@ -9,7 +10,7 @@ from logkeel.archive.catalog import Entry
 from logkeel.archive.header import ContextNote, GapNote, Header, Section, SnapshotNote
 from logkeel.archive.keys import Kind, Name
 from logkeel.archive.ranges import Span, position
-from logkeel.archive.runs import Run
+from logkeel.archive.runs import Chain, Run
 from logkeel.archive.source import Context, SnapshotOffer
 from logkeel.archive.timeline import Timeline
 
@@ -32,12 +33,17 @@ class Writer:
 
     async def seal_runs(self, kind: Kind, runs: Sequence[Run], captured_at: int) -> Sealed:
         """A part or segment of at most one run per partition."""
-        name = replace(self._ranged(kind, runs), size=sum(len(run.data) for run in runs))
-        ordered = sorted(runs, key=lambda run: run.partition)
-        return await self._seal(name, replace(self._header(name, ordered), captured_at=captured_at), ordered)
+        return await self.seal_chains(kind, [[run] for run in runs], captured_at)
 
-    async def upload(self, sealed: Sealed) -> Entry:
-        await self.timeline.store.put(sealed.entry.key, sealed.data)
+    async def seal_chains(self, kind: Kind, chains: Sequence[Chain], captured_at: int) -> Sealed:
+        ordered = sorted(chains, key=lambda chain: chain[0].partition)
+        sections = [Section.of(*chain) for chain in ordered]
+        name = replace(self._ranged(kind, sections), size=sum(section.size for section in sections))
+        header = replace(self._header(name, sections), captured_at=captured_at)
+        return await self._seal(name, header, ordered)
+
+    async def upload(self, sealed: Sealed, *, turn: asyncio.Event | None = None) -> Entry:
+        await self.timeline.store.put(sealed.entry.key, sealed.data, turn=turn)
         if sealed.entry.header:
             self.timeline.remember(sealed.entry.header)
         return sealed.entry
@@ -45,7 +51,7 @@ class Writer:
     async def write_gap(self, spans: Sequence[Span], note: GapNote) -> Entry:
         name = self._ranged(Kind.GAP, spans)
         runs = [Run(partition=span.partition, start=span.start, end=span.end) for span in spans]
-        return await self.upload(await self._seal(name, replace(self._header(name, runs), gap=note), runs))
+        return await self._write(name, runs, gap=note)
 
     async def write_snapshot(self, offer: SnapshotOffer, content: AsyncIterable[Run]) -> Entry:
         """Pieces first and the snapshot object last, so that a snapshot is listed only when it is whole."""
@@ -55,14 +61,12 @@ class Writer:
         async for run in content:
             if size >= _PIECE_BYTES:
                 piece = replace(name, kind=Kind.PIECE, piece=pieces)
-                await self.upload(await self._seal(piece, self._header(piece, held), held))
+                await self._write(piece, held)
                 held, size, pieces = [], 0, pieces + 1
             held.append(run)
             size += len(run.data)
         note = SnapshotNote(ends=dict(offer.ends), timestamp=offer.timestamp, pieces=pieces)
-        return await self.upload(
-            await self._seal(name, replace(self._header(name, held), snapshot=note), held)
-        )
+        return await self._write(name, held, snapshot=note)
 
     async def write_context(self, context: Context, disk_changed_at: int | None) -> Entry:
         name = replace(self._name(Kind.CONTEXT, context.position), subject=context.subject)
@@ -72,9 +76,21 @@ class Writer:
             disk_id=context.disk_id,
             disk_changed_at=disk_changed_at,
         )
-        return await self.upload(
-            await self._seal(name, replace(self._header(name, runs), context=note), runs)
+        return await self._write(name, runs, context=note)
+
+    async def _write(
+        self,
+        name: Name,
+        runs: Sequence[Run],
+        *,
+        gap: GapNote | None = None,
+        snapshot: SnapshotNote | None = None,
+        context: ContextNote | None = None,
+    ) -> Entry:
+        header = replace(
+            self._header(name, map(Section.of, runs)), gap=gap, snapshot=snapshot, context=context
         )
+        return await self.upload(await self._seal(name, header, [[run] for run in runs]))
 
     def _name(self, kind: Kind, start: int) -> Name:
         return Name(kind=kind, position=start, writer=self.id, serial=next(self._serials))
@@ -83,7 +99,7 @@ class Writer:
         name = self._name(kind, sum(span.start for span in spans))
         return replace(name, end=sum(span.end for span in spans))
 
-    def _header(self, name: Name, runs: Sequence[Run]) -> Header:
+    def _header(self, name: Name, sections: Iterable[Section]) -> Header:
         info, now = self.timeline.info, self.timeline.runtime.wall_ms()
         return Header(
             key=f"{self.timeline.folder}{name}",
@@ -92,13 +108,13 @@ class Writer:
             identity=info.identity,
             written_at=now,
             captured_at=now,
-            partitions=tuple(Section.of(run) for run in runs),
+            partitions=tuple(sections),
             encryption=self.timeline.keyring.fresh(),
         )
 
-    async def _seal(self, name: Name, header: Header, runs: Sequence[Run]) -> Sealed:
+    async def _seal(self, name: Name, header: Header, chains: Sequence[Chain]) -> Sealed:
         data = await self.timeline.runtime.compute(
-            header.content_size, lambda: envelope.seal(header, runs, self.timeline.keyring)
+            header.content_size, lambda: envelope.seal(header, chains, self.timeline.keyring)
         )
         entry = Entry(
             key=header.key, name=name, stored_size=len(data), modified=header.written_at / 1000, header=header

@@ -64,7 +64,8 @@ class Backend(Protocol):
     def delete_batch(self) -> int:
         """How many names `remove` takes."""
 
-    async def upload(self, name: str, data: bytes, *, exclusive: bool) -> None: ...
+    async def upload(self, name: str, data: bytes, *, exclusive: bool, turn: asyncio.Event | None) -> None:
+        """The request must not be complete before `turn` is set."""
 
     async def download(self, name: str, first: int | None, receive: Callable[[bytes], None]) -> None:
         """Pass the object to `receive` piece by piece. More than `first` bytes may come."""

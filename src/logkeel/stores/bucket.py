@@ -11,6 +11,7 @@ import asyncio
 import io
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -78,8 +79,15 @@ class BucketStore:
     def http_requests(self) -> Mapping[str, int]:
         return self._requests
 
-    async def put(self, key: str, data: bytes) -> None:
-        await self._retry(f"write {key!r}", partial(self._upload, self._name(key), data, exclusive=False))
+    async def put(self, key: str, data: bytes, *, turn: asyncio.Event | None = None) -> None:
+        upload = partial(self._upload, self._name(key), data, exclusive=False)
+        if turn and not turn.is_set():
+            with suppress(StoreError, TimeoutError):  # a turn may come later than any deadline
+                async with self._connections:
+                    await upload(turn=turn)
+                    return
+            await turn.wait()
+        await self._retry(f"write {key!r}", upload)
 
     async def create(self, key: str, data: bytes) -> bool:
         return await self._retry(f"write {key!r}", partial(self._create, self._name(key), data))
@@ -174,9 +182,11 @@ class BucketStore:
         self._backend, self._authorities = backend, authorities
         return True
 
-    async def _upload(self, name: str, data: bytes, *, exclusive: bool) -> None:
+    async def _upload(
+        self, name: str, data: bytes, *, exclusive: bool, turn: asyncio.Event | None = None
+    ) -> None:
         async with asyncio.timeout(allowance(self._options.timeout, len(data))):
-            await self._backend.upload(name, data, exclusive=exclusive)
+            await self._backend.upload(name, data, exclusive=exclusive, turn=turn)
 
     async def _create(self, name: str, data: bytes) -> bool:
         """Some servers ignore the condition without a word, hence a look before and a look after."""

@@ -1,5 +1,6 @@
 """A store that counts what goes through it, for metrics."""
 
+import asyncio
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol, runtime_checkable
@@ -37,9 +38,9 @@ class CountingStore:
     def url(self) -> str:
         return self._store.url
 
-    async def put(self, key: str, data: bytes) -> None:
+    async def put(self, key: str, data: bytes, *, turn: asyncio.Event | None = None) -> None:
         with self._counted("put"):
-            await self._store.put(key, data)
+            await self._store.put(key, data, turn=turn)
         self.bytes_up += len(data)
 
     async def create(self, key: str, data: bytes) -> bool:

@@ -38,8 +38,10 @@ class DirectoryStore:
     def url(self) -> str:
         return str(self._path)
 
-    async def put(self, key: str, data: bytes) -> None:
+    async def put(self, key: str, data: bytes, *, turn: asyncio.Event | None = None) -> None:
         check_key(key)
+        if turn:
+            await turn.wait()
         await self._call(f"write {key!r}", len(data), lambda: self._tree.write(key, data, replace=True))
 
     async def create(self, key: str, data: bytes) -> bool:

@@ -97,8 +97,10 @@ class Gcs:
         self._tokens = tokens
         self._requests = requests
 
-    async def upload(self, name: str, data: bytes, *, exclusive: bool) -> None:
+    async def upload(self, name: str, data: bytes, *, exclusive: bool, turn: asyncio.Event | None) -> None:
         crc = await checksum(_crc32c, data)
+        if turn:
+            await turn.wait()  # the library takes the body in one piece
         try:
             with self._request("put", "storage.objects.create"):
                 reply = await self._storage.upload(

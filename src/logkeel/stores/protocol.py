@@ -4,6 +4,7 @@ Keys are relative to the store's prefix and use `/` between folders. Every call 
 what is worth retrying, and then raises a `StoreError`; no library's exception gets out.
 """
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -22,8 +23,11 @@ class Store(Protocol):
     def url(self) -> str:
         """Where this is, for messages. Holds no secret."""
 
-    async def put(self, key: str, data: bytes) -> None:
-        """Write a whole object. It is durable once this returns, and never visible in part."""
+    async def put(self, key: str, data: bytes, *, turn: asyncio.Event | None = None) -> None:
+        """Write a whole object. It is durable once this returns, and never visible in part.
+
+        It does not appear before `turn` is set, though it may be sent meanwhile.
+        """
 
     async def create(self, key: str, data: bytes) -> bool:
         """Write unless the key exists. True if the key now holds `data`, even from a resent request."""

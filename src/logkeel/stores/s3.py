@@ -1,9 +1,9 @@
 """S3 and the servers that speak its API."""
 
+import asyncio
 import base64
 import contextlib
 import hashlib
-import io
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from datetime import datetime
@@ -21,7 +21,6 @@ from logkeel import __version__
 from logkeel.errors import ConfigError, ObjectMissing, StoreDenied, StoreError, StoreUnavailable
 from logkeel.stores.backend import (
     CONNECTIONS,
-    SMALL_BODY,
     Backend,
     CredentialsRejected,
     Page,
@@ -33,6 +32,7 @@ from logkeel.stores.backend import (
 from logkeel.stores.names import printable
 from logkeel.stores.options import Bucket, StoreOptions
 from logkeel.stores.protocol import Listed
+from logkeel.stores.s3_body import Upload, shape_body
 from logkeel.stores.s3_credentials import Keys, KeySource, key_source
 from logkeel.stores.s3_errors import NOT_S3, Answer, explain
 from logkeel.stores.trust import tls_failure
@@ -88,7 +88,7 @@ async def connect(bucket: Bucket, options: StoreOptions, requests: dict[str, int
         requests[_OPERATIONS.get(event_name.rpartition(".")[2], "get")] += 1
 
     client.meta.events.register("before-send.s3", count)
-    client.meta.events.register("before-call.s3.PutObject", _shape_body)
+    client.meta.events.register("before-call.s3.PutObject", shape_body)
     client.meta.events.register("before-call.s3.HeadBucket", _skip_region_search)
     client.meta.events.register("before-sign.s3.DeleteObjects", _use_md5)
     return S3(bucket.name, options, client, await session.get_credentials(), keys, stack)
@@ -118,12 +118,13 @@ class S3:
         if options.sse_kms_key_id:
             self._encryption["SSEKMSKeyId"] = options.sse_kms_key_id
 
-    async def upload(self, name: str, data: bytes, *, exclusive: bool) -> None:
+    async def upload(self, name: str, data: bytes, *, exclusive: bool, turn: asyncio.Event | None) -> None:
         md5 = await checksum(_md5, data)
+        body = await Upload.of(data, turn)
         condition = {"IfNoneMatch": "*"} if exclusive else {}
         async with self._request("s3:PutObject", optional=exclusive):
             reply = await self._client.put_object(
-                Bucket=self._bucket, Key=name, Body=data, ContentMD5=md5, **self._encryption, **condition
+                Bucket=self._bucket, Key=name, Body=body, ContentMD5=md5, **self._encryption, **condition
             )
         if "ETag" not in reply:
             raise StoreError(f"the answer of {self._address} is not a receipt; {NOT_S3}")
@@ -244,16 +245,6 @@ def _parse_time(text: str) -> datetime:
     except (TypeError, ValueError):
         parsed: datetime = parse_timestamp(text)
         return parsed
-
-
-def _shape_body(params: dict[str, Any], **_: object) -> None:
-    """botocore wraps every body in a BytesIO, and asks for `100 Continue` before it sends one."""
-    body = params["body"].getvalue()
-    if len(body) <= SMALL_BODY:
-        params["body"] = body  # saves a round trip
-        params["headers"].pop("Expect", None)
-    else:
-        params["body"] = io.BufferedReader(params["body"])  # aiohttp would copy a BytesIO to measure it
 
 
 def _skip_region_search(**_: object) -> None:

@@ -39,9 +39,9 @@ class _SwitchedStore(CountingStore):
         self.answering = asyncio.Event()
         self.answering.set()
 
-    async def put(self, key: str, data: bytes) -> None:
+    async def put(self, key: str, data: bytes, *, turn: asyncio.Event | None = None) -> None:
         await self.answering.wait()
-        await super().put(key, data)
+        await super().put(key, data, turn=turn)
 
 
 class Stage:
