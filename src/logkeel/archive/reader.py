@@ -11,8 +11,9 @@ from logkeel.archive.catalog import Catalog, Entry
 from logkeel.archive.keys import Kind
 from logkeel.archive.merge_plan import find_covers
 from logkeel.archive.ranges import Coverage, Offsets, Span, between
-from logkeel.archive.runs import Disagreement, Run, check_succession, cut, holds
+from logkeel.archive.runs import Run, cut, holds
 from logkeel.archive.runtime import prefetched
+from logkeel.archive.seams import Overlaps, check_seam
 from logkeel.archive.source import Context
 from logkeel.archive.timeline import ObjectDamaged, Timeline
 from logkeel.errors import BackupDamaged, ObjectMissing
@@ -98,6 +99,7 @@ async def read_runs(
         catalog = catalog.without(timeline.damage)
         steps = plan_reads(catalog.objects, between(cursor, end))
         rivals = _rivals(catalog, steps) if timeline.controller else {}
+        overlaps = Overlaps(() if timeline.controller else catalog.objects)
         loads = prefetched(steps, lambda step: timeline.load(step.entry), lambda step: step.entry.name.size)
         try:
             async with aclosing(loads):
@@ -108,7 +110,7 @@ async def read_runs(
                         run = runs[span.partition]
                         if before := previous.get(span.partition):
                             check_seam(timeline, *before, run, step.entry)
-                        previous[span.partition] = (run, step.entry)
+                        previous[span.partition] = (overlaps.for_seam(run, step.entry), step.entry)
                         piece = cut(
                             run, max(span.start, cursor[span.partition]), span.end, timeline.batch_format
                         )
@@ -148,16 +150,6 @@ def _rivals(catalog: Catalog, steps: Sequence[Step]) -> dict[str, list[Entry]]:
             found.setdefault(steps[index].entry.key, {})[voice] = entry
             index += 1
     return {key: list(voices.values()) for key, voices in found.items()}
-
-
-def check_seam(timeline: Timeline, before: Run, first: Entry, after: Run, second: Entry) -> None:
-    try:
-        if before.overlaps(after):
-            holds(before, after, timeline.batch_format, exact=timeline.controller)
-        else:
-            check_succession(before, after, exact=timeline.controller)
-    except Disagreement as error:
-        raise Disagreement(f"{first.key} and {second.key} disagree: {error}", error.span) from None
 
 
 async def compare_with_store(timeline: Timeline, entries: Sequence[Entry], runs: Iterable[Run]) -> None:

@@ -10,9 +10,10 @@ from logkeel.archive.envelope import Contents
 from logkeel.archive.keys import TIMELINE_FILE, Kind
 from logkeel.archive.prune_plan import BEHIND_SNAPSHOT, floor_detail, is_removed, lacks_folded_base
 from logkeel.archive.ranges import Offsets, position
-from logkeel.archive.reader import check_seam, read_snapshot
+from logkeel.archive.reader import read_snapshot
 from logkeel.archive.runs import BatchFormat, Disagreement, Run
 from logkeel.archive.runtime import prefetched
+from logkeel.archive.seams import Overlaps, check_seam
 from logkeel.archive.timeline import ObjectDamaged, Timeline
 from logkeel.errors import MalformedData, ObjectMissing
 from logkeel.inspection.kraft_faults import ReplayFault
@@ -66,7 +67,7 @@ async def verify_timeline(timeline: Timeline, meter: Meter, *, replay: bool, new
         from logkeel.inspection.kraft_audit import audit_log
 
         audit = await audit_log(timeline, catalog, meter=meter)
-        compared, faults = len(audit.agreed), [finding_of(fault) for fault in audit.faults]
+        compared, faults = len(audit.agreed), [_finding_of(fault) for fault in audit.faults]
     findings = [*findings_of(timeline, catalog, contexts), *disagreements, *faults]
     if newest and timeline.controller and not (findings or catalog.windows or is_removed(catalog)):
         findings.append(Finding(kind="no_base", message="nothing can be restored: no log is stored"))
@@ -81,7 +82,7 @@ async def verify_timeline(timeline: Timeline, meter: Meter, *, replay: bool, new
     )
 
 
-def finding_of(fault: ReplayFault) -> Finding:
+def _finding_of(fault: ReplayFault) -> Finding:
     advice = {
         "poison": f"; `restore kraft --drop-offset {fault.offset}` leaves it out",
         "bad_snapshot": f" ({fault.key})",
@@ -161,12 +162,13 @@ class Checker:
 
     async def check(self, entries: Sequence[Entry]) -> None:
         ordered = sorted(entries, key=lambda entry: (entry.name.position, -entry.name.end))
+        overlaps = Overlaps(entry for entry in entries if entry.name.kind in (Kind.PART, Kind.SEGMENT))
         loads = prefetched(ordered, self._load, lambda entry: entry.name.size or 8 * entry.stored_size)
         async with aclosing(loads):
             async for entry, contents in loads:
                 if contents and entry.name.kind in (Kind.PART, Kind.SEGMENT):
                     await self._timeline.runtime.compute(
-                        entry.name.size, partial(self._check_runs, entry, contents)
+                        entry.name.size, partial(self._check_runs, entry, contents, overlaps)
                     )
                 self._meter.advance(entry.stored_size)
 
@@ -186,7 +188,7 @@ class Checker:
         self.read[entry.key] = entry.stored_size
         return contents
 
-    def _check_runs(self, entry: Entry, contents: Contents) -> None:
+    def _check_runs(self, entry: Entry, contents: Contents, overlaps: Overlaps) -> None:
         timeline = self._timeline
         runs = [run for run in contents.runs if run.width]
         try:
@@ -204,7 +206,7 @@ class Checker:
                 except Disagreement as error:
                     self.disagreements.append(Finding(kind="disagreement", key=entry.key, message=str(error)))
                     break
-            self._reaching[run.partition] = [*reaching, (run, entry)]
+            self._reaching[run.partition] = [*reaching, (overlaps.for_seam(run, entry), entry)]
 
 
 def _check_batches(run: Run, batch_format: BatchFormat, *, dense: bool) -> None:

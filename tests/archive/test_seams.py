@@ -1,0 +1,70 @@
+"""Reading a topic of many partitions, each of which a catch-up has put into an object of its own."""
+
+import tracemalloc
+from contextlib import aclosing
+from itertools import pairwise
+
+import pytest
+
+from logkeel.archive.header import Identity
+from logkeel.archive.keys import Kind
+from logkeel.archive.reader import read_runs
+from logkeel.archive.runs import Disagreement, Run
+from logkeel.archive.timeline_file import TimelineInfo
+from logkeel.archive.writer import Writer
+from logkeel.inspection.meter import Unmetered
+from logkeel.inspection.verify import Checker
+from tests.archive.model import Scene, virtual
+from tests.simulation.cluster import BATCH, ModelFormat
+
+
+async def stored(*objects):
+    """Each object is a partition and the ends of its batches, the first of which is where it starts."""
+    identity = Identity(cluster_id="c", batch_format=ModelFormat.name, controller=False)
+    info = TimelineInfo(log="topics/t", number=1, identity=identity, opened_at=1, reason="", starts={})
+    writer = Writer(timeline := await Scene().backup().create_timeline(info))
+    ends = dict.fromkeys((partition for partition, _ in objects), 0)
+    for partition, offsets in objects:
+        data = b"".join(BATCH.pack(*edges, 1, 0, 0) for edges in pairwise(offsets))
+        runs = {idle: Run(partition=idle, start=end, end=end) for idle, end in ends.items()}
+        runs[partition] = Run(
+            partition=partition, start=offsets[0], end=offsets[-1], data=data, records=len(offsets) - 1
+        )
+        await writer.upload(await writer.seal_runs(Kind.SEGMENT, list(runs.values()), 0))
+        ends[partition] = offsets[-1]
+    return timeline, await timeline.scan()
+
+
+async def read(timeline, catalog):
+    async with aclosing(read_runs(timeline, catalog, {}, catalog.ends)) as runs:
+        return sum([len(run.data) async for run in runs])
+
+
+async def verify(timeline, catalog):
+    checker = Checker(timeline, Unmetered())
+    await checker.check(catalog.objects)
+    if checker.disagreements:
+        raise Disagreement(checker.disagreements[0].message, None)
+    assert (len(checker.read), timeline.damage) == (len(catalog.objects), {})
+
+
+@pytest.mark.parametrize("use", [read, verify])
+@virtual
+async def test_memory_does_not_grow_with_the_partitions(use, monkeypatch):
+    monkeypatch.setattr("logkeel.archive.runtime.REQUESTS_IN_FLIGHT", 2)
+    timeline, catalog = await stored(*((partition, range(4001)) for partition in range(40)))
+    tracemalloc.start()
+    try:
+        await use(timeline, catalog)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 40 * 4000 * BATCH.size / 2
+
+
+@pytest.mark.parametrize("use", [read, verify])
+@virtual
+async def test_overlapping_copies_of_a_partition_are_still_compared(use):
+    await use(*await stored((0, [0, 2, 4]), (1, [0, 9]), (0, [2, 4, 6])))
+    with pytest.raises(Disagreement, match="different batches at offset 2 of partition 0"):
+        await use(*await stored((0, [0, 2, 4]), (1, [0, 9]), (0, [2, 3, 6])))
