@@ -24,6 +24,7 @@ CASES = {
     "sidecars": sidecars.three_sidecars,
     "outage": outage.store_outage,
     "large-topic": bulk_topic.large_topic,
+    "topic-shapes": bulk_topic.topic_shapes,
     "long-log": bulk_controller.long_controller_log,
     "large-cluster": large_cluster.large_cluster,
     "wide-topic": many_topics.wide_topic,

@@ -2,6 +2,8 @@
 
 import json
 import random
+from dataclasses import dataclass, field
+from statistics import median
 
 from confluent_kafka import Consumer, TopicPartition
 
@@ -21,62 +23,105 @@ def json_records(count):
     return (distinct[n % len(distinct)] for n in range(count))
 
 
-def _filled_topic(cluster, mebibytes):
-    topic, client = cluster.create_topic(), producer(cluster.bootstrap_servers)
+@dataclass(frozen=True)
+class Shape:
+    """How the topic was written."""
+
+    label: str = ""
+    partitions: int = 1
+    producer: dict = field(default_factory=dict)
+
+
+_USUAL = Shape()
+_OTHER_SHAPES = (
+    Shape("in 16 KiB batches", producer={"batch.size": 16384}),
+    Shape("in 50 partitions", partitions=50),
+    Shape("compressed by its producer", producer={"compression.type": "lz4"}),
+)
+
+
+def _filled_topic(cluster, mebibytes, shape):
+    topic = cluster.create_topic(partitions=shape.partitions)
+    client = producer(cluster.bootstrap_servers, **shape.producer)
     for index, value in enumerate(json_records(mebibytes * 1024)):
-        client.produce(topic, value)
+        client.produce(topic, value, partition=index % shape.partitions)
         if index % 20_000 == 0:
             client.flush()
     client.flush()
     return topic
 
 
-def _check_and_delete(cluster, topic, mebibytes):
+def _check_and_delete(cluster, topic, mebibytes, shape):
     consumer = Consumer({"bootstrap.servers": cluster.bootstrap_servers, "group.id": "unused"})
-    _, end = consumer.get_watermark_offsets(TopicPartition(topic, 0))
+    records = sum(
+        consumer.get_watermark_offsets(TopicPartition(topic, n))[1] for n in range(shape.partitions)
+    )
     consumer.close()
-    if end != mebibytes * 1024:
-        raise SystemExit(f"{topic} was restored with {end} records")
+    if records != mebibytes * 1024:
+        raise SystemExit(f"{topic} was restored with {records} records")
     cluster.delete_topic(topic)
 
 
-def _report(label, mebibytes, own, baseline, least):
-    ratio = baseline.seconds / own.seconds
+def _round(rig, cluster, topic, mebibytes, shape, latency):
+    """The costs of a catch-up and of a restore, each as logkeel's and the pipeline's."""
+    servers = cluster.bootstrap_servers
+    with rig.store(latency) as (store, _):
+        if not latency:  # the relay would only take processor time from both sides
+            store["endpoint"] = rig.minio.endpoint
+        settings = {"store": store, "kafka": {"bootstrap_servers": servers}, "topics": {"include": topic}}
+        config = write_config(rig.new_folder() / "config", settings)
+        env, dump = rclone_env(store), f"bucket:{rig.minio.new_bucket()}/dump.zst"
+
+        dumping = measure(f"kcat -C -q -e -b {servers} -t {topic} | zstd -1 | rclone rcat {dump}", env)
+        catch_up = measure([*COMMAND, "run", "--once", "--config", config])
+
+        copy = cluster.create_topic(partitions=shape.partitions)
+        codec = shape.producer.get("compression.type", "none")
+        loading = measure(f"rclone cat {dump} | zstd -d | kcat -P -q -z {codec} -b {servers} -t {copy}", env)
+        _check_and_delete(cluster, copy, mebibytes, shape)
+        copy = f"{copy}-restored"
+        restore = measure([*COMMAND, "restore", "topic", topic, "--as", copy, "--yes", "--config", config])
+        _check_and_delete(cluster, copy, mebibytes, shape)
+    return (catch_up, dumping), (restore, loading)
+
+
+def _report(label, mebibytes, rounds, least):
+    """Medians, but the highest peak."""
+    seconds = median(own.seconds for own, _ in rounds)
+    baseline = median(pipeline.seconds for _, pipeline in rounds)
+    ratios = [pipeline.seconds / own.seconds for own, pipeline in rounds]
+    peak = max(own.peak_mib for own, _ in rounds)
     figure = (
-        f"{own.seconds:.1f} s, {mebibytes / own.seconds:.0f} MiB/s, {own.cpu_seconds:.1f} s of CPU, "
-        f"peak {own.peak_mib:.0f} MiB; the pipeline {baseline.seconds:.1f} s; {ratio:.2f} times as fast"
+        f"{seconds:.1f} s, {mebibytes / seconds:.0f} MiB/s, "
+        f"{median(own.cpu_seconds for own, _ in rounds):.1f} s of CPU, peak {peak:.0f} MiB; "
+        f"the pipeline {baseline:.1f} s; {baseline / seconds:.2f} times as fast "
+        f"({min(ratios):.2f} to {max(ratios):.2f} in {len(rounds)} rounds)"
     )
     target = least and f"{least} times, 256 MiB"
-    report(label, figure, target, least and ratio >= least and own.peak_mib <= 256)
+    report(label, figure, target, least and baseline / seconds >= least and peak <= 256)
+
+
+def _compare(rig, cluster, mebibytes, shape, latencies, *, rounds, targets=(None, None)):
+    topic = _filled_topic(cluster, mebibytes, shape)
+    for latency in latencies:
+        costs = zip(
+            *(_round(rig, cluster, topic, mebibytes, shape, latency) for _ in range(rounds)), strict=True
+        )
+        size = with_latency(f"{mebibytes} MiB {shape.label}".strip(), latency)
+        for work, found, least in zip(("catch-up", "restore"), costs, targets, strict=True):
+            _report(f"{work}, {size}", mebibytes, found, least)
+    cluster.delete_topic(topic)
 
 
 def large_topic(rig):
     require("kcat", "zstd", "rclone")
-    cluster = rig.cluster(combined=1, properties={"log.segment.delete.delay.ms": 0})
-    servers, full = cluster.bootstrap_servers, rig.scaled(1024)
-    for mebibytes in (max(full // 10, 1), full):
-        topic = _filled_topic(cluster, mebibytes)
-        for latency in LATENCIES:
-            with rig.store(latency) as (store, _):
-                if not latency:  # the relay would only take processor time from both sides
-                    store["endpoint"] = rig.minio.endpoint
-                settings = {"store": store, "kafka": {"bootstrap_servers": servers}}
-                config = write_config(rig.new_folder() / "config", settings | {"topics": {"include": topic}})
-                env, dump = rclone_env(store), f"bucket:{rig.minio.new_bucket()}/dump.zst"
-                size = with_latency(f"{mebibytes} MiB", latency)
+    cluster, full = rig.full_speed_broker(), rig.scaled(1024)
+    _compare(rig, cluster, max(full // 10, 1), _USUAL, LATENCIES, rounds=3)
+    _compare(rig, cluster, full, _USUAL, LATENCIES, rounds=5, targets=(1.5, 1))
 
-                baseline = measure(
-                    f"kcat -C -q -e -b {servers} -t {topic} | zstd -1 | rclone rcat {dump}", env
-                )
-                own = measure([*COMMAND, "run", "--once", "--config", config])
-                _report(f"catch-up, {size}", mebibytes, own, baseline, 1.5 if mebibytes == full else None)
 
-                copy = cluster.create_topic()
-                baseline = measure(f"rclone cat {dump} | zstd -d | kcat -P -q -b {servers} -t {copy}", env)
-                _check_and_delete(cluster, copy, mebibytes)
-                copy = f"{copy}-restored"
-                own = measure(
-                    [*COMMAND, "restore", "topic", topic, "--as", copy, "--yes", "--config", config]
-                )
-                _check_and_delete(cluster, copy, mebibytes)
-                _report(f"restore, {size}", mebibytes, own, baseline, 1 if mebibytes == full else None)
+def topic_shapes(rig):
+    require("kcat", "zstd", "rclone")
+    cluster = rig.full_speed_broker()
+    for shape in _OTHER_SHAPES:
+        _compare(rig, cluster, rig.scaled(1024), shape, LATENCIES[:1], rounds=3)

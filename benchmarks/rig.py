@@ -49,6 +49,13 @@ class Rig:
     def cluster(self, **shape):
         return self._stack.enter_context(Cluster(self.dist, self.new_folder(), **shape))
 
+    def full_speed_broker(self):
+        """With Kafka's own threads, heap and compiler. Those of a test server are made for a quick start."""
+        properties = {"num.network.threads": 3, "num.io.threads": 8, "log.segment.delete.delay.ms": 0}
+        cluster = Cluster(self.dist, self.new_folder(), combined=1, properties=properties)
+        cluster.node(1).heap, cluster.node(1).jvm_flags = "1g", ["-XX:TieredStopAtLevel=4", "-Xmn256m"]
+        return self._stack.enter_context(cluster)
+
     @contextmanager
     def store(self, latency=0.0):
         """The `store:` section of a new bucket, and the relay that it is reached through."""
