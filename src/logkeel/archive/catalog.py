@@ -35,6 +35,15 @@ class Entry:
         return [Span(partition=0, start=self.name.position, end=self.name.end)]
 
     @property
+    def reach(self) -> tuple[int, int]:
+        """Orders objects of one kind by how far into the log they go."""
+        return self.name.end, self.name.position
+
+    @property
+    def gap_kind(self) -> GapKind | None:
+        return self.header.gap.kind if self.header and self.header.gap else None
+
+    @property
     def snapshot_ends(self) -> Offsets:
         return self.header.snapshot.ends if self.header and self.header.snapshot else {0: self.name.position}
 
@@ -93,6 +102,11 @@ class Catalog:
     def entries(self) -> tuple[Entry, ...]:
         return self.objects + self.snapshots + self.pieces + self.gap_records
 
+    @property
+    def newest(self) -> Entry | None:
+        """The part or segment that reaches furthest, or else the last snapshot."""
+        return max(self.objects or self.snapshots, key=lambda entry: entry.reach, default=None)
+
     @cached_property
     def covered(self) -> Coverage:
         return coverage_of(self.objects)
@@ -128,7 +142,7 @@ class Catalog:
         gaps = []
         for gap in sorted(self._recorded, key=lambda gap: gap.recorded_at):
             if gap.kind is GapKind.TOMBSTONES:
-                spans = [span for span in gap.spans if span.end >= self.pruned.get(span.partition, 0)]
+                spans = list(gap.spans)  # behind the floor too: a fold keeps the keys that it warns of
             else:
                 spans = Coverage(settled).holes(gap.spans)
                 settled += spans

@@ -7,6 +7,7 @@ Invariants:
 - A topic's floor is the end of objects that were captured before the window, with nothing missing below.
 - Only what lies wholly below the floor goes. A snapshot goes only at a strictly lower position, so no two
   pruners can each delete the other's copy.
+- A fold does not undo a `tombstones` gap. That record stays until the floor has passed a baseline.
 - Two pruners never settle on topic snapshots that are each ahead in some partition, for then neither would
   reach the joint floor. Each lists after writing its own, so at least one sees the other and gives way.
 """
@@ -14,6 +15,7 @@ Invariants:
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from logkeel.archive.baselines import made_good, tombstone_gaps
 from logkeel.archive.catalog import Catalog, Entry, coverage_of
 from logkeel.archive.header import GapKind
 from logkeel.archive.keys import Kind
@@ -130,17 +132,26 @@ def useless(catalog: Catalog, floor: Offsets) -> list[Entry]:
     return [*damaged, *bases, *objects_below(catalog, floor), *_superseded_gaps(catalog, floor)]
 
 
+def spent_tombstone_gaps(catalog: Catalog, floor: Offsets, detail: str) -> list[Entry]:
+    """Those that warn of nothing once `floor` is recorded with this detail."""
+
+    def spent(entry: Entry) -> bool:
+        ends = ends_of(entry.spans)
+        if detail != BEHIND_SNAPSHOT:
+            return all(end < floor.get(partition, 0) for partition, end in ends.items())
+        recorded_at = entry.header.written_at if entry.header else 0
+        return reached(floor, ends) and made_good(catalog, entry.spans, recorded_at, base=floor)
+
+    return list(filter(spent, tombstone_gaps(catalog)))
+
+
 def superseded_contexts(contexts: Iterable[Entry], in_force: Mapping[str, int]) -> list[Entry]:
     """`in_force` holds, by subject, the position of the newest readable context at or below the floor."""
     return [entry for entry in contexts if entry.name.position < in_force.get(entry.name.subject, 0)]
 
 
 def _floor_records(catalog: Catalog) -> list[Entry]:
-    return [entry for entry in catalog.gap_records if _gap_kind(entry) is GapKind.PRUNED]
-
-
-def _gap_kind(entry: Entry) -> GapKind | None:
-    return entry.header.gap.kind if entry.header and entry.header.gap else None
+    return [entry for entry in catalog.gap_records if entry.gap_kind is GapKind.PRUNED]
 
 
 def _superseded_gaps(catalog: Catalog, floor: Offsets) -> Iterable[Entry]:
@@ -150,11 +161,11 @@ def _superseded_gaps(catalog: Catalog, floor: Offsets) -> Iterable[Entry]:
         recorded.append(dict(floor))
     for entry in catalog.gap_records:
         ends = ends_of(entry.spans)
-        match _gap_kind(entry):
+        match entry.gap_kind:
             case GapKind.PRUNED:
                 gone = any(reached(other, ends) and not reached(ends, other) for other in recorded)
             case GapKind.TOMBSTONES:
-                gone = all(end < floor.get(partition, 0) for partition, end in ends.items())
+                gone = False  # see spent_tombstone_gaps
             case _:
                 gone = reached(floor, ends)
         if gone:

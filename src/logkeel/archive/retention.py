@@ -7,6 +7,7 @@ surplus objects, which the next pass removes. What the batches mean is known to 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from logkeel.archive import prune_plan as rules
 from logkeel.archive.catalog import Catalog, Entry
@@ -120,11 +121,15 @@ async def record_and_delete(writer: Writer, plan: PrunePlan) -> None:
         spans = [Span(partition=p, start=0, end=end) for p, end in sorted(plan.floor.items())]
         record = await writer.write_gap(spans, GapNote(kind=GapKind.PRUNED, detail=plan.detail))
         await writer.timeline.load(record)
-    # A snapshot that outlived its pieces would look damaged.
-    snapshots = [entry.key for entry in plan.doomed if entry.name.kind is Kind.SNAPSHOT]
-    others = [entry.key for entry in plan.doomed if entry.name.kind is not Kind.SNAPSHOT]
-    for keys in filter(None, (snapshots, others)):
-        await writer.timeline.store.delete(keys)
+    for _, entries in groupby(sorted(plan.doomed, key=_turn), key=_turn):
+        await writer.timeline.store.delete([entry.key for entry in entries])
+
+
+def _turn(entry: Entry) -> int:
+    """A gap that outlived its baseline would warn for ever, and a snapshot without pieces looks damaged."""
+    if entry.gap_kind is GapKind.TOMBSTONES:
+        return 0
+    return 1 if entry.name.kind is Kind.SNAPSHOT else 2
 
 
 async def _log_time(timeline: Timeline, catalog: Catalog) -> int:
@@ -205,7 +210,12 @@ async def _plan_at(timeline: Timeline, catalog: Catalog, floor: Offsets, detail:
         if several and (stored := await read_context(timeline, contexts, subject)):
             in_force[subject] = stored.context.position
     doomed = _in_place(
-        timeline, [*rules.useless(catalog, floor), *rules.superseded_contexts(contexts, in_force)]
+        timeline,
+        [
+            *rules.useless(catalog, floor),
+            *rules.spent_tombstone_gaps(catalog, floor, detail),
+            *rules.superseded_contexts(contexts, in_force),
+        ],
     )
     return PrunePlan(floor=floor, advances=not reached(catalog.pruned, floor), detail=detail, doomed=doomed)
 

@@ -9,6 +9,7 @@ from typing import Annotated, BinaryIO
 
 import typer
 
+from logkeel.archive.baselines import doubts, tombstone_gaps
 from logkeel.archive.catalog import Catalog
 from logkeel.archive.prune_plan import lacks_folded_base
 from logkeel.archive.ranges import Coverage, between, position
@@ -19,7 +20,14 @@ from logkeel.cli.output import progress_bar, say, warn
 from logkeel.errors import BackupDamaged, UsageError
 from logkeel.inspection.export_segments import export_segments, export_side_files
 from logkeel.inspection.meter import Meter
-from logkeel.inspection.points import Cut, Selection, choose_timeline, require_sound_tail, resolve_cut
+from logkeel.inspection.points import (
+    Cut,
+    Selection,
+    choose_timeline,
+    folded_base,
+    require_sound_tail,
+    resolve_cut,
+)
 from logkeel.inspection.staging import staged_directory, staged_file
 from logkeel.inspection.times import format_time
 
@@ -84,7 +92,7 @@ async def command(
             else:
                 with _opened(to) as file:
                     await _write_topic(kind, selection, file, skip_offset or [], show_secrets, meter)
-    for warning in _warnings(source, catalog.without(source.damage), cut):
+    for warning in _warnings(source, catalog.without(source.damage), cut, kind):
         warn(f"warning: {warning}")
     if str(to) != "-":
         moment = "" if point.at is None else f" as of {format_time(point.at)}"
@@ -102,13 +110,19 @@ def _require_whole(source: Timeline, catalog: Catalog, cut: Cut, *, skip_damaged
         raise BackupDamaged(f"{source}: {_BASE_LOST}; --skip-damaged exports the rest")
 
 
-def _warnings(source: Timeline, catalog: Catalog, cut: Cut) -> Iterator[str]:
+def _warnings(source: Timeline, catalog: Catalog, cut: Cut, kind: Format) -> Iterator[str]:
     wanted, named = Coverage(between({}, cut.ends)), not source.controller
     for key, damage in sorted(source.damage.items()):
         yield f"{key} is damaged: {damage.reason}"
     for span in [*(span for gap in catalog.gaps for span in gap.spans), *catalog.missing(cut.ends)]:
         if wanted.within(span):
             yield f"the backup lacks {span.describe(name_partition=named)}"
+    if tombstone_gaps(catalog):
+        from logkeel.inspection.topic_records import describe_gap, route_to
+
+        # Segments hold the log as it was captured, and so do not start from a baseline.
+        base = folded_base(catalog) if kind is Format.SEGMENTS else route_to(catalog, cut.ends).base
+        yield from (describe_gap(gap, gap.spans) for gap in doubts(catalog, base, cut.ends))
     if lacks_folded_base(catalog):
         yield _BASE_LOST
     if cut.hole:
