@@ -2,6 +2,7 @@ from asyncio import sleep
 from contextlib import nullcontext
 
 import pytest
+from structlog.testing import capture_logs
 
 from logkeel.archive.header import GapKind
 from logkeel.archive.keys import Kind
@@ -9,10 +10,11 @@ from logkeel.archive.ranges import Span
 from logkeel.archive.reader import RangeUnavailable
 from logkeel.archive.runs import Disagreement, run_of
 from logkeel.archive.writer import Writer
+from logkeel.errors import SourceCorrupt
 from logkeel.inspection.topic_records import route_to
 from logkeel.inspection.verify_round import Rotation
 from tests.archive.model import Scene, virtual
-from tests.simulation.cluster import History
+from tests.simulation.cluster import History, ModelSession
 
 
 async def with_parts(count=10, **options):
@@ -171,3 +173,24 @@ async def test_a_range_that_is_read_again_after_compaction_may_lack_tombstones()
     assert route_to(catalog, {0: 4}).gaps == ()
     assert (catalog.missing(), list(catalog.excused)) == ([], [])
     assert daemon.progress.last_gap > 0
+
+
+@pytest.mark.parametrize("controller", [True, False])
+@virtual
+async def test_a_repair_that_keeps_failing_does_not_hold_up_consolidation(controller, monkeypatch):
+    async def refuse(*_):
+        raise SourceCorrupt("the source's copy is damaged too")
+
+    scene, daemon = await with_parts(controller=controller, grace=0)
+    with monkeypatch.context() as patch:
+        patch.setattr(ModelSession, "reread", refuse)
+        scene.bucket.delete(scene.keys(".part")[4])
+        with capture_logs() as events:
+            await scene.produce(400, every=1.5)
+        assert len(scene.keys(".part")) < 60
+        assert sum(event["event"] == "wrote a segment" for event in events) <= 600 / 60 + 2
+        assert "damaged too" in daemon.progress.problems["upkeep"]
+        assert daemon.progress.missing_offsets == 1
+    await sleep(100)
+    assert await scene.stored() == {0: list(range(410))}
+    assert daemon.progress.problems == {}

@@ -1,6 +1,7 @@
 """The slow work on a timeline that is being written: repair, then consolidation."""
 
 import asyncio
+import math
 from collections.abc import Sequence
 
 from logkeel.archive.budget import Budget
@@ -12,7 +13,7 @@ from logkeel.archive.policy import Policy
 from logkeel.archive.progress import Progress
 from logkeel.archive.ranges import Coverage, Offsets, between
 from logkeel.archive.repair import delete_replaced_snapshots, refill
-from logkeel.archive.runtime import wait_for
+from logkeel.archive.runtime import monotonic, wait_for
 from logkeel.archive.shipper import Shipper
 from logkeel.archive.source import Session
 from logkeel.errors import LogkeelError, ObjectMissing, SourceChanged
@@ -44,6 +45,7 @@ class Upkeep:
         self._budget = budget
         self._consolidator = Consolidator(shipper.writer, policy, faults)
         self._requested = asyncio.Event()
+        self._consolidated_at = -math.inf
         self._known_damage = set(self._timeline.damage)
         self._unsound = bool(catalog.missing() or catalog.damaged)
 
@@ -78,11 +80,23 @@ class Upkeep:
         durable = self._shipper.backlog.durable
         listed = await self._consolidator.list()
         if self._unsound or self._looks_unsound(listed, durable):
-            listed = await self._repair(durable)
+            try:
+                listed = await self._repair(durable)
+            except SourceChanged:
+                raise
+            except LogkeelError:
+                # A repair is retried within seconds, and may fail for days. Parts must not pile up meanwhile.
+                if monotonic() >= self._consolidated_at + self._policy.consolidate_interval:
+                    await self._consolidate(listed, eager=eager)
+                raise
+        await self._consolidate(listed, eager=eager)
+
+    async def _consolidate(self, listed: Sequence[Entry], *, eager: bool) -> None:
         async with self._budget.heavy_work:
             await self._consolidator.consolidate(
                 listed, pruned=self._catalog.pruned, standby=self._progress.standby, eager=eager
             )
+        self._consolidated_at = monotonic()
         if self._damaged_side_objects():
             await self._review_side_objects()
         self._progress.disputed_objects = len(self._consolidator.disputed)
