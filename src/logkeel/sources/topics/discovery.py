@@ -21,6 +21,7 @@ _PEEK_BYTES = 16 * 1024
 _PEEK_FETCHES = 5
 _PEEK_RECORDS = 20
 _UNDECIDED_ROUNDS = 6
+_UNCOMPACTED_ROUNDS = 30
 
 
 class Discovery:
@@ -30,8 +31,9 @@ class Discovery:
         self._client = client
         self._choice = choice
         self._ordinary: set[tuple[str, uuid.UUID | None]] = set()
+        """Compacted topics whose records are not those of a state topic."""
         self._undecided: dict[tuple[str, uuid.UUID | None], float] = {}
-        """When to look again at a topic that was empty, or could not be read."""
+        """When to look again at a topic that was empty, could not be read, or was not compacted."""
         self._peeking = asyncio.Lock()
 
     async def search(self) -> None:
@@ -58,9 +60,14 @@ class Discovery:
             key: due for key, due in self._undecided.items() if key in existing and due > monotonic()
         }
         asked = [key for key in existing if key not in self._ordinary and key not in self._undecided]
-        verdicts = await answered(asked, lambda key: self._holds_state(existing[key]))
+        # Connect and the registries refuse to work on a topic until it is compacted.
+        configs = await answered(asked, lambda key: self._client.describe.config(key[0], "cleanup.policy"))
+        compacted = [key for key, config in configs.items() if config.compacted]
+        verdicts = await answered(compacted, lambda key: self._holds_state(existing[key]))
         for key in asked:
-            if (verdict := verdicts.get(key)) is None:
+            if key in configs and not configs[key].compacted:
+                self._undecided[key] = self._client.next_round(_UNCOMPACTED_ROUNDS)
+            elif (verdict := verdicts.get(key)) is None:
                 self._undecided[key] = self._client.next_round(_UNDECIDED_ROUNDS)
             elif verdict:
                 self.found.add(key[0])
@@ -68,9 +75,6 @@ class Discovery:
                 self._ordinary.add(key)
 
     async def _holds_state(self, topic: TopicInfo) -> bool | None:
-        """Connect and the registries refuse to work on a topic that is not compacted."""
-        if not (await self._client.describe.config(topic.name, "cleanup.policy")).compacted:
-            return False
         if named_like_connect(topic.name):
             return True
         leaders = [leader_of(topic, each.index) for each in topic.partitions if each.leader is not None]
