@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
-from logkeel.archive.catalog import Catalog, Entry
+from logkeel.archive.catalog import Catalog
 from logkeel.archive.header import Identity
 from logkeel.archive.prune_plan import REMOVED, floor_detail
 from logkeel.archive.ranges import Offsets
@@ -91,7 +91,7 @@ async def _judge(timeline: Timeline, session: Session) -> tuple[Catalog, Continu
 
 async def _require_key(timeline: Timeline, catalog: Catalog) -> None:
     """Without this, a daemon that has lost its key would go on in the clear."""
-    if newest := max(catalog.objects or catalog.snapshots, key=_recency, default=None):
+    if newest := catalog.newest:
         timeline.keyring.require((await timeline.header(newest)).encryption)
 
 
@@ -102,7 +102,3 @@ async def _require_unencrypted(timelines: Sequence[Timeline]) -> None:
             with suppress(ObjectDamaged, ObjectMissing):
                 await _require_key(timeline, await timeline.scan())
                 break
-
-
-def _recency(entry: Entry) -> tuple[int, int]:
-    return entry.name.end, entry.name.position

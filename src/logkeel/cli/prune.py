@@ -16,7 +16,7 @@ from logkeel.archive.writer import Writer
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import DryRun, Yes
 from logkeel.cli.output import confirmed, count_of, format_size, progress_bar, say
-from logkeel.cli.status import print_restorable
+from logkeel.cli.status import print_restorable, print_row
 from logkeel.config.settings import Settings
 from logkeel.errors import Refused, UsageError
 from logkeel.inspection.kraft_faults import GuardState
@@ -101,21 +101,21 @@ async def _plan(
     plan = await plan_prune(timeline, method, keep=keep)
     say(f"{timeline}:")
     if plan.horizon is not None:
-        _row("keep", f"every moment since {format_time(plan.horizon)}")
+        print_row("keep", f"every moment since {format_time(plan.horizon)}")
     if plan.advances:
         unit = "offset" if len(plan.floor) == 1 else "position"
-        _row("give up", f"everything before {unit} {position(plan.floor)}")
+        print_row("give up", f"everything before {unit} {position(plan.floor)}")
     if plan.fold_time is not None:
-        _row("write", "a snapshot with the last value of every key up to there")
-    _row("delete", _amount(plan))
+        print_row("write", "a snapshot with the last value of every key up to there")
+    print_row("delete", _amount(plan))
     if plan.held:
-        _row("REFUSED" if plan.refused else "held back", plan.held)
+        print_row("REFUSED" if plan.refused else "held back", plan.held)
     if others := [
         str(other.info.number)
         for other in timelines
         if other is not timeline and not is_removed(await other.scan())
     ]:
-        _row("untouched", f"timeline {', '.join(others)}; see --remove-timeline")
+        print_row("untouched", f"timeline {', '.join(others)}; see --remove-timeline")
     return _Job(timeline=timeline, method=method, plan=plan)
 
 
@@ -147,7 +147,3 @@ def _amount(plan: PrunePlan) -> str:
     kinds = Counter(str(entry.name.kind) for entry in plan.doomed)
     size = format_size(sum(entry.stored_size for entry in plan.doomed))
     return f"{', '.join(count_of(count, kind) for kind, count in sorted(kinds.items()))} ({size})"
-
-
-def _row(label: str, text: str) -> None:
-    say(f"  {label:<12}{text}")

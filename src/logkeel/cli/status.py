@@ -27,45 +27,49 @@ async def command(
     if as_json:
         print_json({"store": backup.store.url, "logs": logs})
     elif logs:
-        print_status(logs)
+        _print_logs(logs)
     else:
         say(f"{backup.store.url} holds no backup.")
 
 
-def print_status(logs: Sequence[LogStatus]) -> None:
+def _print_logs(logs: Sequence[LogStatus]) -> None:
     for log in logs:
         for status in log.timelines:
             say(f"{log.log}, timeline {status.timeline}")
-            _row("cluster", status.cluster_id + (f", topic id {status.topic_id}" if status.topic_id else ""))
-            _row("opened", f"{_local(status.opened_at)} ({status.reason})")
+            print_row(
+                "cluster", status.cluster_id + (f", topic id {status.topic_id}" if status.topic_id else "")
+            )
+            print_row("opened", f"{_local(status.opened_at)} ({status.reason})")
             if status.age_seconds is not None:
-                _row("captured", f"{format_age(status.age_seconds)} ago, up to position {status.position}")
+                print_row(
+                    "captured", f"{format_age(status.age_seconds)} ago, up to position {status.position}"
+                )
             counts = (status.parts, "part"), (status.segments, "segment"), (status.snapshots, "snapshot")
             protection = f"encrypted with key {status.key_id}" if status.key_id else "not encrypted"
             objects = ", ".join(count_of(*count) for count in counts)
-            _row("objects", f"{objects}; {format_size(status.stored_bytes)}, {protection}")
+            print_row("objects", f"{objects}; {format_size(status.stored_bytes)}, {protection}")
             print_restorable(status)
             if status.missing:
-                _row("MISSING", _ranges(status.missing, status))
+                print_row("MISSING", _ranges(status.missing, status))
             for key in status.damaged:
-                _row("DAMAGED", key)
+                print_row("DAMAGED", key)
         for folder in log.unreadable_timelines:
             say(f"{folder} is unreadable")
 
 
 def print_restorable(status: TimelineStatus) -> None:
     if status.removed:
-        _row("restorable", "nothing: the timeline was removed")
+        print_row("restorable", "nothing: the timeline was removed")
     elif not status.restorable:
-        _row("restorable", "nothing" if status.controller else "no records")
+        print_row("restorable", "nothing" if status.controller else "no records")
     elif not status.controller:
-        _row("restorable", _ranges(status.restorable, status))
+        print_row("restorable", _ranges(status.restorable, status))
     for window in status.restorable if status.controller else ():
         times = f"{_local(window.start_time)} to {_local(window.end_time)}"
-        _row("restorable", f"from offset {window.start} to {window.end}: {times}")
+        print_row("restorable", f"from offset {window.start} to {window.end}: {times}")
     for gap in status.gaps:
         why = f"{gap.kind}: {gap.detail}" if gap.detail else gap.kind
-        _row("gap", f"{_ranges(gap.ranges, status)} ({why}), recorded {_local(gap.recorded_at)}")
+        print_row("gap", f"{_ranges(gap.ranges, status)} ({why}), recorded {_local(gap.recorded_at)}")
 
 
 def _ranges(spans: Sequence[Span], status: TimelineStatus) -> str:
@@ -78,5 +82,5 @@ def _local(iso: str | None) -> str:
     return format_time(parse_time(iso)) if iso else "an unknown time"
 
 
-def _row(label: str, text: str) -> None:
+def print_row(label: str, text: str) -> None:
     say(f"  {label:<12}{text}")

@@ -7,7 +7,7 @@ import typer
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import AsJson, TimelineNumber
 from logkeel.cli.output import count_of, format_size, print_json, progress_bar, say
-from logkeel.cli.status import print_restorable
+from logkeel.cli.status import print_restorable, print_row
 from logkeel.errors import BackupDamaged
 from logkeel.inspection.points import find_log
 from logkeel.inspection.verify import Verdict, verify_timeline
@@ -51,18 +51,20 @@ async def command(
         )
     else:
         for verdict in verdicts:
-            print_verdict(verdict)
+            _print_verdict(verdict)
         for folder in ruined:
             say(f"{folder} is unreadable: neither its timeline.json nor any of its objects is sound")
         say(f"Found {count_of(problems, 'problem')}." if problems else "The backup is sound.")
     return 1 if problems else 0
 
 
-def print_verdict(verdict: Verdict) -> None:
+def _print_verdict(verdict: Verdict) -> None:
     read = f"{count_of(verdict.objects_read, 'object')}, {format_size(verdict.bytes_read)}"
     say(f"{verdict.log}, timeline {verdict.timeline}: read {read}")
     if verdict.snapshots_compared is not None:
-        say(f"  replayed    {count_of(verdict.snapshots_compared, 'snapshot')} found equal to the log before")
+        print_row(
+            "replayed", f"{count_of(verdict.snapshots_compared, 'snapshot')} found equal to the log before"
+        )
     for finding in verdict.findings:
-        say(f"  PROBLEM     {finding.message}")
+        print_row("PROBLEM", finding.message)
     print_restorable(verdict.status)

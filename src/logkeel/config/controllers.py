@@ -1,11 +1,11 @@
 """The `kraft:` section, and what every controller log's section has."""
 
-import os
 from pathlib import Path
 from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
+from logkeel.config.secret_files import expanded
 from logkeel.config.values import PositiveDuration, Section
 
 
@@ -30,7 +30,7 @@ class KraftSettings(ControllerSettings):
     @field_validator("metadata_log_dir")
     @classmethod
     def _expanded(cls, path: Path | None) -> Path | None:
-        return path and Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for ~nobody)
+        return path and expanded(path)
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, SecretStr, field_validator, model_validator
 
 from logkeel.config.controllers import ControllerSettings
-from logkeel.config.secret_files import read_file, read_secret
+from logkeel.config.secret_files import expanded, read_file, read_secret
 from logkeel.config.values import PositiveDuration
 from logkeel.errors import ConfigError
 
@@ -89,8 +89,8 @@ class RedpandaSettings(ControllerSettings):
         config_file = USUAL_CONFIG_FILE if running and os.access(USUAL_CONFIG_FILE, os.R_OK) else None
         if self.config_file:
             read_file(self.config_file, "redpanda.config_file")
-            config_file = _expanded(self.config_file)
-        return NodePaths(data_directory=_expanded(self.data_directory), config_file=config_file)
+            config_file = expanded(self.config_file)
+        return NodePaths(data_directory=expanded(self.data_directory), config_file=config_file)
 
     def access(self) -> "AdminAccess":
         from logkeel.sources.redpanda.admin import AdminAccess
@@ -119,15 +119,11 @@ class RedpandaSettings(ControllerSettings):
                 read_file(self.key_file, "redpanda.key_file")
             try:
                 # Without a password, OpenSSL would ask for one at the terminal.
-                key_file = _expanded(self.key_file or self.cert_file)
-                context.load_cert_chain(_expanded(self.cert_file), key_file, password=b"")
+                key_file = expanded(self.key_file or self.cert_file)
+                context.load_cert_chain(expanded(self.cert_file), key_file, password=b"")
             except OSError:
                 raise ConfigError(
                     "redpanda.cert_file and redpanda.key_file must be a certificate and its unencrypted key, "
                     "in PEM"
                 ) from None
         return context
-
-
-def _expanded(path: Path) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for ~nobody)

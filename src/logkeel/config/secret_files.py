@@ -9,13 +9,18 @@ from logkeel.errors import ConfigError
 _LARGEST = 16 << 20
 
 
+def expanded(path: Path | str) -> Path:
+    """With `~` resolved. `Path.expanduser` would raise for a user who has no home."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def read_file(path: Path, origin: str) -> bytes:
     if "-----BEGIN" in str(path):  # it may be the secret itself, so it is not repeated
         raise ConfigError(f"{origin}: expected the path of a file, not its content")
     if not str(path).isprintable():
         raise ConfigError(f"{origin}: the path holds an invisible character; did a backslash make an escape?")
     try:
-        with Path(os.path.expanduser(path)).open("rb") as file:  # noqa: PTH111 (Path's raises for ~nobody)
+        with expanded(path).open("rb") as file:
             data = file.read(_LARGEST + 1)
     except PermissionError:
         raise ConfigError(f"{origin}: cannot read {path}; let user id {os.geteuid()} read it") from None

@@ -72,14 +72,14 @@ async def export_segments(
     if base := await _sound_base(timeline, catalog, skip_damaged=skip_damaged):
         async with aclosing(read_snapshot(timeline, base)) as runs:
             async for run in runs:
-                await asyncio.to_thread(files.append, whole_batches_below(run, ends, timeline))
+                await asyncio.to_thread(files.append, _whole_batches_below(run, ends, timeline))
         start = base.snapshot_ends
     stored_ends = {partition: min(end, catalog.ends.get(partition, 0)) for partition, end in ends.items()}
     async with aclosing(
         read_runs(timeline, catalog, start, stored_ends, skipping=selection.skipping)
     ) as runs:
         async for run in runs:
-            await asyncio.to_thread(files.append, whole_batches_below(run, ends, timeline))
+            await asyncio.to_thread(files.append, _whole_batches_below(run, ends, timeline))
             meter.advance(run.width)
     if timeline.controller:
         framing = framing_of(timeline.batch_format)
@@ -102,7 +102,7 @@ async def export_side_files(timeline: Timeline, ends: Offsets, folder: Path) -> 
             inside(folder, f"{subject}/{name}").write_bytes(data)
 
 
-def whole_batches_below(run: Run, ends: Offsets, timeline: Timeline) -> Run:
+def _whole_batches_below(run: Run, ends: Offsets, timeline: Timeline) -> Run:
     end = ends.get(run.partition, 0)
     if run.end <= end:
         return run

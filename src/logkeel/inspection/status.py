@@ -80,7 +80,7 @@ async def backup_status(backup: Backup, logs: Sequence[str] | None = None) -> li
 
 async def timeline_status(timeline: Timeline, catalog: Catalog) -> TimelineStatus:
     info = catalog.info
-    newest = await _header(timeline, max(catalog.objects or catalog.snapshots, key=_reach, default=None))
+    newest = await _header(timeline, catalog.newest)
     windows = await restorable(timeline, catalog)
     if not timeline.damage.keys().isdisjoint(entry.key for entry in catalog.entries):
         return await timeline_status(timeline, catalog.without(timeline.damage))
@@ -128,7 +128,7 @@ async def restorable(timeline: Timeline, catalog: Catalog) -> list[Restorable]:
 async def _dated(timeline: Timeline, catalog: Catalog, window: Window) -> Restorable:
     inside = [entry for entry in catalog.objects if window.start < entry.name.end <= window.end]
     first = await _header(timeline, window.base or min(inside, key=lambda entry: entry.name.position))
-    last = await _header(timeline, max(inside, key=_reach, default=window.base))
+    last = await _header(timeline, max(inside, key=lambda entry: entry.reach, default=window.base))
     return Restorable(
         partition=0,
         start=window.start,
@@ -145,10 +145,6 @@ def _moment(header: Header | None, which: int) -> int | None:
         return header.snapshot.timestamp
     times = header.partitions[0].timestamps
     return times[which] if times else None
-
-
-def _reach(entry: Entry) -> tuple[int, int]:
-    return entry.name.end, entry.name.position
 
 
 async def _header(timeline: Timeline, entry: Entry | None) -> Header | None:

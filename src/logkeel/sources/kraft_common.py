@@ -2,21 +2,38 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import replace
 
 from logkeel.archive.header import Identity
 from logkeel.archive.runs import Run
-from logkeel.archive.source import Context
+from logkeel.archive.source import Context, Reading
 from logkeel.errors import MalformedData, SourceCorrupt
 from logkeel.formats.kafka_framing import KafkaFraming
 from logkeel.formats.kraft_files import SnapshotCheck
 from logkeel.kafka.quorum import QuorumState
 from logkeel.metadata.ids import id_text
+from logkeel.sources.kraft_commit import Release
 
 KRAFT_LOG = "kraft"
+BUSY_SPACING = 0.025
+"""Under load, asking for every change by itself would only burden the leader: parts leave far more rarely."""
+CORRUPT_PATIENCE = 60.0
+"""After this long at a corrupt batch the session ends, for a peer may have stored the batch by then."""
 
 
 def kraft_identity(cluster_id: str) -> Identity:
     return Identity(cluster_id=cluster_id, batch_format=KafkaFraming.name, controller=True)
+
+
+def with_release(reading: Reading, released: Release, *, at_hand: int) -> Reading:
+    """`at_hand` is the end of what the source could have given, had there been room."""
+    return replace(
+        reading,
+        runs=[released.run],
+        changes=released.changes,
+        changed_at=None if released.changed_at is None else released.changed_at / 1000,
+        more=released.run.end < at_hand and released.fault is None,
+    )
 
 
 def voter_contexts(quorum: QuorumState) -> list[Context]:

@@ -4,7 +4,6 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -21,7 +20,15 @@ from logkeel.metadata.ids import id_text
 from logkeel.sources.controller_history import STALE_LEADER_SECONDS, Extent, judge_controller
 from logkeel.sources.file_watch import FileWatch
 from logkeel.sources.kraft_commit import Answer
-from logkeel.sources.kraft_common import KRAFT_LOG, checked_snapshot, kraft_identity, voter_contexts
+from logkeel.sources.kraft_common import (
+    BUSY_SPACING,
+    CORRUPT_PATIENCE,
+    KRAFT_LOG,
+    checked_snapshot,
+    kraft_identity,
+    voter_contexts,
+    with_release,
+)
 from logkeel.sources.kraft_directory import KraftDirectory
 from logkeel.sources.kraft_segments import END
 
@@ -29,11 +36,7 @@ _IDLE_ASK = 1.0
 """How often the leader is asked while nothing but no-ops is unconfirmed."""
 _ASK_PAUSES = (0.002, 0.25)
 """While a change is unconfirmed, the pause between questions doubles from the one to the other."""
-_BUSY_SPACING = 0.025
-"""Under load, asking for every change would only burden the controller: parts leave far more rarely."""
 _SILENT_LEADER_PAUSE = 5.0
-_CORRUPT_PATIENCE = 60.0
-"""After this long at a corrupt batch the session ends, for a peer may have stored the batch by then."""
 _SNAPSHOT_CHUNK = 4 * 2**20
 
 
@@ -122,19 +125,13 @@ class KraftFileSession:
             if self._corrupt_since is None:
                 self._corrupt_since = monotonic()
                 return reading  # so that the lag counts from here
-            if monotonic() > self._corrupt_since + _CORRUPT_PATIENCE:
+            if monotonic() > self._corrupt_since + CORRUPT_PATIENCE:
                 raise SourceChanged(f"searching the backup for a way past this: {error}") from None
             raise
         self._corrupt_since = None
         if released.changes:
             self._released = monotonic()
-        return replace(
-            reading,
-            runs=[released.run],
-            changes=released.changes,
-            changed_at=None if released.changed_at is None else released.changed_at / 1000,
-            more=released.run.end < directory.proved and released.fault is None,
-        )
+        return with_release(reading, released, at_hand=directory.proved)
 
     async def reread(self, span: Span, limit: int) -> Run:
         return (await asyncio.to_thread(self._directory.read, span.start, span.end, limit)).run
@@ -180,7 +177,7 @@ class KraftFileSession:
         """Return after one fresh answer: at once if a change waits for it, and else after a while."""
         directory = self._directory
         self._watch = self._watch or FileWatch(directory.segments.folder)
-        await asyncio.sleep(self._released + _BUSY_SPACING - monotonic())
+        await asyncio.sleep(self._released + BUSY_SPACING - monotonic())
         while self._quorum is not None and (left := self._ask_again - monotonic()) > 0:
             if (await asyncio.to_thread(directory.tail)).last_change > offset:
                 break

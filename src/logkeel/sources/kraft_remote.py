@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
 
 from logkeel.archive.catalog import Catalog
 from logkeel.archive.ranges import Offsets, Span
@@ -20,17 +19,20 @@ from logkeel.kafka.leader_search import LeaderSearch
 from logkeel.kafka.metadata_log import ANSWER_SECONDS, LogLeader, OtherCluster
 from logkeel.kafka.quorum import describe_quorum, sibling_listeners
 from logkeel.sources.controller_history import Extent, judge_controller
-from logkeel.sources.kraft_common import KRAFT_LOG, kraft_identity, voter_contexts
+from logkeel.sources.kraft_common import (
+    BUSY_SPACING,
+    CORRUPT_PATIENCE,
+    KRAFT_LOG,
+    kraft_identity,
+    voter_contexts,
+    with_release,
+)
 from logkeel.sources.kraft_remote_log import Line, RemoteLog
 from logkeel.sources.kraft_remote_snapshots import RemoteSnapshots
 
 _LONG_POLL = 1.0
 _COMMIT_PAUSES = (0.005, 0.25)
 """No long poll ends at a commit. While a batch awaits one, the pause doubles from the one to the other."""
-_BUSY_SPACING = 0.025
-"""Under load, fetching every change by itself would only burden the leader: parts leave far more rarely."""
-_CORRUPT_PATIENCE = 60.0
-"""After this long at a corrupt batch the session ends, for a peer may have stored the batch by then."""
 _ASK_FOR_ID_AGAIN = 300.0
 """A controller logs an error whenever it withholds its cluster's id."""
 
@@ -126,7 +128,7 @@ class KraftRemoteSession:
     async def read(self, cursor: Offsets, room: Callable[[], int]) -> Reading:
         offset = cursor.get(0, 0)
         if self._caught_up(offset):
-            await asyncio.sleep(self._released + _BUSY_SPACING - monotonic())
+            await asyncio.sleep(self._released + BUSY_SPACING - monotonic())
         return await self._tail.ask(lambda leader: self._read(leader, offset, room))
 
     async def reread(self, span: Span, limit: int) -> Run:
@@ -187,7 +189,7 @@ class KraftRemoteSession:
             if self._corrupt_since is None:
                 self._corrupt_since = monotonic()
                 return reading  # so that the lag counts from here
-            if monotonic() > self._corrupt_since + _CORRUPT_PATIENCE:
+            if monotonic() > self._corrupt_since + CORRUPT_PATIENCE:
                 raise self._log.end(f"searching the backup for a way past this: {error}") from None
             raise
         if released.run.start < offset:
@@ -195,13 +197,7 @@ class KraftRemoteSession:
         self._corrupt_since, self._pause = None, _COMMIT_PAUSES[0]
         if released.changes:
             self._released = monotonic()
-        return replace(
-            reading,
-            runs=[released.run],
-            changes=released.changes,
-            changed_at=None if released.changed_at is None else released.changed_at / 1000,
-            more=released.run.end < committed and released.fault is None,
-        )
+        return with_release(reading, released, at_hand=committed)
 
     def _reading(self, high_watermark: int, offset: int, asked_at: float) -> Reading:
         """A deposed leader may not know of commits that were read from its successor."""

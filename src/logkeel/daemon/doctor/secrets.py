@@ -11,7 +11,7 @@ from pydantic import BaseModel, SecretStr
 
 from logkeel.config.java_client import read_client_properties
 from logkeel.config.kafka import SecuritySettings, TlsSettings
-from logkeel.config.secret_files import read_file
+from logkeel.config.secret_files import expanded, read_file
 from logkeel.config.settings import ENV_PREFIX, Settings
 from logkeel.errors import ConfigError
 from logkeel.inspection.checks import Check, passed, warned
@@ -28,7 +28,7 @@ def secret_file_checks(settings: Settings, config: Path | None) -> list[Check]:
         files[config] = "the configuration"
     findings, seen = [], 0
     for path, setting in files.items():
-        path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for ~nobody)
+        path = expanded(path)
         with suppress(OSError, ValueError):
             mode = path.stat().st_mode
             seen += 1
