@@ -28,6 +28,7 @@ kraft:
 # A backup holds the cluster's passwords. Make a key with `logkeel keygen`, and keep a copy away from the cluster.
 # encryption:
 #   key_files: [/etc/logkeel/key]
+#   required: true  # refuse unencrypted objects; only for a backup that has had a key from its start
 
 # Nothing is pruned until this is set.
 # retention:

@@ -84,5 +84,9 @@ class KeyUnavailable(ConfigError):
     """An object is encrypted with a key that was not given."""
 
 
+class NotEncrypted(LogkeelError):
+    """An object is in the clear, and the settings refuse that. It is no damage: nothing may replace it."""
+
+
 class BackupDamaged(LogkeelError):
     """The backup lacks, or contradicts itself about, something that was asked of it."""

@@ -110,6 +110,7 @@ class Backup:
                 continue
             if header.key != f"{folder}{name}":
                 continue
+            self.keyring.admit(header.key, header.encryption)
             timeline = self._timeline(
                 TimelineInfo(
                     log=log,

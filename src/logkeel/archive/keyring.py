@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 
 from logkeel.archive.header import Encryption
-from logkeel.errors import ConfigError, KeyUnavailable, MalformedData
+from logkeel.errors import ConfigError, KeyUnavailable, MalformedData, NotEncrypted
 
 KEY_BYTES = 32
 _NONCE = bytes(12)  # safe because each derived key encrypts one message
@@ -37,7 +37,9 @@ def key_id(key: bytes) -> str:
 class Keyring:
     """The first key writes, and all of them read. Without keys, objects are written in the clear."""
 
-    def __init__(self, keys: Sequence[bytes] = ()) -> None:
+    def __init__(self, keys: Sequence[bytes] = (), *, required: bool = False) -> None:
+        self.required = required
+        """Objects in the clear are refused, since anyone who can write to the store could have made them."""
         self._keys = {key_id(key): key for key in keys}
 
     @property
@@ -53,6 +55,13 @@ class Keyring:
             raise KeyUnavailable(
                 f"the backup is encrypted with key {encryption.key_id}, and {given}; "
                 "name that key's file with --key-file or in encryption.key_files"
+            )
+
+    def admit(self, key: str, encryption: Encryption | None) -> None:
+        if self.required and encryption is None:
+            raise NotEncrypted(
+                f"{key} is not encrypted, and encryption.required is set. If it is from before the key, "
+                "unset that; otherwise someone without the key wrote it, so take it out of the store"
             )
 
     def encrypt(self, encryption: Encryption, body: bytes, header: bytes) -> bytes:

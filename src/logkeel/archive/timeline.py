@@ -1,6 +1,7 @@
 """One timeline in a store: listing it, and reading its objects with every check."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from logkeel.archive import envelope
@@ -126,10 +127,11 @@ class Timeline:
     async def header(self, entry: Entry) -> Header:
         if header := entry.header or self._headers.get(entry.key):
             return header
-        try:
-            header = self._checked(entry, await fetch_header(self.store, entry.key))
-        except MalformedData:
-            header = (await self.load(entry)).header
+        # Only a whole object is authenticated, and a gap is all header: nothing else would ever load it.
+        if not (self.keyring.required and entry.name.kind is Kind.GAP):
+            with suppress(MalformedData):
+                header = self._checked(entry, await fetch_header(self.store, entry.key))
+        header = header or (await self.load(entry)).header
         self.remember(header)
         return header
 
@@ -169,6 +171,7 @@ class Timeline:
         return contents
 
     def _checked(self, entry: Entry, header: Header) -> Header:
+        self.keyring.admit(entry.key, header.encryption)
         if header.key != entry.key:
             raise _Misplaced(f"it was written as {header.key}, and renamed or swapped since")
         if header.identity != self.info.identity:

@@ -1,14 +1,13 @@
 """The sections about the daemon itself: `archive:`, `encryption:`, `http:` and `logging:`."""
 
-import os
 import re
-from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
 from logkeel.archive.keyring import Keyring, parse_key
 from logkeel.archive.policy import MIB
+from logkeel.config.secret_files import expanded
 from logkeel.config.values import Duration, PositiveDuration, Section, Size, TextList
 from logkeel.errors import ConfigError
 
@@ -42,18 +41,26 @@ class EncryptionSettings(Section):
     key_files: TextList = Field(
         (), description="Files of 32 bytes in base64. The first key writes, and all of them read."
     )
+    required: bool = Field(
+        False, description="Refuse objects that are not encrypted. Off, so that a key can be added later."
+    )
 
     def keyring(self) -> Keyring:
+        if self.required and not self.key_files:
+            raise ConfigError(
+                "encryption.required is set, and no key is; name one with --key-file or in "
+                "encryption.key_files"
+            )
         keys = []
         for name in self.key_files:
             try:
-                with Path(os.path.expanduser(name)).open("rb") as file:  # noqa: PTH111 (as for ~nobody)
+                with expanded(name).open("rb") as file:
                     keys.append(parse_key(file.read(4096), name))
             except OSError as error:
                 # A key pasted where its file belongs must not end up in a log.
                 shown = "one that is named" if re.fullmatch(r"[\w+/-]{43}=", name) else name
                 raise ConfigError(f"cannot read the key file {shown}: {error.strerror}") from None
-        return Keyring(keys)
+        return Keyring(keys, required=self.required)
 
 
 class HttpSettings(Section):

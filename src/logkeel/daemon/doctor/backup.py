@@ -7,7 +7,7 @@ from logkeel.archive.backup import Backup
 from logkeel.archive.runtime import fetch_all
 from logkeel.archive.timeline import ObjectDamaged, Timeline
 from logkeel.daemon.doctor.facts import Facts
-from logkeel.errors import ObjectMissing, UnsupportedVersion
+from logkeel.errors import NotEncrypted, ObjectMissing, UnsupportedVersion
 from logkeel.inspection.checks import Check, failed, passed, skipped, some_of, warned
 
 _KEYS = "encryption.backup"
@@ -35,6 +35,8 @@ async def backup_checks(backup: Backup, keys_loaded: bool, facts: Facts) -> list
         samples = [sample for some in await fetch_all(await backup.logs(), survey) for sample in some]
     except UnsupportedVersion as error:
         return [failed("backup.timelines", str(error), "Upgrade logkeel.")]
+    except NotEncrypted as error:
+        return [failed(_KEYS, str(error), "Unset encryption.required, or start a backup under a new prefix.")]
     logs = list(facts.stored_cluster_ids)
     if ruined:
         detail = f"nothing is readable in {some_of(sorted(ruined))}"
@@ -53,7 +55,7 @@ async def _samples(timeline: Timeline, newest: bool) -> list[_Sample]:
     """The first and last of its data and of its snapshots. Only `verify` reads every object."""
     catalog = await timeline.scan()
     kinds = [
-        sorted(entries, key=lambda entry: (entry.name.end, entry.name.position))
+        sorted(entries, key=lambda entry: entry.reach)
         for entries in (catalog.objects, catalog.snapshots)
         if entries
     ]
