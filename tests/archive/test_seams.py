@@ -41,8 +41,9 @@ async def read(timeline, catalog):
 
 
 async def verify(timeline, catalog):
-    checker = Checker(timeline, Unmetered())
-    await checker.check(catalog.objects)
+    checker = Checker(timeline, catalog, Unmetered())
+    for entry in catalog.objects:  # as the daemon does, a slice at a time
+        await checker.check([entry])
     if checker.disagreements:
         raise Disagreement(checker.disagreements[0].message, None)
     assert (len(checker.read), timeline.damage) == (len(catalog.objects), {})

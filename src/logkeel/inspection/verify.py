@@ -55,7 +55,7 @@ async def verify_timeline(timeline: Timeline, meter: Meter, *, replay: bool, new
         contexts = await timeline.list(Kind.CONTEXT)
         unread = [e for e in (*catalog.objects, *catalog.snapshots, *contexts) if e.key not in read]
         meter.begin(f"Verifying {timeline}", sum(entry.stored_size for entry in unread))
-        checker = Checker(timeline, meter)
+        checker = Checker(timeline, catalog, meter)
         await checker.check([*unread, *catalog.gap_records])
         disagreements += checker.disagreements
         read.update(checker.read)
@@ -151,8 +151,9 @@ def _is_spare(timeline: Timeline, catalog: Catalog, contexts: Sequence[Entry], e
 class Checker:
     """Reads objects back. Damage is recorded in the timeline."""
 
-    def __init__(self, timeline: Timeline, meter: Meter) -> None:
+    def __init__(self, timeline: Timeline, catalog: Catalog, meter: Meter) -> None:
         self._timeline = timeline
+        self._overlaps = Overlaps(catalog.objects)
         self._meter = meter
         self.read: dict[str, int] = {}
         self.vanished = False
@@ -162,13 +163,12 @@ class Checker:
 
     async def check(self, entries: Sequence[Entry]) -> None:
         ordered = sorted(entries, key=lambda entry: (entry.name.position, -entry.name.end))
-        overlaps = Overlaps(entry for entry in entries if entry.name.kind in (Kind.PART, Kind.SEGMENT))
         loads = prefetched(ordered, self._load, lambda entry: entry.name.size or 8 * entry.stored_size)
         async with aclosing(loads):
             async for entry, contents in loads:
                 if contents and entry.name.kind in (Kind.PART, Kind.SEGMENT):
                     await self._timeline.runtime.compute(
-                        entry.name.size, partial(self._check_runs, entry, contents, overlaps)
+                        entry.name.size, partial(self._check_runs, entry, contents)
                     )
                 self._meter.advance(entry.stored_size)
 
@@ -188,7 +188,7 @@ class Checker:
         self.read[entry.key] = entry.stored_size
         return contents
 
-    def _check_runs(self, entry: Entry, contents: Contents, overlaps: Overlaps) -> None:
+    def _check_runs(self, entry: Entry, contents: Contents) -> None:
         timeline = self._timeline
         runs = [run for run in contents.runs if run.width]
         try:
@@ -206,7 +206,7 @@ class Checker:
                 except Disagreement as error:
                     self.disagreements.append(Finding(kind="disagreement", key=entry.key, message=str(error)))
                     break
-            self._reaching[run.partition] = [*reaching, (overlaps.for_seam(run, entry), entry)]
+            self._reaching[run.partition] = [*reaching, (self._overlaps.for_seam(run, entry), entry)]
 
 
 def _check_batches(run: Run, batch_format: BatchFormat, *, dense: bool) -> None:

@@ -46,7 +46,7 @@ class Rotation:
         due = self._due(
             [*catalog.snapshots, *needed, *catalog.gap_records, *timeline.sound(contexts)], budget
         )
-        checker = Checker(timeline, Unmetered())
+        checker = Checker(timeline, catalog, Unmetered())
         for entries in _slices(sorted(due, key=lambda entry: entry.name.position)):
             async with lock:
                 await checker.check(entries)
