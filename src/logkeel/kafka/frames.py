@@ -1,4 +1,4 @@
-"""Receiving Kafka's replies, each straight into the buffer that will hold it."""
+"""Receiving Kafka's replies, a large one straight into the buffer that will hold it."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from typing import cast
 
 MAX_REPLY_BYTES = 256 * 2**20
 """Twice the largest batch. A reply's buffer is made before its bytes arrive."""
+_SLACK_BYTES = 32 * 1024
 
 
 class Frames(asyncio.BufferedProtocol):
@@ -17,21 +18,41 @@ class Frames(asyncio.BufferedProtocol):
         self._deliver = deliver
         self._length = self._buffer = memoryview(bytearray(4))
         self._filled = 0
+        self._staged: memoryview | None = None
+        """Takes a read that may reach past the end of `_buffer`."""
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return self._buffer[self._filled :]
+        """Never less than has arrived: under TLS, what does not fit is lost if the server has hung up."""
+        size, rest = max(sizehint, 0) + _SLACK_BYTES, self._buffer[self._filled :]
+        self._staged = None if len(rest) >= size else memoryview(bytearray(size))
+        return rest if self._staged is None else self._staged
 
     def buffer_updated(self, nbytes: int) -> None:
-        self._filled += nbytes
-        if self._filled < len(self._buffer):
+        staged, self._staged = self._staged, None
+        if staged is None:
+            self._advance(nbytes)
             return
+        data = staged[:nbytes]
+        while data:
+            size = min(len(data), len(self._buffer) - self._filled)
+            self._buffer[self._filled : self._filled + size], data = data[:size], data[size:]
+            if not self._advance(size):
+                return
+
+    def _advance(self, size: int) -> bool:
+        """False if the connection was given up."""
+        self._filled += size
+        if self._filled < len(self._buffer):
+            return True
         full, self._buffer, self._filled = self._buffer, self._length, 0
         if full is not self._length:
             self._deliver(full.toreadonly())
-        elif 0 < (size := int.from_bytes(full, "big")) <= MAX_REPLY_BYTES:
-            self._buffer = memoryview(bytearray(size))
+        elif 0 < (length := int.from_bytes(full, "big")) <= MAX_REPLY_BYTES:
+            self._buffer = memoryview(bytearray(length))
         else:
             self._transport.abort()
+            return False
+        return True
 
     def eof_received(self) -> bool | None:
         return self._replaced.eof_received()
