@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from logkeel.errors import ObjectMissing, StoreDenied, StoreError, StoreUnavailable
+from logkeel.stores.backend import CONNECTIONS
 from logkeel.stores.counting import CountingStore
 from logkeel.stores.patience import allowance, pause
 from tests.support.fault_proxy import reply
@@ -70,6 +71,16 @@ async def test_a_turn_that_comes_after_the_deadline_is_waited_for(proxied, proxy
     turn.set()
     await put
     assert (await proxied.get("a/late"), deadlines) == (data, [])
+
+
+async def test_uploads_that_wait_for_their_turn_leave_connections_to_others(server, opened):
+    store, data, turn = await opened(server.store_config(), timeout="1h"), bytes(300_000), asyncio.Event()
+    waiting = [asyncio.create_task(store.put(f"a/{n}", data, turn=turn)) for n in range(CONNECTIONS + 1)]
+    await asyncio.sleep(0)
+    await asyncio.wait_for(store.put("a/first", data), 120)
+    turn.set()
+    await asyncio.gather(*waiting)
+    assert len(await store.list("a/")) == CONNECTIONS + 2
 
 
 async def test_a_store_opens_while_it_is_down(server, proxy, opened):

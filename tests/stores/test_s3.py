@@ -102,6 +102,21 @@ async def test_a_wrong_region_is_corrected_when_the_server_names_the_right_one(s
     assert await store.get("a") == bytes(size)
 
 
+async def test_a_large_body_asks_before_it_is_sent_and_follows_a_temporary_redirect(
+    minio, fault_proxy, opened
+):
+    proxy, data = fault_proxy(minio.endpoint), bytes(3 * 2**20)
+    store = await opened(minio.store_config(), endpoint=proxy.endpoint, attempts=1)
+
+    async def redirect(request):
+        return reply(307, headers={"Location": proxy.endpoint + request.target})
+
+    proxy.inject(redirect, times=1)
+    await store.put("a/large", data)
+    assert [request.headers.get("expect") for request in proxy.recent] == ["100-continue"] * 2
+    assert await store.get("a/large") == data
+
+
 async def test_a_wrong_region_is_otherwise_named(proxied, proxy):
     for status, code in ((400, "AuthorizationHeaderMalformed"), (301, "PermanentRedirect")):
         proxy.heal()

@@ -64,6 +64,8 @@ class BucketStore:
         self._delete_batch = backend.delete_batch
         self._connections = asyncio.Semaphore(CONNECTIONS)
         """The wait for a free connection must not count against an attempt's deadline."""
+        self._early = asyncio.Semaphore(CONNECTIONS // 4)
+        """Uploads that wait for their turn must leave connections to those that they wait for."""
 
     @classmethod
     async def open(cls, bucket: Bucket, options: StoreOptions, connect: Connect) -> "BucketStore":
@@ -81,11 +83,12 @@ class BucketStore:
 
     async def put(self, key: str, data: bytes, *, turn: asyncio.Event | None = None) -> None:
         upload = partial(self._upload, self._name(key), data, exclusive=False)
-        if turn and not turn.is_set():
+        if turn and not turn.is_set() and not self._early.locked():
             with suppress(StoreError, TimeoutError):  # a turn may come later than any deadline
-                async with self._connections:
+                async with self._early, self._connections:
                     await upload(turn=turn)
                     return
+        if turn:
             await turn.wait()
         await self._retry(f"write {key!r}", upload)
 

@@ -2,8 +2,10 @@
 
 import asyncio
 import io
-from collections.abc import AsyncIterator
 from typing import Any
+
+from aiohttp import Payload
+from aiohttp.abc import AbstractStreamWriter
 
 from logkeel.stores.backend import SMALL_BODY
 
@@ -24,7 +26,7 @@ class Upload(io.BytesIO):
         return upload
 
 
-class _Stream:
+class _Stream(Payload):
     """What aiohttp is given. It would read a file in small pieces, each on a thread.
 
     The last byte waits for the turn. A server stores nothing of a request that lacks it, since the length
@@ -32,29 +34,34 @@ class _Stream:
     """
 
     def __init__(self, data: bytes, turn: asyncio.Event | None) -> None:
-        self._data = data
+        super().__init__(data)
+        self._size = len(data)
         self._turn = turn
 
     def __len__(self) -> int:
-        return len(self._data)
+        return len(self._value)
 
     def seek(self, position: int) -> None:
-        """botocore rewinds before it follows a redirect. Every iteration starts from the beginning anyway."""
+        """botocore rewinds before it follows a redirect. Every `write` starts from the beginning anyway."""
 
-    async def __aiter__(self) -> AsyncIterator[bytes | memoryview]:
-        most = memoryview(self._data)[:-1]
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        raise TypeError("an object is not text")
+
+    async def write(self, writer: AbstractStreamWriter) -> None:
+        most = memoryview(self._value)[:-1]
         for start in range(0, len(most), _PIECE_BYTES):
-            yield most[start : start + _PIECE_BYTES]
+            await writer.write(most[start : start + _PIECE_BYTES])
         if self._turn:
             await self._turn.wait()
-        yield self._data[-1:]
+        await writer.write(self._value[-1:])
 
 
 def shape_body(params: dict[str, Any], **_: object) -> None:
-    """botocore's hook before a PUT. It asks for `100 Continue` before it sends any file."""
+    """botocore's hook before a PUT. Only a large body is worth the round trip of a `100 Continue`."""
     upload: Upload = params["body"]
     if len(data := upload.getvalue()) <= SMALL_BODY:
         params["body"] = data
-        params["headers"].pop("Expect", None)  # saves a round trip
+        params["headers"].pop("Expect", None)
     else:
         params["body"] = _Stream(data, upload.turn)
+        params["headers"]["Expect"] = "100-continue"
