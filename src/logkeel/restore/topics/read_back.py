@@ -8,7 +8,7 @@ import hashlib
 import struct
 from contextlib import suppress
 
-from logkeel.errors import SourceError
+from logkeel.errors import LogkeelError
 from logkeel.inspection.meter import Meter, Unmetered
 from logkeel.kafka.partition_log import LogRange, PartitionLog
 from logkeel.restore.topics.signature import FILLER_EPOCH
@@ -71,7 +71,7 @@ class HeadStart:
 
     async def run(self) -> None:
         """A failure must not cut the writing short: `ReadBack.finish` meets it again, if it lasts."""
-        with suppress(SourceError):
+        with suppress(LogkeelError):
             while True:
                 while not self._due:
                     self._news.clear()
