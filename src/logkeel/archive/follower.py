@@ -12,8 +12,8 @@ from logkeel.archive.policy import Policy
 from logkeel.archive.progress import Progress
 from logkeel.archive.ranges import position
 from logkeel.archive.runtime import alongside
-from logkeel.archive.shipper import OtherHistory, Shipper
-from logkeel.archive.source import Session, Source
+from logkeel.archive.shipper import Shipper
+from logkeel.archive.source import OtherHistory, Session, Source
 from logkeel.archive.timeline import Timeline
 from logkeel.archive.upkeep import Upkeep
 from logkeel.errors import SourceChanged

@@ -25,17 +25,13 @@ from logkeel.archive.ranges import Coverage, Offsets, Span, between, position, r
 from logkeel.archive.runs import Disagreement
 from logkeel.archive.runtime import alongside, monotonic, wait_for
 from logkeel.archive.side_files import SideFiles
-from logkeel.archive.source import Reading, Session
+from logkeel.archive.source import OtherHistory, Reading, Session
 from logkeel.archive.writer import Writer
 from logkeel.errors import LogkeelError, SourceChanged, SourceError, SourceUnavailable, StoreError
 
 _LAST_READ_SECONDS = 5.0
 _PEER_CHECKS = (1.0, 15.0)
 """A writer looks for peers soon after it starts to write, and then ever less often."""
-
-
-class OtherHistory(SourceChanged):
-    """The timeline holds other batches than the source, so nothing that was read belongs in it."""
 
 
 class Shipper:

@@ -10,6 +10,11 @@ from logkeel.archive.ranges import Offsets, Span
 from logkeel.archive.runs import Run
 from logkeel.archive.timeline import Timeline
 from logkeel.archive.timeline_file import Origin
+from logkeel.errors import SourceChanged
+
+
+class OtherHistory(SourceChanged):
+    """The timeline holds other batches than the source, so nothing that was read belongs in it."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

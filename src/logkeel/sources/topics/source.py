@@ -14,8 +14,15 @@ from logkeel.archive.keys import TOPICS
 from logkeel.archive.ranges import Offsets, Span, position
 from logkeel.archive.runs import Run
 from logkeel.archive.runtime import cancel_all, monotonic, wait_for
-from logkeel.archive.shipper import OtherHistory
-from logkeel.archive.source import Context, Continues, Contradicts, Opening, Reading, SnapshotOffer
+from logkeel.archive.source import (
+    Context,
+    Continues,
+    Contradicts,
+    Opening,
+    OtherHistory,
+    Reading,
+    SnapshotOffer,
+)
 from logkeel.archive.timeline import Timeline
 from logkeel.errors import LogkeelError, SourceChanged, SourceError, SourceUnavailable
 from logkeel.formats.kafka_framing import KafkaFraming

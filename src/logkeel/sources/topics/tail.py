@@ -15,7 +15,7 @@ from typing import Protocol
 from logkeel.archive.ranges import Span
 from logkeel.archive.runs import Run
 from logkeel.archive.runtime import monotonic
-from logkeel.archive.shipper import OtherHistory
+from logkeel.archive.source import OtherHistory
 from logkeel.errors import LogkeelError, SourceChanged, SourceDenied, SourceUnavailable
 from logkeel.kafka.backoff import Backoff
 from logkeel.kafka.fetching import Fetched, OutOfRange, Pace
