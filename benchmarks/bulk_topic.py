@@ -9,6 +9,7 @@ from confluent_kafka import Consumer, TopicPartition
 
 from benchmarks.rig import LATENCIES, measure, rclone_env, report, require, with_latency
 from tests.support.cli import COMMAND, write_config
+from tests.support.kafka_wire import kafka_id
 from tests.support.topic_capture import producer
 
 
@@ -60,9 +61,10 @@ def _check_and_delete(cluster, topic, mebibytes, shape):
     if records != mebibytes * 1024:
         raise SystemExit(f"{topic} was restored with {records} records")
     cluster.delete_topic(topic)
+    cluster.wait_for(lambda: not list(cluster.node(1).log_dirs[0].glob(f"{topic}-*")), "its files to go")
 
 
-def _round(rig, cluster, topic, mebibytes, shape, latency):
+def _round(rig, cluster, topic, mebibytes, shape, latency, number):
     """The costs of a catch-up and of a restore, each as logkeel's and the pipeline's."""
     servers = cluster.bootstrap_servers
     with rig.store(latency) as (store, _):
@@ -72,17 +74,29 @@ def _round(rig, cluster, topic, mebibytes, shape, latency):
         config = write_config(rig.new_folder() / "config", settings)
         env, dump = rclone_env(store), f"bucket:{rig.minio.new_bucket()}/dump.zst"
 
-        dumping = measure(f"kcat -C -q -e -b {servers} -t {topic} | zstd -1 | rclone rcat {dump}", env)
-        catch_up = measure([*COMMAND, "run", "--once", "--config", config])
+        def dumping():
+            return measure(f"kcat -C -q -e -b {servers} -t {topic} | zstd -1 | rclone rcat {dump}", env)
 
-        copy = cluster.create_topic(partitions=shape.partitions)
-        codec = shape.producer.get("compression.type", "none")
-        loading = measure(f"rclone cat {dump} | zstd -d | kcat -P -q -z {codec} -b {servers} -t {copy}", env)
-        _check_and_delete(cluster, copy, mebibytes, shape)
-        copy = f"{copy}-restored"
-        restore = measure([*COMMAND, "restore", "topic", topic, "--as", copy, "--yes", "--config", config])
-        _check_and_delete(cluster, copy, mebibytes, shape)
-    return (catch_up, dumping), (restore, loading)
+        def catch_up():
+            return measure([*COMMAND, "run", "--once", "--config", config])
+
+        def loading():
+            copy = cluster.create_topic(partitions=shape.partitions)
+            codec = shape.producer.get("compression.type", "none")
+            cost = measure(f"rclone cat {dump} | zstd -d | kcat -P -q -z {codec} -b {servers} -t {copy}", env)
+            _check_and_delete(cluster, copy, mebibytes, shape)
+            return cost
+
+        def restore():
+            copy = f"restored-{kafka_id()}"
+            cost = measure([*COMMAND, "restore", "topic", topic, "--as", copy, "--yes", "--config", config])
+            _check_and_delete(cluster, copy, mebibytes, shape)
+            return cost
+
+        order = -1 if number % 2 else 1  # neither side always follows the other
+        return [
+            [run() for run in pair[::order]][::order] for pair in ((catch_up, dumping), (restore, loading))
+        ]
 
 
 def _report(label, mebibytes, rounds, least):
@@ -105,7 +119,7 @@ def _compare(rig, cluster, mebibytes, shape, latencies, *, rounds, targets=(None
     topic = _filled_topic(cluster, mebibytes, shape)
     for latency in latencies:
         costs = zip(
-            *(_round(rig, cluster, topic, mebibytes, shape, latency) for _ in range(rounds)), strict=True
+            *(_round(rig, cluster, topic, mebibytes, shape, latency, n) for n in range(rounds)), strict=True
         )
         size = with_latency(f"{mebibytes} MiB {shape.label}".strip(), latency)
         for work, found, least in zip(("catch-up", "restore"), costs, targets, strict=True):

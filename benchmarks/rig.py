@@ -52,8 +52,10 @@ class Rig:
     def full_speed_broker(self):
         """With Kafka's own threads, heap and compiler. Those of a test server are made for a quick start."""
         properties = {"num.network.threads": 3, "num.io.threads": 8, "log.segment.delete.delay.ms": 0}
+        properties["log.initial.task.delay.ms"] = 0  # or nothing is deleted in the first 30 s
+        flags = ["-XX:TieredStopAtLevel=4", "-XX:-UseSerialGC", "-XX:+UseG1GC", "-Xms1g", "-Xmn256m"]
         cluster = Cluster(self.dist, self.new_folder(), combined=1, properties=properties)
-        cluster.node(1).heap, cluster.node(1).jvm_flags = "1g", ["-XX:TieredStopAtLevel=4", "-Xmn256m"]
+        cluster.node(1).heap, cluster.node(1).jvm_flags = "1g", flags
         return self._stack.enter_context(cluster)
 
     @contextmanager

@@ -20,8 +20,7 @@ def three_sidecars(rig):
             for node in cluster.controllers
         ]
         _settle(cluster, daemons)
-        for daemon in daemons:  # so that the memory includes what verification loads
-            daemon.wait_for(lambda d=daemon: d.metric("last_verified_timestamp_seconds"), "a verification")
+        _verification(daemons, relay)  # first, so that the memory includes what it loads
         _idle(daemons, rig.scaled(60))
 
         takeovers = []
@@ -49,6 +48,19 @@ def _settle(cluster, daemons):
     for daemon in daemons:
         daemon.wait_synced()
     return writers()[0]
+
+
+def _verification(daemons, relay):
+    def verified():
+        return [daemon.metric("last_verified_timestamp_seconds") for daemon in daemons]
+
+    if any(verified()):
+        raise SystemExit("the sidecars took so long to settle that one has verified already")
+    before = len(relay.exchanges)
+    wait_until(lambda: all(verified()), "a verification by each")
+    seen = relay.exchanges[before:]
+    billed = sum(exchange.method == "PUT" or "list-type" in exchange.target for exchange in seen)
+    report("a scheduled verification by each of the three", f"{billed} PUT and LIST")
 
 
 def _idle(daemons, seconds):
