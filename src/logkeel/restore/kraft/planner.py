@@ -9,6 +9,7 @@ from pathlib import Path
 
 from logkeel.archive.backup import Backup
 from logkeel.errors import BackupDamaged, Refused
+from logkeel.inspection.kraft_state import replay_timeline
 from logkeel.inspection.meter import Meter, Unmetered
 from logkeel.inspection.points import choose_timeline, end_of
 from logkeel.metadata.ids import Uuid
@@ -17,8 +18,8 @@ from logkeel.restore.kraft.disks import Disk, ReplicaEnd, measure, read_disk, re
 from logkeel.restore.kraft.edits import ReplicaEnds
 from logkeel.restore.kraft.leap import EPOCH_MARGIN, tip_of
 from logkeel.restore.kraft.plan import Plan, Request
-from logkeel.restore.kraft.plan_file import Restore, SealedPlan
-from logkeel.restore.kraft.recovery import key_of, recover
+from logkeel.restore.kraft.plan_file import Restore, SealedPlan, sealing_key
+from logkeel.restore.kraft.recovery import recover
 from logkeel.restore.kraft.voters import parse_voters
 from logkeel.sources.kraft_common import KRAFT_LOG
 
@@ -57,9 +58,17 @@ async def open_plan(backup: Backup, sealed: SealedPlan, meter: Meter | None = No
     ):
         raise Refused(f"the plan {sealed.path} was made from another backup than {backup.store.url}")
     try:
-        return sealed.unseal(await key_of(timeline, catalog, plan.source, plan.request, meter or Unmetered()))
+        replayed = await replay_timeline(
+            timeline,
+            catalog,
+            plan.source.backup_cut,
+            skip_offsets=plan.request.drop_offsets,
+            base_at_most=plan.request.replay_from,
+            meter=meter,
+        )
     except BackupDamaged as error:
         raise BackupDamaged(f"the plan opens only with the backup that it was made from: {error}") from None
+    return sealed.unseal(sealing_key(replayed.replay.state))
 
 
 async def since_plan(backup: Backup, plan: Plan) -> SincePlan:
