@@ -42,9 +42,13 @@ async def command(
         source = await choose_timeline(backup, log, timeline)
         async with aclosing(_events(source, query)) as events:
             async for event in events:
-                if query.admits(event):
-                    found = True
-                    held.append(event) if as_json or last else print_event(event)
+                if not query.admits(event):
+                    continue
+                found = True
+                if as_json or last:
+                    held.append(event)
+                else:
+                    print_event(event)
     if as_json:
         events_json = [_as_json(event) for event in held]
         print_json({"log": source.info.log, "timeline": source.info.number, "events": events_json})

@@ -13,7 +13,7 @@ from logkeel.errors import UsageError
 from logkeel.inspection.kraft_point import cluster_at
 from logkeel.inspection.times import format_time
 from logkeel.metadata.manifest import manifest
-from logkeel.metadata.views import Json
+from logkeel.metadata.views import Json, acl_covers
 
 
 async def command(
@@ -63,18 +63,12 @@ def _only(name: str, content: Json) -> Json:
         close = difflib.get_close_matches(name, topics, n=3)
         hint = f"there is {', '.join(close)}" if close else "`logkeel history` tells if it was deleted"
         raise UsageError(f"there is no topic {name!r} at this point; {hint}")
-
-    def covers(acl: Json) -> bool:
-        if acl["pattern_type"] == "PREFIXED":
-            return name.startswith(acl["resource_name"])
-        return acl["resource_name"] in ("*", name)
-
     return {
         "topics": [topics[name]],
         "configs": [
             x for x in content["configs"] if (x["resource_type"], x["resource_name"]) == ("topic", name)
         ],
-        "acls": [acl for acl in content["acls"] if acl["resource_type"] == "TOPIC" and covers(acl)],
+        "acls": [acl for acl in content["acls"] if acl_covers(acl, name)],
     }
 
 

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 
 from logkeel.metadata import records as r
 from logkeel.metadata.state import NO_LEADER, ClusterState, ConfigType, Topic
-from logkeel.metadata.views import Json, Views
+from logkeel.metadata.views import Json, Views, acl_covers
 
 _T = TypeVar("_T")
 
@@ -53,11 +53,8 @@ class Change:
 
     def concerns(self, topic: str) -> bool:
         """Whether it is about `topic`, or about an ACL whose pattern covers it."""
-        acl = self.after or self.before
-        if self.kind == "acl" and acl and acl["resource_type"] == "TOPIC":
-            if acl["pattern_type"] == "PREFIXED":
-                return topic.startswith(acl["resource_name"])
-            return acl["resource_name"] in ("*", topic)
+        if self.kind == "acl" and (acl := self.after or self.before):
+            return acl_covers(acl, topic)
         return self.topic == topic
 
     def as_json(self) -> Json:

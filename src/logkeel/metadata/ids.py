@@ -12,7 +12,6 @@ ZERO_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 MIGRATING_DIRECTORY = ZERO_ID
 """The replica dates from before directories were recorded; its broker will report where it is."""
 UNASSIGNED_DIRECTORY = "AAAAAAAAAAAAAAAAAAAAAQ"
-LOST_DIRECTORY = "AAAAAAAAAAAAAAAAAAAAAg"
 
 
 # The caches also make the thousands of partitions that name one id share one string.

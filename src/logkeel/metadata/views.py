@@ -42,6 +42,15 @@ def config_type_name(code: int) -> str:
     return _named({kind.value: kind.name for kind in ConfigType}, code).lower()
 
 
+def acl_covers(acl: Json, topic: str) -> bool:
+    """Whether the view of an ACL applies to a topic."""
+    if acl["resource_type"] != "TOPIC":
+        return False
+    if acl["pattern_type"] == "PREFIXED":
+        return topic.startswith(acl["resource_name"])
+    return acl["resource_name"] in ("*", topic)
+
+
 def number(value: float) -> float | str:
     """JSON has no infinity and no NaN."""
     return value if math.isfinite(value) else str(value)

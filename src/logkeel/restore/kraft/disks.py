@@ -20,6 +20,7 @@ from logkeel.formats.kraft_files import (
     parse_segment_name,
     parse_snapshot_name,
 )
+from logkeel.formats.partition_files import EPOCH_CHECKPOINT, PARTITION_METADATA
 from logkeel.restore.kraft.plan import Position
 
 PARTITION_DIRECTORY = re.compile(
@@ -128,7 +129,7 @@ def measure(replica: Replica) -> ReplicaEnd:
     """Where a replica's sound batches end. Its index spares reading the whole of the last segment."""
     with reading(replica.path):
         segments = _segments(sorted(replica.path.iterdir()))
-        epochs = _checkpointed_epochs(replica.path / "leader-epoch-checkpoint")
+        epochs = _checkpointed_epochs(replica.path / EPOCH_CHECKPOINT)
         offset, epoch = (segments[-1][0] if segments else 0), None
         for base, path in reversed(segments):
             if last := _last_batch(path, _indexed_position(path, base)) or _last_batch(path, 0):
@@ -147,7 +148,7 @@ def _replicas(folder: Path, broker: int) -> Iterator[Replica]:
         if not named or named["fate"] in ("delete", "future") or path.name == PARTITION_FOLDER:
             continue
         if path.is_dir():
-            found = _TOPIC_ID.search(_read_if_there(path / "partition.metadata"))
+            found = _TOPIC_ID.search(_read_if_there(path / PARTITION_METADATA))
             yield Replica(
                 broker=broker,
                 path=path,

@@ -58,8 +58,7 @@ def require_fit(plan: Plan, node_id: int, target: Path, here: NodeIdentity | Non
         raise Refused(
             f"{target / META_PROPERTIES} has the directory id {here.directory_id}, and the plan gives voter "
             f"{node_id} the id {wanted}. If the directory holds no partitions, move that file away. "
-            "Otherwise "
-            f"make a new plan for all voters, with --voter {node_id}@HOST:PORT:{here.directory_id}"
+            f"Otherwise make a new plan for all voters, with --voter {node_id}@HOST:PORT:{here.directory_id}"
         )
 
 
