@@ -1,7 +1,6 @@
 """`logkeel restore cluster`."""
 
 import asyncio
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -22,16 +21,16 @@ from logkeel.cli.options import (
     point_of,
 )
 from logkeel.cli.output import confirmed, progress_bar, say
-from logkeel.cli.restore_cluster_check import run_check
+from logkeel.cli.restore_checks import check_whole_cluster
 from logkeel.cli.restore_cluster_report import print_plan, print_steps
-from logkeel.cli.restore_kraft import store_options, wait_seconds
+from logkeel.cli.restore_plans import Follow, Sequel, Voters, existing_plan, new_plan_warning, voters_of
 from logkeel.errors import Refused, UsageError
 from logkeel.inspection.times import format_time
 from logkeel.restore.cluster.plan import ClusterRequest, ClusterRestore, require_same_options
-from logkeel.restore.cluster.plan_file import SealedClusterPlan, read_cluster_plan, write_cluster_plan
+from logkeel.restore.cluster.plan_file import read_cluster_plan, write_cluster_plan
 from logkeel.restore.cluster.planner import plan_cluster
 from logkeel.restore.cluster.writer import require_room, write_nodes
-from logkeel.restore.kraft.live import Liveness, probe
+from logkeel.restore.kraft.live import Liveness, is_restored_by, probe
 from logkeel.restore.kraft.plan import Request, require_agreement
 from logkeel.restore.kraft.planner import open_plan, since_plan
 
@@ -53,6 +52,7 @@ async def command(
             "--plan", metavar="FILE", help="Written if absent, reused if present. Default: DIR/plan.json."
         ),
     ] = None,
+    follow: Follow = False,
     at: At = None,
     timeline: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="The controller log's, where it has several.")
@@ -60,10 +60,7 @@ async def command(
     topic_timeline: Annotated[
         list[str] | None, typer.Option(metavar="TOPIC=N", help="A topic's, where several fit. Repeatable.")
     ] = None,
-    voter: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ID@HOST:PORT", help="A voter of the new quorum. Repeat it to name them all."),
-    ] = None,
+    voter: Voters = None,
     log_dirs: Annotated[
         list[str] | None,
         typer.Option(metavar="ID=N", help="This broker gets another number of log directories. Repeatable."),
@@ -99,7 +96,7 @@ async def command(
         timeline=timeline,
         at=point_of(timeline, at).at,
         at_text=at,
-        voters=tuple(sorted({each.strip() for text in voter or () for each in text.split(",")})),
+        voters=voters_of(voter),
     )
     request = ClusterRequest(
         leave_out=tuple(sorted(set(leave_out or ()))),
@@ -115,7 +112,8 @@ async def command(
             "all nodes must come from one plan: add --plan FILE, and use that file on every host"
         )
     plan_file = plan_file or (to / _DEFAULT_PLAN if to else None)
-    sealed = await asyncio.to_thread(_existing_plan, plan_file)
+    existing = await asyncio.to_thread(existing_plan, plan_file, follow=follow)
+    sealed = await asyncio.to_thread(read_cluster_plan, existing) if existing else None
     if sealed:
         require_agreement(sealed.controllers.plan, point)
         require_same_options(sealed.plan, request)
@@ -127,7 +125,7 @@ async def command(
         if sealed is None:
             raise UsageError("--check compares the cluster with a plan: give the restore's --plan FILE")
         async with invocation.backup(settings) as backup:
-            return await run_check(backup, sealed, access, wait_seconds(wait))
+            return await check_whole_cluster(backup, sealed, access, wait)
     if to is None or plan_file is None:
         raise UsageError("say where to write the nodes: --to DIR")
 
@@ -142,14 +140,27 @@ async def command(
                     restore = await plan_cluster(backup, point, request, bucket, meter)
         nodes = restore.plan.nodes if node_id is None else (restore.plan.node(node_id),)
         await asyncio.to_thread(require_room, to, nodes)
-        warnings = await _reuse_warnings(backup, restore, whole=node_id is None) if sealed else []
+        warnings = []
         if sealed:
+            warnings = await _reuse_warnings(backup, restore, whole=node_id is None)
             say(f"Following the plan in {plan_file}, made {format_time(restore.controllers.plan.made_at)}.\n")
-        print_plan(restore, to, quorum=liveness.describe(), warnings=warnings)
-        print_steps(restore, node_id, plan_file, store_options(invocation))
+        elif len(nodes) < len(restore.plan.nodes):
+            warnings = [new_plan_warning(plan_file)]
+        print_plan(restore, to, quorum=liveness.describe(), warnings=warnings, whole=dry_run)
+        sequel = Sequel(
+            invocation=invocation,
+            command="cluster",
+            plan_file=plan_file,
+            bootstrap_controllers=bootstrap_controllers,
+            bootstrap_servers=bootstrap_servers,
+        )
+        print_steps(restore, node_id, sequel)
+        late_node = sealed is not None and node_id is not None
         if not dry_run:
-            _require_dead(liveness, restore, late_node=sealed is not None and node_id is not None)
+            _require_dead(liveness, restore, late_node=late_node)
         if confirmed(yes=yes, dry_run=dry_run):
+            if not yes:  # controllers may have come back while the question stood
+                _require_dead(await probe(access), restore, late_node=late_node)
             if not sealed:
                 await asyncio.to_thread(write_cluster_plan, plan_file, restore)
                 say(f"\nWrote the plan to {plan_file}.")
@@ -157,10 +168,6 @@ async def command(
                 await write_nodes(backup, restore, to, nodes, meter)
             say(f"\nRestored node {', '.join(str(node.id) for node in nodes)} to {to}.")
     return 0
-
-
-def _existing_plan(path: Path | None) -> SealedClusterPlan | None:
-    return read_cluster_plan(path) if path and os.path.lexists(path) else None
 
 
 def _numbers(flag: str, form: str, texts: Sequence[str]) -> dict[str, int]:
@@ -186,8 +193,8 @@ def _is_number(text: str) -> bool:
 
 
 def _require_dead(liveness: Liveness, restore: ClusterRestore, *, late_node: bool) -> None:
-    quorum, far = liveness.quorum, restore.controllers.plan.far
-    if quorum and not (late_node and far.epoch < quorum.leader_epoch and far.offset < quorum.high_watermark):
+    quorum = liveness.quorum
+    if quorum and not (late_node and is_restored_by(quorum, restore.controllers.plan)):
         raise Refused(
             f"the cluster is alive: node {quorum.leader_id} leads its quorum. A restored controller would "
             "win the next election and erase every later change. Stop every node first; a node that has lost "

@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from logkeel.cli import restore_kraft_report
-from logkeel.cli.output import format_size, print_table, say
+from logkeel.cli.output import COMMAND_INDENT, format_size, print_table, say
+from logkeel.cli.restore_plans import Sequel
 from logkeel.restore.cluster.layout import METADATA_DIRECTORY
 from logkeel.restore.cluster.plan import ClusterPlan, ClusterRestore, Node, Returns
 
@@ -18,11 +19,13 @@ _RETURNS = {
 }
 
 
-def print_plan(restore: ClusterRestore, root: Path, *, quorum: str, warnings: Sequence[str]) -> None:
+def print_plan(
+    restore: ClusterRestore, root: Path, *, quorum: str, warnings: Sequence[str], whole: bool
+) -> None:
     plan = restore.plan
-    # There is no verdict on running brokers to give: none is left.
-    controllers = replace(restore.controllers.plan, brokers=(), stop_reasons=())
-    restore_kraft_report.print_plan(controllers, quorum=quorum, warnings=warnings)
+    # No broker is left to give a verdict on, and no disk to hold a stray.
+    controllers = replace(restore.controllers.plan, brokers=(), stop_reasons=(), strays=())
+    restore_kraft_report.print_plan(controllers, quorum=quorum, warnings=warnings, whole=whole)
     say("\nTopics (partition: offsets)")
     rows = ((topic.name, _RETURNS[topic.returns], topic.detail) for topic in plan.topics)
     print_table(("TOPIC", "RETURNS", "DETAIL"), rows, indent="  ")
@@ -31,10 +34,8 @@ def print_plan(restore: ClusterRestore, root: Path, *, quorum: str, warnings: Se
     print_table(("NODE", "ROLES", "DIRECTORIES"), nodes, indent="  ")
 
 
-def print_steps(restore: ClusterRestore, node_id: int | None, plan_file: Path, store: Sequence[str]) -> None:
-    """`store` are the options that reach the backup."""
+def print_steps(restore: ClusterRestore, node_id: int | None, sequel: Sequel) -> None:
     controllers = restore.controllers.plan
-    command = shlex.join(["logkeel", "restore", "cluster", *store, "--plan", str(plan_file)])
     tiered = any(topic.returns is Returns.REBUILT for topic in restore.plan.topics)
     steps = ["Deny deletes on the tiered bucket, until the check below has passed."] if tiered else []
     steps.append("Make sure that no node of the old cluster runs, or can start again.")
@@ -45,7 +46,7 @@ def print_steps(restore: ClusterRestore, node_id: int | None, plan_file: Path, s
     else:
         steps.append(
             f"This command writes node {node_id}. On every other host, with a copy of the plan file:\n"
-            f"       {command} --node-id N --to DIR"
+            f"{COMMAND_INDENT}{sequel.on_node('N')}"
         )
     if controllers.request.voters:
         key = "controller.quorum.bootstrap.servers" if controllers.dynamic else "controller.quorum.voters"
@@ -57,7 +58,7 @@ def print_steps(restore: ClusterRestore, node_id: int | None, plan_file: Path, s
     steps += [
         "Start the controllers and every broker, each on its restored directories. Format nothing"
         + (": a broker that starts empty deletes remote data." if tiered else "."),
-        f"Check the cluster:\n       {command} --check --bootstrap-servers HOST:PORT",
+        f"Check the cluster:\n{COMMAND_INDENT}{sequel.check()}",
     ]
     if tiered:
         steps.append("Allow deletes again, and put retention back with the commands that the check prints.")

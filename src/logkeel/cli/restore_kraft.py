@@ -24,10 +24,11 @@ from logkeel.cli.options import (
     point_of,
 )
 from logkeel.cli.output import confirmed, progress_bar, say
-from logkeel.cli.restore_kraft_check import run_check
+from logkeel.cli.restore_checks import check_kraft
 from logkeel.cli.restore_kraft_report import print_plan, print_steps
+from logkeel.cli.restore_plans import Follow, Sequel, Voters, existing_plan, new_plan_warning, voters_of
 from logkeel.errors import Refused, UsageError
-from logkeel.inspection.times import format_time, parse_duration
+from logkeel.inspection.times import format_time
 from logkeel.kafka.access import KafkaAccess
 from logkeel.restore.kraft.live import Liveness, awaits_voter, lost_disk_advice, probe
 from logkeel.restore.kraft.plan import Plan, Request, listed, require_agreement
@@ -55,6 +56,7 @@ async def command(
             "--plan", metavar="FILE", help="Written if absent, reused if present. Several voters need it."
         ),
     ] = None,
+    follow: Follow = False,
     salvage: Annotated[
         list[Path] | None,
         typer.Option(metavar="DIR", help="A surviving broker's or controller's log directory. Repeatable."),
@@ -68,10 +70,7 @@ async def command(
     replay_from: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Start from a snapshot at or before this offset.")
     ] = None,
-    voter: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ID@HOST:PORT", help="A voter of the new quorum. Repeat it to name them all."),
-    ] = None,
+    voter: Voters = None,
     adopt: Annotated[
         list[str] | None,
         typer.Option(metavar="TOPIC", help="Keep this topic's stray partitions. Repeatable."),
@@ -98,12 +97,13 @@ async def command(
         drop_offsets=tuple(sorted(set(drop_offset or ()))),
         replay_from=replay_from,
         salvage=tuple(sorted({str(path.absolute()) for path in salvage or ()})),
-        voters=tuple(sorted({each.strip() for text in voter or () for each in text.split(",")})),
+        voters=voters_of(voter),
         adopt=tuple(sorted(set(adopt or ()))),
         adopt_all=adopt_all,
         empty_brokers=tuple(sorted(set(empty_broker or ()))),
     )
-    sealed = await asyncio.to_thread(_existing_plan, plan_file)
+    existing = await asyncio.to_thread(existing_plan, plan_file, follow=follow)
+    sealed = await asyncio.to_thread(read_plan, existing) if existing else None
     settings = invocation.settings(
         {"kafka.bootstrap_servers": bootstrap_servers, "kafka.bootstrap_controllers": bootstrap_controllers}
     )
@@ -117,7 +117,7 @@ async def command(
         require_agreement(sealed.plan, replace(request, salvage=()))
         folders = [*(salvage or ()), *([to] if to else [])]
         async with invocation.backup(settings) as backup:
-            return await run_check(backup, sealed, access, folders, wait_seconds(wait))
+            return await check_kraft(backup, sealed, access, folders, wait)
     if node_id is None or to is None:
         raise UsageError("say which voter to restore, and where: --node-id N --to DIR")
     if sealed:
@@ -141,10 +141,7 @@ async def command(
         if sealed:
             plan, warnings = await _reconsidered(backup, plan, liveness)
         elif plan_file and len(plan.voters) != 1:
-            warnings.append(
-                f"This is a NEW plan, since {plan_file} does not exist. If another voter is already "
-                "restored, do not go on: copy its plan file here, or the two get different snapshots."
-            )
+            warnings.append(new_plan_warning(plan_file))
 
     require_fit(plan, node_id, to, here)
     if plan_file is None and len(plan.voters) != 1 and not dry_run:
@@ -161,9 +158,14 @@ async def command(
         say(f"Following the plan in {sealed.path}, made {format_time(plan.made_at)}.\n")
     print_plan(plan, quorum=liveness.describe(), warnings=warnings, whole=dry_run)
     shown_file = plan_file or (Path("FILE") if len(plan.voters) != 1 else None)
-    addresses = {"--bootstrap-controllers": bootstrap_controllers, "--bootstrap-servers": bootstrap_servers}
-    asking = [word for flag, value in addresses.items() if value for word in (flag, value)]
-    print_steps(plan, node_id, to, shown_file, store_options(invocation), asking)
+    sequel = Sequel(
+        invocation=invocation,
+        command="kraft",
+        plan_file=shown_file,
+        bootstrap_controllers=bootstrap_controllers,
+        bootstrap_servers=bootstrap_servers,
+    )
+    print_steps(plan, node_id, to, sequel)
     if refusal:
         raise refusal
     if confirmed(yes=yes, dry_run=dry_run):
@@ -179,19 +181,8 @@ async def command(
     return 0
 
 
-def wait_seconds(wait: str) -> float:
-    try:
-        return parse_duration(wait)
-    except ValueError as error:
-        raise UsageError(f"--wait: {error}") from None
-
-
 def _is_inside(path: Path, folder: Path) -> bool:
     return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
-
-
-def _existing_plan(path: Path | None) -> SealedPlan | None:
-    return read_plan(path) if path and os.path.lexists(path) else None
 
 
 async def _refusal(
@@ -214,9 +205,8 @@ async def _reconsidered(backup: Backup, plan: Plan, liveness: Liveness) -> tuple
     since, warnings = await since_plan(backup, plan), []
     if since.grown_to is not None:
         warnings.append(
-            f"The backup has grown to offset {since.grown_to} since the plan was made, "
-            "and the plan leaves that "
-            "out. If an old controller is still running, stop it and make a new plan."
+            f"The backup has grown to offset {since.grown_to} since the plan was made, and the plan leaves "
+            "that out. If an old controller is still running, stop it and make a new plan."
         )
         unstarted = since.booted is None and liveness.quorum is None
         if unstarted and since.grown_to > plan.source.cut and plan.brokers and not plan.stop_reasons:
@@ -233,15 +223,3 @@ async def _reconsidered(backup: Backup, plan: Plan, liveness: Liveness) -> tuple
             raise Refused(f"{ran} To restore it once more, make a new plan in another file")
         warnings.append(f"{ran} Go on only if it is still running, and this voter has never been started.")
     return plan, warnings
-
-
-def store_options(invocation: Invocation) -> list[str]:
-    given = invocation.overrides
-    keys = given.get("encryption.key_files")
-    pairs = [
-        ("--config", invocation.config),
-        ("--store", given.get("store.url")),
-        ("--endpoint", given.get("store.endpoint")),
-        *(("--key-file", key) for key in (keys if isinstance(keys, list) else ())),
-    ]
-    return [word for flag, value in pairs if value for word in (flag, str(value))]

@@ -7,6 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from logkeel.cli.output import COMMAND_INDENT, printable, say, say_fitted
+from logkeel.cli.restore_plans import Sequel
 from logkeel.inspection.times import format_age, format_time
 from logkeel.restore.kraft.plan import Plan, listed
 
@@ -60,17 +61,7 @@ def print_plan(
         print_section("Verdict: brokers may stay up", ["The snapshot holds all that any broker has applied."])
 
 
-def print_steps(
-    plan: Plan,
-    node_id: int,
-    target: Path,
-    plan_file: Path | None,
-    store: Sequence[str],
-    asking: Sequence[str] = (),
-) -> None:
-    """`store` are the options that reach the backup, and `asking` those that look for a living quorum."""
-    words = ["logkeel", "restore", "kraft", *store, "--plan", str(plan_file)]
-    command, following = shlex.join(words), shlex.join([*words, *asking])
+def print_steps(plan: Plan, node_id: int, target: Path, sequel: Sequel) -> None:
     steps = [
         "Fence the old controllers: stop them, and make sure that none can start again on its old disk.",
         "Stop every broker. Leave its directories as they are."
@@ -87,8 +78,7 @@ def print_steps(
     steps.append(f"On node {node_id}: this command writes the snapshot to {target}.")
     others = [str(voter.id) for voter in plan.voters if voter.id != node_id] if plan.voters else ["N"]
     steps += (
-        f"On node {other}, with a copy of the plan file:\n"
-        f"{COMMAND_INDENT}{following} --node-id {other} --to DIR"
+        f"On node {other}, with a copy of the plan file:\n{COMMAND_INDENT}{sequel.on_node(other)}"
         for other in others
     )
     if plan.request.voters:
@@ -100,10 +90,9 @@ def print_steps(
     )
     if plan.stop_reasons:
         steps.append("Start the brokers.")
-    if plan_file:
+    if sequel.plan_file:
         steps.append(
-            "Check the cluster, since a healthy quorum proves nothing:\n"
-            f"{COMMAND_INDENT}{command} --check --bootstrap-servers HOST:PORT"
+            f"Check the cluster, since a healthy quorum proves nothing:\n{COMMAND_INDENT}{sequel.check()}"
         )
     else:
         steps.append("Check leaders and ISRs. With --plan FILE, `--check` would do that and more.")

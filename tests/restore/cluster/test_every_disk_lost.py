@@ -99,8 +99,7 @@ def test_the_runbook_brings_back_a_tiered_cluster(
     assert "nothing was changed" in runbook.next().out
     assert not to.exists()
     plan = runbook.next(NODE_ID=1, CONTROLLERS=cluster.bootstrap_controllers).out
-    for node in cluster.brokers:
-        assert "Following the plan" in runbook.again(NODE_ID=node.id).out
+    runbook.on_each({"NODE_ID": node.id} for node in cluster.brokers)
     rows = {line.split()[0]: line for line in plan.splitlines() if line.startswith("  ")}
     assert f"up to an offset  0: 0-{end - 1};" in rows["orders"]
     assert "all of it" in rows[COMMANDS]

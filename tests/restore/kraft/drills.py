@@ -38,6 +38,12 @@ class Runbook:
         words = [Template(word).substitute(self.variables) for word in self._current]
         return logkeel(*words, *more, status=status, stdin="y\n")
 
+    def on_each(self, hosts):
+        """The next command, once with each host's variables."""
+        self._current = self.left.pop(0)
+        for variables in hosts:
+            assert "Following the plan" in self.again(**variables).out
+
     def check(self, cluster, *more):
         """The last command of each page."""
         result = self.next("--wait", "200s", *more, BROKERS=cluster.bootstrap_servers)

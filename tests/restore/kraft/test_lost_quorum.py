@@ -61,8 +61,7 @@ def test_three_lost_controllers_return_under_running_brokers_and_lose_no_record(
         load.wait_for_more()
         book.next()
         assert "brokers may stay up" in book.next(**at(first)).out
-        book.next(**at(others[0]))
-        book.again(**at(others[1]))
+        book.on_each(map(at, others))
         cluster.start()
         report = book.check(cluster, *(f"--salvage={path}" for path in dirs.values())).out
         load.wait_for_more()
@@ -143,16 +142,16 @@ def test_a_dynamic_quorum_comes_up_on_new_ports_node_ids_and_directory_ids(
     cluster = cluster_factory(request.getfixturevalue(release), controllers=1, brokers=1, dynamic=True)
     store, old, broker = tmp_path / "store", cluster.node(1), cluster.node(101)
     produce(cluster, cluster.create_topic("orders"), [b"kept"])
+    old_address = old.controller_address
     broker.stop()
     cluster.remove_node(old)
     back_up_files(old.metadata_log_dir, store)
 
     new = [cluster.add_node(node_id, CONTROLLER) for node_id in (11, 12, 13)]
     voters = {f"VOTER_{n}": f"{node.id}@{node.controller_address}" for n, node in enumerate(new, 1)}
-    book = Runbook("new-hosts.md", STORE=store, PLAN=tmp_path / "plan", **voters)
+    book = Runbook("new-hosts.md", STORE=store, PLAN=tmp_path / "plan", CONTROLLERS=old_address, **voters)
     assert "controller.quorum.bootstrap.servers" in book.next(**at(new[0])).out
-    book.again(**at(new[1]))
-    book.again(**at(new[2]))
+    book.on_each(map(at, new[1:]))
     cluster.start()
     book.check(cluster)
 

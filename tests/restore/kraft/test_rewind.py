@@ -54,6 +54,7 @@ def test_a_combined_node_is_rewound_to_before_a_bad_change(
     node.stop()
     drills.set_log_aside(node, tmp_path / "kept")
     assert "stop brokers first" in book.next("--adopt", "newer").out
+    book.on_each([])
     cluster.start()
     book.check(cluster, "--to", node.metadata_log_dir)
 
@@ -137,12 +138,17 @@ def test_a_poison_record_is_found_and_dropped(release, voters, request, cluster_
     back_up_files(leader.metadata_log_dir, store)
 
     kept = {node.id: drills.set_log_aside(node, tmp_path / f"kept-{node.id}") for node in cluster.controllers}
-    book = Runbook("poison-record.md", STORE=store, PLAN=tmp_path / "plan", KEPT_DIR=kept[leader.id])
+    book = Runbook(
+        "poison-record.md",
+        STORE=store,
+        PLAN=tmp_path / "plan",
+        KEPT_DIR=kept[leader.id],
+        CONTROLLERS=cluster.bootstrap_controllers,
+    )
     assert re.search(rf"\b{offset}\b.*PartitionChangeRecord.*cannot be replayed", book.next(status=None).out)
     assert f"--drop-offset {offset}" in drills.restore(store, leader, status=1).err
     assert "Dropped: the PartitionChangeRecord" in book.next(OFFSET=offset, **at(leader)).out
-    for node in (node for node in cluster.controllers if node is not leader):
-        book.again(**at(node))
+    book.on_each(at(node) for node in cluster.controllers if node is not leader)
     cluster.start()
     book.check(cluster)
 

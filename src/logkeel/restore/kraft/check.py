@@ -24,6 +24,8 @@ from logkeel.restore.kraft.disks import PARTITION_DIRECTORY, reading
 from logkeel.restore.kraft.leap import EPOCH_MARGIN
 from logkeel.restore.kraft.plan import Plan, listed
 
+STRAYS = "strays"
+
 _K = TypeVar("_K", bound=Hashable)
 
 _SINCE = "If nobody has changed this since the restore, the brokers do not follow the restored quorum."
@@ -140,7 +142,7 @@ def judge_topics(plan: Plan, state: ClusterState, info: ClusterInfo) -> list[Che
 
 def judge_strays(plan: Plan, folders: Sequence[Path]) -> Check:
     if not folders:
-        return skipped("strays", "brokers do not report them: pass --salvage DIR on each broker's host")
+        return skipped(STRAYS, "brokers do not report them: pass --salvage DIR on each broker's host")
     foreseen = {(stray.topic, stray.partition) for stray in plan.strays}
     new, unlike = [], []
     for folder in (each.parent if each.name == PARTITION_FOLDER else each for each in folders):
@@ -154,12 +156,12 @@ def judge_strays(plan: Plan, folders: Sequence[Path]) -> Check:
                 new.append(str(folder / named[0]))
     if unlike and not new:
         return warned(
-            "strays", f"{listed(unlike)} holds no {META_PROPERTIES}", "Give each of the broker's log.dirs."
+            STRAYS, f"{listed(unlike)} holds no {META_PROPERTIES}", "Give each of the broker's log.dirs."
         )
     if not new:
-        return passed("strays", f"none in {listed([str(folder) for folder in folders])} but the plan's")
+        return passed(STRAYS, f"none in {listed([str(folder) for folder in folders])} but the plan's")
     fix = "Copy any -delete directory away NOW: it is erased within a minute. A new plan can --adopt them."
-    return failed("strays", f"the plan did not foresee {listed(new, 8)}", fix)
+    return failed(STRAYS, f"the plan did not foresee {listed(new, 8)}", fix)
 
 
 async def guarded(name: str, ask: Callable[[], Awaitable[list[Check]]]) -> list[Check]:

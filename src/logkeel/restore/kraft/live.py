@@ -63,11 +63,15 @@ async def probe(access: KafkaAccess, *, patience: float = ELECTION_SECONDS) -> L
     return Liveness(asked=True, quorum=quorum, running_controllers=controllers, running_brokers=brokers)
 
 
+def is_restored_by(quorum: QuorumState, plan: Plan) -> bool:
+    in_its_epochs = plan.far.epoch < quorum.leader_epoch < plan.far.epoch + EPOCH_MARGIN
+    return in_its_epochs and plan.far.offset < quorum.high_watermark
+
+
 def awaits_voter(quorum: QuorumState, plan: Plan, node_id: int) -> bool:
     """Whether this is the quorum that the plan restored, and its leader has never heard from this voter."""
-    in_its_epochs = plan.far.epoch < quorum.leader_epoch < plan.far.epoch + EPOCH_MARGIN
-    restored = in_its_epochs and plan.far.offset < quorum.high_watermark
-    return restored and any(voter.id == node_id and voter.log_end_offset < 0 for voter in quorum.voters)
+    unheard = any(voter.id == node_id and voter.log_end_offset < 0 for voter in quorum.voters)
+    return unheard and is_restored_by(quorum, plan)
 
 
 def lost_disk_advice(quorum: QuorumState, node_id: int, cluster_id: str, access: KafkaAccess) -> str:
@@ -82,8 +86,8 @@ def lost_disk_advice(quorum: QuorumState, node_id: int, cluster_id: str, access:
     ]
     lines = [
         f"the quorum is alive: node {quorum.leader_id} leads it in epoch {quorum.leader_epoch}. "
-        "A backup must "
-        "not be used, since its snapshot would win the next election and erase every later change.",
+        "A backup must not be used, since its snapshot would win the next election and erase every "
+        "later change.",
         "To rewind the cluster on purpose, stop every controller first.",
     ]
     if quorum.leader_id == node_id:
