@@ -26,7 +26,6 @@ from logkeel.inspection.points import end_of
 from logkeel.metadata.diff import disagreements
 from logkeel.metadata.replay import Replay
 from logkeel.metadata.snapshot import load_snapshot
-from logkeel.metadata.state import ConfigType
 
 _MOST_FAULTS = 10
 
@@ -136,11 +135,7 @@ class _Auditor:
         if self._replay is None:
             return ()
         state = self._replay.state
-        return tuple(
-            name
-            for name in sorted(state.topic_ids)
-            if state.config_values(ConfigType.TOPIC, name).get("remote.storage.enable", "").lower() == "true"
-        )
+        return tuple(name for name in sorted(state.topic_ids) if state.is_tiered(name))
 
     async def reach(self, offset: int) -> None:
         """Deal with the snapshots up to this offset, all of whose stored log has been fed."""

@@ -23,6 +23,7 @@ from logkeel.metadata.schema import UnknownTags
 from logkeel.metadata.versions import METADATA_VERSION
 
 NO_LEADER = -1
+REMOTE_STORAGE = "remote.storage.enable"
 
 
 class InvalidChange(LogkeelError):
@@ -123,6 +124,16 @@ class ClusterState:
         """The dynamic configs of one resource, secrets included."""
         held = self.configs_of(kind, name)
         return {key: record.value for key, record in held.items() if record.value is not None}
+
+    def is_tiered(self, name: str) -> bool:
+        """Kafka reads a boolean in any case, and with blanks around it."""
+        return self.config_values(ConfigType.TOPIC, name).get(REMOTE_STORAGE, "").strip().lower() == "true"
+
+    def configure_topic(self, name: str, values: Mapping[str, str]) -> None:
+        for key, value in values.items():
+            self.put_config(
+                r.ConfigRecord(resource_type=ConfigType.TOPIC, resource_name=name, name=key, value=value)
+            )
 
     def add_topic(self, name: str, topic_id: Uuid, unknown_tags: UnknownTags = ()) -> Topic:
         """An empty topic; `put_partition` fills it."""

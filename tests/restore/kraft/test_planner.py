@@ -84,6 +84,11 @@ async def test_a_broker_that_lost_its_disk_cannot_be_elected(tmp_path):
         await draft(store, empty_brokers=(9,))
 
 
+async def test_an_empty_brokers_tiered_topic_is_named_however_its_setting_is_spelt(tmp_path):
+    store = await stored(tmp_path, (*BASE, config("remote.storage.enable", "True")))
+    assert "DELETES THE TIERED DATA of topic orders" in said(await draft(store, empty_brokers=(1, 2)))
+
+
 async def test_salvage_adds_the_tail_and_changes_no_disk(tmp_path):
     store, both = await stored(tmp_path, BASE), brokers(tmp_path, BASE + LATE_TOPIC)
     before = made_up.tree(tmp_path)

@@ -45,6 +45,8 @@ class AivenBucket:
         self.url = store.url
         self.added = 0
         """Segments that the backup did not know to be whole."""
+        self.unheard_of: list[Segment] = []
+        """Those of them that it did not know at all."""
         self._store = store
         self._prefix = prefix
         self._keys = keys
@@ -82,10 +84,13 @@ class AivenBucket:
                     if segment
                     else _record(identity, start, await self._manifest(identity, start))
                 )
-                partition.add(Segment(record=record, state=SegmentState.COPY_FINISHED))
+                finished = Segment(record=record, state=SegmentState.COPY_FINISHED)
+                partition.add(finished)
             except UNREADABLE as error:
                 return f"{self._key(identity, start, aiven.MANIFEST)}: {error}"
             self.added += 1
+            if segment is None:
+                self.unheard_of.append(finished)
             return None
 
         return [fault for fault in await fetch_all(sorted(whole), add) if fault]

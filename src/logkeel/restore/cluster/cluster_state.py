@@ -6,32 +6,20 @@ from dataclasses import replace
 from logkeel.errors import Refused
 from logkeel.metadata import records as r
 from logkeel.metadata.ids import Uuid
-from logkeel.metadata.state import ClusterState, ConfigType, Topic
+from logkeel.metadata.state import REMOTE_STORAGE, ClusterState, ConfigType, Topic
 
-REMOTE_STORAGE = "remote.storage.enable"
 _RETENTION = ("retention.ms", "retention.bytes")
-
-
-def is_tiered(state: ClusterState, name: str) -> bool:
-    return state.config_values(ConfigType.TOPIC, name).get(REMOTE_STORAGE, "").strip().lower() == "true"
-
-
-def configure(state: ClusterState, name: str, values: Mapping[str, str]) -> None:
-    for key, value in values.items():
-        state.put_config(
-            r.ConfigRecord(resource_type=ConfigType.TOPIC, resource_name=name, name=key, value=value)
-        )
 
 
 def make_tiered(state: ClusterState, name: str) -> None:
     """Kafka tiers no compacted topic, whatever the brokers' default policy is."""
-    configure(state, name, {REMOTE_STORAGE: "true", "cleanup.policy": "delete"})
+    state.configure_topic(name, {REMOTE_STORAGE: "true", "cleanup.policy": "delete"})
 
 
 def suspend_retention(state: ClusterState, name: str) -> dict[str, str | None]:
     """Returns the settings as they were. The brokers' defaults are in their files, and so unknown."""
     before = state.config_values(ConfigType.TOPIC, name)
-    configure(state, name, dict.fromkeys(_RETENTION, "-1"))
+    state.configure_topic(name, dict.fromkeys(_RETENTION, "-1"))
     return {key: before.get(key) for key in _RETENTION if before.get(key) != "-1"}
 
 

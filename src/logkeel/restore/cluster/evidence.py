@@ -14,7 +14,7 @@ from logkeel.inspection.topic_records import CommittedReader, route_to
 from logkeel.metadata.ids import Uuid
 from logkeel.metadata.state import ClusterState
 from logkeel.restore.cluster.aiven_bucket import AivenBucket
-from logkeel.restore.cluster.cluster_state import is_tiered
+from logkeel.restore.cluster.lineage import drop_other_histories
 from logkeel.restore.cluster.notes import Notes
 from logkeel.restore.cluster.plan import ClusterRequest
 from logkeel.restore.cluster.remote_records import (
@@ -41,8 +41,10 @@ async def gather_evidence(
     """Refuses unless every tiered topic can be seeded."""
     stored = backups.get(METADATA_TOPIC)
     evidence = await _read_backup(stored, moment.at if bucket else None, meter) if stored else Evidence()
+    added = 0
     if bucket:
         await _read_bucket(state, evidence, bucket, request, notes, meter)
+        added = bucket.added - drop_other_histories(state, evidence, bucket.unheard_of, moment, notes)
     adopted = catch_up(state, evidence, moment, request, notes)
     for name in adopted:
         backups.pop(name, None)
@@ -52,7 +54,7 @@ async def gather_evidence(
         raise UsageError(
             f"--adopt {listed(unmet)}: no remote segments are of an unknown topic with that name"
         )
-    names = [name for name in state.topic_ids if is_tiered(state, name)]
+    names = [name for name in state.topic_ids if state.is_tiered(name)]
     for name in names:
         topic = state.topics[state.topic_ids[name]]
         if reason := obstacle(state, topic, evidence, skip_damaged=request.skip_damaged):
@@ -62,9 +64,7 @@ async def gather_evidence(
     if notes.left_out:
         notes.edits.append(f"Left out: {listed(sorted(notes.left_out))}. Any remote segments stay, unused.")
     if names and bucket:
-        notes.edits.append(
-            f"{bucket.added} remote segment(s) that the backup lacks were found in {bucket.url}."
-        )
+        notes.edits.append(f"{added} remote segment(s) that the backup lacks were found in {bucket.url}.")
     elif names and stored:
         notes.warnings.append(
             f"The last change to the remote segments was captured {format_time(stored.captured_at)}. "
@@ -89,7 +89,7 @@ async def _read_bucket(
     meter: Meter,
 ) -> None:
     known = evidence.segments
-    topics = {topic_id: name for name, topic_id in state.topic_ids.items() if is_tiered(state, name)}
+    topics = {topic_id: name for name, topic_id in state.topic_ids.items() if state.is_tiered(name)}
     topics |= {topic_id: each.name for (topic_id, _), each in known.partitions.items() if each.segments}
     topics |= {each.topic_id: name for name, each in evidence.watched.items() if each.topic_id}
     meter.begin("Reading the tiered bucket", len(topics))
@@ -145,7 +145,9 @@ async def _read_backup(found: TopicBackup, deletions_until: int | None, meter: M
     Where the bucket tells what is gone, later deletions are passed over. They may have been denied or undone.
     """
     timeline, catalog = found.selection.timeline, found.selection.catalog
-    evidence = Evidence(backed_up=True, watched=found.context.tiered if found.context else {})
+    evidence = Evidence(
+        opened_at=timeline.info.opened_at, watched=found.context.tiered if found.context else {}
+    )
     meter.begin(f"Reading {timeline}", sum(span.width for span in between(catalog.floor, catalog.ends)))
     reader = CommittedReader(select(timeline, catalog, dict(catalog.ends), skip_damaged=True))
     async with aclosing(reader.read()) as spans:
@@ -166,6 +168,9 @@ async def _read_backup(found: TopicBackup, deletions_until: int | None, meter: M
     if route.base is None:
         lacking += between(catalog.info.starts, catalog.pruned)
     evidence.incomplete = {span.partition for span in lacking}
+    if catalog.objects and not damaged_tail(catalog):
+        from_zero = {number for number in catalog.ends if not catalog.info.starts.get(number)}
+        evidence.whole = from_zero - evidence.incomplete
     return evidence
 
 

@@ -15,7 +15,7 @@ from logkeel.inspection.meter import Meter
 from logkeel.metadata.state import ClusterState
 from logkeel.restore.cluster import tiered
 from logkeel.restore.cluster.aiven_bucket import AivenBucket
-from logkeel.restore.cluster.cluster_state import is_tiered, raise_leader_epochs, suspend_retention
+from logkeel.restore.cluster.cluster_state import raise_leader_epochs, suspend_retention
 from logkeel.restore.cluster.evidence import gather_evidence
 from logkeel.restore.cluster.group_offsets import corrections
 from logkeel.restore.cluster.layout import place_replicas, plan_nodes
@@ -119,7 +119,7 @@ def _materials(
         # The metadata topic's own records are never written back: they tell of segments that are not seeded.
         found = None if topic.name == METADATA_TOPIC else backups.get(topic.name)
         seeds = local_seeds(topic, found) if found else {}
-        if remote := is_tiered(state, topic.name):
+        if remote := state.is_tiered(topic.name):
             starts = found.context.log_starts if found and found.context else {}
             seeds = tiered.seeds_of(topic, evidence, at, starts)
         materials.append(Material(topic=topic, backup=found, seeds=seeds, tiered=remote))

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from logkeel.formats.topic_context import TieredTopic
 from logkeel.metadata.ids import Uuid
 from logkeel.metadata.state import ClusterState, Topic
-from logkeel.restore.cluster.cluster_state import grow, is_tiered, make_tiered
+from logkeel.restore.cluster.cluster_state import grow, make_tiered
 from logkeel.restore.cluster.notes import Notes
 from logkeel.restore.cluster.plan import ClusterRequest
 from logkeel.restore.cluster.remote_records import METADATA_TOPIC, SegmentState, metadata_partition
@@ -29,11 +29,14 @@ class Evidence:
     """All that is known of the remote segments."""
 
     segments: RemoteSegments = field(default_factory=RemoteSegments)
-    backed_up: bool = False
+    opened_at: int | None = None
+    """When the timeline of the metadata topic's backup was. None if there is no such backup."""
     watched: Mapping[str, TieredTopic] = field(default_factory=dict)
     """The tiered topics that the daemon saw while it captured the metadata topic."""
     incomplete: set[int] = field(default_factory=set)
     """The partitions of the metadata topic that its backup lacks offsets of."""
+    whole: set[int] = field(default_factory=set)
+    """Those that it holds from offset 0 on."""
     bucket_read: bool = False
 
     def log_starts(self, name: str, topic_id: Uuid) -> Mapping[int, int] | None:
@@ -71,13 +74,13 @@ def catch_up(
                 f"it is newer than the controller log's backup, which has {what}. --adopt {name} defines it "
                 "from its segments, with default settings"
             )
-        elif topic is None or not (newer or is_tiered(state, name)):
+        elif topic is None or not (newer or state.is_tiered(name)):
             notes.warnings.append(
                 f"The remote segments of {name} ({topic_id}) are of no tiered topic at this point. "
                 "They stay in the bucket, unused."
             )
         else:
-            if not is_tiered(state, name):
+            if not state.is_tiered(name):
                 make_tiered(state, name)
                 notes.edits.append(f"Topic {name} became tiered after the controller log's backup ends.")
             if moment.is_latest and grow(state, topic, count):
@@ -94,7 +97,7 @@ def obstacle(state: ClusterState, topic: Topic, evidence: Evidence, *, skip_dama
         )
     if evidence.bucket_read:
         return None
-    if not evidence.backed_up:
+    if evidence.opened_at is None:
         return f"{METADATA_TOPIC} is not in the backup, so its remote segments are unknown. {_BUCKET_CURES}"
     homes = {metadata_partition(topic.id, number, len(metadata.partitions)) for number in topic.partitions}
     if homes & evidence.incomplete and not skip_damaged:

@@ -12,7 +12,7 @@ from logkeel.formats.topic_context import TopicContext
 from logkeel.inspection.points import Cut, Point, Selection, damaged_tail, resolve_cut
 from logkeel.inspection.times import format_time
 from logkeel.metadata.state import ClusterState
-from logkeel.restore.cluster.cluster_state import configure, grow
+from logkeel.restore.cluster.cluster_state import grow
 from logkeel.restore.cluster.notes import Notes
 from logkeel.restore.cluster.plan import ClusterRequest
 from logkeel.restore.kraft.plan import listed
@@ -157,7 +157,7 @@ def _define(state: ClusterState, name: str, found: TopicBackup, moment: Moment, 
         return
     topic = state.add_topic(name, found.selection.timeline.info.identity.topic_id or "")
     grow(state, topic, count, context.replication_factor if context else 3)
-    configure(state, name, context.overrides if context else {})
+    state.configure_topic(name, context.overrides if context else {})
     notes.edits.append(
         f"Topic {name} is newer than the controller log's backup, and is defined from its own."
     )

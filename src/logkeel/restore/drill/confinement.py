@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 from logkeel.kafka.access import Address
 from logkeel.metadata import records as r
 from logkeel.metadata.ids import Uuid
-from logkeel.metadata.state import NO_LEADER, ClusterState, ConfigResource, ConfigType
+from logkeel.metadata.state import NO_LEADER, REMOTE_STORAGE, ClusterState, ConfigResource, ConfigType
 
 LOOPBACK = "127.0.0.1"
 CONTROLLER_LISTENER = "CONTROLLER"
@@ -77,7 +77,7 @@ def confine(restored: ClusterState, ports: Ports, directory_id: Uuid) -> Confine
         harmless = _TOPIC_DEFAULT.fullmatch(config.name) and _PLAIN_VALUE.fullmatch(config.value or "")
         state.put_config(config if harmless else replace(config, resource_name=str(parking_id)))
     for name in state.topic_ids:
-        if tiered := state.configs_of(ConfigType.TOPIC, name).get("remote.storage.enable"):
+        if tiered := state.configs_of(ConfigType.TOPIC, name).get(REMOTE_STORAGE):
             state.put_config(replace(tiered, value="false"))
     return Confined(state=state, node_id=node_id, directory_id=directory_id, ports=ports)
 

@@ -16,7 +16,7 @@ from logkeel.formats.kraft_files import NodeIdentity
 from logkeel.metadata.changes import quoted
 from logkeel.metadata.diff import diff
 from logkeel.metadata.snapshot import fold_snapshot
-from logkeel.metadata.state import ClusterState, ConfigType
+from logkeel.metadata.state import ClusterState
 from logkeel.restore.kraft import edits
 from logkeel.restore.kraft.disks import Disk
 from logkeel.restore.kraft.leap import leap
@@ -135,9 +135,9 @@ def decide(
         unseen := sorted(set(combined) - {r.broker for r in replicas} - set(request.empty_brokers))
     ):
         warnings.append(
-            f"Node {listed(unseen)} is a broker too, and its partitions were not seen. "
-            "If they are lost, pass "
-            "--empty-broker for it: an empty replica that is elected makes the others erase their records."
+            f"Node {listed(unseen)} is a broker too, and its partitions were not seen. If they are lost, "
+            "pass --empty-broker for it: an empty replica that is elected makes the others erase their "
+            "records."
         )
 
     strays = find_strays(state, latest, replicas)
@@ -205,9 +205,8 @@ def _risks(guarded: edits.Guarded, *, lost: bool) -> list[str]:
         risks.append(
             f"At risk: acknowledged records of {len(guarded.unproven)} partition(s) "
             f"({listed(guarded.unproven, 5)}). If an ISR shrank after the backup's end, "
-            "a lagging replica may "
-            "be elected, and the others then drop what it lacks. --salvage with every broker's log "
-            "directories prevents that."
+            "a lagging replica may be elected, and the others then drop what it lacks. --salvage with every "
+            "broker's log directories prevents that."
         )
     return risks
 
@@ -230,14 +229,10 @@ def _reassign_directories(state: ClusterState, request: Request, combined: Seque
         sentences.append(f"Broker {listed(request.empty_brokers)} leads nothing that another broker holds.")
         if gone:
             sentences.append(f"Partitions with no other replica start empty, in topic {listed(gone)}.")
-        tiered = [
-            n for n in gone if state.config_values(ConfigType.TOPIC, n).get("remote.storage.enable") == "true"
-        ]
-        if tiered:
+        if tiered := [name for name in gone if state.is_tiered(name)]:
             sentences.append(
                 f"AN EMPTY LEADER DELETES THE TIERED DATA of topic {listed(tiered)}. "
-                "`logkeel restore cluster` "
-                "prepares such partitions."
+                "`logkeel restore cluster` prepares such partitions."
             )
     return sentences
 

@@ -73,8 +73,7 @@ def _adopt(state: ClusterState, name: str, latest: ClusterState | None, replicas
     if not ids:
         raise UsageError(
             f"--adopt {name}: no salvaged directory holds a partition of that topic with a "
-            "partition.metadata "
-            "file, and the backup does not have it after the cut"
+            "partition.metadata file, and the backup does not have it after the cut"
         )
     if len(ids) > 1:
         raise Refused(
@@ -114,10 +113,7 @@ def _keep_everything(state: ClusterState, name: str) -> str:
     """Its configs are lost, and the brokers' defaults could expire or compact its records at once."""
     policy = "compact" if name in _COMPACTED else "delete"
     values = {"cleanup.policy": policy, "retention.bytes": "-1", "retention.ms": "-1"}
-    for key, value in values.items():
-        state.put_config(
-            r.ConfigRecord(resource_type=ConfigType.TOPIC, resource_name=name, name=key, value=value)
-        )
+    state.configure_topic(name, values)
     return f". Its configs are unknown, so it gets {', '.join(f'{k}={v}' for k, v in values.items())}"
 
 
