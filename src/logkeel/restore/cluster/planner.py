@@ -17,7 +17,7 @@ from logkeel.restore.cluster import tiered
 from logkeel.restore.cluster.aiven_bucket import AivenBucket
 from logkeel.restore.cluster.cluster_state import raise_leader_epochs, suspend_retention
 from logkeel.restore.cluster.evidence import gather_evidence
-from logkeel.restore.cluster.group_offsets import corrections
+from logkeel.restore.cluster.group_offsets import SHARE_STATE, corrections, share_group_warning
 from logkeel.restore.cluster.layout import place_replicas, plan_nodes
 from logkeel.restore.cluster.notes import Notes
 from logkeel.restore.cluster.partition_logs import empty_log, with_records
@@ -91,6 +91,8 @@ async def plan_cluster(
         notes.edits.append("Retention is off for tiered topics until you put it back.")
     if offsets := backups.get(consumer_offsets.TOPIC):
         await _clamp_groups(state, offsets, logs, notes, meter, now)
+    if SHARE_STATE in state.topic_ids:
+        notes.warnings.append(share_group_warning(backed_up=SHARE_STATE in backups))
 
     nodes = plan_nodes(state, draft.plan.voters, request)
     places = place_replicas(state, nodes)
