@@ -46,12 +46,15 @@ def probes_find(monkeypatch, *epochs):
 def test_a_host_that_is_to_follow_a_plan_makes_none(scene, command):
     plan = ["--plan", scene.folder / "plan.json"]
     before = files_in(scene.folder)
-    assert "plan.json does not exist" in on_node(scene, command, 12, *plan, "--follow", "--yes", status=2).err
-    assert "add --plan FILE" in on_node(scene, command, 12, "--follow", "--yes", status=2).err
+    assert (
+        "plan.json does not exist"
+        in on_node(scene, command, 12, *plan, "--require-plan", "--yes", status=2).err
+    )
+    assert "add --plan FILE" in on_node(scene, command, 12, "--require-plan", "--yes", status=2).err
     assert files_in(scene.folder) == before
 
     assert "NEW plan" in on_node(scene, command, 11, *plan, "--yes").out
-    assert "NEW plan" not in on_node(scene, command, 12, *plan, "--follow", "--yes").out
+    assert "NEW plan" not in on_node(scene, command, 12, *plan, "--require-plan", "--yes").out
     first, second = (path.read_bytes() for path in scene.folder.glob("host-*/**/*.checkpoint"))
     assert first == second
 
@@ -62,14 +65,14 @@ def test_the_printed_command_for_other_hosts_follows_the_plan_and_looks_for_a_qu
     options = ["--plan", scene.folder / "plan.json", "--bootstrap-controllers", nobody, "--dry-run"]
     lines = on_node(scene, command, 11, *options).out.splitlines()
     words = next(shlex.split(line) for line in lines if line.endswith("--to DIR"))
-    assert "--follow" in words
+    assert "--require-plan" in words
     assert words[words.index("--bootstrap-controllers") + 1] == nobody
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_a_runbook_makes_one_plan_and_never_writes_without_looking_for_a_quorum(page):
     writing = [words for words in Runbook(page).left if "--plan" in words and "--check" not in words]
-    assert ["--follow" in words for words in writing] == [False, True]
+    assert ["--require-plan" in words for words in writing] == [False, True]
     assert all("--bootstrap-controllers" in words for words in writing)
 
 

@@ -23,7 +23,7 @@ from logkeel.cli.options import (
 from logkeel.cli.output import confirmed, progress_bar, say
 from logkeel.cli.restore_checks import check_whole_cluster
 from logkeel.cli.restore_cluster_report import print_plan, print_steps
-from logkeel.cli.restore_plans import Follow, Sequel, Voters, existing_plan, new_plan_warning, voters_of
+from logkeel.cli.restore_plans import RequirePlan, Sequel, Voters, existing_plan, new_plan_warning, voters_of
 from logkeel.errors import Refused, UsageError
 from logkeel.inspection.times import format_time
 from logkeel.restore.cluster.plan import ClusterRequest, ClusterRestore, require_same_options
@@ -52,7 +52,7 @@ async def command(
             "--plan", metavar="FILE", help="Written if absent, reused if present. Default: DIR/plan.json."
         ),
     ] = None,
-    follow: Follow = False,
+    require_plan: RequirePlan = False,
     at: At = None,
     timeline: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="The controller log's, where it has several.")
@@ -112,7 +112,7 @@ async def command(
             "all nodes must come from one plan: add --plan FILE, and use that file on every host"
         )
     plan_file = plan_file or (to / _DEFAULT_PLAN if to else None)
-    existing = await asyncio.to_thread(existing_plan, plan_file, follow=follow)
+    existing = await asyncio.to_thread(existing_plan, plan_file, required=require_plan)
     sealed = await asyncio.to_thread(read_cluster_plan, existing) if existing else None
     if sealed:
         require_agreement(sealed.controllers.plan, point)

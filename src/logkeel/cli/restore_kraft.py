@@ -26,12 +26,13 @@ from logkeel.cli.options import (
 from logkeel.cli.output import confirmed, progress_bar, say
 from logkeel.cli.restore_checks import check_kraft
 from logkeel.cli.restore_kraft_report import print_plan, print_steps
-from logkeel.cli.restore_plans import Follow, Sequel, Voters, existing_plan, new_plan_warning, voters_of
+from logkeel.cli.restore_plans import RequirePlan, Sequel, Voters, existing_plan, new_plan_warning, voters_of
 from logkeel.errors import Refused, UsageError
+from logkeel.inspection.listing import listed
 from logkeel.inspection.times import format_time
 from logkeel.kafka.access import KafkaAccess
 from logkeel.restore.kraft.live import Liveness, awaits_voter, lost_disk_advice, probe
-from logkeel.restore.kraft.plan import Plan, Request, listed, require_agreement
+from logkeel.restore.kraft.plan import Plan, Request, require_agreement
 from logkeel.restore.kraft.plan_file import SealedPlan, read_plan, write_plan
 from logkeel.restore.kraft.planner import draft_restore, open_plan, since_plan
 from logkeel.restore.kraft.target import inspect_target, require_fit, write_controller
@@ -56,7 +57,7 @@ async def command(
             "--plan", metavar="FILE", help="Written if absent, reused if present. Several voters need it."
         ),
     ] = None,
-    follow: Follow = False,
+    require_plan: RequirePlan = False,
     salvage: Annotated[
         list[Path] | None,
         typer.Option(metavar="DIR", help="A surviving broker's or controller's log directory. Repeatable."),
@@ -102,7 +103,7 @@ async def command(
         adopt_all=adopt_all,
         empty_brokers=tuple(sorted(set(empty_broker or ()))),
     )
-    existing = await asyncio.to_thread(existing_plan, plan_file, follow=follow)
+    existing = await asyncio.to_thread(existing_plan, plan_file, required=require_plan)
     sealed = await asyncio.to_thread(read_plan, existing) if existing else None
     settings = invocation.settings(
         {"kafka.bootstrap_servers": bootstrap_servers, "kafka.bootstrap_controllers": bootstrap_controllers}

@@ -12,8 +12,8 @@ import typer
 from logkeel.cli.invocation import Invocation
 from logkeel.errors import UsageError
 
-Follow = Annotated[
-    bool, typer.Option("--follow", help="Make no new plan: refuse unless the plan file exists.")
+RequirePlan = Annotated[
+    bool, typer.Option("--require-plan", help="Make no new plan: refuse unless the plan file exists.")
 ]
 Voters = Annotated[
     list[str] | None,
@@ -25,16 +25,17 @@ def voters_of(given: Iterable[str] | None) -> tuple[str, ...]:
     return tuple(sorted({each.strip() for text in given or () for each in text.split(",")}))
 
 
-def existing_plan(path: Path | None, *, follow: bool) -> Path | None:
+def existing_plan(path: Path | None, *, required: bool) -> Path | None:
     """The file to follow. None if a plan is to be made."""
     if path and os.path.lexists(path):
         return path
-    if not follow:
+    if not required:
         return None
     if path is None:
-        raise UsageError("--follow needs the plan that the first host made: add --plan FILE")
+        raise UsageError("--require-plan needs the plan that the first host made: add --plan FILE")
     raise UsageError(
-        f"the plan {path} does not exist, and --follow makes no new one; copy it from the host that made it"
+        f"the plan {path} does not exist, and --require-plan makes no new one; "
+        "copy it from the host that made it"
     )
 
 
@@ -60,7 +61,7 @@ class Sequel:
             ("--bootstrap-controllers", self.bootstrap_controllers),
             ("--bootstrap-servers", self.bootstrap_servers),
         )
-        return shlex.join([*self._words(), "--follow", *addresses, "--node-id", node, "--to", "DIR"])
+        return shlex.join([*self._words(), "--require-plan", *addresses, "--node-id", node, "--to", "DIR"])
 
     def check(self) -> str:
         return shlex.join([*self._words(), "--check", "--bootstrap-servers", "HOST:PORT"])
