@@ -8,8 +8,9 @@ from pathlib import Path
 
 from logkeel.cli.output import COMMAND_INDENT, printable, say, say_fitted
 from logkeel.cli.restore_plans import Sequel
+from logkeel.inspection.listing import listed
 from logkeel.inspection.times import format_age, format_time
-from logkeel.restore.kraft.plan import Plan, listed
+from logkeel.restore.kraft.plan import Plan
 
 _MOST_LINES = 40
 

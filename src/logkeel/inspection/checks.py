@@ -38,8 +38,3 @@ def failed(name: str, detail: str, fix: str) -> Check:
 
 def skipped(name: str, why: str) -> Check:
     return Check(name=name, outcome=Outcome.SKIPPED, detail=why)
-
-
-def some_of(names: list[str], most: int = 5) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

@@ -8,7 +8,8 @@ from logkeel.archive.runtime import fetch_all
 from logkeel.archive.timeline import ObjectDamaged, Timeline
 from logkeel.daemon.doctor.facts import Facts
 from logkeel.errors import NotEncrypted, ObjectMissing, UnsupportedVersion
-from logkeel.inspection.checks import Check, failed, passed, skipped, some_of, warned
+from logkeel.inspection.checks import Check, failed, passed, skipped, warned
+from logkeel.inspection.listing import listed
 
 _KEYS = "encryption.backup"
 
@@ -39,10 +40,10 @@ async def backup_checks(backup: Backup, keys_loaded: bool, facts: Facts) -> list
         return [failed(_KEYS, str(error), "Unset encryption.required, or start a backup under a new prefix.")]
     logs = list(facts.stored_cluster_ids)
     if ruined:
-        detail = f"nothing is readable in {some_of(sorted(ruined))}"
+        detail = f"nothing is readable in {listed(sorted(ruined))}"
         summary = warned("backup.timelines", detail, "Run `logkeel verify` to see what can be restored.")
     else:
-        detail = f"the store holds {some_of(sorted(logs))}" if logs else "the store holds no backup yet"
+        detail = f"the store holds {listed(sorted(logs))}" if logs else "the store holds no backup yet"
         summary = passed("backup.timelines", detail)
     if not samples:
         return [summary]
@@ -77,7 +78,7 @@ def _judge_keys(samples: list[_Sample], given: list[str]) -> list[Check]:
     findings = []
     for key_id in sorted({sample.key_id for sample in samples if sample.key_id} - set(given)):
         users = [sample for sample in samples if sample.key_id == key_id]
-        logs = some_of(sorted({sample.log for sample in users}))
+        logs = listed(sorted({sample.log for sample in users}))
         fix = "Add that key's file to encryption.key_files. The first key writes, and all of them read."
         if any(sample.latest for sample in users):
             findings.append(failed(_KEYS, f"{logs} is encrypted with key {key_id}, which is not given", fix))
@@ -88,7 +89,7 @@ def _judge_keys(samples: list[_Sample], given: list[str]) -> list[Check]:
         findings.append(
             warned(
                 _KEYS,
-                f"{some_of(clear)} has objects that were stored without a key",
+                f"{listed(clear)} has objects that were stored without a key",
                 "Give every daemon the key. To be rid of the old objects, start a backup under a new prefix.",
             )
         )

@@ -16,7 +16,8 @@ from logkeel.daemon.doctor.secrets import secret_file_checks
 from logkeel.daemon.doctor.store import store_checks
 from logkeel.errors import ConfigError, LogkeelError
 from logkeel.formats.topic_context import REMOTE_LOG_METADATA
-from logkeel.inspection.checks import Check, Outcome, failed, passed, some_of, warned
+from logkeel.inspection.checks import Check, Outcome, failed, passed, warned
+from logkeel.inspection.listing import listed
 
 _AREAS = ("config", "files", "cluster", "kraft", "redpanda", "topics", "acl", "store", "backup", "encryption")
 
@@ -144,13 +145,13 @@ def _compare(settings: Settings, facts: Facts) -> list[Check]:
         findings.append(
             warned(
                 "backup.cluster",
-                f"the newest timeline of {some_of(others)} belongs to cluster {ours[others[0]]}, and this is "
+                f"the newest timeline of {listed(others)} belongs to cluster {ours[others[0]]}, and this is "
                 f"cluster {facts.cluster_id}; a daemon will not go on with it",
                 "Give each cluster a store.url of its own. If this one replaces the other, nothing is wrong.",
             )
         )
     if facts.tiered_topics:
-        tiered = some_of(facts.tiered_topics)
+        tiered = listed(facts.tiered_topics)
         if facts.captures_tiered_metadata or f"topics/{REMOTE_LOG_METADATA}" in facts.stored_cluster_ids:
             findings.append(passed("topics.tiered", f"{REMOTE_LOG_METADATA} is captured, for {tiered}"))
         else:

@@ -11,7 +11,8 @@ from logkeel.daemon.doctor.cluster import grant
 from logkeel.daemon.doctor.facts import Facts
 from logkeel.errors import SourceError, UnsupportedVersion
 from logkeel.formats.topic_context import REMOTE_LOG_METADATA
-from logkeel.inspection.checks import Check, failed, passed, skipped, some_of, warned
+from logkeel.inspection.checks import Check, failed, passed, skipped, warned
+from logkeel.inspection.listing import listed
 from logkeel.kafka.access import KafkaAccess
 from logkeel.kafka.errors import Acl
 from logkeel.kafka.rights import may_join_group, topic_rights
@@ -75,7 +76,7 @@ def _matches(
     command = Acl(operations=_NEEDS, resource="topic", name="*").command(principal)
     fix = f"Check topics.include and topics.exclude. A topic is seen only with an ACL, such as:\n{command}"
     if selected:
-        yield passed(name, f"selected: {some_of(selected)}")
+        yield passed(name, f"selected: {listed(selected)}")
     elif choice.include is None:
         yield warned(name, f"{principal} sees no state topic", fix)
     for pattern in choice.include or ():
@@ -95,5 +96,5 @@ def _judge_rights(rights: Mapping[str, frozenset[str]], principal: str) -> Check
         Acl(operations=_NEEDS, resource="topic", name=topic).command(principal)
         for topic in (denied if len(denied) <= _MOST_COMMANDS else ["*"])
     ]
-    detail = f"{principal} lacks {' and '.join(lacking)} on {some_of(denied)}"
+    detail = f"{principal} lacks {' and '.join(lacking)} on {listed(denied)}"
     return failed("acl.topics", detail, "\n".join(["Allow it with:", *commands]))

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from logkeel.archive.runtime import fetch_all
 from logkeel.errors import MalformedData, SourceError
 from logkeel.formats.kafka_records import read_records
-from logkeel.inspection.checks import Check, failed, passed, some_of
+from logkeel.inspection.checks import Check, failed, passed
+from logkeel.inspection.listing import listed
 from logkeel.kafka import partition_log
 from logkeel.kafka.access import KafkaAccess
 from logkeel.kafka.cluster import Cluster
@@ -48,7 +49,7 @@ def judge_ends(restore: ClusterRestore, ranges: Ranges) -> Check:
         if (found := ranges.get(name, {}).get(log.number)) is None or found.end < log.end
     ]
     if short:
-        detail = f"{len(short)} are absent or end before the plan's end: {some_of(short)}"
+        detail = f"{len(short)} are absent or end before the plan's end: {listed(short)}"
         return failed("logs", detail, f"A broker may have started on other directories. {_REBUILD}")
     return passed("logs", f"all {sum(map(len, restore.logs.values()))} reach the plan's end")
 
@@ -67,10 +68,10 @@ async def _deletions(cluster: Cluster, tiered: Sequence[tuple[str, PartitionLog]
                         doomed.add(record.segment.id)
     faults = []
     if doomed := doomed & owners.keys():
-        where = some_of(sorted({owners[segment] for segment in doomed}))
+        where = listed(sorted({owners[segment] for segment in doomed}))
         faults.append(f"Kafka has set out to delete {len(doomed)} segment(s) of {where}")
     if moved := [f"{n}-{log.number}" for n, log in tiered if ranges[n][log.number].start > log.log_start]:
-        faults.append(f"the log start has moved past the plan's in {some_of(moved)}")
+        faults.append(f"the log start has moved past the plan's in {listed(moved)}")
     if faults:
         return failed(DELETIONS, "; ".join(faults), _REBUILD)
     return passed(

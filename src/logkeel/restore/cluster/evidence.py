@@ -7,6 +7,7 @@ from contextlib import aclosing
 
 from logkeel.archive.ranges import between
 from logkeel.errors import MalformedData, Refused, UnsupportedVersion, UsageError
+from logkeel.inspection.listing import listed
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.points import damaged_tail
 from logkeel.inspection.times import format_time
@@ -26,7 +27,6 @@ from logkeel.restore.cluster.remote_records import (
 )
 from logkeel.restore.cluster.tiered import Evidence, catch_up, obstacle
 from logkeel.restore.cluster.topic_backups import Moment, TopicBackup, select
-from logkeel.restore.kraft.plan import listed
 
 
 async def gather_evidence(

@@ -14,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum, auto
 
+from logkeel.inspection.listing import listed
 from logkeel.metadata.state import ClusterState
 from logkeel.restore.cluster.notes import Notes
 from logkeel.restore.cluster.remote_records import METADATA_TOPIC, metadata_partition
@@ -21,7 +22,6 @@ from logkeel.restore.cluster.remote_segments import Segment
 from logkeel.restore.cluster.tiered import Evidence
 from logkeel.restore.cluster.topic_backups import Moment
 from logkeel.restore.kraft.edits import LEADER_EPOCH_MARGIN
-from logkeel.restore.kraft.plan import listed
 
 _RESTORE_APART = LEADER_EPOCH_MARGIN // 2
 """Less than the margin, for a restore counts from the last epoch that it knew, and a later one may exist."""

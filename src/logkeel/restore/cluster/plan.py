@@ -8,8 +8,8 @@ from pydantic import ConfigDict, with_config
 
 from logkeel.archive.runs import Epochs
 from logkeel.errors import UsageError
+from logkeel.inspection.listing import listed
 from logkeel.metadata.ids import Uuid
-from logkeel.restore.kraft.plan import listed
 from logkeel.restore.kraft.plan_file import Restore
 
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from logkeel.archive.backup import Backup
 from logkeel.formats import consumer_offsets
+from logkeel.inspection.listing import listed
 from logkeel.inspection.meter import Meter
 from logkeel.metadata.state import ClusterState
 from logkeel.restore.cluster import tiered
@@ -28,7 +29,7 @@ from logkeel.restore.cluster.topic_plans import Material, examine, local_seeds, 
 from logkeel.restore.groups import read_groups
 from logkeel.restore.kraft import edits
 from logkeel.restore.kraft.decisions import decide
-from logkeel.restore.kraft.plan import Request, listed
+from logkeel.restore.kraft.plan import Request
 from logkeel.restore.kraft.recovery import recover
 from logkeel.restore.kraft.voters import parse_voters
 

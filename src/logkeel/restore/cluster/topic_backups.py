@@ -9,13 +9,13 @@ from logkeel.archive.ranges import Coverage, between, reached
 from logkeel.archive.timeline import Timeline
 from logkeel.errors import BackupDamaged, UsageError
 from logkeel.formats.topic_context import TopicContext
+from logkeel.inspection.listing import listed
 from logkeel.inspection.points import Cut, Point, Selection, damaged_tail, resolve_cut
 from logkeel.inspection.times import format_time
 from logkeel.metadata.state import ClusterState
 from logkeel.restore.cluster.cluster_state import grow
 from logkeel.restore.cluster.notes import Notes
 from logkeel.restore.cluster.plan import ClusterRequest
-from logkeel.restore.kraft.plan import listed
 from logkeel.restore.topics.origin import context_at
 
 TRANSACTION_STATE = "__transaction_state"

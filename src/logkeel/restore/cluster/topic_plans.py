@@ -7,6 +7,7 @@ from logkeel.archive.ranges import Span
 from logkeel.archive.runtime import fetch_all
 from logkeel.errors import BackupDamaged
 from logkeel.formats.transactions import OpenTransaction
+from logkeel.inspection.listing import listed
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.points import damaged_tail
 from logkeel.inspection.times import format_time
@@ -19,7 +20,6 @@ from logkeel.restore.cluster.plan import PartitionLog, Returns, TopicPlan
 from logkeel.restore.cluster.seeding import Seed, plan_seed
 from logkeel.restore.cluster.survey import PartitionSurvey, Survey, survey
 from logkeel.restore.cluster.topic_backups import TopicBackup
-from logkeel.restore.kraft.plan import listed
 from logkeel.restore.topics.origin import lack_notes
 
 _SEGMENT_BYTES = 256 * 2**20

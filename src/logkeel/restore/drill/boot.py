@@ -13,6 +13,7 @@ from typing import TypeVar
 from logkeel.errors import LogkeelError, MalformedData, SourceError, UnsupportedVersion
 from logkeel.formats.kraft_files import parse_snapshot_name
 from logkeel.inspection.checks import Check, failed, passed, skipped
+from logkeel.inspection.listing import listed
 from logkeel.kafka.access import Role
 from logkeel.kafka.cluster import Cluster
 from logkeel.kafka.dialer import Dialer
@@ -29,7 +30,7 @@ from logkeel.restore.drill.report import KafkaResult
 from logkeel.restore.drill.scratch import Scratch
 from logkeel.restore.drill.server import Server, launched, reserved_ports
 from logkeel.restore.kraft.check import check_served, compared, guarded
-from logkeel.restore.kraft.plan import Plan, listed
+from logkeel.restore.kraft.plan import Plan
 from logkeel.restore.kraft.voters import new_directory_id
 
 _T = TypeVar("_T")

@@ -10,6 +10,7 @@ from logkeel.archive.keys import Kind
 from logkeel.archive.timeline import Timeline
 from logkeel.errors import BackupDamaged, MalformedData
 from logkeel.formats.kraft_files import PARTITION_FOLDER
+from logkeel.inspection.listing import listed
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.points import Point, resolve_cut
 from logkeel.inspection.topic_records import Committed
@@ -17,7 +18,7 @@ from logkeel.metadata.diff import disagreements
 from logkeel.metadata.snapshot import load_snapshot
 from logkeel.metadata.state import ClusterState
 from logkeel.restore import redpanda
-from logkeel.restore.kraft.plan import Plan, Request, listed
+from logkeel.restore.kraft.plan import Plan, Request
 from logkeel.restore.kraft.plan_file import read_plan, write_plan
 from logkeel.restore.kraft.planner import draft_restore, open_plan
 from logkeel.restore.kraft.target import write_controller

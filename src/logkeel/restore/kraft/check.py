@@ -12,6 +12,7 @@ from typing import TypeVar
 from logkeel.errors import SourceDenied, SourceError, UnsupportedVersion
 from logkeel.formats.kraft_files import META_PROPERTIES, PARTITION_FOLDER
 from logkeel.inspection.checks import Check, failed, passed, skipped, warned
+from logkeel.inspection.listing import listed
 from logkeel.kafka.access import KafkaAccess
 from logkeel.kafka.cluster import Cluster
 from logkeel.kafka.quorum import QuorumClient, QuorumState
@@ -22,7 +23,7 @@ from logkeel.metadata.state import ClusterState
 from logkeel.restore.kraft import served
 from logkeel.restore.kraft.disks import PARTITION_DIRECTORY, reading
 from logkeel.restore.kraft.leap import EPOCH_MARGIN
-from logkeel.restore.kraft.plan import Plan, listed
+from logkeel.restore.kraft.plan import Plan
 
 STRAYS = "strays"
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 
 from logkeel.errors import UsageError
 from logkeel.formats.kraft_files import NodeIdentity
+from logkeel.inspection.listing import listed
 from logkeel.metadata.changes import quoted
 from logkeel.metadata.diff import diff
 from logkeel.metadata.snapshot import fold_snapshot
@@ -20,7 +21,7 @@ from logkeel.metadata.state import ClusterState
 from logkeel.restore.kraft import edits
 from logkeel.restore.kraft.disks import Disk
 from logkeel.restore.kraft.leap import leap
-from logkeel.restore.kraft.plan import Plan, Request, listed
+from logkeel.restore.kraft.plan import Plan, Request
 from logkeel.restore.kraft.plan_file import Restore
 from logkeel.restore.kraft.recovery import Recovered
 from logkeel.restore.kraft.strays import adopt, find_renames, find_strays

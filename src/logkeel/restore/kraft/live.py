@@ -9,12 +9,13 @@ import time
 from dataclasses import dataclass
 
 from logkeel.errors import Refused, SourceDenied, SourceError, SourceUnavailable
+from logkeel.inspection.listing import listed
 from logkeel.kafka.access import Address, KafkaAccess, Role
 from logkeel.kafka.dialer import Dialer
 from logkeel.kafka.quorum import QuorumClient, QuorumState
 from logkeel.metadata.ids import id_text
 from logkeel.restore.kraft.leap import EPOCH_MARGIN
-from logkeel.restore.kraft.plan import Plan, listed
+from logkeel.restore.kraft.plan import Plan
 
 ELECTION_SECONDS = 6.0
 """How long nodes that answer are given to name a leader: a failover takes up to 3.5 s."""

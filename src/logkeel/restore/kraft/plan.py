@@ -1,10 +1,10 @@
 """What was asked of a restore, and what was decided. These classes are the plan file's JSON."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 from logkeel.errors import UsageError
 from logkeel.formats.kraft_files import snapshot_name
+from logkeel.inspection.listing import listed
 from logkeel.inspection.points import Point
 
 PLAN_VERSION = 1
@@ -121,11 +121,6 @@ class Plan:
             f"node {node_id} is not a voter: they are {listed([voter.id for voter in self.voters])}. "
             "A broker needs no restore. To change the voters, name each with --voter in a new plan"
         )
-
-
-def listed(items: Sequence[int | str], most: int = 12) -> str:
-    more = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(map(str, items[:most])) + more
 
 
 _FLAGS = {"drop_offsets": "--drop-offset", "voters": "--voter", "empty_brokers": "--empty-broker"}

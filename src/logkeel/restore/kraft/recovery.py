@@ -10,13 +10,14 @@ from dataclasses import dataclass, field, replace
 from logkeel.archive.backup import Backup
 from logkeel.archive.timeline import Timeline
 from logkeel.errors import BackupDamaged, Refused, UsageError
+from logkeel.inspection.listing import listed
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.points import choose_timeline, end_of
 from logkeel.metadata.replay import Fault, Replay, ReplayError
 from logkeel.metadata.state import ClusterState
 from logkeel.restore.kraft.disks import Disk
 from logkeel.restore.kraft.leap import tip_of
-from logkeel.restore.kraft.plan import Position, Request, Source, listed
+from logkeel.restore.kraft.plan import Position, Request, Source
 from logkeel.restore.kraft.replays import Elections, History, last_electors, replay_to_end, replay_to_point
 from logkeel.restore.kraft.salvage import SurvivingLog, examine, fullest
 from logkeel.sources.kraft_common import KRAFT_LOG

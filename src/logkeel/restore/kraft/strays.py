@@ -9,11 +9,12 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from logkeel.errors import Refused, UsageError
+from logkeel.inspection.listing import listed
 from logkeel.metadata import records as r
 from logkeel.metadata.ids import UNASSIGNED_DIRECTORY
 from logkeel.metadata.state import ClusterState, ConfigType, Topic
 from logkeel.restore.kraft.disks import Replica
-from logkeel.restore.kraft.plan import Rename, Stray, listed
+from logkeel.restore.kraft.plan import Rename, Stray
 
 _COMPACTED = ("__consumer_offsets", "__transaction_state", "_schemas")
 _MOST_UNSEEN_PARTITIONS = 100_000
