@@ -9,8 +9,8 @@ import pytest
 from logkeel.formats.kafka_batch import walk
 from tests.archive import second_reader
 from tests.inspection.backups import run
+from tests.metadata.logs import log_of
 from tests.restore.topics.scene import Scene, new_name
-from tests.support.controller_logs import log_of
 from tests.support.machine import RECORDED
 
 FIXTURE, RICH = RECORDED / "format-1", RECORDED / "kraft-rich"

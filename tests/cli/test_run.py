@@ -8,17 +8,11 @@ import pytest
 from logkeel.formats.kafka_batch import walk
 from logkeel.sources.topics.discovery import Discovery
 from tests.inspection.backups import run
+from tests.metadata.logs import RICH, directory, every_directory, log_of
 from tests.support import cli
 from tests.support.cli import back_up_files, logkeel, write_config
-from tests.support.controller_logs import end_of, exported_log, log_of, sidecar_config
-from tests.support.machine import RECORDED, free_port, public_data, unavailable
-
-RICH = RECORDED / "kraft-rich" / "log-dir"
-OWN = ["kraft-rich/log-dir", "kraft-dynamic/log-dir", *(f"kraft-divergent/controller-{n}" for n in (1, 2, 3))]
-PUBLIC = [
-    *(f"kraft-3.3-three-voters/kafka{n}" for n in (1, 2, 3)),
-    *("kraft-3.6", "kraft-4.0", "kraft-4.1-snapshots-only"),
-]
+from tests.support.controller_logs import end_of, exported_log, sidecar_config
+from tests.support.machine import free_port, unavailable
 
 
 def checkpoints(folder):
@@ -30,9 +24,9 @@ def one_line(result):
     return line
 
 
-@pytest.mark.parametrize("name", OWN + PUBLIC)
+@every_directory
 def test_a_directory_that_kafka_wrote_exports_with_the_same_bytes(name, tmp_path):
-    source = RECORDED / name if name in OWN else public_data(name)
+    source = directory(name)
     back_up_files(source, tmp_path / "store")
     run("export", "kraft", "--to", tmp_path / "export", "--store", tmp_path / "store")
     assert log_of(tmp_path / "export") == log_of(source)
@@ -77,9 +71,11 @@ def test_sigterm_flushes_what_was_waiting_and_exits_0(shared_kafka, daemon_facto
     config = sidecar_config(shared_kafka, shared_kafka.node(1), store_config)
     config["kraft"]["flush_interval"] = "1h"
     daemon = daemon_factory(config)
-    daemon.wait_synced()
-    name = shared_kafka.change_metadata()
-    daemon.wait_for(lambda: daemon.metric("durability_lag_offsets"), "the change to wait")
+    daemon.wait_for(lambda: daemon.metric("durable_offset"), "the only part of this hour")
+    name, end = shared_kafka.change_metadata(), shared_kafka.quorum().high_watermark
+    daemon.wait_for(lambda: daemon.metric("committed_offset") >= end, "the change to be seen")
+    assert daemon.metric("durability_lag_offsets") > 0
+
     assert daemon.terminate() == 0
     assert name.encode() in exported_log("--config", daemon.config)
 

@@ -4,18 +4,18 @@ import random
 import time
 
 import pytest
-from confluent_kafka import TopicPartition
 
 from logkeel.formats.kafka_batch import walk
-from logkeel.formats.kafka_records import Record, build_batch
+from logkeel.formats.kafka_records import Record, build_batch, read_records
 from logkeel.metadata.codec import encode
 from logkeel.metadata.snapshot import fold_snapshot
 from tests.inspection.backups import POISON, StoredKraft, files_in, flip, json_lines, last_values, run
 from tests.metadata import logs
+from tests.metadata.logs import log_of
 from tests.restore.kraft import drills
 from tests.support.cli import logkeel, write_config
-from tests.support.controller_logs import log_of
-from tests.support.kafka_cluster import Cluster
+from tests.support.kafka_admin import delete_records
+from tests.support.kafka_fixtures import lasting_node
 from tests.support.kafka_wire import kafka_id
 from tests.support.topic_capture import capture_config, consume, produce, producer
 
@@ -25,7 +25,7 @@ GUARD_LINE = "the replay guard has stopped pruning"
 
 @pytest.fixture(scope="module")
 def kafka(kafka_dist, tmp_path_factory):
-    with Cluster(kafka_dist, tmp_path_factory.mktemp("kafka"), combined=1, properties=OFTEN) as cluster:
+    with lasting_node(kafka_dist, tmp_path_factory, OFTEN) as cluster:
         yield cluster
 
 
@@ -128,8 +128,11 @@ def test_a_poison_record_stops_pruning_with_one_line_and_capture_goes_on(
     stored = backed_up_once(kafka, store, tmp_path)
     # Kafka would not survive the record, so it takes the place of another in the store alone.
     header, batch = next(found for found in walk(stored.data) if victim.encode() in bytes(found[1]))
-    record = Record(header.base_offset, header.max_timestamp, *encode(POISON, 0))
-    poisoned = stored.data.replace(batch, build_batch([record], leader_epoch=header.leader_epoch))
+    records = list(read_records(batch))  # a no-op may share the batch
+    (offset,) = (record.offset for record in records if victim.encode() in record.value)
+    poison = Record(offset, header.max_timestamp, *encode(POISON, 0))
+    records = [poison if record.offset == offset else record for record in records]
+    poisoned = stored.data.replace(batch, build_batch(records, leader_epoch=header.leader_epoch))
     end = stored("status", "--json").json["logs"][0]["timelines"][0]["position"]
     for path in [*store.rglob("*.part"), *store.rglob("*.segment")]:
         path.unlink()
@@ -138,8 +141,8 @@ def test_a_poison_record_stops_pruning_with_one_line_and_capture_goes_on(
 
     care = {"retention": {"keep": "1ms", "interval": "1s"}, "verification": {"interval": 0}}
     daemon = daemon_factory(with_kraft(kafka, store, clock, **care))
-    assert_guard_holds(kafka, daemon, stored, header.base_offset, clock)
-    assert not stored("show", "--drop-offset", header.base_offset, "--before-offset", end).err
+    assert_guard_holds(kafka, daemon, stored, offset, clock)
+    assert not stored("show", "--drop-offset", offset, "--before-offset", end).err
 
 
 @pytest.mark.long
@@ -210,7 +213,7 @@ def test_a_loss_that_the_source_cannot_make_good_becomes_a_gap(kafka, daemon_fac
     for value in (b"lost", b"kept"):
         produce(servers, topic, [value])
         daemon.wait_synced(f"topics/{topic}")
-    drills.results(kafka.admin().delete_records([TopicPartition(topic, 0, 1)]))
+    delete_records(kafka, topic, 1)
     data_objects(store)[0].unlink()
     daemon.wait_for(lambda: daemon.metric("gaps") == 1, "a gap")
     assert daemon.metric("last_gap_timestamp_seconds") > 0
@@ -234,6 +237,7 @@ def test_a_compacted_topic_keeps_every_key_and_stops_growing_while_commands_all_
     aborting.produce(topic, b"aborted", b"ancient", partition=0)
     aborting.flush(120)
     aborting.abort_transaction(120)
+    kafka.wait_for_end(topic, 5)
 
     for lap in range(5):
         for partition in (0, 1):

@@ -15,13 +15,15 @@ from logkeel.daemon.doctor.clock import compare_clocks
 from logkeel.daemon.doctor.examination import examine
 from logkeel.daemon.doctor.permissions import least_permissions
 from logkeel.daemon.doctor.store import PROBE_PREFIX
+from tests.metadata.logs import RICH
+from tests.restore.cluster.tiered import local_storage
 from tests.support.cli import back_up_files, logkeel, write_config
 from tests.support.fault_proxy import reply
 from tests.support.kafka_wire import kafka_id
-from tests.support.machine import ROOT, free_port
+from tests.support.machine import free_port
 from tests.support.secured_kafka import NOBODY, documented_acls, password_of
+from tests.support.store_servers import bucket_of, documented_policy
 
-RECORDED = ROOT / "tests" / "data" / "kraft-rich" / "log-dir"
 REMOTE = {"remote": True}
 
 
@@ -82,9 +84,7 @@ async def test_every_kind_of_store_passes_and_is_left_empty(doctor, store_config
 
 async def test_a_denied_store_gets_the_documented_policy_and_that_cures_it(doctor, minio):
     section = minio.store_config()
-    bucket = section["url"].split("/")[2]
-    [block] = re.findall(r"```json\n(.*?)```", (ROOT / "docs" / "stores.md").read_text(), re.S)
-    documented = json.loads(block.replace("my-bucket", bucket))
+    documented = documented_policy(section)
     list_only = minio.temporary_keys(documented | {"Statement": documented["Statement"][:1]})
     found = await doctor(store=section | list_only)
     assert found.store_failures() == {"store.write"}
@@ -92,7 +92,7 @@ async def test_a_denied_store_gets_the_documented_policy_and_that_cures_it(docto
 
     found = await doctor(store=section | minio.temporary_keys(policy_in(found["store.write"].fix)))
     assert not found.store_failures(), found
-    assert "Contents" not in minio.s3.list_objects_v2(Bucket=bucket)
+    assert "Contents" not in minio.s3.list_objects_v2(Bucket=bucket_of(section))
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ async def test_a_wrong_clock_shows_against_the_cluster_and_the_store(doctor, sha
 
 async def test_keys_are_held_against_the_backup(doctor, tmp_path):
     used, other = key_file(tmp_path / "used"), key_file(tmp_path / "other")
-    back_up_files(RECORDED, tmp_path / "store", "--key-file", used)
+    back_up_files(RICH, tmp_path / "store", "--key-file", used)
     for keys, outcome in ([], "failed"), ([other], "failed"), ([other, used], "ok"):
         assert (await doctor(encryption={"key_files": keys}))["encryption.backup"].outcome == outcome
     found = await doctor(encryption={"key_files": [tmp_path / "absent"]})
@@ -267,9 +267,9 @@ async def test_remote_capture_without_brokers_asks_for_the_cluster_id(doctor, se
 
 @pytest.mark.parametrize("addresses", ["bootstrap_servers", "bootstrap_controllers"])
 async def test_files_or_a_backup_of_another_cluster_are_noticed(doctor, shared_kafka, tmp_path, addresses):
-    back_up_files(RECORDED, tmp_path / "store")
+    back_up_files(RICH, tmp_path / "store")
     kafka = {addresses: getattr(shared_kafka, addresses)}
-    found = await doctor(kafka=kafka, kraft={"metadata_log_dir": RECORDED})
+    found = await doctor(kafka=kafka, kraft={"metadata_log_dir": RICH})
     assert found.named("failed") == {"kraft.match"}
     assert shared_kafka.cluster_id in found["kraft.match"].detail
     assert found["backup.cluster"].outcome == "warning"
@@ -302,16 +302,7 @@ async def test_a_silent_voter_is_a_warning_and_a_lost_majority_a_failure(doctor,
 
 async def test_tiered_topics_need_their_metadata_topic_captured(doctor, cluster_factory, kafka_dist):
     cluster = cluster_factory(kafka_dist.with_local_tiered_storage(), combined=1, start=False)
-    cluster.properties |= {
-        "remote.log.storage.system.enable": True,
-        "remote.log.storage.manager.class.name": (
-            "org.apache.kafka.server.log.remote.storage.LocalTieredStorage"
-        ),
-        "remote.log.metadata.manager.listener.name": "PLAINTEXT",
-        "rsm.config.dir": cluster.root / "tiered",
-        "rlmm.config.remote.log.metadata.topic.replication.factor": 1,
-        "rlmm.config.remote.log.metadata.topic.num.partitions": 1,
-    }
+    cluster.properties |= local_storage(cluster.root / "tiered")
     topic = cluster.start().create_topic(config={"remote.storage.enable": "true"})
     kafka = {"bootstrap_servers": cluster.bootstrap_servers}
     files = {"metadata_log_dir": cluster.nodes[0].metadata_log_dir}
@@ -324,7 +315,7 @@ async def test_tiered_topics_need_their_metadata_topic_captured(doctor, cluster_
 async def test_a_directory_that_is_not_kafkas_or_not_readable_fails(doctor, tmp_path, monkeypatch):
     check = (await doctor(kraft={"metadata_log_dir": tmp_path}))["kraft.directory"]
     assert (check.outcome, "meta.properties does not exist" in check.detail) == ("failed", True)
-    copy = shutil.copytree(RECORDED, tmp_path / "copy")
+    copy = shutil.copytree(RICH, tmp_path / "copy")
     monkeypatch.setattr(os, "access", lambda path, _: not str(path).endswith("61.log"))  # root reads anything
     check = (await doctor(kraft={"metadata_log_dir": copy}))["kraft.directory"]
     assert (check.outcome, "61.log is not readable" in check.detail) == ("failed", True)

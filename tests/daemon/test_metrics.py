@@ -5,6 +5,8 @@ import re
 import time
 
 from logkeel import __version__
+from logkeel.formats.kafka_batch import walk
+from logkeel.formats.kraft_files import NOOP_BATCH_BYTES
 from tests.support.cli import logkeel
 from tests.support.controller_logs import sidecar_config
 from tests.support.machine import ROOT
@@ -18,6 +20,23 @@ def stale_for(daemon, seconds):
     return daemon.metric(SYNCED)
 
 
+def idle_stretch(node, daemon, proxy):
+    """The lag and the uploads after three no-ops. None if Kafka wrote more, such as a late registration."""
+
+    def uploads():
+        return sum(sent.kind == "put" and "/parts/" in sent.target for sent in list(proxy.recent))
+
+    daemon.wait_synced()
+    start, before = daemon.metric("durable_offset"), uploads()
+    daemon.wait_for(lambda: daemon.metric("committed_offset") >= start + 3, "no-ops")
+    daemon.wait_synced()
+    found = daemon.metric(LAG), daemon.metric("durability_lag_offsets"), uploads() - before
+    assert before > 0
+    batches = walk(node.metadata_log_bytes(), allow_torn_tail=True)
+    sizes = {len(batch) for header, batch in batches if header.base_offset >= start}
+    return found if sizes <= {NOOP_BATCH_BYTES} else None
+
+
 def test_lag_and_staleness_follow_the_store_and_the_quorum(
     cluster_factory, minio, fault_proxy, daemon_factory
 ):
@@ -25,14 +44,9 @@ def test_lag_and_staleness_follow_the_store_and_the_quorum(
     store = minio.store_config() | {"endpoint": proxy.endpoint}
     daemon = daemon_factory(sidecar_config(cluster, cluster.node(1), store))
     cluster.change_metadata()
-    daemon.wait_synced()
 
-    # Idle: the leader writes no-ops, and they cost no request.
-    daemon.wait_for(lambda: daemon.metric("buffered_bytes") > 0, "a no-op")
-    puts, committed = proxy.counts["put"], daemon.metric("committed_offset")
-    daemon.wait_for(lambda: daemon.metric("committed_offset") > committed + 1, "more no-ops")
-    daemon.wait_synced()
-    assert (daemon.metric(LAG), daemon.metric("durability_lag_offsets"), proxy.counts["put"]) == (0, 0, puts)
+    idle = cluster.wait_for(lambda: idle_stretch(cluster.node(1), daemon, proxy), "nothing but no-ops")
+    assert idle == (0, 0, 0)
 
     proxy.freeze()
     cluster.change_metadata("one", "two")
@@ -82,8 +96,15 @@ def test_every_metric_is_documented_and_tells_the_truth(cluster_factory, minio, 
         daemon.wait_for(lambda name=name: daemon.metric(name, log="kraft"), name)
     daemon.wait_synced(f"topics/{topic}")
     daemon.wait_synced()
-    daemon.wait_for(lambda: daemon.metric(LAG, log="kraft") == 0, "a quiet moment")
-    samples = daemon.samples()
+
+    def quiet_scrape():
+        scrape = daemon.samples()
+        seen = {s.name.removeprefix("logkeel_"): s.value for s in scrape if s.labels.get("log") == "kraft"}
+        caught_up = seen[LAG] == seen["durability_lag_offsets"] == 0
+        # A snapshot can be stored while the batches before it are still being read.
+        return caught_up and seen["snapshot_offset"] <= seen["committed_offset"] and scrape
+
+    samples = daemon.wait_for(quiet_scrape, "a quiet moment")
     end, now = cluster.quorum().high_watermark, time.time()
     read = set()
 
@@ -114,7 +135,8 @@ def test_every_metric_is_documented_and_tells_the_truth(cluster_factory, minio, 
     assert (kraft("timeline"), kraft("verification_interval_seconds")) == (1, 2)
     assert kraft("log_info", cluster_id=cluster.cluster_id) == value("build_info", version=__version__) == 1
     assert kraft("errors_total", cause="other") == value("store_errors_total", operation="put") == 0
-    assert 0 < value("store_requests_total", operation="put") <= proxy.counts["put"]
+    puts = value("store_requests_total", operation="put")
+    daemon.wait_for(lambda: 0 < puts <= proxy.counts["put"], "every counted PUT to arrive")
     assert value("store_bytes_total", direction="up") > 0
     assert value("durable_offset", log=f"topics/{topic}") == 3
     assert (value("topic_missing", log=f"topics/{topic}"), value("topic_missing", log="topics/absent")) == (

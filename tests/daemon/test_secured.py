@@ -1,18 +1,18 @@
 """Whole backups of a secured Kafka, by users with exactly the documented ACLs, into MinIO over HTTPS."""
 
-import json
 import re
 import shutil
 
 import pytest
 from confluent_kafka import Producer, admin
 
+from tests.metadata.logs import log_of
 from tests.support.certificates import Authority
 from tests.support.cli import logkeel, write_config
+from tests.support.controller_logs import exported_log
 from tests.support.kafka_wire import kafka_id
-from tests.support.machine import ROOT
 from tests.support.secured_kafka import NOBODY
-from tests.support.store_servers import Minio
+from tests.support.store_servers import Minio, documented_policy
 
 LOGINS = pytest.mark.parametrize("login", ["settings", "mutual_tls_settings"], ids=["SCRAM", "mutual TLS"])
 
@@ -28,20 +28,17 @@ def https_minio(tmp_path_factory):
 def store(https_minio):
     """With the documented policy, and no more."""
     section = https_minio.store_config()
-    [policy] = re.findall(r"```json\n(.*?)```", (ROOT / "docs" / "stores.md").read_text(), re.S)
-    return section | https_minio.temporary_keys(
-        json.loads(policy.replace("my-bucket", section["url"].split("/")[2]))
-    )
+    return section | https_minio.temporary_keys(documented_policy(section))
 
 
-def exported_log(daemon, log, folder):
+def stop_and_export(daemon, log, folder):
     """Stops the daemon, which must have met no lasting fault."""
     daemon.wait_synced(log)
     assert daemon.terminate() == 0
     assert [event for event in daemon.events() if event["level"] == "error"] == []
     assert "pass=word" not in daemon.log_file.read_text()
     logkeel("export", log, "--format", "segments", "--to", folder, "--config", daemon.config)
-    return b"".join(path.read_bytes() for path in sorted(folder.rglob("*.log")))
+    return log_of(folder)
 
 
 @LOGINS
@@ -57,7 +54,7 @@ def test_the_metadata_log_is_backed_up(secured_kafka, store, daemon_factory, tmp
     daemon = daemon_factory({"store": store, "kafka": kafka, "kraft": kraft})
     daemon.wait_synced()
     change = cluster.change_metadata()
-    exported = exported_log(daemon, "kraft", tmp_path / "export")
+    exported = stop_and_export(daemon, "kraft", tmp_path / "export")
     assert change.encode() in exported
     assert exported in node.metadata_log_bytes()
 
@@ -73,7 +70,7 @@ def test_a_topic_is_backed_up(secured_kafka, store, daemon_factory, tmp_path, lo
     for index in range(20):
         producer.produce(topic, f"value-{index}".encode())
     assert producer.flush(120) == 0
-    exported = exported_log(daemon, f"topics/{topic}", tmp_path / "export")
+    exported = stop_and_export(daemon, f"topics/{topic}", tmp_path / "export")
     assert b"value-19" in exported
     assert exported == next((secured_kafka.node.log_dirs[0] / f"{topic}-0").glob("*.log")).read_bytes()
 
@@ -164,8 +161,7 @@ def test_a_password_and_store_keys_that_are_rotated_need_no_restart(
     daemon.wait_synced()
     assert daemon.terminate() == 0
     assert keys["secret_access_key"] not in daemon.log_file.read_text()
-    logkeel("export", "kraft", "--format", "segments", "--to", tmp_path / "export", "--config", daemon.config)
-    assert change.encode() in b"".join(path.read_bytes() for path in (tmp_path / "export").glob("*.log"))
+    assert change.encode() in exported_log("--config", daemon.config)
 
 
 def test_a_certificate_that_is_renewed_needs_no_restart(secured_kafka, daemon_factory, tmp_path):

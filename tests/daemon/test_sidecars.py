@@ -110,11 +110,11 @@ def test_nothing_reported_durable_is_lost_to_kills_and_a_faulty_store(
             assert end_of(exported_log(*direct)) >= reported
             proxy.heal()
             daemon.start()
+        daemon.wait_for(lambda: "wrote a segment" in (event["event"] for event in daemon.events()), "a merge")
     daemon.wait_synced()
     assert daemon.terminate() == 0
 
     exported = exported_log(*direct)
     assert exported == cluster.node(1).metadata_log_bytes()[: len(exported)]
     assert all(name.encode() in exported for name in churn.acknowledged)
-    assert any(event["event"] == "wrote a segment" for event in daemon.events())
     logkeel("verify", *direct)

@@ -10,11 +10,7 @@ from tests.support import cli
 from tests.support.cli import logkeel
 from tests.support.controller_logs import exported_log, sidecar_config
 from tests.support.machine import unavailable
-
-ANYTHING = {
-    "Version": "2012-10-17",
-    "Statement": [{"Effect": "Allow", "Action": "s3:*", "Resource": "arn:aws:s3:::*"}],
-}
+from tests.support.store_servers import ALLOW_EVERYTHING, bucket_of
 
 
 @pytest.fixture
@@ -30,7 +26,11 @@ def start(shared_kafka, daemon_factory):
 def outlives(daemon, kafka, cure, *store_options):
     """Make a change that cannot be stored, cure the fault, and return what the daemon said of it."""
     name, change_end = kafka.change_metadata(), kafka.quorum().high_watermark
-    daemon.wait_for(lambda: daemon.metric("errors_total", cause="store"), "the fault to be counted")
+    said, *_ = daemon.wait_for(
+        lambda: [event["event"] for event in daemon.events() if event.get("activity") == "write"],
+        "a write to fail",
+    )
+    assert daemon.metric("errors_total", cause="store") > 0
     assert daemon.metric("durability_lag_seconds") > 0
     assert daemon.metric("durable_offset") < change_end
     assert daemon.get("/healthz") == "ok\n"
@@ -41,7 +41,7 @@ def outlives(daemon, kafka, cure, *store_options):
     assert exported == kafka.node(1).metadata_log_bytes()[: len(exported)]
     logkeel("verify", "--config", daemon.config, *store_options)
     assert "recovered" in [event["event"] for event in daemon.events()]
-    return next(event["event"] for event in daemon.events() if event.get("activity") == "write")
+    return said
 
 
 def test_a_full_disk(start, shared_kafka, tmp_path, monkeypatch):
@@ -65,7 +65,7 @@ def test_a_full_disk(start, shared_kafka, tmp_path, monkeypatch):
 
 def test_credentials_that_expire_and_are_renewed(start, shared_kafka, minio, fault_proxy, tmp_path):
     def renew():
-        keys = minio.temporary_keys(ANYTHING)
+        keys = minio.temporary_keys(ALLOW_EVERYTHING)
         for name, value in keys.items():
             (tmp_path / name).write_text(value)
         return keys
@@ -107,7 +107,7 @@ def test_refused_deletes_stop_no_upload_and_are_made_up_for(start, shared_kafka,
 
 def test_a_daemon_that_starts_before_its_bucket_exists_waits_for_it(shared_kafka, minio, daemon_factory):
     store = minio.store_config()
-    bucket = store["url"].split("/")[2]
+    bucket = bucket_of(store)
     minio.s3.delete_bucket(Bucket=bucket)
     daemon = daemon_factory(sidecar_config(shared_kafka, shared_kafka.node(1), store))
     daemon.wait_for(lambda: (daemon.metric("errors_total", cause="store") or 0) > 2, "several attempts")

@@ -3,6 +3,7 @@
 from structlog.testing import capture_logs
 
 from logkeel.formats.topic_context import REMOTE_LOG_METADATA
+from tests.restore.cluster.tiered import local_storage
 from tests.support.topic_capture import (
     capture_config,
     capturing,
@@ -19,16 +20,7 @@ def warnings_in(events):
 
 async def test_daemons_warn_until_the_tiered_metadata_is_in_the_store(cluster_factory, kafka_dist, tmp_path):
     cluster = cluster_factory(kafka_dist.with_local_tiered_storage(), combined=1, start=False)
-    cluster.properties |= {
-        "remote.log.storage.system.enable": True,
-        "remote.log.storage.manager.class.name": (
-            "org.apache.kafka.server.log.remote.storage.LocalTieredStorage"
-        ),
-        "remote.log.metadata.manager.listener.name": "PLAINTEXT",
-        "rsm.config.dir": cluster.root / "tiered",
-        "rlmm.config.remote.log.metadata.topic.replication.factor": 1,
-        "rlmm.config.remote.log.metadata.topic.num.partitions": 1,
-    }
+    cluster.properties |= local_storage(cluster.root / "tiered")
     servers, plain = cluster.start().bootstrap_servers, cluster.create_topic()
     tiered = cluster.create_topic(config={"remote.storage.enable": "true"})
     cluster.wait_for(lambda: REMOTE_LOG_METADATA in cluster.admin().list_topics().topics, "its metadata")

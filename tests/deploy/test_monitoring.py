@@ -110,6 +110,13 @@ def test_every_query_of_the_dashboard_returns_data(site):
 
     wait_verified(site)
     site.kafka.change_metadata()
+    without_data = set(QUERIES)
+
+    def all_had_data():
+        # A scrape that misses its second hides every series until the next one.
+        without_data.difference_update(list(filter(has_data, without_data)))
+        return not without_data
+
     with contextlib.suppress(AssertionError):
-        wait_until(lambda: all(map(has_data, QUERIES)), "data", timeout=60, interval=0.5)
-    assert [query for query in QUERIES if not has_data(query)] == []
+        wait_until(all_had_data, "data", interval=0.5)
+    assert without_data == set()

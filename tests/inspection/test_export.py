@@ -19,15 +19,12 @@ from tests.inspection.backups import (
     spoil_header,
 )
 from tests.metadata import logs
+from tests.metadata.logs import log_of
 from tests.support.cli import COMMAND
 from tests.support.topic_capture import timelines
 
 JSONL = ("export", "kraft", "--format", "jsonl", "--to", "-")
 ANOTHER_HISTORY = made_up(**{f"at_{n}": logs.config("segment.ms", "1") for n in range(52, 60)})
-
-
-def exported_log(folder):
-    return b"".join(path.read_bytes() for path in sorted(folder.glob("*.log")))
 
 
 def test_json_lines_hold_the_records_that_kafkas_own_dump_shows(rich):
@@ -71,7 +68,7 @@ def test_any_overlapping_copy_stands_in_for_a_lost_object(kraft, damage, tmp_pat
     damage(kraft.segment(0, 60))
     damage(kraft.find("snapshot", 45))
     kraft("export", "kraft", "--to", tmp_path / "out")
-    assert exported_log(tmp_path / "out") == kraft.data
+    assert log_of(tmp_path / "out") == kraft.data
     assert [path.read_bytes() for path in tmp_path.glob("out/*.checkpoint")] == [snapshot_of(kraft.data, 45)]
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import gc
 import logging
 import os
 import shlex
@@ -117,6 +118,7 @@ async def test_the_printed_acl_command_cures_a_denial_for_a_properties_file_that
     blanks = {"BROKER": secured_kafka.node.address(), "admin.properties": tmp_path / "admin.properties"}
     words = shlex.split(str(denial.value).partition("kafka-acls.sh ")[2])
     kafka_dist.run("org.apache.kafka.tools.AclCommand", *(blanks.get(word, word) for word in words))
+    secured_kafka.cluster.wait_applied()
     java = ["--bootstrap-server", broker, "--command-config", path, "describe", "--status"]
     assert "LeaderId" in kafka_dist.run("org.apache.kafka.tools.MetadataQuorumCommand", *java).stdout
     assert (await describe(settings)).leader_id == 1
@@ -183,6 +185,13 @@ MISTAKES = {
 }
 
 
+@pytest.fixture(scope="module")
+def no_garbage():
+    """asyncio logs an abandoned task when it is collected, which may be long after the test that left it."""
+    gc.collect()
+
+
+@pytest.mark.usefixtures("no_garbage")
 @pytest.mark.parametrize("loop", [asyncio.new_event_loop, uvloop.new_event_loop], ids=["asyncio", "uvloop"])
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_each_mistake_gets_one_message_with_the_fix(secured_kafka, brokers, mistake, loop, caplog):

@@ -7,28 +7,15 @@ from confluent_kafka import admin as a
 from kio.schema.alter_partition_reassignments.v0 import request as reassign
 from kio.schema.init_producer_id.v4.request import InitProducerIdRequest
 
+from tests.support.kafka_admin import alter_config, results
 from tests.support.kafka_wire import Connection
 
 TOPIC_CONFIGS = {"retention.ms": "7200000", "cleanup.policy": "compact", "max.message.bytes": "99999"}
 
 
-def results(futures):
-    return [future.result() for future in futures.values()]
-
-
 def call(cluster, request):
     with Connection(cluster.node(1).address(), timeout=120) as connection:
         return connection.call(request)
-
-
-def alter_config(cluster, kind, resource, name, value):
-    operation = a.AlterConfigOpType.DELETE if value is None else a.AlterConfigOpType.SET
-    entry = a.ConfigEntry(name, value, incremental_operation=operation)
-    results(
-        cluster.admin().incremental_alter_configs(
-            [a.ConfigResource(kind, resource, incremental_configs=[entry])]
-        )
-    )
 
 
 class AdminRun:

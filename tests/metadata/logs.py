@@ -1,5 +1,7 @@
 """Recorded metadata directories, and small logs made up for a test."""
 
+from pathlib import Path
+
 import pytest
 
 from logkeel.formats.kafka_records import Record, build_batch
@@ -32,8 +34,11 @@ def directory(name):
     return RECORDED / name if name in OURS else public_data(name)
 
 
-def log_of(log_dir):
-    return b"".join(path.read_bytes() for path in sorted(log_dir.glob("__cluster_metadata-0/*.log")))
+def log_of(folder):
+    """The segments of an export, or of the metadata log in a node's directory, joined."""
+    own = Path(folder, "__cluster_metadata-0")
+    segments = (own if own.is_dir() else Path(folder)).rglob("*.log")
+    return b"".join(path.read_bytes() for path in sorted(segments))
 
 
 def snapshots_of(log_dir):

@@ -17,9 +17,10 @@ from logkeel.metadata.diff import diff
 from logkeel.metadata.ids import UNASSIGNED_DIRECTORY
 from logkeel.metadata.layouts import METADATA_LAYOUTS
 from logkeel.metadata.snapshot import fold_snapshot
-from tests.metadata.admin_run import AdminRun, alter_config, call
+from tests.metadata.admin_run import AdminRun, call
 from tests.metadata.logs import an_id, log_of, partition, replayed, snapshots_of, voter
 from tests.metadata.strategies import EVERY_VERSION, structs
+from tests.support.kafka_admin import alter_config
 from tests.support.kafka_cluster import AUTHORIZER, Cluster
 from tests.support.kafka_dist import NEWEST
 

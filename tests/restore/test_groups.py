@@ -3,11 +3,12 @@
 import asyncio
 
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka import TopicPartition
 
 from tests.restore.kraft.drills import Runbook
 from tests.restore.topics.scene import Scene, moment, new_name, numbered
 from tests.support.cli import write_config
+from tests.support.kafka_admin import commit_offsets, delete_records, group_offsets, results
 from tests.support.topic_capture import capture_config, capturing
 
 OFFSETS = "__consumer_offsets"
@@ -46,14 +47,11 @@ def work(scene, group, topic, protocol, count):
 
 
 def commit(scene, group, topic, offset, metadata=""):
-    wanted = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, 0, offset, metadata)])
-    (result,) = scene.kafka.admin().alter_consumer_group_offsets([wanted])[group].result().topic_partitions
-    assert not result.error
+    commit_offsets(scene.kafka, group, {topic: offset}, metadata)
 
 
 def committed(scene, group):
-    future = scene.kafka.admin().list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])[group]
-    return {found.topic: (found.offset, found.metadata or "") for found in future.result().topic_partitions}
+    return {found.topic: (found.offset, found.metadata or "") for found in group_offsets(scene.kafka, group)}
 
 
 @pytest.mark.parametrize("release", ["kafka_dist", pytest.param("oldest_kafka_dist", marks=pytest.mark.long)])
@@ -131,9 +129,8 @@ def test_offsets_outside_the_log_are_reported_and_clamped_under_the_documented_a
     for group, offset in offsets.items():
         commit(scene, group, topic, offset, "note")
     scene.back_up(OFFSETS)
-    scene.delete_below(topic, 5)
-    for future in scene.kafka.admin().delete_consumer_groups(list(offsets)).values():
-        future.result()
+    delete_records(scene.kafka, topic, 5)
+    results(scene.kafka.admin().delete_consumer_groups(list(offsets)))
     config = write_config(tmp_path / "config.yaml", {"kafka": secured_kafka.settings("group-restore")})
 
     plan = scene.run("restore", "groups", "--group", f"{prefix} *", "--config", config, "--yes").out

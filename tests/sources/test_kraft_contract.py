@@ -10,8 +10,8 @@ import signal
 import pytest
 
 from logkeel.formats.kafka_batch import walk
+from tests.metadata.logs import log_of
 from tests.support.cli import logkeel
-from tests.support.controller_logs import log_of
 from tests.support.kafka_dist import NEWEST, OLDEST
 from tests.support.kafka_divergence import diverge
 

@@ -11,7 +11,7 @@ from logkeel.formats.kafka_batch import walk
 from logkeel.kafka.quorum import QuorumState, Replica
 from logkeel.sources import file_watch, kraft_files
 from logkeel.sources.kraft_files import KraftFileSource
-from tests.support.controller_logs import log_of
+from tests.metadata.logs import log_of
 from tests.support.machine import RECORDED
 
 DIVERGENT, RICH = RECORDED / "kraft-divergent", RECORDED / "kraft-rich" / "log-dir"

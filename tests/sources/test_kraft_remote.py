@@ -237,7 +237,13 @@ async def test_a_first_backup_after_a_snapshot_gets_the_history_and_follows_a_ne
     cluster = cluster_factory(any_kafka_dist, controllers=1, properties=properties)
     (node,) = cluster.nodes
     cluster.change_metadata(*(f"filler-{index}" for index in range(50)))
-    cluster.wait_for(lambda: list(node.metadata_partition_dir.glob("*1.checkpoint")), "a snapshot")
+    # Kafka offers a snapshot a moment after its file appears, and before it begins the next.
+    cluster.wait_for(
+        lambda: (
+            cluster.change_metadata() and len(list(node.metadata_partition_dir.glob("*1.checkpoint"))) > 1
+        ),
+        "two snapshots",
+    )
     source = source_for(bootstrap_controllers=cluster.bootstrap_controllers)
     session = await retrying(source.connect)
     assert session.identity.cluster_id == cluster.cluster_id

@@ -1,5 +1,4 @@
 import base64
-import json
 import random
 import re
 import shutil
@@ -9,8 +8,7 @@ import pytest
 from logkeel.errors import ConfigError, ObjectMissing, StoreDenied, StoreError, StoreUnavailable
 from tests.support.certificates import Authority
 from tests.support.fault_proxy import error_reply, reply
-from tests.support.machine import ROOT
-from tests.support.store_servers import SECRET_KEY, Minio
+from tests.support.store_servers import SECRET_KEY, Minio, bucket_of, documented_policy
 
 
 @pytest.fixture
@@ -28,15 +26,6 @@ def secure(tmp_path_factory):
     }
     with Minio(folder, authority=Authority(folder), env=env) as server:
         yield server
-
-
-def bucket_of(section):
-    return section["url"].split("/")[2]
-
-
-def documented_policy(bucket):
-    [block] = re.findall(r"```json\n(.*?)```", (ROOT / "docs" / "stores.md").read_text(), re.S)
-    return json.loads(block.replace("my-bucket", bucket))
 
 
 async def test_https_works_with_a_custom_authority(secure, opened):
@@ -134,7 +123,7 @@ async def test_the_region_comes_from_aws_region(minio, proxy, opened, monkeypatc
 
 async def test_the_documented_policy_is_enough_and_reaches_no_further(minio, opened):
     section = minio.store_config()
-    section |= minio.temporary_keys(documented_policy(bucket_of(section)))
+    section |= minio.temporary_keys(documented_policy(section))
     store = await opened(section)
     assert await store.create("a/1", b"x")
     await store.put("a/2", b"y")
@@ -149,7 +138,7 @@ async def test_the_documented_policy_is_enough_and_reaches_no_further(minio, ope
 async def test_each_denial_names_the_permission(minio, opened):
     section = minio.store_config()
     await (await opened(section)).put("a", b"x")
-    policy = documented_policy(bucket_of(section))
+    policy = documented_policy(section)
     lister = await opened(section | minio.temporary_keys(policy | {"Statement": policy["Statement"][:1]}))
     reader = await opened(section | minio.temporary_keys(policy | {"Statement": policy["Statement"][1:]}))
     for permission, call in (

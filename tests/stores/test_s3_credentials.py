@@ -6,12 +6,7 @@ from aiobotocore.credentials import AioRefreshableCredentials
 
 from logkeel.errors import ConfigError, StoreDenied, StoreUnavailable
 from tests.support.fault_proxy import reply
-from tests.support.store_servers import ACCESS_KEY, SECRET_KEY
-
-EVERYTHING = {
-    "Version": "2012-10-17",
-    "Statement": [{"Effect": "Allow", "Action": "s3:*", "Resource": "arn:aws:s3:::*"}],
-}
+from tests.support.store_servers import ACCESS_KEY, ALLOW_EVERYTHING, SECRET_KEY
 
 
 @pytest.fixture
@@ -53,18 +48,18 @@ async def test_a_wrong_secret_is_named_but_not_shown(minio, opened):
 
 
 async def test_expired_keys_are_named_and_replaced_files_are_read(minio, keyless, proxy, opened, tmp_path):
-    old = minio.temporary_keys(EVERYTHING)
+    old = minio.temporary_keys(ALLOW_EVERYTHING)
     store = await opened(keyless, **write_keys(tmp_path, old))
     await store.put("a", b"x")
     proxy.fail(400, "ExpiredToken", when=signed_by(old))
     with pytest.raises(StoreDenied, match="expired, so renew"):
         await store.get("a")
-    write_keys(tmp_path, minio.temporary_keys(EVERYTHING))
+    write_keys(tmp_path, minio.temporary_keys(ALLOW_EVERYTHING))
     assert await store.get("a") == b"x"
 
 
 async def test_a_rotation_in_good_time_fails_no_call(minio, keyless, proxy, opened, tmp_path, monkeypatch):
-    old, new, newest = (minio.temporary_keys(EVERYTHING) for _ in range(3))
+    old, new, newest = (minio.temporary_keys(ALLOW_EVERYTHING) for _ in range(3))
     store = await opened(keyless, **write_keys(tmp_path, old))
     write_keys(tmp_path, new)
     proxy.fail(403, "InvalidAccessKeyId", when=signed_by(old))
@@ -121,7 +116,7 @@ async def test_a_web_identity_outlives_an_outage_and_its_own_expiry(
     monkeypatch.setenv("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/logkeel")
     monkeypatch.setenv("AWS_ENDPOINT_URL_STS", sts.endpoint)
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
-    issued = {name: minio.temporary_keys(EVERYTHING) for name in ("first", "second")}
+    issued = {name: minio.temporary_keys(ALLOW_EVERYTHING) for name in ("first", "second")}
 
     async def assume_role(request):
         keys = issued[parse_qs(request.body.decode())["WebIdentityToken"][0]]

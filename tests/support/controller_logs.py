@@ -1,18 +1,32 @@
 """Comparing a backed-up controller log with the files that Kafka wrote."""
 
 import tempfile
+import time
 from pathlib import Path
 
 from logkeel.formats.kafka_batch import walk
 from tests.inspection.backups import run
-
-
-def log_of(folder):
-    return b"".join(path.read_bytes() for path in sorted(Path(folder).rglob("*.log")))
+from tests.metadata.logs import log_of
 
 
 def end_of(log):
     return max((header.end_offset for header, _ in walk(log)), default=0)
+
+
+def moment_between_changes(cluster):
+    """Now, in ms, for `--at`: every earlier change is inside that cut, and every later one outside.
+
+    A change takes the timestamp of its batch, which a no-op may have opened earlier. So this waits until a
+    batch from after the moment is in the log.
+    """
+    now, node = int(time.time() * 1000), cluster.leader()
+
+    def passed():
+        batches = walk(node.metadata_log_bytes(), allow_torn_tail=True)
+        return any(header.max_timestamp > now for header, _ in batches)
+
+    cluster.wait_for(passed, "a later batch")
+    return now
 
 
 def exported_log(*options):

@@ -8,13 +8,22 @@ from kio.schema.errors import ErrorCode
 
 from tests.support.kafka_churn import Churn
 from tests.support.kafka_node import BROKER, CONTROLLER, Node
-from tests.support.kafka_wire import Connection, describe_quorum, describe_topics, kafka_id, quota_request
+from tests.support.kafka_wire import (
+    Connection,
+    describe_quorum,
+    describe_topics,
+    high_watermarks,
+    kafka_id,
+    quota_request,
+)
 from tests.support.machine import wait_until
 
 AUTHORIZER = {
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
     "super.users": "User:ANONYMOUS",
 }
+NEVER_FENCED = {"broker.session.timeout.ms": 120_000}
+"""For a broker that is never restarted. A stall must not cost its partitions their leader and their epoch."""
 PATIENCE = 240
 
 
@@ -273,6 +282,7 @@ class Cluster:
             config = {
                 "bootstrap.servers": self.bootstrap_servers,
                 "log_level": 0,
+                "allow.auto.create.topics": False,
                 "reconnect.backoff.max.ms": 500,
                 "topic.metadata.refresh.interval.ms": 2000,
             }
@@ -280,7 +290,7 @@ class Cluster:
         return self._admin[1]
 
     def create_topic(self, name=None, partitions=1, replication_factor=1, config=None, assignment=None):
-        """Create a topic, and wait until every running broker knows its leaders. Returns its name."""
+        """Create a topic, and wait until its leaders serve and are known to all. Returns its name."""
         name = name or f"topic-{kafka_id()}"
         config = {key: str(value) for key, value in (config or {}).items()}
         if assignment:
@@ -288,31 +298,56 @@ class Cluster:
         else:
             topic = NewTopic(name, partitions, replication_factor, config=config)
         self.admin().create_topics([topic], operation_timeout=100, request_timeout=120)[name].result()
-        self.wait_for(lambda: self._brokers_know(name, exists=True), f"the leaders of {name}")
+        self.wait_for(lambda: self._brokers_serve(name), f"the leaders of {name}")
         return name
 
     def delete_topic(self, name):
         """Delete a topic, and wait until every running broker has forgotten it."""
         self.admin().delete_topics([name], operation_timeout=100, request_timeout=120)[name].result()
-        self.wait_for(lambda: self._brokers_know(name, exists=False), f"the deletion of {name}")
+        self.wait_for(lambda: self._brokers_lack(name), f"the deletion of {name}")
+
+    def wait_applied(self):
+        """Wait until every running broker obeys the configs, ACLs and passwords that are committed now.
+
+        A broker reports a change before it acts on it, but it is done with one before it reports the next.
+        """
+        self.delete_topic(self.create_topic())
+
+    def wait_for_end(self, topic, end, partition=0):
+        """Wait for a high watermark. A transaction's marker is written after its producer is answered."""
+
+        def reached():
+            addresses = (node.address() for node in self._running(self.brokers))
+            return any(high_watermarks(each, topic, [partition]) == {partition: end} for each in addresses)
+
+        self.wait_for(reached, f"{topic}-{partition} to end at {end}")
+
+    def views(self, *topics):
+        """Each running broker's Metadata reply, or None where it does not answer."""
+        return [describe_topics(node.address(), *topics) for node in self._running(self.brokers)]
 
     def _brokers_know_each_other(self):
         running = {(node.id, node.ports["PLAINTEXT"]) for node in self._running(self.brokers)}
         return all(
             view and running <= {(broker.node_id, broker.port) for broker in view.brokers}
-            for view in self._views()
+            for view in self.views()
         )
 
-    def _brokers_know(self, name, exists):
-        def knows(topic):
-            if exists:
-                return not topic.error_code and all(part.leader_id >= 0 for part in topic.partitions)
-            return topic.error_code == ErrorCode.unknown_topic_or_partition
+    def _brokers_serve(self, name):
+        def serves(node):
+            view = describe_topics(node.address(), name)
+            if not view or view.topics[0].error_code:
+                return False
+            leaders = {part.partition_index: part.leader_id for part in view.topics[0].partitions}
+            # A broker names itself the leader before it has made the log, and refuses requests meanwhile.
+            own = {index for index, leader in leaders.items() if leader == node.id}
+            return min(leaders.values()) >= 0 and high_watermarks(node.address(), name, own).keys() == own
 
-        return all(view and knows(view.topics[0]) for view in self._views(name))
+        return all(map(serves, self._running(self.brokers)))
 
-    def _views(self, *topics):
-        return (describe_topics(node.address(), *topics) for node in self._running(self.brokers))
+    def _brokers_lack(self, name):
+        unknown = ErrorCode.unknown_topic_or_partition
+        return all(view and view.topics[0].error_code == unknown for view in self.views(name))
 
 
 def _tails(nodes):

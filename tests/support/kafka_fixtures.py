@@ -4,9 +4,14 @@ import contextlib
 
 import pytest
 
-from tests.support.kafka_cluster import AUTHORIZER, Cluster
+from tests.support.kafka_cluster import AUTHORIZER, NEVER_FENCED, Cluster
 from tests.support.kafka_dist import NEWEST, OLDEST
 from tests.support.kafka_warmup import kafka_distribution
+
+
+def lasting_node(dist, tmp_path_factory, properties):
+    """One combined node for a fixture that several tests share, and none stops."""
+    return Cluster(dist, tmp_path_factory.mktemp("kafka"), combined=1, properties=NEVER_FENCED | properties)
 
 
 @pytest.fixture(scope="session")
@@ -27,8 +32,7 @@ def any_kafka_dist(request):
 @pytest.fixture(scope="session")
 def shared_kafka(kafka_dist, tmp_path_factory):
     """One combined node for the whole run. Use names of your own on it, and never stop it."""
-    root = tmp_path_factory.mktemp("shared-kafka")
-    with Cluster(kafka_dist, root, combined=1, properties=AUTHORIZER) as cluster:
+    with lasting_node(kafka_dist, tmp_path_factory, AUTHORIZER) as cluster:
         yield cluster
 
 

@@ -1,5 +1,6 @@
 """One Kafka server of a test cluster: its configuration, its disks and its process."""
 
+import os
 import shutil
 import signal
 from pathlib import Path
@@ -175,6 +176,8 @@ class Node:
 
     def pause(self):
         self._process.send_signal(signal.SIGSTOP)
+        # Until one thread has taken the signal, the others go on answering.
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         self.paused = True
 
     def resume(self):

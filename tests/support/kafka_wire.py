@@ -9,6 +9,7 @@ import uuid
 from kio.index import load_response_from_request
 from kio.schema.alter_client_quotas.v1 import request as quotas
 from kio.schema.describe_quorum.v2 import request as describe
+from kio.schema.list_offsets.v7 import request as offsets
 from kio.schema.metadata.v12.request import MetadataRequest, MetadataRequestTopic
 from kio.serial import entity_reader, entity_writer
 
@@ -92,12 +93,8 @@ class Quorum:
 
 def describe_quorum(address, timeout=3):
     """The quorum, or None unless `address` answers for a leader that has committed in its epoch."""
-    try:
-        with Connection(address, timeout) as connection:
-            reply = connection.call(DESCRIBE_QUORUM)
-    except OSError:
-        return None
-    if reply.error_code:
+    reply = _ask(address, DESCRIBE_QUORUM, timeout)
+    if reply is None or reply.error_code:
         return None
     state = reply.topics[0].partitions[0]
     if state.error_code or state.high_watermark < 0:
@@ -128,8 +125,21 @@ def describe_topics(address, *names):
         allow_auto_topic_creation=False,
         include_topic_authorized_operations=False,
     )
+    return _ask(address, request)
+
+
+def high_watermarks(address, topic, partitions):
+    """By partition, for those of `partitions` that this broker serves as their leader."""
+    latest = tuple(offsets.ListOffsetsPartition(partition_index=index, timestamp=-1) for index in partitions)
+    topics = (offsets.ListOffsetsTopic(name=topic, partitions=latest),)
+    reply = _ask(address, offsets.ListOffsetsRequest(replica_id=-1, isolation_level=0, topics=topics))
+    found = (each for answer in (reply.topics if reply else ()) for each in answer.partitions)
+    return {each.partition_index: each.offset for each in found if not each.error_code}
+
+
+def _ask(address, request, timeout=10):
     try:
-        with Connection(address) as connection:
+        with Connection(address, timeout) as connection:
             return connection.call(request)
     except OSError:
         return None

@@ -23,9 +23,12 @@ def changes_in(data_directory):
     folder = data_directory / files.CONTROLLER
     segments = sorted(folder.glob("*.log"), key=lambda path: int(path.name.split("-")[0]))
     content = b""
-    for path in [*folder.glob("snapshot"), *segments]:
-        with path.open("rb") as file:
-            content += file.read(2**20)
+    try:
+        for path in [*folder.glob("snapshot"), *segments]:
+            with path.open("rb") as file:
+                content += file.read(2**20)
+    except FileNotFoundError:  # a snapshot has just replaced the segment
+        return changes_in(data_directory)
     return list(dict.fromkeys(piece.partition(b"\n")[0].decode() for piece in content.split(_MARK)[1:]))
 
 

@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
 from tests.support.certificates import STORE_PASSWORD, Authority
-from tests.support.kafka_cluster import AUTHORIZER, Cluster
+from tests.support.kafka_cluster import AUTHORIZER, NEVER_FENCED, Cluster
 from tests.support.machine import ROOT
 
 NOBODY = "nobody"  # can log in, and has no ACL
@@ -68,7 +68,7 @@ class SecuredKafka:
             combined=1,
             listeners=LISTENERS,
             controller_listeners=CONTROLLER_LISTENERS,
-            properties=AUTHORIZER | self._properties(keys_url),
+            properties=AUTHORIZER | NEVER_FENCED | self._properties(keys_url),
         )
         self.node = self.cluster.nodes[0]
         self.node.jvm_flags.append(f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={keys_url}")
@@ -133,8 +133,7 @@ class SecuredKafka:
             self.cluster.admin().alter_user_scram_credentials(changes, request_timeout=120).values()
         ):
             future.result()
-        # Metadata is applied in order, so whoever knows a later topic knows these.
-        self.cluster.delete_topic(self.cluster.create_topic())
+        self.cluster.wait_applied()
 
     def _addresses(self, broker_listener, controller_listener, brokers, controllers):
         section = {"bootstrap_servers": self.node.address(broker_listener)} if brokers else {}

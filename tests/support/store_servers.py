@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import ssl
 import subprocess
@@ -10,12 +11,27 @@ import urllib.parse
 import urllib.request
 import uuid
 
-from tests.support.machine import cache_entry, free_port, unavailable, wait_until
+from tests.support.machine import ROOT, cache_entry, free_port, unavailable, wait_until
 
-# The same as conftest.py puts in the environment, so that AWS's usual chain finds them.
+# The same as tests/__init__.py puts in the environment, so that AWS's usual chain finds them.
 ACCESS_KEY = "logkeel-test"
 SECRET_KEY = "logkeel-test-secret"
+MINIO_VERSION = "2025.01.20.14.49.07"
 FAKE_GCS_VERSION = "v1.56.1"
+ALLOW_EVERYTHING = {
+    "Version": "2012-10-17",
+    "Statement": [{"Effect": "Allow", "Action": "s3:*", "Resource": "arn:aws:s3:::*"}],
+}
+
+
+def bucket_of(section):
+    return section["url"].split("/")[2]
+
+
+def documented_policy(section):
+    """The IAM policy of docs/stores.md, for the bucket of a `store:` section."""
+    [block] = re.findall(r"```json\n(.*?)```", (ROOT / "docs" / "stores.md").read_text(), re.S)
+    return json.loads(block.replace("my-bucket", bucket_of(section)))
 
 
 def _fetch(what, program, command, how, env=None):
@@ -36,7 +52,7 @@ def minio_program():
             shutil.rmtree(folder, ignore_errors=True)
         command = ["micromamba", "create", "-y", "-q", "-p", str(folder), "--override-channels"]
         how = "install micromamba, which fetches it from conda-forge"
-        return _fetch("MinIO", program, [*command, "-c", "conda-forge", "minio-server"], how)
+        return _fetch("MinIO", program, [*command, "-c", "conda-forge", f"minio-server={MINIO_VERSION}"], how)
 
 
 def fake_gcs_program():

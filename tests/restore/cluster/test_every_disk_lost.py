@@ -7,8 +7,9 @@ from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka import admin as a
 
 from tests.restore.cluster import tiered as t
-from tests.restore.kraft.drills import Runbook, acl, principals, results, topic_config, topic_id
+from tests.restore.kraft.drills import Runbook, acl, principals, topic_config, topic_id
 from tests.support.cli import logkeel
+from tests.support.kafka_admin import commit_offsets, results
 from tests.support.kafka_cluster import AUTHORIZER
 from tests.support.topic_capture import consume
 
@@ -61,8 +62,8 @@ def fill(cluster):
     end = t.wait_tiered(cluster, "orders")
 
     t.write(cluster, "clicks", "xy", size=10)
-    t.commit(cluster, "billing", {"orders": 2, "clicks": 2})
-    t.commit(cluster, "ahead", {"orders": max(orders) + 1})
+    commit_offsets(cluster, "billing", {"orders": 2, "clicks": 2})
+    commit_offsets(cluster, "ahead", {"orders": max(orders) + 1})
     assert t.committed(cluster, "billing") == {"orders": 2, "clicks": 2}
     client.begin_transaction()
     t.send(client, COMMANDS, ["unfinished"], size=10)

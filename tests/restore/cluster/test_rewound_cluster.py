@@ -1,10 +1,10 @@
 """A cluster without tiered storage, rebuilt as of an earlier moment, and the daemon that goes on after it."""
 
-import datetime
-
 import pytest
 
+from logkeel.inspection.times import iso_time
 from tests.restore.cluster import tiered as t
+from tests.support.controller_logs import moment_between_changes
 from tests.support.topic_capture import consume, stored
 
 
@@ -21,7 +21,7 @@ async def test_the_daemon_stores_reissued_offsets_in_new_timelines(
     client.begin_transaction()
     t.send(client, "state", ["open at the cut"], size=20)
     daemon.wait_synced("topics/state")
-    moment = datetime.datetime.now(datetime.UTC).isoformat()
+    moment = iso_time(moment_between_changes(cluster))
     cluster.create_topic("later")
     client.commit_transaction(200)
     cluster.wait_for(lambda: len(t.read(cluster, "state")) == 3, "the commit")

@@ -5,7 +5,7 @@ import shutil
 from confluent_kafka import admin as a
 
 from tests.restore.cluster import tiered as t
-from tests.restore.kraft.drills import results
+from tests.support.kafka_admin import alter_config, delete_records, results
 
 CAPTURED = [t.METADATA, "audit"]
 
@@ -29,7 +29,7 @@ def test_either_log_may_be_the_older_and_no_remote_file_is_deleted(cluster_facto
     cluster.create_topic("converted", config=t.TIERED | {"remote.storage.enable": "false"})
     orders, audit = t.write(cluster, "orders", "abcde"), t.write(cluster, "audit", "abc")
     assert (t.wait_tiered(cluster, "orders"), t.wait_tiered(cluster, "audit")) == (4, 2)
-    t.delete_records(cluster, "orders", 3)
+    delete_records(cluster, "orders", 3)
     cluster.wait_for(lambda: not list(bucket.glob(f"**/orders-0-*/{0:020}-*")), "the first segment to go")
     t.back_up(cluster, tmp_path / "early", CAPTURED)
 
@@ -37,7 +37,7 @@ def test_either_log_may_be_the_older_and_no_remote_file_is_deleted(cluster_facto
     cluster.start()
     results(cluster.admin().create_partitions([a.NewPartitions("orders", 2)]))
     cluster.create_topic("newer", config=t.TIERED)
-    t.set_config(cluster, "converted", "remote.storage.enable", "true")
+    alter_config(cluster, "topic", "converted", "remote.storage.enable", "true")
     orders |= t.write(cluster, "orders", "fgh")
     others = {
         place: t.write(cluster, place[0], "abc", place[1])
@@ -80,5 +80,5 @@ def test_either_log_may_be_the_older_and_no_remote_file_is_deleted(cluster_facto
     assert t.read(cluster, "audit") == below(3, audit)
     assert remote <= t.objects(bucket)
 
-    t.delete_records(cluster, "orders", 4)
+    delete_records(cluster, "orders", 4)
     assert "the log start has moved past the plan's" in t.check(store, to, cluster, status=1).out

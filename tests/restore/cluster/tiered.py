@@ -1,16 +1,18 @@
 """A real cluster with tiered storage, and an operator's moves on it."""
 
 import json
+import os
 import re
 from pathlib import Path
 
-from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, KafkaError, TopicPartition
+from confluent_kafka import Consumer, KafkaError, TopicPartition
 from confluent_kafka import admin as a
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from tests.restore.kraft.drills import QUIET, results
+from tests.restore.kraft.drills import QUIET
 from tests.support.cli import logkeel, write_config
+from tests.support.kafka_admin import alter_config, group_offsets, results
 from tests.support.kafka_wire import describe_topics
 from tests.support.topic_capture import producer
 
@@ -137,7 +139,8 @@ def directory_ids(cluster):
 
 
 def objects(bucket):
-    return {path for path in bucket.rglob("*") if path.is_file()}
+    """`rglob` would fail where the plugin has just removed an empty folder."""
+    return {Path(folder, name) for folder, _, names in os.walk(bucket) for name in names}
 
 
 def send(client, topic, labels, partition=0, size=BIG):
@@ -233,36 +236,8 @@ def move_leader(cluster, topic):
     cluster.wait_for(in_sync, "a full ISR")
 
 
-def commit(cluster, group, offsets):
-    wanted = [TopicPartition(topic, 0, offset) for topic, offset in offsets.items()]
-
-    def accepted():
-        (reply,) = results(
-            cluster.admin().alter_consumer_group_offsets([ConsumerGroupTopicPartitions(group, wanted)])
-        )
-        return not any(each.error for each in reply.topic_partitions)
-
-    cluster.wait_for(accepted, "the coordinator to take the commit")
-
-
 def committed(cluster, group):
-    asked = [ConsumerGroupTopicPartitions(group)]
-
-    def answer():
-        (reply,) = cluster.admin().list_consumer_group_offsets(asked, require_stable=True).values()
-        return not reply.exception() and reply.result()
-
-    return {each.topic: each.offset for each in cluster.wait_for(answer, "the coordinator").topic_partitions}
-
-
-def delete_records(cluster, topic, before):
-    results(cluster.admin().delete_records([TopicPartition(topic, 0, before)]))
-
-
-def set_config(cluster, topic, name, value):
-    entry = a.ConfigEntry(name, value, incremental_operation=a.AlterConfigOpType.SET)
-    resource = a.ConfigResource("topic", topic, incremental_configs=[entry])
-    results(cluster.admin().incremental_alter_configs([resource]))
+    return {each.topic: each.offset for each in group_offsets(cluster, group)}
 
 
 def let_cleanup_run(cluster, bucket, rounds=2):
@@ -278,7 +253,7 @@ def let_cleanup_run(cluster, bucket, rounds=2):
         moved = results(cluster.admin().list_offsets(wanted))[0].offset >= end
         return moved and not [path for path in objects(bucket) if witness in str(path)]
 
-    set_config(cluster, witness, "retention.ms", "1")
+    alter_config(cluster, "topic", witness, "retention.ms", "1")
     for _ in range(rounds):
         ends = [max(write(cluster, witness, "abc", number)) for number in range(len(assignment))]
         for number, end in enumerate(ends):

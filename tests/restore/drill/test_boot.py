@@ -20,6 +20,7 @@ from tests.restore.kraft.drills import RELEASES, Runbook
 from tests.restore.kraft.made_up import PASSWORD, back_up, draft, founding, stored
 from tests.support.cli import logkeel
 from tests.support.kafka_cluster import AUTHORIZER
+from tests.support.machine import free_port
 
 CHECKS = ["quorum", "topics", "configs", "acls", "users", "quotas", "snapshot", "faults"]
 LONG = pytest.mark.long
@@ -28,12 +29,14 @@ LONG = pytest.mark.long
 @pytest.fixture
 def listener():
     """Production. It never accepts, so that any connection stays in its queue."""
-    with socket.create_server(("127.0.0.1", 0)) as bound:
+    with socket.create_server(("127.0.0.1", free_port())) as bound:
         yield bound
 
 
 def was_dialled(listener):
-    return bool(select.select([listener], [], [], 0)[0])
+    poll = select.poll()  # `select` takes no descriptor above 1023
+    poll.register(listener, select.POLLIN)
+    return bool(poll.poll(0))
 
 
 def with_plugin(dist, listener):

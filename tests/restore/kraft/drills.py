@@ -12,6 +12,8 @@ from confluent_kafka import Consumer, KafkaError, Producer, TopicCollection, Top
 from confluent_kafka import admin as a
 
 from tests.support.cli import logkeel
+from tests.support.controller_logs import sidecar_config
+from tests.support.kafka_admin import results
 from tests.support.kafka_wire import describe_topics
 
 RUNBOOKS = Path(__file__).parents[3] / "docs" / "runbooks"
@@ -57,12 +59,7 @@ def at(node):
 
 
 def sidecar(node, store):
-    return {
-        "store": {"url": store},
-        "kafka": {"bootstrap_controllers": node.cluster.bootstrap_controllers},
-        "kraft": {"metadata_log_dir": node.metadata_log_dir},
-        "archive": {"gap_wait": "1s"},
-    }
+    return sidecar_config(node.cluster, node, {"url": store}, archive={"gap_wait": "1s"})
 
 
 def set_log_aside(node, kept):
@@ -80,10 +77,6 @@ def restore(store, node, *options, status=0):
 def check(store, plan, cluster, *options, wait="200s", status=0):
     asked = ["--check", "--wait", wait, "--bootstrap-servers", cluster.bootstrap_servers]
     return logkeel("restore", "kraft", "--store", store, "--plan", plan, *asked, *options, status=status)
-
-
-def results(futures):
-    return [future.result() for future in futures.values()]
 
 
 def acl(user, cls=a.AclBinding):

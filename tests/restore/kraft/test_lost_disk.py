@@ -32,6 +32,7 @@ def test_the_restore_is_refused_and_its_steps_bring_the_voter_back(
     daemon = daemon_factory(drills.sidecar(lost, store))
     cluster.change_metadata()
     daemon.wait_synced()
+    daemon.wait_for(lambda: any(store.rglob(f"*node-{lost.id}.context")), "the first disk to be on record")
     cluster.wait_caught_up()
     lost.wipe()
 
@@ -48,6 +49,9 @@ def test_the_restore_is_refused_and_its_steps_bring_the_voter_back(
     book = Runbook("lost-disk.md", STORE=store, CONTROLLERS=cluster.bootstrap_controllers)
     advice = book.next(status=1, **at(lost)).err
     assert not book.left
+    if "has NOT caught up" in advice:  # the other follower has stalled: wait, as it advises
+        cluster.wait_caught_up()
+        advice = book.again(status=1).err
     assert f"{'dynamic' if dynamic else 'static'} quorum" in advice and "The majority has caught up" in advice
 
     for words in (shlex.split(line) for line in advice.splitlines() if line.lstrip().startswith("kafka-")):
@@ -55,6 +59,7 @@ def test_the_restore_is_refused_and_its_steps_bring_the_voter_back(
         cluster.dist.run(TOOLS[words[0]], *arguments)
         if "format" in words:
             lost.start()
+            cluster.wait_ready()
             cluster.wait_caught_up()
 
     voters = cluster.wait_caught_up().voters

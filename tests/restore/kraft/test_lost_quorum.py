@@ -5,10 +5,10 @@ import shutil
 import pytest
 from confluent_kafka import admin as a
 
-from tests.metadata.admin_run import alter_config
 from tests.restore.kraft import drills
-from tests.restore.kraft.drills import RELEASES, Load, Runbook, at, consume, produce, results, sidecar
+from tests.restore.kraft.drills import RELEASES, Load, Runbook, at, consume, produce, sidecar
 from tests.support.cli import back_up_files, logkeel
+from tests.support.kafka_admin import alter_config, results
 from tests.support.kafka_cluster import AUTHORIZER
 from tests.support.kafka_node import CONTROLLER
 from tests.support.kafka_wire import describe_topics

@@ -1,7 +1,6 @@
 """Real Kafka is rewound past a bad change, and repaired after a poison record."""
 
 import re
-import time
 
 import pytest
 from confluent_kafka import admin as a
@@ -11,11 +10,12 @@ from logkeel.formats.kafka_records import Record, build_batch
 from logkeel.inspection.times import format_time
 from logkeel.metadata import records as r
 from logkeel.metadata.codec import encode
-from tests.metadata.admin_run import alter_config
 from tests.metadata.logs import an_id
 from tests.restore.kraft import drills
-from tests.restore.kraft.drills import Runbook, at, consume, produce, results
+from tests.restore.kraft.drills import Runbook, at, consume, produce
 from tests.support.cli import back_up_files
+from tests.support.controller_logs import moment_between_changes
+from tests.support.kafka_admin import alter_config, results
 from tests.support.kafka_cluster import AUTHORIZER
 from tests.support.machine import wait_until
 
@@ -31,8 +31,7 @@ def test_a_combined_node_is_rewound_to_before_a_bad_change(
         produce(cluster, cluster.create_topic(name, config={"retention.ms": 123456789}), [b"old"])
     results(cluster.admin().create_acls([drills.acl("alice")]))
     doomed, directory_id = drills.topic_id(cluster, "doomed"), node.directory_id
-    moment = format_time(int(time.time() * 1000) + 1)
-    time.sleep(0.05)
+    moment = format_time(moment_between_changes(cluster))
 
     results(cluster.admin().delete_acls([drills.acl("alice", a.AclBindingFilter)]))
     alter_config(cluster, "topic", "orders", "retention.ms", "999999999")

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.restore.topics.scene import Scene
-from tests.support.kafka_cluster import Cluster
+from tests.support.kafka_fixtures import lasting_node
 
 HASTY = {
     "log.cleaner.backoff.ms": 100,
@@ -15,7 +15,7 @@ HASTY = {
 
 @pytest.fixture(scope="session")
 def hasty_kafka(kafka_dist, tmp_path_factory):
-    with Cluster(kafka_dist, tmp_path_factory.mktemp("kafka"), combined=1, properties=HASTY) as cluster:
+    with lasting_node(kafka_dist, tmp_path_factory, HASTY) as cluster:
         yield cluster
 
 
@@ -26,9 +26,7 @@ def scene(hasty_kafka, tmp_path):
 
 @pytest.fixture(scope="module")
 def old_hasty_kafka(oldest_kafka_dist, tmp_path_factory):
-    with Cluster(
-        oldest_kafka_dist, tmp_path_factory.mktemp("kafka"), combined=1, properties=HASTY
-    ) as cluster:
+    with lasting_node(oldest_kafka_dist, tmp_path_factory, HASTY) as cluster:
         yield cluster
 
 

@@ -10,6 +10,7 @@ from confluent_kafka import Consumer, KafkaError, TopicPartition
 from confluent_kafka import admin as a
 
 from tests.inspection.backups import run
+from tests.support.kafka_admin import alter_config
 from tests.support.kafka_wire import kafka_id
 from tests.support.topic_capture import PATIENCE, capture_config, catch_up, producer
 
@@ -98,10 +99,6 @@ class Scene:
 
         return offset(a.OffsetSpec.earliest()), offset(a.OffsetSpec.latest())
 
-    def settle(self, topic, end, partition=0):
-        """A transaction's marker is written after its producer has been answered."""
-        self.kafka.wait_for(lambda: self.range(topic, partition)[1] == end, f"{topic} to end at {end}")
-
     def config(self, topic):
         """The topic's own settings."""
         (future,) = self.kafka.admin().describe_configs([a.ConfigResource("topic", topic)]).values()
@@ -109,15 +106,9 @@ class Scene:
         return {name: entry.value for name, entry in future.result().items() if entry.source == own}
 
     def configure(self, topic, settings):
-        how = a.AlterConfigOpType.SET
-        entries = [a.ConfigEntry(key, value, incremental_operation=how) for key, value in settings.items()]
-        resource = a.ConfigResource("topic", topic, incremental_configs=entries)
-        self.kafka.admin().incremental_alter_configs([resource])[resource].result()
-        self.kafka.wait_for(lambda: settings.items() <= self.config(topic).items(), "the new config")
-
-    def delete_below(self, topic, offset):
-        for future in self.kafka.admin().delete_records([TopicPartition(topic, 0, offset)]).values():
-            future.result()
+        for name, value in settings.items():
+            alter_config(self.kafka, "topic", topic, name, value)
+        self.kafka.wait_applied()
 
     def log_bytes(self, topic, partition=0):
         folder = self.kafka.brokers[0].log_dirs[0] / f"{topic}-{partition}"

@@ -81,7 +81,7 @@ def test_connect_starts_on_restored_topics_with_its_connector_and_source_offsets
     source.write_text("one\ntwo\nthree\n")
     with worker.running():
         worker.wait_for(lambda: positions() == [14], "the new line to be sent")
-        assert worker.ask("/connectors/lines/config") == config
+        assert worker.wait_for(lambda: worker.ask("/connectors/lines/config"), "its config") == config
 
     assert scene.values(lines) == [b"one", b"two", b"three"]
     for kind, plan in plans.items():

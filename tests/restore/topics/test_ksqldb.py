@@ -33,7 +33,7 @@ def write_commands(scene, topic, commands):
         client.begin_transaction()
         send(client, topic, [{"key": key, "value": value}])
         client.commit_transaction()
-    scene.settle(topic, end + 2 * len(commands))
+    scene.kafka.wait_for_end(topic, end + 2 * len(commands))
 
 
 def pairs(scene, topic):

@@ -7,6 +7,7 @@ from logkeel.formats.compression import Codec
 from logkeel.formats.kafka_batch import HEADER, walk
 from logkeel.formats.kafka_records import codec_of
 from tests.restore.topics.scene import EAGER_COMPACTION, numbered, send, without_offsets
+from tests.support.kafka_admin import delete_records
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 FOREVER = 2**63 - 1
@@ -66,8 +67,8 @@ def test_only_committed_transactions_come_back(any_scene):
     slow.begin_transaction()
     send(slow, topic, [b"open"])
     scene.send(topic, [b"behind the open one"])
-    scene.settle(topic, 10)
-    scene.settle(topic, 301, partition=1)
+    scene.kafka.wait_for_end(topic, 10)
+    scene.kafka.wait_for_end(topic, 301, partition=1)
     scene.back_up(topic)
     slow.abort_transaction()
     scene.kafka.wait_for(lambda: len(scene.read(topic)) == 304, "the last transaction to end")
@@ -147,7 +148,7 @@ def test_a_log_that_starts_late_starts_there_again(any_scene):
     scene = any_scene
     topic = scene.kafka.create_topic()
     scene.send(topic, numbered(2500), numbered(10, 2500))
-    scene.delete_below(topic, 2500)
+    delete_records(scene.kafka, topic, 2500)
     scene.configure(topic, {"cleanup.policy": "compact"})
     scene.back_up(topic)
 
@@ -164,6 +165,7 @@ def test_retention_does_not_delete_the_old_records_that_were_just_restored(scene
     scene.send(topic, [{"value": b"old", "timestamp": last_year}])
     scene.back_up(topic)
     scene.configure(topic, {"retention.ms": "86400000"})
+    scene.kafka.wait_for(lambda: scene.range(topic) == (1, 1), "retention to empty the topic")
     scene.back_up(topic)
     scene.kafka.delete_topic(topic)
 

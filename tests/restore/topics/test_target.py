@@ -12,6 +12,7 @@ from logkeel.restore.topics import execution, plan
 from tests.inspection.backups import flip
 from tests.restore.topics.scene import Scene, moment, new_name, numbered, send, without_offsets
 from tests.support.cli import COMMAND, logkeel, write_config
+from tests.support.kafka_admin import delete_records
 from tests.support.machine import free_port
 from tests.support.topic_capture import capture_config, capturing
 
@@ -191,7 +192,7 @@ def test_the_documented_acls_suffice_and_a_missing_one_is_named_before_any_chang
     scene = Scene(secured_kafka.cluster, tmp_path / "store")
     topic, name = scene.kafka.create_topic(), new_name()
     scene.send(topic, numbered(2), numbered(4, 2))
-    scene.delete_below(topic, 2)
+    delete_records(scene.kafka, topic, 2)
     scene.back_up(topic)
 
     def restore_as(user, *arguments, **options):
@@ -263,7 +264,7 @@ def test_a_restore_outlives_kill_9_of_itself_and_of_a_leader(cluster_factory, tm
         send(client, topic, [value.ljust(1000) for value in numbered(300, number * 300)], number % 3)
         client.abort_transaction() if number % 7 == 3 else client.commit_transaction()
     for index in range(3):
-        scene.settle(topic, 20 * 301, index)
+        scene.kafka.wait_for_end(topic, 20 * 301, index)
     scene.back_up(topic)
     original = scene.read(topic)
     where = ["--store", str(scene.store), "--bootstrap-servers", scene.servers]

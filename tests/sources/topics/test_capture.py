@@ -6,8 +6,7 @@ import random
 from contextlib import aclosing
 
 import pytest
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
+from confluent_kafka.admin import NewPartitions
 from structlog.testing import capture_logs
 
 from logkeel.archive.header import GapKind
@@ -15,7 +14,8 @@ from logkeel.archive.keys import Kind
 from logkeel.archive.reader import read_snapshot
 from logkeel.formats.kafka_batch import walk
 from tests.support.cli import logkeel, write_config
-from tests.support.kafka_cluster import Cluster
+from tests.support.kafka_admin import alter_config, delete_records
+from tests.support.kafka_fixtures import lasting_node
 from tests.support.kafka_wire import kafka_id
 from tests.support.topic_capture import (
     capture_config,
@@ -45,7 +45,7 @@ EAGER_COMPACTION = {
 def kafka(kafka_dist, tmp_path_factory):
     """It creates any topic that a client asks about with leave to do so, as Kafka does by default."""
     properties = PROMPT_CLEANER | {"auto.create.topics.enable": True}
-    with Cluster(kafka_dist, tmp_path_factory.mktemp("kafka"), combined=1, properties=properties) as cluster:
+    with lasting_node(kafka_dist, tmp_path_factory, properties) as cluster:
         yield cluster
 
 
@@ -58,18 +58,9 @@ def values(count, prefix=b"value"):
     return [b"%s-%d" % (prefix, number) for number in range(count)]
 
 
-def configure(kafka, topic, settings):
-    entries = [
-        ConfigEntry(key, str(value), incremental_operation=AlterConfigOpType.SET)
-        for key, value in settings.items()
-    ]
-    resource = ConfigResource("topic", topic, incremental_configs=entries)
-    kafka.admin().incremental_alter_configs([resource])[resource].result()
-
-
-def delete_below(kafka, topic, offset):
-    for future in kafka.admin().delete_records([TopicPartition(topic, 0, offset)]).values():
-        future.result()
+def set_retention(kafka, topic, ms):
+    alter_config(kafka, "topic", topic, "retention.ms", str(ms))
+    kafka.wait_applied()
 
 
 def write_commands(servers, topic, statements):
@@ -115,7 +106,7 @@ async def test_the_backup_holds_the_bytes_of_the_log_markers_included(release, r
     async with capturing(config) as capture:
         await capture.synced(topic)
         produce(servers, topic, [random.Random(1).randbytes(5 << 20)], 1, **{"message.max.bytes": 8 << 20})
-        client = producer(servers, **{"transactional.id": topic})
+        client = producer(servers, **{"transactional.id": topic, "transaction.timeout.ms": 600_000})
         client.init_transactions(120)
         client.list_topics(topic, 120)
         for end in (client.commit_transaction, client.abort_transaction, None):
@@ -144,7 +135,7 @@ async def test_a_command_topic_that_comes_back_empty_leaves_its_first_timeline_i
     topic = kafka.create_topic(f"_confluent-ksql-{kafka_id()}_command_topic", config={"retention.ms": -1})
     async with capturing(capture_config(servers, tmp_path, ["_confluent-ksql-*_command_topic"])) as capture:
         write_commands(servers, topic, [f"CREATE STREAM S{n};" for n in range(3)])
-        await eventually(lambda: len(list(walk(log_bytes(kafka, topic)))) == 6, "the last marker")
+        kafka.wait_for_end(topic, 6)
         await capture.synced(topic)
         original = log_bytes(kafka, topic)
         await eventually(lambda: any(tmp_path.rglob("*.context")), "the settings to be stored")
@@ -175,7 +166,7 @@ async def test_a_retention_of_zero_takes_nothing_from_the_backup(kafka, servers,
         await capture.synced(topic)
         (timeline,) = await timelines(tmp_path, topic)
         await eventually(lambda: stored_context(timeline), "the first context")
-        configure(kafka, topic, {"retention.ms": 0})
+        set_retention(kafka, topic, 0)
 
         async def emptied():
             return (await stored_context(timeline)).log_starts == {0: 20}
@@ -218,16 +209,15 @@ async def test_records_that_were_deleted_before_capture_are_a_gap(kafka, servers
     first = produce(servers, topic, values(5))
     assert await catch_up(config) == {}
     produce(servers, topic, values(5))
-    configure(kafka, topic, {"retention.ms": 0})
+    set_retention(kafka, topic, 0)
     kafka.wait_for(lambda: not consume(servers, topic), "retention to run")
     assert await catch_up(config) == {}
     assert await gaps_of(tmp_path, topic) == [(GapKind.DROPPED, [(5, 10)])]
 
-    configure(kafka, topic, {"retention.ms": -1})
-    await asyncio.sleep(0.5)  # the broker applies it a moment after the controller
+    set_retention(kafka, topic, -1)
     produce(servers, topic, values(5))
     last = produce(servers, topic, values(5))
-    delete_below(kafka, topic, 15)
+    delete_records(kafka, topic, 15)
     async with capturing(config) as capture:
         await capture.synced(topic)
         assert capture.metric("last_gap_timestamp_seconds", topic) > 0
@@ -245,7 +235,7 @@ async def test_a_log_start_inside_a_batch_is_no_gap(kafka, servers, tmp_path):
             client.produce(topic, value, partition=0)
         kafka.wait_for(lambda client=client: client.poll(0.05) is None or not len(client), "the batch")
         written += values(10)
-        delete_below(kafka, topic, start)
+        delete_records(kafka, topic, start)
         assert await catch_up(config) == {}
     assert [value for *_, value in await stored(tmp_path, topic)] == written
     assert await gaps_of(tmp_path, topic) == []

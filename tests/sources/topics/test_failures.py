@@ -84,18 +84,23 @@ class SteadyWrites:
             self._counts[m.topic(), m.partition()] += 1
 
 
-def partitions_of(cluster, topic):
-    found = cluster.admin().list_topics(topic, PATIENCE).topics[topic].partitions
-    return [found[index] for index in sorted(found)]
+def agreed(cluster, topic, fact):
+    """`fact(partition)` for each partition in order, or None unless all running brokers say the same."""
+
+    def facts(view):
+        return [fact(each) for each in sorted(view.topics[0].partitions, key=lambda p: p.partition_index)]
+
+    first, *others = (view and facts(view) for view in cluster.views(topic))
+    return first if all(other == first for other in others) else None
 
 
 def leaders_of(cluster, topic):
-    return [partition.leader for partition in partitions_of(cluster, topic)]
+    return agreed(cluster, topic, lambda partition: partition.leader_id)
 
 
 def wait_in_sync(cluster, topic, brokers):
     cluster.wait_for(
-        lambda: all(set(each.isrs) == brokers for each in partitions_of(cluster, topic)),
+        lambda: all(agreed(cluster, topic, lambda partition: set(partition.isr_nodes) == brokers) or [False]),
         f"{brokers} to be the replicas in sync",
     )
 
