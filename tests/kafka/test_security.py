@@ -202,7 +202,8 @@ def test_each_mistake_gets_one_message_with_the_fix(secured_kafka, brokers, mist
         runner.run(describe(change(secured_kafka, brokers)))
     assert "guess" not in str(failure.value)
     assert "\n" not in str(failure.value)
-    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+    warned = {record.name for record in caplog.records if record.levelno >= logging.WARNING}
+    assert not [name for name in warned if not name.startswith("aiokafka")]  # commands silence that one
 
 
 async def test_the_host_name_check_can_be_turned_off(secured_kafka, brokers):
@@ -212,6 +213,7 @@ async def test_the_host_name_check_can_be_turned_off(secured_kafka, brokers):
 
 async def test_debug_logs_hold_no_password(secured_kafka, caplog):
     caplog.set_level(logging.DEBUG)
+    caplog.set_level(logging.DEBUG, "aiokafka")  # a command that ran in this process has silenced it
     await describe(secured_kafka.settings(USER, "PLAIN"))
     assert "Request to" in caplog.text
     assert "pass=word" not in caplog.text
