@@ -156,3 +156,26 @@ async def test_a_removed_timeline_is_never_continued():
     await scene.produce(3)
     assert (await backed_up(scene)).timeline == 2
     assert await scene.stored(2) == {0: list(range(6))}
+
+
+@virtual
+async def test_a_node_that_cannot_compare_bytes_joins_the_timeline_that_a_peer_opens_meanwhile():
+    scene = Scene()
+    await scene.produce(10)
+    await backed_up(scene)
+    await replaced(scene, 30)
+    scene.history.drop_prefix(scene.history.nodes[1])
+    slow = scene.daemon(1)
+    listing = slow.client.list
+
+    async def delayed(folder, **options):
+        slow.client.list = listing
+        await sleep(30)
+        return await listing(folder, **options)
+
+    slow.client.list = delayed
+    await sleep(1)
+    assert (await backed_up(scene)).timeline == 2
+    await sleep(60)
+    await slow.stop()
+    assert slow.progress.timeline == 2

@@ -47,7 +47,10 @@ async def attach(backup: Backup, log: str, session: Session, ruled_out: Mapping[
                 reason = verdict.reason
             reasons.append(reason)
         if plausible:
-            return plausible[0]
+            # Meanwhile a peer that could still compare bytes may have opened a timeline for this history.
+            if (await backup.timelines(log)).next_number == timelines.next_number:
+                return plausible[0]
+            continue
         if not backup.keyring.ids:
             await _require_unencrypted(timelines.readable)
         opening = await session.opening()
