@@ -1,4 +1,4 @@
-"""Reading a topic of many partitions, each of which a catch-up has put into an object of its own."""
+"""Reading across the places where objects meet."""
 
 import tracemalloc
 from contextlib import aclosing
@@ -8,8 +8,9 @@ import pytest
 
 from logkeel.archive.header import Identity
 from logkeel.archive.keys import Kind
+from logkeel.archive.ranges import Coverage, Span
 from logkeel.archive.reader import read_runs
-from logkeel.archive.runs import Disagreement, Run
+from logkeel.archive.runs import Disagreement, Run, run_of
 from logkeel.archive.timeline_file import TimelineInfo
 from logkeel.archive.writer import Writer
 from logkeel.inspection.meter import Unmetered
@@ -69,3 +70,29 @@ async def test_overlapping_copies_of_a_partition_are_still_compared(use):
     await use(*await stored((0, [0, 2, 4]), (1, [0, 9]), (0, [2, 4, 6])))
     with pytest.raises(Disagreement, match="different batches at offset 2 of partition 0"):
         await use(*await stored((0, [0, 2, 4]), (1, [0, 9]), (0, [2, 3, 6])))
+
+
+@virtual
+async def test_a_read_that_starts_over_does_not_take_an_earlier_part_for_a_later_one():
+    scene = Scene()
+    await scene.produce(4)
+    scene.history.epoch += 1
+    await scene.produce(4)
+    identity = scene.history.identity
+    info = TimelineInfo(log="kraft", number=1, identity=identity, opened_at=1, reason="", starts={0: 0})
+    writer = Writer(timeline := await scene.backup().create_timeline(info))
+
+    async def write(start, end):
+        batches = (batch.framed() for batch in scene.history.between(0, start, end))
+        run = run_of(Span(partition=0, start=start, end=end), batches)
+        return await writer.upload(await writer.seal_runs(Kind.PART, [run], 0))
+
+    await write(4, 8)
+    rival = await write(4, 6)
+    catalog = await timeline.scan()
+    scene.bucket.delete(rival.key)
+    await write(0, 2)
+
+    skipping = Coverage([Span(partition=0, start=0, end=4)])
+    runs = [run async for run in read_runs(timeline, catalog, {}, {0: 8}, skipping=skipping)]
+    assert [(run.start, run.end) for run in runs] == [(0, 2), (4, 8)]

@@ -110,7 +110,6 @@ async def read_runs(
                         run = runs[span.partition]
                         if before := previous.get(span.partition):
                             check_seam(timeline, *before, run, step.entry)
-                        previous[span.partition] = (overlaps.for_seam(run, step.entry), step.entry)
                         piece = cut(
                             run, max(span.start, cursor[span.partition]), span.end, timeline.batch_format
                         )
@@ -118,6 +117,7 @@ async def read_runs(
                             check_seam(
                                 timeline, (await timeline.load(rival)).runs[0], rival, piece, step.entry
                             )
+                        previous[span.partition] = (overlaps.for_seam(run, step.entry), step.entry)
                         cursor[span.partition] = piece.end
                         yield piece
         except ObjectDamaged:
