@@ -14,6 +14,8 @@ def outcome(seed):
         return simulate(seed)
     except Violation as violation:
         return str(violation)
+    except Exception as error:  # noqa: BLE001 - one that cannot be unpickled would hang the pool
+        return f"seed {seed}: {error!r}"
 
 
 def main():

@@ -238,6 +238,8 @@ class World:
         self.crash_rate = self.pause_rate = self.spoil_rate = 0
         for node in self.cluster.history.nodes:
             node.stuck_at = None
+        for process in self.processes:
+            process.skew = 0.0  # a slow clock holds retention back
         self._produce()
 
     async def _converge(self):

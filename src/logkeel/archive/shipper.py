@@ -7,7 +7,7 @@ is the buffer.
 
 import asyncio
 import math
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -67,7 +67,7 @@ class Shipper:
 
     async def follow(self, stop: asyncio.Event) -> None:
         """Ship until `stop`, then flush. Raises `SourceChanged`, after a flush, if the source does."""
-        await self._run(self._read_until(stop), self._watch_peers(), self._keep_side_files())
+        await self._run(lambda: self._read_until(stop), self._watch_peers(), self._keep_side_files())
         with suppress(TimeoutError, LogkeelError):
             async with asyncio.timeout(_LAST_READ_SECONDS):
                 await self._store_side_files()
@@ -75,23 +75,23 @@ class Shipper:
     async def catch_up(self) -> None:
         """Ship what is committed now."""
         self._once = True
-        await self._run(self._read_to_end())
+        await self._run(self._read_to_end)
         await self._faults.persist("side files", self._store_side_files)
         self.side_files.require_base()
 
-    async def _run(self, reading: Coroutine[Any, Any, None], *others: Coroutine[Any, Any, None]) -> None:
+    async def _run(self, read: Callable[[], Awaitable[None]], *others: Coroutine[Any, Any, None]) -> None:
         self._progress.backlog, self._progress.standby = self.backlog, False
         try:
-            await alongside(self._write_all(), self._ending(reading), *others)
+            await alongside(self._write_all(), self._ending(read), *others)
         finally:
             self._budget.release(self.backlog)
             await self._packer.discard()
         if self._ended_by:
             raise self._ended_by
 
-    async def _ending(self, reading: Coroutine[Any, Any, None]) -> None:
+    async def _ending(self, read: Callable[[], Awaitable[None]]) -> None:
         try:
-            await reading
+            await read()
         except (SourceChanged, GivenUp) as error:
             self._ended_by = error
         self._reading, self._hurry = False, True
