@@ -35,7 +35,9 @@ def main() -> None:
             _import_leanly()
             from logkeel.cli.runner import run_command
 
-            sys.exit(run_command(name, arguments[len(words) :]))
+            status = run_command(name, arguments[len(words) :])
+            gc.freeze()  # the collections at exit would only take time
+            sys.exit(status)
     group = "restore " if arguments[:1] == ["restore"] else ""
     rest = arguments[1:] if group else arguments
     if rest == ["--version"]:

@@ -145,4 +145,5 @@ def pack(records: Sequence[Loose], codec: Codec) -> Cargo:
 
 
 _SHORT_LIMIT = 8192
-_SHORT = tuple(map(varints.signed, range(_SHORT_LIMIT)))
+_SHORT = tuple(bytes((n << 1,) if n < 64 else (n << 1 & 0x7F | 0x80, n >> 6)) for n in range(_SHORT_LIMIT))
+"""The varints of one or two bytes."""
