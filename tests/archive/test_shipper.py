@@ -67,7 +67,7 @@ async def test_a_catch_up_sends_segments_ahead_and_none_appears_before_its_turn(
     put = daemon.client.put
 
     async def held(key, data, *, turn):
-        await sleep(60 * (key.endswith(".segment") and not turn))
+        await sleep(60 * (f"segments/{0:020}_" in key))
         await put(key, data, turn=turn)
 
     daemon.client.put = held
