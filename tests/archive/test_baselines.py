@@ -33,7 +33,8 @@ def store_baseline(topic, ahead=1):
     async def content():
         yield Run(partition=0, start=1, end=2, data=build_batch([Record(1, 0, b"kept", b"1")]), records=1)
 
-    offer = SnapshotOffer(ends={0: topic.ends[0] + ahead, 1: 0}, epoch=0, timestamp=1000 * topic.now)
+    ends = {0: topic.ends[0] + ahead, 1: 0}
+    offer = SnapshotOffer(ends=ends, epoch=0, timestamp=1000 * topic.now, baseline=True)
     topic._write(topic.writer.write_snapshot(offer, content()))
 
 
@@ -102,9 +103,10 @@ def test_a_later_baseline_ends_the_warning_of_an_earlier_gap(topic):
     assert gaps(topic) == []
 
 
-def test_a_baseline_counts_though_another_process_recorded_its_gap(topic):
+@pytest.mark.parametrize("clock", [5, 15])
+def test_a_baseline_counts_though_another_process_recorded_its_gap(topic, clock):
     store_baseline(topic)
-    topic.writer, topic.now = Writer(topic.timeline), 15
+    topic.writer, topic.now = Writer(topic.timeline), clock
     record_gap(topic)
     topic.capture(20, [(b"filler", b"1")])
     assert exported(topic).err == ""

@@ -23,7 +23,7 @@ def topic(tmp_path):
         data = build_batch([Record(1, 0, b"kept", b"1"), Record(2, 0, b"during", b"1")])
         yield Run(partition=0, start=1, end=3, data=data, records=2)
 
-    offer = SnapshotOffer(ends={0: 3}, epoch=0, timestamp=20_000)
+    offer = SnapshotOffer(ends={0: 3}, epoch=0, timestamp=20_000, baseline=True)
     stored._write(stored.writer.write_snapshot(offer, baseline()))
     stored.capture(30, [(b"after", b"1")])
     return stored

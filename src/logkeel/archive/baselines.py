@@ -1,11 +1,7 @@
 """Which of a topic's snapshots make a `tombstones` gap good. No I/O.
 
 A baseline is read from the source, so it lacks the keys that were deleted unseen. A fold is made from the
-backup, so it keeps them unless it began from a baseline. Nothing in a snapshot says which it is, but:
-
-- Capture records a gap beside each baseline that it stores, and retention, with a writer of its own, never
-  records one of this kind.
-- A snapshot that is older than a gap was not folded from the batches that the gap casts doubt on.
+backup, so it keeps them unless it began from a baseline.
 """
 
 from collections.abc import Sequence
@@ -35,23 +31,16 @@ def doubts(catalog: Catalog, base: Entry | None, ends: Offsets) -> list[Gap]:
         for gap in catalog.gaps
         if gap.kind is GapKind.TOMBSTONES
         and goes_past(ends, gap)
-        and not (base and made_good(catalog, gap.spans, gap.recorded_at, base=base.snapshot_ends))
+        and not (base and made_good(catalog, gap.spans, base=base.snapshot_ends))
     ]
 
 
-def made_good(catalog: Catalog, spans: Sequence[Span], recorded_at: int, *, base: Offsets) -> bool:
+def made_good(catalog: Catalog, spans: Sequence[Span], *, base: Offsets) -> bool:
     """Whether the snapshot that ends at `base` is, or was folded from, a baseline past this gap."""
     starts = last_starts(spans)
-    capturers = {entry.name.writer for entry in tombstone_gaps(catalog)}
-
-    def is_baseline(snapshot: Entry) -> bool:
-        older = snapshot.header is not None and snapshot.header.written_at <= recorded_at
-        return older or snapshot.name.writer in capturers
 
     def is_past(ends: Offsets) -> bool:
         return reached(ends, starts) and any(span.partition in starts for span in between(starts, ends))
 
-    return any(
-        reached(base, entry.snapshot_ends) and is_past(entry.snapshot_ends) and is_baseline(entry)
-        for entry in catalog.snapshots
-    )
+    notes = (entry.header.snapshot for entry in catalog.snapshots if entry.header)
+    return any(note and note.baseline and reached(base, note.ends) and is_past(note.ends) for note in notes)

@@ -83,6 +83,8 @@ class SnapshotNote:
     """The moment that it shows, in ms."""
     pieces: Count = 0
     """How many piece objects hold content that comes before this object's own."""
+    baseline: bool = False
+    """A topic's snapshot was read from the source, and not folded from the backup."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

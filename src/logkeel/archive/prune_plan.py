@@ -139,8 +139,7 @@ def spent_tombstone_gaps(catalog: Catalog, floor: Offsets, detail: str) -> list[
         ends = ends_of(entry.spans)
         if detail != BEHIND_SNAPSHOT:
             return all(end < floor.get(partition, 0) for partition, end in ends.items())
-        recorded_at = entry.header.written_at if entry.header else 0
-        return reached(floor, ends) and made_good(catalog, entry.spans, recorded_at, base=floor)
+        return reached(floor, ends) and made_good(catalog, entry.spans, base=floor)
 
     return list(filter(spent, tombstone_gaps(catalog)))
 

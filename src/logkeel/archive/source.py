@@ -45,6 +45,8 @@ class SnapshotOffer:
     epoch: int
     timestamp: int
     """The moment that it shows, in ms."""
+    baseline: bool = False
+    """It is a topic as the source has it, and so lacks the keys that were deleted unseen."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -65,7 +65,9 @@ class Writer:
                 held, size, pieces = [], 0, pieces + 1
             held.append(run)
             size += len(run.data)
-        note = SnapshotNote(ends=dict(offer.ends), timestamp=offer.timestamp, pieces=pieces)
+        note = SnapshotNote(
+            ends=dict(offer.ends), timestamp=offer.timestamp, pieces=pieces, baseline=offer.baseline
+        )
         return await self._write(name, held, snapshot=note)
 
     async def write_context(self, context: Context, disk_changed_at: int | None) -> Entry:

@@ -291,7 +291,7 @@ class TopicSession:
         )
 
     def _offer_baseline(self, ends: Offsets, outage: float) -> GapNote:
-        self._offer = SnapshotOffer(ends=ends, epoch=0, timestamp=int(time.time() * 1000))
+        self._offer = SnapshotOffer(ends=ends, epoch=0, timestamp=int(time.time() * 1000), baseline=True)
         for tail in self._tails.values():
             tail.rebase(ends[tail.partition])
         return GapNote(
