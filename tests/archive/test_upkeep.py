@@ -194,3 +194,23 @@ async def test_a_repair_that_keeps_failing_does_not_hold_up_consolidation(contro
     await sleep(100)
     assert await scene.stored() == {0: list(range(410))}
     assert daemon.progress.problems == {}
+
+
+@pytest.mark.parametrize("controller", [True, False])
+@virtual
+async def test_a_range_that_is_damaged_in_the_source_too_holds_up_no_other_repair(controller, monkeypatch):
+    reread = ModelSession.reread
+
+    async def spoilt(session, span, limit):
+        if span.start == 4:
+            raise SourceCorrupt("the source's copy is damaged too")
+        return await reread(session, span, limit)
+
+    scene, daemon = await with_parts(controller=controller)
+    monkeypatch.setattr(ModelSession, "reread", spoilt)
+    for key in scene.keys(".part")[2:7:2]:
+        scene.bucket.delete(key)
+    await sleep(200)
+    catalog = await (await scene.timeline()).scan()
+    assert (catalog.missing(), list(catalog.gaps)) == ([Span(partition=0, start=4, end=5)], [])
+    assert "damaged too" in daemon.progress.problems["upkeep"]

@@ -14,16 +14,21 @@ from logkeel.archive.runs import Run, join
 from logkeel.archive.source import Session
 from logkeel.archive.timeline import Timeline
 from logkeel.archive.writer import Writer
+from logkeel.errors import SourceCorrupt
 
 _COMPACTED = "a damaged or missing range was read again after compaction had removed records from it"
 
 
 async def refill(writer: Writer, session: Session, holes: Sequence[Span], faults: Faults, limit: int) -> None:
-    """Upload the holes again, in segments of about `limit` bytes. What the source lacks becomes a gap."""
+    """Upload the holes again, in segments of about `limit` bytes. What the source lacks becomes a gap.
+
+    A hole that is damaged in the source too stays. Its error is raised once the others are filled.
+    """
     timeline = writer.timeline
     gathered: list[Run] = []
     ends: dict[int, int] = {}
     lost = []
+    spoilt: SourceCorrupt | None = None
 
     async def upload() -> None:
         runs = join(gathered, timeline.batch_format, exact=timeline.controller)
@@ -36,7 +41,7 @@ async def refill(writer: Writer, session: Session, holes: Sequence[Span], faults
         entry = await writer.upload(await writer.seal_runs(Kind.SEGMENT, runs, timeline.runtime.wall_ms()))
         faults.logger.warning("uploaded a missing or damaged range again", key=entry.key)
 
-    for hole in holes:
+    async def read_again(hole: Span) -> None:
         cursor = hole.start
         while cursor < hole.end:
             run = await session.reread(Span(partition=hole.partition, start=cursor, end=hole.end), limit)
@@ -49,12 +54,20 @@ async def refill(writer: Writer, session: Session, holes: Sequence[Span], faults
                 gathered.append(run)
                 ends[run.partition] = run.end
             cursor = run.end
+
+    for hole in holes:
+        try:
+            await read_again(hole)
+        except SourceCorrupt as error:
+            spoilt = spoilt or error
     if gathered:
         await upload()
     if lost:
         await writer.write_gap(lost, GapNote(kind=GapKind.LOST))
         described = [span.describe(name_partition=not timeline.controller) for span in lost[:10]]
         faults.logger.error("stored offsets are gone, and the source no longer has them", offsets=described)
+    if spoilt:
+        raise spoilt
 
 
 def _compacted_edges(runs: Sequence[Run]) -> list[Span]:
