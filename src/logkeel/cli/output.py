@@ -34,6 +34,10 @@ def say(text: str = "") -> None:
     print(printable(text, keep="\n"))
 
 
+def print_row(label: str, text: str) -> None:
+    say(f"  {label:<12}{text}")
+
+
 def say_fitted(text: str, *, margin: str = "") -> None:
     """As `say`, but a terminal gets long lines wrapped under their label, bullet or number."""
     width = max(_NARROWEST, shutil.get_terminal_size().columns - len(margin)) if sys.stdout.isatty() else None

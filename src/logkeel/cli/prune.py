@@ -15,8 +15,8 @@ from logkeel.archive.timeline import Timeline
 from logkeel.archive.writer import Writer
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import DryRun, Yes
-from logkeel.cli.output import confirmed, count_of, format_size, progress_bar, say
-from logkeel.cli.status import print_restorable, print_row
+from logkeel.cli.output import confirmed, count_of, format_size, print_row, progress_bar, say
+from logkeel.cli.status import print_restorable
 from logkeel.config.settings import Settings
 from logkeel.errors import Refused, UsageError
 from logkeel.inspection.kraft_faults import GuardState

@@ -8,7 +8,7 @@ import typer
 from logkeel.archive.ranges import Span
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import AsJson
-from logkeel.cli.output import count_of, format_size, print_json, say
+from logkeel.cli.output import count_of, format_size, print_json, print_row, say
 from logkeel.inspection.points import find_log
 from logkeel.inspection.status import LogStatus, TimelineStatus, backup_status
 from logkeel.inspection.times import format_age, format_time, parse_time
@@ -80,7 +80,3 @@ def _ranges(spans: Sequence[Span], status: TimelineStatus) -> str:
 
 def _local(iso: str | None) -> str:
     return format_time(parse_time(iso)) if iso else "an unknown time"
-
-
-def print_row(label: str, text: str) -> None:
-    say(f"  {label:<12}{text}")

@@ -6,8 +6,8 @@ import typer
 
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import AsJson, TimelineNumber
-from logkeel.cli.output import count_of, format_size, print_json, progress_bar, say
-from logkeel.cli.status import print_restorable, print_row
+from logkeel.cli.output import count_of, format_size, print_json, print_row, progress_bar, say
+from logkeel.cli.status import print_restorable
 from logkeel.errors import BackupDamaged
 from logkeel.inspection.points import find_log
 from logkeel.inspection.verify import Verdict, verify_timeline
