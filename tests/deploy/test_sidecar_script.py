@@ -22,7 +22,8 @@ def sidecar(tmp_path):
         "LOGKEEL_CONFIG": str(tmp_path / "config.yaml"),
     }
     with (tmp_path / "log").open("wb") as log:
-        command = ["sh", DEPLOY / "image" / "logkeel-sidecar"]
+        # Under nohup the signal would be ignored, and a shell cannot trap it then.
+        command = ["env", "--default-signal=HUP", "sh", DEPLOY / "image" / "logkeel-sidecar"]
         process = TetheredProcess(command, env=env, stdout=log, stderr=subprocess.STDOUT)
     yield process
     process.close()

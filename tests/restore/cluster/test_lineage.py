@@ -1,6 +1,7 @@
 """A bucket that still holds the segments of a history that a restore has given up."""
 
 import datetime
+import time
 
 import pytest
 
@@ -83,6 +84,7 @@ def test_a_rewound_cluster_that_is_lost_again_stays_rewound(cluster_factory, tmp
     t.write(cluster, "orders", "abc")
     assert t.wait_tiered(cluster, "orders") == 2
     moment = datetime.datetime.now(datetime.UTC).isoformat()
+    time.sleep(0.01)  # or the next record could have the same millisecond
     t.write(cluster, "orders", "wxyz")
     assert t.wait_tiered(cluster, "orders") == 6
     t.back_up(cluster, store)
