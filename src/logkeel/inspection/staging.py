@@ -33,6 +33,14 @@ def require_empty(target: Path) -> None:
         raise Refused(f"{target} is not empty (it holds {held[0]}); nothing is overwritten, so name another")
 
 
+def require_no_stage(log_dir: Path) -> None:
+    """Kafka does not start with a directory in there that is not a partition's."""
+    with _explained(log_dir):
+        left = sorted(log_dir.glob(f"{_STAGE_PREFIX}*"))
+    if left:
+        raise Refused(f"{left[0]} is left from an interrupted restore, and would stop Kafka; remove it")
+
+
 @contextmanager
 def staged_directory(target: Path, *, beside_others: bool = False, last: str = "") -> Iterator[Path]:
     """A scratch folder whose entries, once synced, are moved into `target`, the one named `last` at the end.

@@ -40,6 +40,14 @@ def test_a_formatted_directory_keeps_its_identity_and_its_partitions(restore, tm
     assert tree(target) == before | {f"{PARTITION_FOLDER}/{restore.plan.snapshot_name}": restore.snapshot}
 
 
+@pytest.mark.parametrize("inside", ["", PARTITION_FOLDER])
+def test_what_an_interrupted_restore_left_is_named(inside, restore, tmp_path):
+    target = disk(tmp_path / "data", 11)
+    (target / inside / ".logkeel-x").mkdir(parents=True)
+    with pytest.raises(Refused, match="logkeel-x is left from an interrupted restore"):
+        write_controller(target, restore, 11)
+
+
 def a_file(path):
     path.parent.mkdir(exist_ok=True)
     path.write_text("mine")

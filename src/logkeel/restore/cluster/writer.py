@@ -24,12 +24,11 @@ from logkeel.formats.kraft_files import META_PROPERTIES, NodeIdentity, segment_n
 from logkeel.formats.transactions import Transactions
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.points import choose_timeline
-from logkeel.inspection.staging import inside, require_empty, staged_directory
+from logkeel.inspection.staging import inside, require_empty, require_no_stage, staged_directory
 from logkeel.inspection.topic_records import raw_runs, scan_transactions
 from logkeel.metadata.ids import Uuid
 from logkeel.restore.cluster.plan import ClusterRestore, Node, PartitionLog, TopicPlan
 from logkeel.restore.cluster.topic_backups import select
-from logkeel.restore.kraft.disks import reading
 from logkeel.restore.kraft.target import give_to_owner_of, meta_properties, write_controller
 
 _WIDEST_SEGMENT = 2**31 - 1
@@ -39,10 +38,7 @@ _WIDEST_SEGMENT = 2**31 - 1
 def require_room(root: Path, nodes: Sequence[Node]) -> None:
     for path in (node.path(root, directory) for node in nodes for directory in node.directories):
         require_empty(path)
-        with reading(path):
-            left = [entry for entry in path.glob(".*") if entry.is_dir()]
-        if left:
-            raise Refused(f"{left[0]} is left from an interrupted restore, and would stop Kafka; remove it")
+        require_no_stage(path)
 
 
 async def write_nodes(

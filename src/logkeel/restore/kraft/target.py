@@ -13,7 +13,7 @@ from logkeel.formats.kraft_files import (
     NodeIdentity,
     snapshot_name,
 )
-from logkeel.inspection.staging import staged_directory
+from logkeel.inspection.staging import require_no_stage, staged_directory
 from logkeel.restore.kraft.disks import PARTITION_DIRECTORY, read_identity, reading
 from logkeel.restore.kraft.plan import Plan
 from logkeel.restore.kraft.plan_file import Restore
@@ -31,7 +31,9 @@ def inspect_target(target: Path, node_id: int) -> NodeIdentity | None:
             raise Refused(f"{target} exists and is not a directory")
         if target.name == PARTITION_FOLDER:
             raise Refused(f"--to names the directory that holds {PARTITION_FOLDER}: {target.parent}")
+        require_no_stage(target)
         folder = target / PARTITION_FOLDER
+        require_no_stage(folder)
         if folder.exists() and any(entry.name != _FORMATTED for entry in folder.iterdir()):
             raise Refused(
                 f"{target} holds a metadata log, and nothing is overwritten. Stop the node and move {folder} "
