@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import AsJson, At, BeforeOffset, point_of
+from logkeel.cli.options import AsJson, At, BeforeOffset, DropOffsets, point_of
 from logkeel.cli.output import print_json, progress_bar, say, warn
 from logkeel.errors import UsageError
 from logkeel.inspection.times import format_age, parse_duration
@@ -48,9 +48,7 @@ async def command(
     timeline: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Of the controller log. Default: the newest.")
     ] = None,
-    drop_offset: Annotated[
-        list[int] | None, typer.Option(min=0, metavar="N", help="Leave this KRaft record out. Repeatable.")
-    ] = None,
+    drop_offset: DropOffsets = None,
     as_json: AsJson = False,
 ) -> int:
     """Restore every log into a scratch directory, and report how long it took. The cluster is not touched."""

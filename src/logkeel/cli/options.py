@@ -20,6 +20,13 @@ TimelineNumber = Annotated[
     int | None, typer.Option("--timeline", min=1, metavar="N", help="Needed where a log has several.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+DropOffsets = Annotated[
+    list[int] | None,
+    typer.Option(min=0, metavar="N", help="Leave this KRaft record out. Repeatable."),
+]
+ReplayFrom = Annotated[
+    int | None, typer.Option(min=0, metavar="N", help="Start from a snapshot at or before this offset.")
+]
 ShowSecrets = Annotated[bool, typer.Option("--show-secrets", help="Do not mask passwords and credentials.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Carry out the plan without asking.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Stop after the plan.")]

@@ -16,7 +16,9 @@ from logkeel.cli.options import (
     BootstrapServers,
     CheckOnly,
     CheckWait,
+    DropOffsets,
     DryRun,
+    ReplayFrom,
     Yes,
     point_of,
 )
@@ -54,6 +56,11 @@ async def command(
     ] = None,
     require_plan: RequirePlan = False,
     at: At = None,
+    before_offset: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Stop the controller log just before this offset.")
+    ] = None,
+    drop_offset: DropOffsets = None,
+    replay_from: ReplayFrom = None,
     timeline: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="The controller log's, where it has several.")
     ] = None,
@@ -94,8 +101,11 @@ async def command(
     """Write every node's log directories from the backup, after all disks are lost."""
     point = Request(
         timeline=timeline,
-        at=point_of(timeline, at).at,
+        at=point_of(timeline, at, before_offset).at,
         at_text=at,
+        before_offset=before_offset,
+        drop_offsets=tuple(sorted(set(drop_offset or ()))),
+        replay_from=replay_from,
         voters=voters_of(voter),
     )
     request = ClusterRequest(

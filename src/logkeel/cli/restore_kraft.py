@@ -18,7 +18,9 @@ from logkeel.cli.options import (
     BootstrapServers,
     CheckOnly,
     CheckWait,
+    DropOffsets,
     DryRun,
+    ReplayFrom,
     TimelineNumber,
     Yes,
     point_of,
@@ -65,12 +67,8 @@ async def command(
     at: At = None,
     before_offset: BeforeOffset = None,
     timeline: TimelineNumber = None,
-    drop_offset: Annotated[
-        list[int] | None, typer.Option(min=0, metavar="N", help="Leave this record out. Repeatable.")
-    ] = None,
-    replay_from: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Start from a snapshot at or before this offset.")
-    ] = None,
+    drop_offset: DropOffsets = None,
+    replay_from: ReplayFrom = None,
     voter: Voters = None,
     adopt: Annotated[
         list[str] | None,

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import AsJson, At, BeforeOffset, ShowSecrets, TimelineNumber, point_of
+from logkeel.cli.options import AsJson, At, BeforeOffset, ReplayFrom, ShowSecrets, TimelineNumber, point_of
 from logkeel.cli.output import print_json, print_table, progress_bar, say, warn
 from logkeel.errors import UsageError
 from logkeel.inspection.kraft_point import cluster_at
@@ -26,9 +26,7 @@ async def command(
     drop_offset: Annotated[
         list[int] | None, typer.Option(min=0, metavar="N", help="Leave this record out. Repeatable.")
     ] = None,
-    replay_from: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Start from a snapshot at or before this offset.")
-    ] = None,
+    replay_from: ReplayFrom = None,
     show_secrets: ShowSecrets = False,
     as_json: AsJson = False,
 ) -> None:

@@ -10,7 +10,7 @@ from logkeel.metadata import records as r
 from tests.inspection.backups import files_in, flip, run
 from tests.metadata.logs import ORDERS, an_id, broker, partition, voter
 from tests.restore.cluster.made_up import TIERED_ORDERS, batch, segment, uploaded
-from tests.restore.kraft.made_up import founding
+from tests.restore.kraft.made_up import LATE_TOPIC, founding
 
 
 def identities(scene):
@@ -68,6 +68,17 @@ def test_what_an_interrupted_restore_left_is_named(scene):
     (scene.to / "node-2" / f"{_STAGE_PREFIX}x").mkdir(parents=True)
     assert "left from an interrupted restore" in scene.controller_log().restore(status=1).err
     assert files_in(scene.to) == {}
+
+
+@pytest.mark.parametrize(("option", "later"), [("--drop-offset", True), ("--before-offset", False)])
+def test_the_advice_about_a_poison_record_can_be_followed(scene, option, later):
+    scene.controller_log(partition(an_id(404)), *LATE_TOPIC).topic().part(batch(0))
+    assert option in scene.refused()
+    plan = scene.restore(option, 7).out
+    assert ("Dropped: " in plan, "late" in scene.state.topic_ids) == (later, later)
+    assert files_in(scene.replica())
+    scene.restore("--plan", scene.to / "plan.json", "--node-id", 1, to=scene.folder / "host")
+    assert files_in(scene.folder / "host" / "node-1") == files_in(scene.to / "node-1")
 
 
 def test_a_failure_while_writing_leaves_no_node_that_could_start(scene):

@@ -44,6 +44,7 @@ async def plan_cluster(
     recovered = await recover(backup, point, (), meter)
     draft = decide(recovered, point, (), {}, reasons=(), here=None, now=now)
     state, notes = draft.state, Notes(warnings=list(recovered.warnings))
+    notes.edits += (f"Dropped: {text}." for text in recovered.dropped)
     info = recovered.timeline.info
     moment = Moment(
         cluster_id=recovered.source.cluster_id,

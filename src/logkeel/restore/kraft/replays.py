@@ -88,7 +88,8 @@ async def replay_to_point(
             raise BackupDamaged(
                 f"{timeline} reaches offset {history.end}, but cannot be replayed past "
                 f"{history.restorable_end}: offsets are missing or damaged, and no snapshot follows them. "
-                f"{hint if history.restorable_end else 'Nothing precedes the hole'}; --salvage may fill it"
+                f"{hint if history.restorable_end else 'Nothing precedes the hole'}; "
+                "`restore kraft --salvage` may fill it"
             )
         end = history.restorable_end
     goes_on = tail is not None and end == history.restorable_end and request.before_offset != end
