@@ -18,7 +18,7 @@ from logkeel.metadata.changes import quoted
 from logkeel.metadata.diff import diff
 from logkeel.metadata.snapshot import fold_snapshot
 from logkeel.metadata.state import ClusterState
-from logkeel.restore.kraft import edits
+from logkeel.restore.kraft import absences, edits
 from logkeel.restore.kraft.disks import Disk
 from logkeel.restore.kraft.leap import leap
 from logkeel.restore.kraft.plan import Plan, Request
@@ -73,7 +73,7 @@ def reasons_for_edits(recovered: Recovered, request: Request, disks: Sequence[Di
         reasons.append("Directories are adopted, which a broker looks at only when it starts.")
     elif find_strays(recovered.state, None, (replica for disk in disks for replica in disk.replicas)):
         reasons.append("Brokers hold partitions that the restored metadata does not give them.")
-    if request.empty_brokers:
+    if request.empty_brokers or absences.find_absences(recovered, disks, ()):
         reasons.append("A broker has lost its partitions, so leaders are elected anew.")
     return reasons
 
@@ -98,6 +98,15 @@ def decide(
         edits.keep_membership(state, latest)
     if reasons and (moved := edits.keep_placement(state, later)):
         made.append(f"{moved} partition(s) were reassigned after the cut, and stay where their data now is.")
+    if reasons and latest:
+        made += edits.keep_tiering(state, latest)
+    absent = absences.find_absences(recovered, disks, request.empty_brokers)
+    absences.require_stand_ins(absent)
+    if absent:
+        warnings.append(
+            f"The {absences.describe(absent)}, so another will lead. If they are on a disk that was not "
+            "given, add it with --salvage: it may be the fullest."
+        )
     names = set(request.adopt)
     if request.adopt_all:
         names |= {stray.topic for stray in find_strays(state, latest, replicas)}
@@ -115,7 +124,12 @@ def decide(
 
     if reasons:
         guarded = edits.guard_lost_tail(
-            state, later, ends, isr_known=isr_known and not names, empty_brokers=request.empty_brokers
+            state,
+            later,
+            ends,
+            isr_known=isr_known and not names,
+            empty_brokers=request.empty_brokers,
+            absent={each.key: each.brokers for each in absent},
         )
         made += _guard_sentences(guarded)
         warnings += _risks(guarded, lost=bool(_unchecked_brokers(recovered)))
@@ -131,7 +145,7 @@ def decide(
     if not voters:
         warnings.append("The backup does not name the voters: restore each one in controller.quorum.voters.")
     combined = [voter.id for voter in voters if voter.is_broker]
-    made += _reassign_directories(state, request, combined)
+    made += _reassign_directories(state, request, ends, [*combined, *absences.brokers_of(absent)])
     if len(state.brokers) > 1 and (
         unseen := sorted(set(combined) - {r.broker for r in replicas} - set(request.empty_brokers))
     ):
@@ -207,17 +221,20 @@ def _risks(guarded: edits.Guarded, *, lost: bool) -> list[str]:
             f"At risk: acknowledged records of {len(guarded.unproven)} partition(s) "
             f"({listed(guarded.unproven, 5)}). If an ISR shrank after the backup's end, "
             "a lagging replica may be elected, and the others then drop what it lacks. --salvage with every "
-            "broker's log directories prevents that."
+            "broker's log directories prevents that. For a broker that has lost its partitions, pass "
+            "--empty-broker."
         )
     return risks
 
 
-def _reassign_directories(state: ClusterState, request: Request, combined: Sequence[int]) -> list[str]:
-    """A combined node's directory may be the one that is being replaced."""
+def _reassign_directories(
+    state: ClusterState, request: Request, ends: edits.ReplicaEnds, renewed: Sequence[int]
+) -> list[str]:
+    """`renewed` may have a new directory, as a combined node has if the restore replaces its own."""
     holders = {*state.brokers, *(node for _, partition in state.partitions() for node in partition.replicas)}
     if unknown := sorted(set(request.empty_brokers) - holders):
         raise UsageError(f"--empty-broker {listed(unknown)}: the brokers are {listed(sorted(holders))}")
-    unassigned = sorted({*request.empty_brokers, *combined})
+    unassigned = sorted({*request.empty_brokers, *renewed})
     edits.unassign_directories(state, unassigned)
     sentences = []
     if unassigned:
@@ -225,9 +242,15 @@ def _reassign_directories(state: ClusterState, request: Request, combined: Seque
     if request.empty_brokers:
         empty = set(request.empty_brokers)
         gone = sorted(
-            {topic.name for topic, partition in state.partitions() if set(partition.replicas) <= empty}
+            {
+                topic.name
+                for topic, partition in state.partitions()
+                if set(partition.replicas) <= empty and (topic.id, partition.partition_id) not in ends
+            }
         )
-        sentences.append(f"Broker {listed(request.empty_brokers)} leads nothing that another broker holds.")
+        sentences.append(
+            f"Broker {listed(request.empty_brokers)} leads nothing that it lacks and another holds."
+        )
         if gone:
             sentences.append(f"Partitions with no other replica start empty, in topic {listed(gone)}.")
         if tiered := [name for name in gone if state.is_tiered(name)]:

@@ -3,7 +3,7 @@
 Invariants after `guard_lost_tail`:
 - Every leader epoch and partition epoch is above any that is known to have been issued, by a margin.
 - No broker is unfenced and no partition has a leader, so every leader is elected anew.
-- A replica that a disk shows to be behind another is never eligible to lead.
+- A replica that a disk shows to be behind another, or absent, is never eligible to lead.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -12,9 +12,10 @@ from dataclasses import dataclass, replace
 from logkeel.metadata import records as r
 from logkeel.metadata import versions
 from logkeel.metadata.ids import UNASSIGNED_DIRECTORY, Uuid
-from logkeel.metadata.state import NO_LEADER, ClusterState
+from logkeel.metadata.state import NO_LEADER, REMOTE_STORAGE, ClusterState, ConfigType
 from logkeel.restore.kraft.disks import ReplicaEnd
 
+_POLICY = "cleanup.policy"
 LEADER_EPOCH_MARGIN = 1000
 PRODUCER_ID_MARGIN = 1_000_000
 """A thousand blocks. A reissued id makes a broker acknowledge a write and drop it as a duplicate."""
@@ -45,8 +46,32 @@ def keep_placement(state: ClusterState, later: Sequence[ClusterState]) -> int:
         newest = max([partition, *_namesakes(partition, later)], key=lambda each: each.partition_epoch)
         if newest is not partition:
             moved += set(newest.replicas) != set(partition.replicas)
+            if state.metadata_version < versions.DIRECTORIES:
+                newest = replace(newest, directories=())
             state.put_partition(replace(newest, topic_id=topic.id))
     return moved
+
+
+def keep_tiering(state: ClusterState, latest: ClusterState) -> list[str]:
+    """Topics that became tiered after the cut stay so. Returns a sentence for each.
+
+    A broker that finds tiering off moves the log's start past the remote segments, and deletes them as soon
+    as it is on again.
+    """
+    sentences = []
+    for name, topic_id in sorted(state.topic_ids.items()):
+        if topic_id not in latest.topics or not latest.is_tiered(name) or state.is_tiered(name):
+            continue
+        values = {REMOTE_STORAGE: "true"}
+        then, now = (each.config_values(ConfigType.TOPIC, name).get(_POLICY) for each in (state, latest))
+        if then != now:  # Kafka tiers no compacted topic, and a compacted one's retention was never applied
+            values |= {_POLICY: now or "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+        state.configure_topic(name, values)
+        sentences.append(
+            f"Topic {name} became tiered after the cut, and its older records may be only in the bucket. "
+            f"So it gets {', '.join(f'{key}={value}' for key, value in values.items())}."
+        )
+    return sentences
 
 
 def keep_membership(state: ClusterState, latest: ClusterState) -> None:
@@ -64,16 +89,25 @@ def guard_lost_tail(
     *,
     isr_known: bool,
     empty_brokers: Collection[int] = (),
+    absent: Mapping[tuple[Uuid, int], Collection[int]] | None = None,
 ) -> Guarded:
-    """`isr_known`: no change to an ISR can be missing, so disks need not decide."""
+    """`isr_known`: no change to an ISR can be missing, so disks need not decide.
+
+    `absent` names, by topic id and partition, further brokers that would start it empty.
+    """
     uses_elr = bool(state.feature_level(versions.ELR_VERSION))
     chosen, unproven = 0, []
     state.fence_brokers()
     for topic, partition in state.partitions():
-        on_disk = ends.get((topic.id, partition.partition_id), {})
-        holders = [node for node in partition.replicas if node not in empty_brokers]
-        eligible = _eligible(partition, holders)
-        if len(holders) > 1 and not isr_known:
+        key = topic.id, partition.partition_id
+        on_disk, lacking = ends.get(key, {}), (absent or {}).get(key, ())
+        holders = [node for node in partition.replicas if node not in empty_brokers and node not in lacking]
+        # A broker that lost one disk of several may still have the fullest replica on another.
+        spared = [node for node in partition.replicas if node in empty_brokers and node in on_disk]
+        if compares := bool(spared) and all(node in on_disk for node in holders):
+            holders += spared
+        eligible = eligible_to_lead(partition, holders)
+        if len(holders) > 1 and (compares or not isr_known):
             seen = {node: on_disk[node] for node in holders if node in on_disk}
             eligible = _narrowed(eligible, seen, every_disk=len(seen) == len(holders))
             chosen += len(seen) == len(holders)
@@ -115,7 +149,7 @@ def _namesakes(partition: r.PartitionRecord, later: Sequence[ClusterState]) -> l
     return [found for topic in topics if topic and (found := topic.partitions.get(partition.partition_id))]
 
 
-def _eligible(partition: r.PartitionRecord, holders: Sequence[int]) -> tuple[int, ...]:
+def eligible_to_lead(partition: r.PartitionRecord, holders: Sequence[int]) -> tuple[int, ...]:
     """Who may lead by the metadata, the likeliest to be fullest first. Never empty."""
     in_sync = (partition.leader, *partition.isr, *(partition.eligible_leader_replicas or ()))
     for nodes in (in_sync, partition.last_known_elr or (), holders):
