@@ -31,7 +31,7 @@ def store_baseline(topic, ahead=1):
     """As the source has it, up to `ahead` offsets past the backup's end."""
 
     async def content():
-        yield Run(partition=0, start=1, end=2, data=build_batch([Record(1, 0, b"kept", b"1")]), records=1)
+        yield Run(partition=0, start=0, end=2, data=build_batch([Record(1, 0, b"kept", b"1")]), records=1)
 
     ends = {0: topic.ends[0] + ahead, 1: 0}
     offer = SnapshotOffer(ends=ends, epoch=0, timestamp=1000 * topic.now, baseline=True)

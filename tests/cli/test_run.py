@@ -195,3 +195,23 @@ def test_a_catch_up_that_selects_no_topic_fails(tmp_path):
     with mock.patch.multiple(Discovery, search=finds_nothing, uncaptured_tiered=finds_nothing):
         result = run("run", "--once", "--config", write_config(tmp_path / "config.yaml", settings), status=2)
     assert "nothing was backed up" in result.err
+
+
+def once(source, store, **options):
+    arguments = ["--once", "--assume-committed", "--metadata-log-dir", source, "--store", store]
+    return logkeel("run", *arguments, **options)
+
+
+def test_a_single_run_fails_where_a_controller_log_has_no_base(tmp_path):
+    source = shutil.copytree(RICH, tmp_path / "source")
+    for path in (*source.glob("__*/*.checkpoint"), min(source.glob("__*/*.log"))):
+        path.unlink()
+    assert "no sound snapshot" in once(source, tmp_path / "store", status=1).err
+
+
+def test_a_store_inside_a_log_directory_is_refused(tmp_path):
+    source = shutil.copytree(RICH, tmp_path / "source")
+    assert "lies in Kafka's log directory" in one_line(once(source, source / "backup", status=2))
+    found = logkeel("doctor", "--store", source / "backup", status=None)
+    assert found.status and "lies in Kafka's log directory" in " ".join(found.out.split())
+    assert not (source / "backup").exists()

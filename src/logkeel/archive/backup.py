@@ -118,7 +118,7 @@ class Backup:
                     identity=header.identity,
                     opened_at=header.captured_at,
                     reason=f"unknown: its {TIMELINE_FILE} is unreadable",
-                    starts={section.partition: section.start for section in header.partitions},
+                    starts={},  # the oldest objects may be gone too, and that must show as a hole
                 )
             )
             timeline.damage[folder + TIMELINE_FILE] = Damage(reason=fault or "it is missing")

@@ -16,7 +16,7 @@ from logkeel.archive.shipper import Shipper
 from logkeel.archive.source import OtherHistory, Session, Source
 from logkeel.archive.timeline import Timeline
 from logkeel.archive.upkeep import Upkeep
-from logkeel.errors import SourceChanged
+from logkeel.errors import SourceChanged, SourceUnavailable
 
 _SESSION_ACTIVITIES = ("read", "write", "side files", "snapshot", "upkeep")
 
@@ -71,6 +71,10 @@ class Follower:
         async def work(following: Following) -> None:
             await following.shipper.catch_up()
             await self.faults.persist("upkeep", lambda: following.upkeep.run_pass(eager=True))
+            try:
+                following.shipper.side_files.require_base()
+            except SourceUnavailable as error:  # the source's next snapshot may be hours away
+                raise GivenUp(error) from error
             following.shipper.side_files.require_sound_snapshots()
 
         await self._keep_trying(work)

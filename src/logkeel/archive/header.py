@@ -1,6 +1,6 @@
 """What an object says about itself. These classes are the stored JSON: docs/format.md specifies them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Annotated, TypeVar
 
@@ -85,6 +85,8 @@ class SnapshotNote:
     """How many piece objects hold content that comes before this object's own."""
     baseline: bool = False
     """A topic's snapshot was read from the source, and not folded from the backup."""
+    starts: Many[dict[int, int]] = field(default_factory=dict)
+    """Of a baseline: where the source's log began."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

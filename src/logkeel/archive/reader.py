@@ -217,14 +217,23 @@ class StoredContext:
 
 
 async def read_context(
-    timeline: Timeline, listed: Iterable[Entry], subject: str, *, at: int | None = None
+    timeline: Timeline,
+    listed: Iterable[Entry],
+    subject: str,
+    *,
+    at: int | None = None,
+    written_by: int | None = None,
 ) -> StoredContext | None:
-    """A subject's newest readable context at or below position `at`, from `timeline.list(Kind.CONTEXT)`."""
+    """A subject's newest readable context at or below position `at`, from `timeline.list(Kind.CONTEXT)`.
+
+    `written_by` is a time in ms. It goes by the headers, since a copy of the store has other file times.
+    """
     own = [e for e in listed if e.name.subject == subject and (at is None or e.name.position <= at)]
     for place in sorted({entry.name.position for entry in own}, reverse=True):
         found = []
         for entry in own:
-            if entry.name.position == place and (stored := await _load_context(timeline, entry)):
+            stored = await _load_context(timeline, entry) if entry.name.position == place else None
+            if stored and (written_by is None or stored.written_at <= written_by):
                 found.append((stored.written_at, entry.name.serial, entry.key, stored))
         if found:
             return max(found)[-1]

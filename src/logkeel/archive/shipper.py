@@ -77,7 +77,6 @@ class Shipper:
         self._once = True
         await self._run(self._read_to_end)
         await self._faults.persist("side files", self._store_side_files)
-        self.side_files.require_base()
 
     async def _run(self, read: Callable[[], Awaitable[None]], *others: Coroutine[Any, Any, None]) -> None:
         self._progress.backlog, self._progress.standby = self.backlog, False

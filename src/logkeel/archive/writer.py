@@ -58,7 +58,9 @@ class Writer:
         name = replace(self._name(Kind.SNAPSHOT, position(offer.ends)), epoch=max(offer.epoch, 0))
         held: list[Run] = []
         pieces = size = 0
+        starts = dict(offer.ends)
         async for run in content:
+            starts[run.partition] = min(run.start, starts.get(run.partition, 0))
             if size >= _PIECE_BYTES:
                 piece = replace(name, kind=Kind.PIECE, piece=pieces)
                 await self._write(piece, held)
@@ -66,7 +68,11 @@ class Writer:
             held.append(run)
             size += len(run.data)
         note = SnapshotNote(
-            ends=dict(offer.ends), timestamp=offer.timestamp, pieces=pieces, baseline=offer.baseline
+            ends=dict(offer.ends),
+            timestamp=offer.timestamp,
+            pieces=pieces,
+            baseline=offer.baseline,
+            starts=starts if offer.baseline else {},
         )
         return await self._write(name, held, snapshot=note)
 

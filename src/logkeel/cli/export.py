@@ -12,7 +12,7 @@ import typer
 from logkeel.archive.baselines import doubts, tombstone_gaps
 from logkeel.archive.catalog import Catalog
 from logkeel.archive.prune_plan import lacks_folded_base
-from logkeel.archive.ranges import Coverage, between, position
+from logkeel.archive.ranges import Coverage, between, position, reached
 from logkeel.archive.timeline import Timeline
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import At, BeforeOffset, ShowSecrets, TimelineNumber, point_of
@@ -118,11 +118,20 @@ def _warnings(source: Timeline, catalog: Catalog, cut: Cut, kind: Format) -> Ite
         if wanted.within(span):
             yield f"the backup lacks {span.describe(name_partition=named)}"
     if tombstone_gaps(catalog):
-        from logkeel.inspection.topic_records import describe_gap, route_to
+        from logkeel.inspection.topic_records import describe_deleted, describe_gap, route_to
 
         # Segments hold the log as it was captured, and so do not start from a baseline.
-        base = folded_base(catalog) if kind is Format.SEGMENTS else route_to(catalog, cut.ends).base
+        route = None if kind is Format.SEGMENTS else route_to(catalog, cut.ends)
+        base = route.base if route else folded_base(catalog)
         yield from (describe_gap(gap, gap.spans) for gap in doubts(catalog, base, cut.ends))
+        if route and route.deleted:
+            yield describe_deleted(route.deleted)
+    if (
+        position(catalog.pruned)
+        and reached(catalog.floor, cut.ends)
+        and not (source.controller or folded_base(catalog))
+    ):
+        yield "retention has given up all that came before that point, so no record is exported"
     if lacks_folded_base(catalog):
         yield _BASE_LOST
     if cut.hole:

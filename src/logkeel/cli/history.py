@@ -1,6 +1,7 @@
 """`logkeel history`."""
 
-from collections import deque
+import heapq
+from collections import defaultdict, deque
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Annotated
@@ -36,7 +37,7 @@ async def command(
         kinds=tuple(kind or ()),
         show_secrets=show_secrets,
     )
-    held: deque[HistoryEvent] = deque(maxlen=last)
+    by_partition: dict[int, deque[HistoryEvent]] = defaultdict(lambda: deque(maxlen=last))
     found = False
     async with invocation.backup() as backup:
         source = await choose_timeline(backup, log, timeline)
@@ -46,9 +47,11 @@ async def command(
                     continue
                 found = True
                 if as_json or last:
-                    held.append(event)
+                    by_partition[event.partition if last else 0].append(event)
                 else:
                     print_event(event)
+    # Partitions are read one after another within an object, so the last that were read are not the newest.
+    held = deque(heapq.merge(*by_partition.values(), key=lambda event: event.time), maxlen=last)
     if as_json:
         events_json = [_as_json(event) for event in held]
         print_json({"log": source.info.log, "timeline": source.info.number, "events": events_json})

@@ -4,11 +4,14 @@ import asyncio
 import shlex
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from logkeel.archive.keys import TOPICS
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import At, BeforeOffset, BootstrapServers, DryRun, TimelineNumber, Yes, point_of
 from logkeel.cli.output import (
@@ -27,11 +30,19 @@ from logkeel.formats.ksqldb import topic_of_file
 from logkeel.inspection.points import Point, choose_timeline
 from logkeel.kafka.cluster import Cluster
 from logkeel.restore.topics.execution import carry_out
+from logkeel.restore.topics.in_place import own_producers
 from logkeel.restore.topics.origin import Origin, origin_in_backup, origin_in_file
 from logkeel.restore.topics.plan import TopicPlan, Wishes, check_name, plan_restore, profile_of
 
 _MARKERS_PER_MINUTE = 150_000
 _FILLER_PER_MINUTE = 40_000_000
+_IN_PLACE = (
+    "WARNING: this timeline is the backup of that very topic. If a daemon goes on with it, it will hold the "
+    "records twice, and so will later restores. To avoid that, delete the topic first."
+)
+_NEW_TIMELINE = (
+    "If this is interrupted, run it again with --timeline {}: a daemon opens another for the restored topic."
+)
 
 
 async def command(
@@ -107,14 +118,18 @@ async def command(
     settings = invocation.settings(overrides)
     async with invocation.backup(settings) as backup, cluster_of(settings.kafka) as cluster:
         source = await choose_timeline(backup, name, point.timeline)
-        skips = skip_offset or []
-        origin = await origin_in_backup(
-            source, point, skip_offsets=skips, skip_damaged=skip_damaged, thorough=bool(preserve_offsets)
+        topic = source.info.log.removeprefix(TOPICS)
+        own = await own_producers(cluster, new_name or topic, source.info.identity)
+        read = partial(
+            origin_in_backup, source, point, skip_offsets=skip_offset or [], own_producers=own or ()
         )
+        origin = await read(skip_damaged=skip_damaged, thorough=bool(preserve_offsets))
         if not origin.survey.exact and preserve_offsets is None and profile_of(origin).needs_offsets:
-            origin = await origin_in_backup(
-                source, point, skip_offsets=skips, skip_damaged=False, thorough=True
-            )
+            origin = await read(skip_damaged=False, thorough=True)
+        if own is not None:
+            origin = replace(origin, notes=(*origin.notes, _IN_PLACE))
+        elif point.timeline is None and new_name in (None, topic):
+            origin = replace(origin, notes=(*origin.notes, _NEW_TIMELINE.format(source.info.number)))
         await restore(cluster, origin)
 
 

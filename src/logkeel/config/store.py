@@ -1,5 +1,6 @@
 """The `store:` section."""
 
+import os
 from pathlib import Path
 from typing import Literal, Self
 
@@ -7,6 +8,7 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from logkeel.config.values import PositiveDuration, Section
 from logkeel.errors import ConfigError
+from logkeel.formats.kraft_files import META_PROPERTIES
 from logkeel.stores.options import DEFAULT_ATTEMPTS, DEFAULT_TIMEOUT, StoreOptions, locate
 
 
@@ -90,6 +92,17 @@ class StoreSettings(Section):
         except ConfigError as error:
             raise ValueError(str(error)) from None
         return self
+
+    def require_outside_kafka(self) -> None:
+        """Before anything is written."""
+        place = locate(self.options())
+        real = Path(os.path.realpath(place)) if isinstance(place, Path) else None
+        for folder in (real, *real.parents) if real else ():
+            if os.path.lexists(folder / META_PROPERTIES):
+                raise ConfigError(
+                    f"the store {place} lies in Kafka's log directory {folder}, and a broker does not start "
+                    "with a foreign folder there; set store.url to a place on another disk"
+                )
 
     def options(self) -> StoreOptions:
         return StoreOptions(

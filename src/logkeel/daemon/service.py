@@ -35,6 +35,7 @@ async def open_roster(
     if assume_committed and (settings.topics or (settings.kraft and settings.kraft.remote)):
         raise UsageError("--assume-committed asks no server, so it cannot go with `topics` or kraft.remote")
     keyring = settings.encryption.keyring()
+    await asyncio.to_thread(settings.store.require_outside_kafka)
     store = CountingStore(await open_store(settings.store.options(), create=True))
     roster = Roster(
         Backup(store, FRAMINGS, keyring),

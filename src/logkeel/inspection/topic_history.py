@@ -14,7 +14,13 @@ from logkeel.formats.kafka_records import Record
 from logkeel.formats.ksqldb import COMMAND_TOPIC, decode_command
 from logkeel.inspection.events import HistoryEvent, HistoryQuery
 from logkeel.inspection.points import Selection
-from logkeel.inspection.topic_records import BASE_LOST, CommittedReader, describe_gap, route_to
+from logkeel.inspection.topic_records import (
+    BASE_LOST,
+    CommittedReader,
+    describe_deleted,
+    describe_gap,
+    route_to,
+)
 from logkeel.inspection.topic_secrets import masked_statement
 
 _KEY_CHARACTERS = 200
@@ -55,6 +61,8 @@ def _lacks(catalog: Catalog, ends: Offsets) -> list[HistoryEvent]:
         earlier = [e.header.captured_at for e in catalog.objects if e.header and _precedes(e.spans, span)]
         text = f"{span.describe(name_partition=True)}: missing or damaged in the store"
         found.append((max(earlier, default=catalog.info.opened_at), span, text))
+    if route.base and route.base.header:
+        found += ((route.base.header.written_at, span, describe_deleted([span])) for span in route.deleted)
     if route.lacks_base:
         found.append((catalog.info.opened_at, Span(partition=0, start=0, end=0), BASE_LOST))
     return [

@@ -32,6 +32,7 @@ from logkeel.formats.kafka_records import (
     delete_horizon_of,
     read_records,
 )
+from logkeel.formats.restore_signature import is_null_filler
 from logkeel.formats.transactions import Transactions
 from logkeel.inspection.points import Selection
 
@@ -53,6 +54,8 @@ class Route:
     """Offsets below the cut that should be stored and are not."""
     lacks_base: bool = False
     """Retention folded the older keys into a snapshot, which is gone or damaged."""
+    deleted: tuple[Span, ...] = ()
+    """Offsets that the source had deleted when the base was read from it. The log may hold them."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -90,8 +93,14 @@ def route_to(catalog: Catalog, ends: Offsets) -> Route:
         if spans and gap.kind is not GapKind.TOMBSTONES:
             gaps.append(replace(gap, spans=spans))
     missing = tuple(piece for span in catalog.missing(ends) for piece in wanted.within(span))
+    note = base.header.snapshot if base and base.header else None
     return Route(
-        base=base, start=start, gaps=tuple(gaps), missing=missing, lacks_base=lacks_folded_base(catalog)
+        base=base,
+        start=start,
+        gaps=tuple(gaps),
+        missing=missing,
+        lacks_base=lacks_folded_base(catalog),
+        deleted=tuple(between(catalog.info.starts, note.starts)) if note else (),
     )
 
 
@@ -120,14 +129,24 @@ def require_skipped(unmet: Collection[int], log: str) -> None:
         )
 
 
+def describe_deleted(spans: Sequence[Span]) -> str:
+    return (
+        f"left out are {_where(spans)}, which Kafka had deleted when capture went on after a pause; "
+        "an --at before the pause has those that were captured"
+    )
+
+
 def describe_gap(gap: Gap, spans: Sequence[Span]) -> str:
-    where = ", ".join(span.describe(name_partition=True) for span in spans[:_SPANS_NAMED])
-    if len(spans) > _SPANS_NAMED:
-        where += f" and {len(spans) - _SPANS_NAMED} more ranges"
+    where = _where(spans)
     if gap.kind is GapKind.TOMBSTONES:
         return f"capture paused at {where} for so long that keys deleted meanwhile may come back"
     cause = "lost from the store" if gap.kind is GapKind.LOST else "dropped by the source before capture"
     return f"the backup lacks {where} ({cause})"
+
+
+def _where(spans: Sequence[Span]) -> str:
+    more = f" and {len(spans) - _SPANS_NAMED} more ranges" if len(spans) > _SPANS_NAMED else ""
+    return ", ".join(span.describe(name_partition=True) for span in spans[:_SPANS_NAMED]) + more
 
 
 def _reaches(snapshot: Entry, pause: Gap) -> bool:
@@ -180,7 +199,7 @@ async def scan_transactions(selection: Selection) -> Transactions:
 
 
 class CommittedReader:
-    """Leaves out markers, empty batches, and transactions that were aborted or are unfinished at the cut.
+    """Leaves out markers, empty batches, filler, and transactions that are not committed at the cut.
 
     A topic without transactions is read once. At the first transactional batch, one further pass learns
     all outcomes, which later reads reuse. Batches keep their bytes, the transactional flag included.
@@ -196,7 +215,11 @@ class CommittedReader:
             async for run in runs:
                 batches = []
                 for header, batch in walk(run.data, check_crc=False):
-                    if header.attributes & CONTROL or not header.record_count:
+                    if (
+                        header.attributes & CONTROL
+                        or not header.record_count
+                        or is_null_filler(header, batch)
+                    ):
                         continue
                     if header.attributes & TRANSACTIONAL:
                         self.transactions = self.transactions or await scan_transactions(self.selection)

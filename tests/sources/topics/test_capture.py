@@ -276,7 +276,7 @@ async def test_only_an_outage_that_hid_a_tombstone_is_a_gap_with_a_new_baseline(
         baseline = {key: value async for run in runs for *_, key, value in records_in(run)}
     assert baseline == {b"kept": b"1", b"filler": b"2", b"elsewhere": b"1"}
     assert snapshot.snapshot_ends == catalog.ends
-    assert snapshot.header.snapshot.baseline
+    assert (snapshot.header.snapshot.baseline, snapshot.header.snapshot.starts) == (True, {0: 0, 1: 0})
     assert (0, 0, b"doomed", b"1") in await stored(tmp_path, hit)
     for topic in (idle, appended, patient):
         assert await gaps_of(tmp_path, topic) == []

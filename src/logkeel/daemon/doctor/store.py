@@ -35,10 +35,11 @@ async def store_checks(
     settings: StoreSettings, keyring: Keyring | None, facts: Facts
 ) -> AsyncIterator[Check]:
     place = parse_url(settings.url)
-    if isinstance(place, Path) and (unmade := await asyncio.to_thread(_unmade_directory, place)):
-        yield unmade
-        return
     try:
+        await asyncio.to_thread(settings.require_outside_kafka)
+        if isinstance(place, Path) and (unmade := await asyncio.to_thread(_unmade_directory, place)):
+            yield unmade
+            return
         store = await open_store(settings.options())
     except ConfigError as error:
         yield failed("config.store", str(error), "Correct the `store` section.")

@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 
 from logkeel.errors import Refused
 from logkeel.formats.kafka_batch import BatchHeader
+from logkeel.formats.restore_signature import DATA_EPOCH, FILLER_EPOCH
 from logkeel.formats.splicing import Loose, loosen
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.topic_records import Committed
 from logkeel.kafka.cluster import Cluster
 from logkeel.kafka.partition_log import LogRange, PartitionLog
 from logkeel.restore.topics.origin import Origin
-from logkeel.restore.topics.signature import DATA_EPOCH, FILLER_EPOCH
 
 _FETCH_BYTES = 2**20
 _BUFFERED_PARTITIONS = 16

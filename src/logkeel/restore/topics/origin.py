@@ -1,9 +1,9 @@
 """What a topic is restored from: a backup up to a cut, or a ksqlDB backup file."""
 
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from logkeel.errors import BackupDamaged, MalformedData, UsageError
 from logkeel.formats.kafka_batch import BatchHeader, walk
 from logkeel.formats.kafka_records import Record, build_batch, codec_of, read_records
 from logkeel.formats.ksqldb import Command, parse_file
+from logkeel.formats.restore_signature import DATA_EPOCH
 from logkeel.formats.topic_context import SUBJECT, TopicContext, decode_context
 from logkeel.formats.transactions import Transactions
 from logkeel.inspection.points import Cut, Point, Selection, require_sound_tail, resolve_cut
@@ -25,6 +26,7 @@ from logkeel.inspection.topic_records import (
     Committed,
     CommittedReader,
     Route,
+    describe_deleted,
     describe_gap,
     passable_route,
     require_skipped,
@@ -74,9 +76,18 @@ class Origin:
 
 
 async def origin_in_backup(
-    timeline: Timeline, point: Point, *, skip_offsets: Sequence[int], skip_damaged: bool, thorough: bool
+    timeline: Timeline,
+    point: Point,
+    *,
+    skip_offsets: Sequence[int],
+    skip_damaged: bool,
+    thorough: bool,
+    own_producers: Collection[int] = (),
 ) -> Origin:
-    """`thorough` reads a backup of any size once before the plan is made."""
+    """`thorough` reads a backup of any size once before the plan is made.
+
+    What a restore wrote as one of `own_producers` is left out.
+    """
     log = timeline.info.log
     if timeline.controller:
         raise UsageError(f"{log} is not a topic; use `logkeel restore {log}`")
@@ -97,6 +108,7 @@ async def origin_in_backup(
     reader = CommittedReader(selection)
     unmet = set(skip_offsets)
     read = _without(reader.read, frozenset(skip_offsets), unmet) if skip_offsets else reader.read
+    read = _not_from(read, own_producers) if own_producers else read
     survey = _estimate(catalog, route, cut.ends)
     if thorough or skip_offsets or skip_damaged or sum(survey.sizes.values()) <= _SURVEY_BYTES:
         known_damage = len(timeline.damage)
@@ -190,6 +202,20 @@ def _without(read: Reader, offsets: frozenset[int], unmet: set[int]) -> Reader:
     return read_without
 
 
+def _not_from(read: Reader, producers: Collection[int]) -> Reader:
+    async def read_others() -> AsyncGenerator[Committed, None]:
+        async with aclosing(read()) as spans:
+            async for span in spans:
+                batches = [
+                    (header, batch)
+                    for header, batch in span.batches
+                    if header.producer_epoch != DATA_EPOCH or header.producer_id not in producers
+                ]
+                yield replace(span, batches=batches)
+
+    return read_others
+
+
 def _estimate(catalog: Catalog, route: Route, ends: Offsets) -> Survey:
     entries = {step.entry.key: step.entry for step in plan_reads(catalog.objects, between(route.start, ends))}
     headers = [entry.header for entry in (*entries.values(), route.base) if entry and entry.header]
@@ -238,12 +264,13 @@ async def _survey(read: Reader) -> Survey:
 async def context_at(timeline: Timeline, ends: Offsets, at: int | None) -> TopicContext | None:
     """The topic's config at the cut. A setting can change while the position stands still."""
     listed = [entry for entry in await timeline.list(Kind.CONTEXT) if entry.name.subject == SUBJECT]
-    earlier = [entry for entry in listed if at is None or entry.modified * 1000 <= at]
     oldest = sorted(listed, key=lambda entry: (entry.name.position, entry.modified))[:1]
-    for entries, limit in ((earlier, position(ends)), (oldest, None), (listed, None)):
-        if stored := await read_context(timeline, entries, SUBJECT, at=limit):
-            return decode_context(stored.context.files)
-    return None
+    stored = (
+        await read_context(timeline, listed, SUBJECT, at=position(ends), written_by=at)
+        or await read_context(timeline, oldest, SUBJECT)
+        or await read_context(timeline, listed, SUBJECT)
+    )
+    return decode_context(stored.context.files) if stored else None
 
 
 def _moment(point: Point, catalog: Catalog) -> str:
@@ -260,6 +287,8 @@ def lack_notes(route: Route, cut: Cut) -> list[str]:
     notes += [
         f"GAP: the objects that held {s.describe(name_partition=True)} are damaged." for s in route.missing
     ]
+    if route.deleted:
+        notes.append(f"GAP: {describe_deleted(route.deleted)}.")
     if route.lacks_base:
         notes.append(f"GAP: {BASE_LOST}.")
     if cut.hole:

@@ -9,9 +9,9 @@ import struct
 from contextlib import suppress
 
 from logkeel.errors import LogkeelError
+from logkeel.formats.restore_signature import FILLER_EPOCH
 from logkeel.inspection.meter import Meter, Unmetered
 from logkeel.kafka.partition_log import LogRange, PartitionLog
-from logkeel.restore.topics.signature import FILLER_EPOCH
 
 _FETCH_BYTES = 4 * 2**20
 _RECEIPT = struct.Struct(">qI")

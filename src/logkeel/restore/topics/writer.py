@@ -8,6 +8,7 @@ from functools import partial
 from logkeel.archive.runtime import cancel_all
 from logkeel.formats.compression import Codec
 from logkeel.formats.kafka_batch import read_header
+from logkeel.formats.restore_signature import DATA_EPOCH, FILLER_EPOCH
 from logkeel.formats.splicing import RECORD_OVERHEAD, Cargo, content_of, pack
 from logkeel.kafka.cluster import Cluster
 from logkeel.kafka.partition_log import PartitionLog
@@ -15,7 +16,6 @@ from logkeel.kafka.producing import Outgoing, produce, skip_offsets
 from logkeel.restore.topics.comparison import SEQUENCES, Standing
 from logkeel.restore.topics.plan import TopicPlan
 from logkeel.restore.topics.read_back import HeadStart, ReadBack
-from logkeel.restore.topics.signature import DATA_EPOCH, FILLER_EPOCH
 
 _QUEUED_BYTES = 16 * 2**20
 _FILLER_KEPT = 10_000_000

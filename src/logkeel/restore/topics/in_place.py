@@ -1,0 +1,29 @@
+"""Restoring into the very topic that the timeline backs up, as after it was emptied by mistake.
+
+A running daemon appends the restore's output to that timeline. Read as it is, the backup would grow with
+each attempt, and a resumed restore would write records twice.
+"""
+
+from functools import partial
+
+from logkeel.archive.header import Identity
+from logkeel.formats.restore_signature import DATA_EPOCH
+from logkeel.kafka.cluster import Cluster, retrying
+from logkeel.kafka.partition_log import PartitionLog
+from logkeel.restore.topics.plan import ranges_of
+from logkeel.sources.topics.client import topic_id
+
+_PEEK_BYTES = 2**20
+
+
+async def own_producers(cluster: Cluster, name: str, backed_up: Identity) -> frozenset[int] | None:
+    """The producer ids of a restore that the topic already holds. None if it is not the backed-up topic."""
+    topic = await retrying(partial(cluster.topic, name))
+    if topic is None or backed_up.topic_id is None or topic_id(topic) != backed_up.topic_id:
+        return None
+    found: set[int] = set()
+    for index, held in (await ranges_of(cluster, name)).items():
+        if held.end > held.start:
+            batches = await PartitionLog(cluster, name, index).fetch(held.start, _PEEK_BYTES)
+            found |= {header.producer_id for header, _ in batches if header.producer_epoch == DATA_EPOCH}
+    return frozenset(found)
