@@ -35,7 +35,7 @@ def options(store):
 def test_it_verifies_and_tells_its_gap(options):
     run("verify", *options)
     logs = {log["log"]: log["timelines"][0] for log in run("status", "--json", *options).json["logs"]}
-    assert list(logs) == ["kraft", "redpanda", "topics/events", "topics/settings"]
+    assert list(logs) == ["kraft", "redpanda", "topics/events", "topics/paused", "topics/settings"]
     assert [gap["ranges"] for gap in logs["kraft"]["gaps"]] == [[{"partition": 0, "start": 82, "end": 143}]]
     assert [(span["start"], span["end"]) for span in logs["kraft"]["restorable"]] == [(0, 82), (247, 272)]
 
@@ -67,6 +67,13 @@ def test_its_topics_restore(options, topic, shared_kafka, store):
     if topic == "settings":  # compacted, and pruned: only the last value of each key is promised
         restored = list({record[2]: record for record in restored}.values())
     assert restored == [[partition, *rest] for partition, _, *rest in EXPECTED[topic]]
+
+
+def test_its_baseline_makes_the_pause_good_and_tells_what_it_lacks(options):
+    result = run("export", "paused", "--format", "jsonl", "--to", "-", *options)
+    assert [json.loads(line)["key"] for line in result.out.splitlines()] == ["kept", "during", "after"]
+    (warning,) = result.err.splitlines()
+    assert "a baseline leaves out offset 0 of partition 0" in warning
 
 
 def test_its_redpanda_files_come_back(options, tmp_path):

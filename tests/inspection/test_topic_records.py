@@ -57,7 +57,7 @@ def test_a_damaged_baseline_leaves_the_log_and_a_warning(topic):
 
 
 def test_what_kafka_had_deleted_before_the_baseline_is_named(topic):
-    text = "left out are offset 0 of partition 0"
+    text = "a baseline leaves out offset 0 of partition 0"
     assert text in topic("export", topic.log, "--format", "jsonl", "--to", "-").err
     assert text in topic("history", topic.log).out
     origin = origin_in_backup(topic.timeline, Point(), skip_offsets=(), skip_damaged=False, thorough=False)

@@ -131,7 +131,7 @@ def require_skipped(unmet: Collection[int], log: str) -> None:
 
 def describe_deleted(spans: Sequence[Span]) -> str:
     return (
-        f"left out are {_where(spans)}, which Kafka had deleted when capture went on after a pause; "
+        f"a baseline leaves out {_where(spans)}, which Kafka had deleted before a pause in capture ended; "
         "an --at before the pause has those that were captured"
     )
 
