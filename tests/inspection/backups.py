@@ -177,11 +177,11 @@ class StoredKraft(Stored):
 
 
 class StoredTopic(Stored):
-    def __init__(self, store, name="state", policy="compact", partitions=1, number=1):
+    def __init__(self, store, name="state", policy="compact", partitions=1, number=1, start=0):
         identity = Identity(
             cluster_id="made-up", topic_id=f"id-{number}", batch_format=KafkaFraming.name, controller=False
         )
-        self.ends = dict.fromkeys(range(partitions), 0)
+        self.ends = dict.fromkeys(range(partitions), start)
         super().__init__(store, f"topics/{name}", identity, number, dict(self.ends))
         self.name = name
         if policy:

@@ -107,3 +107,10 @@ def test_objects_that_vanished_with_the_timelines_file_are_missed(tmp_path):
     for path in (first, *tmp_path.rglob("timeline.json")):
         path.unlink()
     assert "offset 0" in stored("export", stored.log, "--format", "jsonl", "--to", "-", status=1).err
+
+
+def test_a_timeline_that_began_late_misses_nothing_without_its_file(tmp_path):
+    stored = StoredTopic(tmp_path, start=6)
+    stored.capture(10, [(b"first", b"1")])
+    next(tmp_path.rglob("timeline.json")).unlink()
+    assert [record["offset"] for record in stored.records()] == [6]

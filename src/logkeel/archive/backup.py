@@ -96,7 +96,7 @@ class Backup:
         return self._timeline(info)
 
     async def _recover(self, log: str, number: int, fault: str | None) -> Timeline | str | None:
-        """Every header repeats the identity, so a timeline outlives its `timeline.json`."""
+        """Every header repeats the identity and the starts, so a timeline outlives its `timeline.json`."""
         folder = timeline_folder(log, number)
         listed = await self.store.list(folder)
         if fault is None and any(found.key == folder + TIMELINE_FILE for found in listed):
@@ -118,7 +118,7 @@ class Backup:
                     identity=header.identity,
                     opened_at=header.captured_at,
                     reason=f"unknown: its {TIMELINE_FILE} is unreadable",
-                    starts={},  # the oldest objects may be gone too, and that must show as a hole
+                    starts=header.starts,  # not this object's own start: older ones may be gone too
                 )
             )
             timeline.damage[folder + TIMELINE_FILE] = Damage(reason=fault or "it is missing")

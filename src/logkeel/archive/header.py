@@ -112,6 +112,8 @@ class Header:
     log: str
     timeline: int
     identity: Identity
+    starts: Many[dict[int, int]] = field(default_factory=dict)
+    """Where the timeline began, if past 0. With `identity`, it stands in for a lost `timeline.json`."""
     written_at: int
     captured_at: int
     """When the newest of the content was read from the source, in ms. Merges keep it."""

@@ -114,6 +114,7 @@ class Writer:
             log=info.log,
             timeline=info.number,
             identity=info.identity,
+            starts={partition: start for partition, start in info.starts.items() if start},
             written_at=now,
             captured_at=now,
             partitions=tuple(sections),

@@ -30,7 +30,7 @@ from logkeel.formats.ksqldb import topic_of_file
 from logkeel.inspection.points import Point, choose_timeline
 from logkeel.kafka.cluster import Cluster
 from logkeel.restore.topics.execution import carry_out
-from logkeel.restore.topics.in_place import own_producers
+from logkeel.restore.topics.in_place import own_batches
 from logkeel.restore.topics.origin import Origin, origin_in_backup, origin_in_file
 from logkeel.restore.topics.plan import TopicPlan, Wishes, check_name, plan_restore, profile_of
 
@@ -119,10 +119,8 @@ async def command(
     async with invocation.backup(settings) as backup, cluster_of(settings.kafka) as cluster:
         source = await choose_timeline(backup, name, point.timeline)
         topic = source.info.log.removeprefix(TOPICS)
-        own = await own_producers(cluster, new_name or topic, source.info.identity)
-        read = partial(
-            origin_in_backup, source, point, skip_offsets=skip_offset or [], own_producers=own or ()
-        )
+        own = await own_batches(cluster, new_name or topic, source.info.identity)
+        read = partial(origin_in_backup, source, point, skip_offsets=skip_offset or [], own=own or ())
         origin = await read(skip_damaged=skip_damaged, thorough=bool(preserve_offsets))
         if not origin.survey.exact and preserve_offsets is None and profile_of(origin).needs_offsets:
             origin = await read(skip_damaged=False, thorough=True)

@@ -60,10 +60,27 @@ async def test_what_is_left_of_a_deleted_topic_does_not_stop_a_rewind(tmp_path):
     assert "orders" in drafted.state.topic_ids
 
 
-async def test_a_broker_that_lost_one_disk_still_leads_what_its_other_holds_most_of(tmp_path):
-    store, fullest = await stored(tmp_path, BASE), holder(tmp_path, 1, epochs=(0, 0))
-    assert orders(await draft(store, fullest, holder(tmp_path), empty_brokers=(1,))).isr == (1,)
-    assert orders(await draft(store, fullest, empty_brokers=(1,))).isr == (2,)
+async def test_the_operators_word_outweighs_a_disk(tmp_path):
+    given = holder(tmp_path, 1, epochs=(0, 3)), holder(tmp_path)
+    assert orders(await draft(await stored(tmp_path, BASE), *given, empty_brokers=(1,))).isr == (2,)
+
+
+async def test_an_empty_target_may_be_a_metadata_directory_of_its_own(tmp_path):
+    store, target, other = await stored(tmp_path, BASE), disk(tmp_path / "new", 1), holder(tmp_path)
+    assert orders(await draft(store, other, target=target)).isr == (1, 2)
+    assert orders(await draft(store, other, target, target=target)).isr == (2,)
+
+
+async def test_an_adopted_topic_is_guarded_too(tmp_path):
+    store = await stored(tmp_path, BASE)
+    given = disk(tmp_path / "new", 1), holder(tmp_path)
+    assert orders(await draft(store, *given, before_offset=4, adopt=("orders",))).isr == (2,)
+
+
+async def test_a_partition_that_moved_after_the_backups_end_is_not_led_from_where_it_was(tmp_path):
+    store = await stored(tmp_path, (*BASE[:5], partition(ORDERS, replicas=(1,), isr=(1,))))
+    with pytest.raises(Refused, match="--empty-broker 1"):
+        await draft(store, disk(tmp_path / "left", 1), holder(tmp_path), adopt=("orders",))
 
 
 def test_records_outlive_a_leader_that_lost_its_disk_with_the_controller(

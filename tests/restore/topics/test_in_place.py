@@ -31,3 +31,19 @@ def test_the_backup_of_half_a_restore_does_not_pass_for_the_whole(scene, topic):
     scene.restore(topic, "--timeline", 2, status=1)
     scene.restore(topic, "--timeline", 1)
     assert scene.values(topic) == numbered(10)
+
+
+def test_one_emptied_partition_of_a_topic_that_was_restored_before_is_filled_again(scene):
+    topic = scene.kafka.create_topic(partitions=2)
+    for partition in (0, 1):
+        scene.send(topic, numbered(5, 5 * partition), partition=partition)
+    scene.back_up(topic)
+    scene.kafka.delete_topic(topic)
+    scene.kafka.wait_applied()
+    scene.restore(topic)
+    scene.back_up(topic)
+    delete_records(scene.kafka, topic, 5)
+    for _ in range(2):
+        scene.restore(topic, "--timeline", 2)
+        scene.back_up(topic)
+        assert scene.values(topic) == numbered(10)

@@ -4,7 +4,8 @@ Such a broker would start the partition empty. If it were elected, the others wo
 Either it has lost a disk, or one of its log directories was not given, and nothing here can tell which.
 
 Invariants:
-- A copy of a metadata log alone says nothing about its broker's partitions.
+- A copy of a metadata log says nothing about its broker's partitions, and nor does an empty target: either
+  may be a `metadata.log.dir` of its own.
 - A broker is passed over only for one that was in sync, and whose replica was seen. Otherwise it stops.
 """
 
@@ -31,10 +32,13 @@ class Absence:
     has_stand_in: bool
 
 
-def find_absences(recovered: Recovered, disks: Sequence[Disk], empty: Collection[int]) -> list[Absence]:
+def find_absences(
+    recovered: Recovered, disks: Sequence[Disk], *, empty: Collection[int] = (), adopted: Collection[str] = ()
+) -> list[Absence]:
     """`empty` are the brokers that the operator has said to be so."""
-    copies = {log.disk.path for log in recovered.logs if log.tip.offset and not log.disk.replicas}
-    examined = {disk.node.node_id for disk in disks if disk.path not in copies}
+    silent = {log.disk.path for log in recovered.logs if log.tip.offset and not log.disk.replicas}
+    silent |= {disk.path for disk in disks if disk.only_target and not disk.replicas}
+    examined = {disk.node.node_id for disk in disks if disk.path not in silent}
     holders = defaultdict(set)
     for replica in (replica for disk in disks for replica in disk.replicas):
         holders[replica.topic_id, replica.partition].add(replica.broker)
@@ -42,7 +46,8 @@ def find_absences(recovered: Recovered, disks: Sequence[Disk], empty: Collection
     for topic, partition in recovered.state.partitions() if holders else ():
         key = topic.id, partition.partition_id
         seen = holders.get(key, set()) & set(partition.replicas)
-        if not seen or (recovered.latest and topic.id not in recovered.latest.topics):
+        deleted = recovered.latest and topic.id not in recovered.latest.topics and topic.name not in adopted
+        if not seen or deleted:
             continue  # of a deleted topic, only a broker that was down has a directory
         eligible = set(eligible_to_lead(partition, [n for n in partition.replicas if n not in empty]))
         if lacking := frozenset(eligible & examined - seen - set(empty)):

@@ -73,7 +73,7 @@ def reasons_for_edits(recovered: Recovered, request: Request, disks: Sequence[Di
         reasons.append("Directories are adopted, which a broker looks at only when it starts.")
     elif find_strays(recovered.state, None, (replica for disk in disks for replica in disk.replicas)):
         reasons.append("Brokers hold partitions that the restored metadata does not give them.")
-    if request.empty_brokers or absences.find_absences(recovered, disks, ()):
+    if request.empty_brokers or absences.find_absences(recovered, disks):
         reasons.append("A broker has lost its partitions, so leaders are elected anew.")
     return reasons
 
@@ -100,17 +100,17 @@ def decide(
         made.append(f"{moved} partition(s) were reassigned after the cut, and stay where their data now is.")
     if reasons and latest:
         made += edits.keep_tiering(state, latest)
-    absent = absences.find_absences(recovered, disks, request.empty_brokers)
+    names = set(request.adopt)
+    if request.adopt_all:
+        names |= {stray.topic for stray in find_strays(state, latest, replicas)}
+    made += adopt(state, names, latest, replicas)
+    absent = absences.find_absences(recovered, disks, empty=request.empty_brokers, adopted=names)
     absences.require_stand_ins(absent)
     if absent:
         warnings.append(
             f"The {absences.describe(absent)}, so another will lead. If they are on a disk that was not "
             "given, add it with --salvage: it may be the fullest."
         )
-    names = set(request.adopt)
-    if request.adopt_all:
-        names |= {stray.topic for stray in find_strays(state, latest, replicas)}
-    made += adopt(state, names, latest, replicas)
     undone = [change for change in diff(state, latest) if change.kind not in _NOT_REWOUND] if latest else []
     if revived := [each.subject for each in undone if (each.kind, each.action) == ("topic", "deleted")]:
         warnings.append(
@@ -145,7 +145,7 @@ def decide(
     if not voters:
         warnings.append("The backup does not name the voters: restore each one in controller.quorum.voters.")
     combined = [voter.id for voter in voters if voter.is_broker]
-    made += _reassign_directories(state, request, ends, [*combined, *absences.brokers_of(absent)])
+    made += _reassign_directories(state, request, [*combined, *absences.brokers_of(absent)])
     if len(state.brokers) > 1 and (
         unseen := sorted(set(combined) - {r.broker for r in replicas} - set(request.empty_brokers))
     ):
@@ -227,9 +227,7 @@ def _risks(guarded: edits.Guarded, *, lost: bool) -> list[str]:
     return risks
 
 
-def _reassign_directories(
-    state: ClusterState, request: Request, ends: edits.ReplicaEnds, renewed: Sequence[int]
-) -> list[str]:
+def _reassign_directories(state: ClusterState, request: Request, renewed: Sequence[int]) -> list[str]:
     """`renewed` may have a new directory, as a combined node has if the restore replaces its own."""
     holders = {*state.brokers, *(node for _, partition in state.partitions() for node in partition.replicas)}
     if unknown := sorted(set(request.empty_brokers) - holders):
@@ -242,15 +240,9 @@ def _reassign_directories(
     if request.empty_brokers:
         empty = set(request.empty_brokers)
         gone = sorted(
-            {
-                topic.name
-                for topic, partition in state.partitions()
-                if set(partition.replicas) <= empty and (topic.id, partition.partition_id) not in ends
-            }
+            {topic.name for topic, partition in state.partitions() if set(partition.replicas) <= empty}
         )
-        sentences.append(
-            f"Broker {listed(request.empty_brokers)} leads nothing that it lacks and another holds."
-        )
+        sentences.append(f"Broker {listed(request.empty_brokers)} leads nothing that another broker holds.")
         if gone:
             sentences.append(f"Partitions with no other replica start empty, in topic {listed(gone)}.")
         if tiered := [name for name in gone if state.is_tiered(name)]:

@@ -63,6 +63,8 @@ class Disk:
     voted_epoch: int
     discarded: tuple[str, ...] = ()
     """Names of the directories that its broker has marked for deletion."""
+    only_target: bool = False
+    """It is where the restore writes, and was not given as salvage."""
 
     @property
     def has_metadata_log(self) -> bool:

@@ -102,12 +102,8 @@ def guard_lost_tail(
         key = topic.id, partition.partition_id
         on_disk, lacking = ends.get(key, {}), (absent or {}).get(key, ())
         holders = [node for node in partition.replicas if node not in empty_brokers and node not in lacking]
-        # A broker that lost one disk of several may still have the fullest replica on another.
-        spared = [node for node in partition.replicas if node in empty_brokers and node in on_disk]
-        if compares := bool(spared) and all(node in on_disk for node in holders):
-            holders += spared
         eligible = eligible_to_lead(partition, holders)
-        if len(holders) > 1 and (compares or not isr_known):
+        if len(holders) > 1 and not isr_known:
             seen = {node: on_disk[node] for node in holders if node in on_disk}
             eligible = _narrowed(eligible, seen, every_disk=len(seen) == len(holders))
             chosen += len(seen) == len(holders)

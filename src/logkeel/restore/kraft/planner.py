@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from logkeel.archive.backup import Backup
@@ -40,8 +40,7 @@ async def draft_restore(
     """`target` is the first voter's directory. If it is a broker's too, its partitions count as salvage."""
     parse_voters(request.voters)
     here = await asyncio.to_thread(read_identity, target) if target else None
-    paths = [*map(Path, request.salvage), *([target] if target and here else [])]
-    disks = await asyncio.to_thread(_read_disks, paths)
+    disks = await asyncio.to_thread(_read_disks, request.salvage, target if here else None)
     recovered = await recover(backup, request, disks, meter or Unmetered())
     reasons = reasons_for_edits(recovered, request, disks)
     ends = await asyncio.to_thread(_measure_all, disks) if reasons else {}
@@ -92,9 +91,11 @@ async def since_plan(backup: Backup, plan: Plan) -> SincePlan:
     return SincePlan(grown_to=grown_to, booted=booted)
 
 
-def _read_disks(paths: Sequence[Path]) -> list[Disk]:
-    disks = [read_disk(path) for path in paths]
-    return list({disk.path.resolve(): disk for disk in disks}.values())
+def _read_disks(salvage: Sequence[str], target: Path | None) -> list[Disk]:
+    disks = {disk.path.resolve(): disk for disk in map(read_disk, map(Path, salvage))}
+    if target and target.resolve() not in disks:
+        disks[target.resolve()] = replace(read_disk(target), only_target=True)
+    return list(disks.values())
 
 
 def _measure_all(disks: Sequence[Disk]) -> ReplicaEnds:

@@ -10,20 +10,27 @@ from logkeel.archive.header import Identity
 from logkeel.formats.restore_signature import DATA_EPOCH
 from logkeel.kafka.cluster import Cluster, retrying
 from logkeel.kafka.partition_log import PartitionLog
+from logkeel.restore.topics.origin import OwnBatches
 from logkeel.restore.topics.plan import ranges_of
 from logkeel.sources.topics.client import topic_id
 
 _PEEK_BYTES = 2**20
 
 
-async def own_producers(cluster: Cluster, name: str, backed_up: Identity) -> frozenset[int] | None:
-    """The producer ids of a restore that the topic already holds. None if it is not the backed-up topic."""
+async def own_batches(cluster: Cluster, name: str, backed_up: Identity) -> OwnBatches | None:
+    """Those of a restore that the topic already holds. None if it is not the backed-up topic."""
     topic = await retrying(partial(cluster.topic, name))
     if topic is None or backed_up.topic_id is None or topic_id(topic) != backed_up.topic_id:
         return None
-    found: set[int] = set()
-    for index, held in (await ranges_of(cluster, name)).items():
+    ranges = await ranges_of(cluster, name)
+    # Beside an emptied partition, an intact one holds what the timeline has no other copy of. If none was
+    # emptied, the whole timeline is a restore's output, and must not pass for its origin.
+    emptied = {index: held for index, held in ranges.items() if held.start}
+    found: set[tuple[int, int]] = set()
+    for index, held in (emptied or ranges).items():
         if held.end > held.start:
             batches = await PartitionLog(cluster, name, index).fetch(held.start, _PEEK_BYTES)
-            found |= {header.producer_id for header, _ in batches if header.producer_epoch == DATA_EPOCH}
-    return frozenset(found)
+            found |= {
+                (index, header.producer_id) for header, _ in batches if header.producer_epoch == DATA_EPOCH
+            }
+    return found

@@ -39,6 +39,8 @@ _SAMPLE_KEYS = 20
 _FILE_MIB = 512
 
 Reader = Callable[[], AsyncGenerator[Committed, None]]
+OwnBatches = Collection[tuple[int, int]]
+"""What a restore wrote, by partition and producer id."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -82,11 +84,11 @@ async def origin_in_backup(
     skip_offsets: Sequence[int],
     skip_damaged: bool,
     thorough: bool,
-    own_producers: Collection[int] = (),
+    own: OwnBatches = (),
 ) -> Origin:
     """`thorough` reads a backup of any size once before the plan is made.
 
-    What a restore wrote as one of `own_producers` is left out.
+    `own` are left out.
     """
     log = timeline.info.log
     if timeline.controller:
@@ -108,7 +110,7 @@ async def origin_in_backup(
     reader = CommittedReader(selection)
     unmet = set(skip_offsets)
     read = _without(reader.read, frozenset(skip_offsets), unmet) if skip_offsets else reader.read
-    read = _not_from(read, own_producers) if own_producers else read
+    read = _without_own(read, own) if own else read
     survey = _estimate(catalog, route, cut.ends)
     if thorough or skip_offsets or skip_damaged or sum(survey.sizes.values()) <= _SURVEY_BYTES:
         known_damage = len(timeline.damage)
@@ -202,14 +204,14 @@ def _without(read: Reader, offsets: frozenset[int], unmet: set[int]) -> Reader:
     return read_without
 
 
-def _not_from(read: Reader, producers: Collection[int]) -> Reader:
+def _without_own(read: Reader, own: OwnBatches) -> Reader:
     async def read_others() -> AsyncGenerator[Committed, None]:
         async with aclosing(read()) as spans:
             async for span in spans:
                 batches = [
                     (header, batch)
                     for header, batch in span.batches
-                    if header.producer_epoch != DATA_EPOCH or header.producer_id not in producers
+                    if header.producer_epoch != DATA_EPOCH or (span.partition, header.producer_id) not in own
                 ]
                 yield replace(span, batches=batches)
 
