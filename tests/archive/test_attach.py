@@ -179,3 +179,16 @@ async def test_a_node_that_cannot_compare_bytes_joins_the_timeline_that_a_peer_o
     await sleep(60)
     await slow.stop()
     assert slow.progress.timeline == 2
+
+
+@virtual
+async def test_a_topic_that_returns_to_an_older_history_opens_a_timeline():
+    scene = Scene(controller=False)
+    await scene.produce(10)
+    await backed_up(scene)
+    scene.cluster.histories.append(History(1, controller=False))
+    await scene.produce(2)
+    assert (await backed_up(scene)).timeline == 2
+    scene.cluster.histories.append(scene.cluster.histories[0])
+    assert (await backed_up(scene)).timeline == 3
+    assert await scene.stored(3) == await scene.stored(1) == {0: list(range(10))}

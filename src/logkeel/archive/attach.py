@@ -1,6 +1,6 @@
 """Finding the timeline that a source continues, or opening the next one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -30,7 +30,7 @@ async def attach(backup: Backup, log: str, session: Session, ruled_out: Mapping[
     for _ in range(_ATTEMPTS):
         timelines = await backup.timelines(log)
         reasons, plausible = [], []
-        for timeline in reversed(timelines.readable):
+        for timeline in _candidates(timelines.readable, session.identity):
             reason = _mismatch(timeline.info.identity, session.identity) or ruled_out.get(
                 timeline.info.number
             )
@@ -67,6 +67,18 @@ async def attach(backup: Backup, log: str, session: Session, ruled_out: Mapping[
         if opened := await backup.create_timeline(info):
             return Attachment(timeline=opened, catalog=Catalog(info=info), cursor=info.starts, opened=True)
     raise StoreUnavailable(f"other writers keep opening timelines of {log}")
+
+
+def _candidates(timelines: Sequence[Timeline], own: Identity) -> Iterator[Timeline]:
+    """Newest first. A topic never goes back to an older timeline of its cluster.
+
+    If it were quiet, nothing in the store would show that, and restores and `prune` would take the newest for
+    the one in use. A controller log is never quiet for long.
+    """
+    for timeline in reversed(timelines):
+        yield timeline
+        if not own.controller and timeline.info.identity.cluster_id == own.cluster_id:
+            return
 
 
 def _mismatch(stored: Identity, own: Identity) -> str | None:
