@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from logkeel.archive.keys import TOPICS
+from logkeel.archive.ranges import position
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import At, BeforeOffset, BootstrapServers, DryRun, TimelineNumber, Yes, point_of
 from logkeel.cli.output import (
@@ -33,6 +34,7 @@ from logkeel.restore.topics.execution import carry_out
 from logkeel.restore.topics.in_place import own_batches
 from logkeel.restore.topics.origin import Origin, origin_in_backup, origin_in_file
 from logkeel.restore.topics.plan import TopicPlan, Wishes, check_name, plan_restore, profile_of
+from logkeel.restore.topics.profiles import ORDINARY
 
 _MARKERS_PER_MINUTE = 150_000
 _FILLER_PER_MINUTE = 40_000_000
@@ -165,7 +167,8 @@ async def _restore(cluster: Cluster, origin: Origin, wishes: Wishes, *, yes: boo
     )
     if not outcome.offsets_kept and not origin.is_file:
         say("Their offsets differ from the original ones, so backed-up group offsets do not fit this topic.")
-    say_steps("Next", plan.profile.after)
+    if outcome.offsets_kept or plan.profile is not ORDINARY:
+        say_steps("Next", plan.profile.after)
 
 
 def _print_plan(plan: TopicPlan) -> None:
@@ -190,9 +193,16 @@ def _print_plan(plan: TopicPlan) -> None:
         notes.append("max.message.bytes is raised while larger records are written, and then put back.")
     if not survey.records:
         notes.append("WARNING: there is no record to restore at that point; see --timeline and --at.")
+    holes = survey.records != position(origin.ends) or any(each.start for each in plan.standings.values())
+    misfit = plan.profile is ORDINARY and plan.filling is None and holes
+    if misfit:
+        notes.append(
+            "WARNING: the records get other offsets, so `logkeel restore groups` would make consumers skip "
+            "or repeat some. If groups read this topic, restore it with --preserve-offsets."
+        )
     say_steps("Note", notes)
     say_steps("Before you go on", plan.profile.before)
-    say_steps("Afterwards", plan.profile.after)
+    say_steps("Afterwards", () if misfit else plan.profile.after)
 
 
 def _describe_target(plan: TopicPlan) -> str:

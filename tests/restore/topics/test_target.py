@@ -60,6 +60,13 @@ def test_a_wish_that_cannot_be_met_is_refused_before_the_topic_is_made(
     assert not scene.partitions(name)
 
 
+def test_groups_are_advised_only_where_their_offsets_fit(scene, topic):
+    advice = "run `logkeel restore groups` before"
+    assert scene.restore(topic, "--as", new_name()).out.count(advice) == 2
+    renumbered = scene.restore(topic, "--as", new_name(), "--skip-offset", 3).out
+    assert advice not in renumbered and "skip or repeat" in renumbered
+
+
 def test_a_cluster_that_does_not_answer_is_named(scene, topic):
     address = f"127.0.0.1:{free_port()}"
     assert address in scene.run("restore", "topic", topic, "--bootstrap-servers", address, status=1).err
