@@ -2,6 +2,9 @@
 
 import pytest
 
+from logkeel.archive.header import GapKind, GapNote
+from logkeel.archive.prune_plan import BY_AGE
+from logkeel.archive.ranges import Span
 from logkeel.formats import consumer_offsets as offsets
 from logkeel.metadata.state import ConfigType
 from tests.inspection.backups import flip, moment, spoil_header
@@ -101,6 +104,23 @@ def test_a_timeline_from_before_an_earlier_restore_is_named_when_it_is_passed_ov
     scene.controller_log().topic().part(batch(0))
     scene.controller_log(number=2, opened_at=FUTURE).topic(number=2, opened_at=FUTURE + 1)
     assert "--topic-timeline orders=1" in scene.restore("--timeline", 2).out
+
+
+def test_a_point_before_the_daemon_of_a_restored_cluster_began_is_not_given_the_older_history(scene):
+    scene.controller_log().topic().part(batch(0))
+    scene.controller_log(number=2, opened_at=FUTURE).topic(number=2, opened_at=FUTURE + 2000)
+    between = moment(FUTURE // 1000 + 1)
+    assert "--topic-timeline orders=N" in scene.refused("--timeline", 2, "--at", between, status=2)
+
+
+def test_a_log_starts_where_retention_has_pruned_its_backup(scene):
+    stored = scene.controller_log().topic()
+    stored.part(batch(0), batch(1))
+    stored.part(batch(2))
+    note = GapNote(kind=GapKind.PRUNED, detail=BY_AGE)
+    stored._write(stored.writer.write_gap([Span(partition=0, start=0, end=2)], note))
+    scene.restore()
+    assert (held(scene), scene.log_start()) == ([2], 2)
 
 
 def test_a_timeline_that_is_skipped_as_unreadable_is_named(scene):

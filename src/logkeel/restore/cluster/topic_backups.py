@@ -95,6 +95,7 @@ async def _choose(
     if topic_id is None and own and moment.is_latest and own[-1].info.opened_at > moment.cut_timestamp:
         topic_id = own[-1].info.identity.topic_id
     fitting = [each for each in own if topic_id and each.info.identity.topic_id == topic_id]
+    following: list[Timeline] = []
     if (wanted := request.topic_timeline.get(name)) is not None:
         numbers = [each.info.number for each in fitting]
         if wanted not in numbers:
@@ -105,7 +106,8 @@ async def _choose(
         fitting = [fitting[numbers.index(wanted)]]
     elif moment.at is not None:
         # A first timeline that was opened later has caught up on what was there before.
-        fitting = [each for each in fitting if each.info.opened_at <= moment.at] or fitting[:1]
+        count = max(1, sum(each.info.opened_at <= moment.at for each in fitting))
+        fitting, following = fitting[:count], fitting[count:]
     if name in state.topic_ids and stored.readable and stored.readable[-1].info.identity.topic_id != topic_id:
         notes.warnings.append(
             f"{stored.readable[-1]} is of another topic with that name, and is not restored. "
@@ -121,6 +123,9 @@ async def _choose(
         f"accident, add --topic-timeline {name}={each.info.number}."
         for each in silent[-1:]
     )
+    # The same doubt, where the point lies between a restored cluster's start and its daemon's.
+    if following and _captured_at(scanned[-1][1]) < moment.reopened_at:
+        scanned.append((following[0], await following[0].scan()))
     if len(scanned) > 1:
         lines = (
             f"  {each.info.number}: opened {format_time(each.info.opened_at)} ({each.info.reason}), "

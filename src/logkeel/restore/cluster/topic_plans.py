@@ -9,7 +9,7 @@ from logkeel.errors import BackupDamaged
 from logkeel.formats.transactions import OpenTransaction
 from logkeel.inspection.listing import listed
 from logkeel.inspection.meter import Meter
-from logkeel.inspection.points import damaged_tail
+from logkeel.inspection.points import damaged_tail, folded_base
 from logkeel.inspection.times import format_time
 from logkeel.inspection.topic_records import route_to
 from logkeel.metadata.state import ClusterState, ConfigType, Topic
@@ -45,7 +45,8 @@ class Material:
 def local_seeds(topic: Topic, found: TopicBackup) -> dict[int, Seed]:
     """For a topic without remote segments. What the cluster had deleted by the cut stays deleted."""
     starts = found.context.log_starts if found.context else {}
-    first = found.selection.catalog.info.starts
+    catalog = found.selection.catalog
+    first = catalog.info.starts if folded_base(catalog) else catalog.floor
     return {
         number: plan_seed(
             (), deleted_up_to={}, log_start=min(end, max(starts.get(number, 0), first.get(number, 0)))
