@@ -109,8 +109,7 @@ async def origin_in_backup(
         )
     reader = CommittedReader(selection)
     unmet = set(skip_offsets)
-    read = _without(reader.read, frozenset(skip_offsets), unmet) if skip_offsets else reader.read
-    read = _without_own(read, own) if own else read
+    read = _without(reader.read, frozenset(skip_offsets), unmet, own) if skip_offsets or own else reader.read
     survey = _estimate(catalog, route, cut.ends)
     if thorough or skip_offsets or skip_damaged or sum(survey.sizes.values()) <= _SURVEY_BYTES:
         known_damage = len(timeline.damage)
@@ -186,36 +185,25 @@ def _as_batches(commands: Sequence[Command], now: int) -> list[bytes]:
     return batches
 
 
-def _without(read: Reader, offsets: frozenset[int], unmet: set[int]) -> Reader:
-    def thinned(header: BatchHeader, batch: memoryview) -> list[tuple[BatchHeader, memoryview]]:
-        if not any(header.base_offset <= offset < header.end_offset for offset in offsets):
-            return [(header, batch)]
-        records = list(read_records(batch))
-        unmet.difference_update(record.offset for record in records)
-        kept = [record for record in records if record.offset not in offsets]
-        return list(walk(build_batch(kept, codec=codec_of(header)))) if kept else []
+def _without(read: Reader, offsets: frozenset[int], unmet: set[int], own: OwnBatches) -> Reader:
+    def thinned(
+        partition: int, header: BatchHeader, batch: memoryview
+    ) -> list[tuple[BatchHeader, memoryview]]:
+        if any(header.base_offset <= offset < header.end_offset for offset in offsets):
+            records = list(read_records(batch))
+            unmet.difference_update(record.offset for record in records)
+            kept = [record for record in records if record.offset not in offsets]
+            return list(walk(build_batch(kept, codec=codec_of(header)))) if kept else []
+        is_own = header.producer_epoch == DATA_EPOCH and (partition, header.producer_id) in own
+        return [] if is_own else [(header, batch)]
 
     async def read_without() -> AsyncGenerator[Committed, None]:
         async with aclosing(read()) as spans:
             async for span in spans:
-                batches = [kept for found in span.batches for kept in thinned(*found)]
-                yield Committed(partition=span.partition, start=span.start, end=span.end, batches=batches)
-
-    return read_without
-
-
-def _without_own(read: Reader, own: OwnBatches) -> Reader:
-    async def read_others() -> AsyncGenerator[Committed, None]:
-        async with aclosing(read()) as spans:
-            async for span in spans:
-                batches = [
-                    (header, batch)
-                    for header, batch in span.batches
-                    if header.producer_epoch != DATA_EPOCH or (span.partition, header.producer_id) not in own
-                ]
+                batches = [kept for found in span.batches for kept in thinned(span.partition, *found)]
                 yield replace(span, batches=batches)
 
-    return read_others
+    return read_without
 
 
 def _estimate(catalog: Catalog, route: Route, ends: Offsets) -> Survey:
