@@ -7,7 +7,16 @@ from typing import Annotated
 import typer
 
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import AsJson, At, BeforeOffset, ReplayFrom, ShowSecrets, TimelineNumber, point_of
+from logkeel.cli.options import (
+    AsJson,
+    At,
+    BeforeOffset,
+    DropOffsets,
+    ReplayFrom,
+    ShowSecrets,
+    TimelineNumber,
+    point_of,
+)
 from logkeel.cli.output import print_json, print_table, progress_bar, say, warn
 from logkeel.errors import UsageError
 from logkeel.inspection.kraft_point import cluster_at
@@ -23,9 +32,7 @@ async def command(
     before_offset: BeforeOffset = None,
     timeline: TimelineNumber = None,
     topic: Annotated[str | None, typer.Option(help="Only this topic, with its partitions.")] = None,
-    drop_offset: Annotated[
-        list[int] | None, typer.Option(min=0, metavar="N", help="Leave this record out. Repeatable.")
-    ] = None,
+    drop_offset: DropOffsets = None,
     replay_from: ReplayFrom = None,
     show_secrets: ShowSecrets = False,
     as_json: AsJson = False,
