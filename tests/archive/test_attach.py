@@ -102,9 +102,9 @@ async def test_a_log_rewound_under_a_running_daemon_goes_on_in_a_new_timeline():
 
 
 @virtual
-async def test_encryption_can_be_turned_on_and_rotated():
+async def test_the_key_can_be_rotated():
     scene, old, new = Scene(), b"o" * 32, b"n" * 32
-    for keyring in (None, Keyring([old]), Keyring([new, old])):
+    for keyring in (Keyring([old]), Keyring([old, new]), Keyring([new, old])):
         await scene.produce(3)
         assert (await backed_up(scene, keyring)).timeline == 1
     assert await scene.stored(keyring=Keyring([new, old])) == {0: list(range(9))}

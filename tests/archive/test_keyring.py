@@ -21,6 +21,7 @@ from tests.support.machine import ROOT
 
 KEY = b"k" * 32
 STRICT = Keyring([KEY], required=True)
+OFF = Keyring([KEY], turned_off=True)
 FORMAT_1 = ROOT / "tests" / "data" / "format-1"
 both_kinds = pytest.mark.parametrize("controller", [True, False])
 
@@ -64,7 +65,7 @@ async def test_an_unencrypted_part_is_named_and_not_merged_and_work_resumes_with
     scene = Scene(controller=controller, consolidate_interval=60, grace=0)
     daemon = await backed_up(scene, STRICT)
     batches = (batch.framed() for batch in scene.history.between(0, 4, 7))
-    keyless = Writer(await scene.timeline())
+    keyless = Writer(await scene.timeline(keyring=OFF))
     stray = await keyless.upload(
         await keyless.seal_runs(Kind.PART, [run_of(Span(partition=0, start=4, end=7), batches)], 0)
     )
@@ -74,7 +75,7 @@ async def test_an_unencrypted_part_is_named_and_not_merged_and_work_resumes_with
     assert scene.bucket.objects == before
     with pytest.raises(NotEncrypted, match=stray.key):
         await scene.stored(keyring=STRICT)
-    assert await scene.stored(keyring=Keyring([KEY])) == {0: list(range(10))}
+    assert await scene.stored(keyring=OFF) == {0: list(range(10))}
 
     scene.bucket.delete(stray.key)
     await sleep(200)
@@ -85,7 +86,7 @@ async def test_an_unencrypted_part_is_named_and_not_merged_and_work_resumes_with
 async def test_a_gap_whose_header_only_claims_to_be_encrypted_moves_no_floor():
     scene = Scene()
     await (await backed_up(scene, STRICT)).stop()
-    gap = await Writer(await scene.timeline()).write_gap(
+    gap = await Writer(await scene.timeline(keyring=OFF)).write_gap(
         [Span(partition=0, start=0, end=5)], GapNote(kind=GapKind.PRUNED)
     )
     # The key's id is in every header, so anyone can name it.

@@ -1,7 +1,6 @@
 """Finding the timeline that a source continues, or opening the next one."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
@@ -27,6 +26,7 @@ class Attachment:
 
 async def attach(backup: Backup, log: str, session: Session, ruled_out: Mapping[int, str]) -> Attachment:
     """`ruled_out` holds the timelines, with the reason, where this source has met another history."""
+    await backup.encryption.require_writable()
     for _ in range(_ATTEMPTS):
         timelines = await backup.timelines(log)
         reasons, plausible = [], []
@@ -51,8 +51,6 @@ async def attach(backup: Backup, log: str, session: Session, ruled_out: Mapping[
             if (await backup.timelines(log)).next_number == timelines.next_number:
                 return plausible[0]
             continue
-        if not backup.keyring.ids:
-            await _require_unencrypted(timelines.readable)
         opening = await session.opening()
         info = TimelineInfo(
             log=log,
@@ -105,15 +103,6 @@ async def _judge(timeline: Timeline, session: Session) -> tuple[Catalog, Continu
 
 
 async def _require_key(timeline: Timeline, catalog: Catalog) -> None:
-    """Without this, a daemon that has lost its key would go on in the clear."""
+    """A daemon that cannot read a timeline's end must not go on with it under another key, or none."""
     if newest := catalog.newest:
         timeline.keyring.require((await timeline.header(newest)).encryption)
-
-
-async def _require_unencrypted(timelines: Sequence[Timeline]) -> None:
-    """A topic or cluster that was made anew is no reason to go on in the clear either."""
-    for timeline in timelines:
-        while True:
-            with suppress(ObjectDamaged, ObjectMissing):
-                await _require_key(timeline, await timeline.scan())
-                break

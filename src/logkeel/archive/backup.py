@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from logkeel.archive.encryption_guard import EncryptionGuard
+from logkeel.archive.encryption_survey import EncryptionSurvey
 from logkeel.archive.keyring import Keyring
 from logkeel.archive.keys import (
     TIMELINE_FILE,
@@ -45,6 +47,8 @@ class Backup:
         self.store = store
         self.keyring = keyring or Keyring()
         self.runtime = runtime or Runtime()
+        survey = EncryptionSurvey(store, self.logs, self.keyring, self.runtime)
+        self.encryption = EncryptionGuard(store, survey, self.keyring, self.runtime)
         self._formats = {batch_format.name: batch_format for batch_format in formats}
 
     async def logs(self) -> list[str]:
@@ -70,16 +74,16 @@ class Backup:
         key, data = timeline_folder(info.log, info.number) + TIMELINE_FILE, encode_timeline(info)
         # The read is for stores that ignore create-only: there, the later of two writers wins.
         if await self.store.create(key, data) and await self.store.get(key) == data:
-            return self._timeline(info)
+            return self.timeline(info)
         return None
 
-    def _timeline(self, info: TimelineInfo) -> Timeline:
+    def timeline(self, info: TimelineInfo) -> Timeline:
         batch_format = self._formats.get(info.identity.batch_format)
         if batch_format is None:
             raise UnsupportedVersion(
                 f"{info.log} holds batches in the format {info.identity.batch_format!r}; use a newer logkeel"
             )
-        return Timeline(self.store, info, batch_format, self.keyring, self.runtime)
+        return Timeline(self.store, info, batch_format, self.keyring, self.encryption, self.runtime)
 
     async def _open(self, log: str, number: int) -> Timeline | str | None:
         folder = timeline_folder(log, number)
@@ -93,7 +97,7 @@ class Backup:
             return await self._recover(log, number, str(error))
         if (info.log, info.number) != (log, number):
             return await self._recover(log, number, f"it describes {info.log} timeline {info.number}")
-        return self._timeline(info)
+        return self.timeline(info)
 
     async def _recover(self, log: str, number: int, fault: str | None) -> Timeline | str | None:
         """Every header repeats the identity and the starts, so a timeline outlives its `timeline.json`."""
@@ -110,8 +114,9 @@ class Backup:
                 continue
             if header.key != f"{folder}{name}":
                 continue
-            self.keyring.admit(header.key, header.encryption)
-            timeline = self._timeline(
+            if not header.encryption:
+                await self.encryption.admit(header.key)
+            timeline = self.timeline(
                 TimelineInfo(
                     log=log,
                     number=number,

@@ -156,6 +156,11 @@ def unseal(data: bytes, keyring: Keyring) -> Contents:
     return Contents(header=header, runs=tuple(runs))
 
 
+def digest_of(data: bytes) -> str:
+    """The trailer's checksum, which stands for the whole object once `unseal` has passed it."""
+    return data[-_DIGEST:].hex()
+
+
 def require_known_version(text: bytes) -> None:
     version = parse_json(_VERSION_JSON, text).version
     if version > FORMAT_VERSION:

@@ -102,6 +102,8 @@ class ContextNote:
 class Encryption:
     key_id: str
     salt: str
+    recorded: bool = False
+    """Its writer keeps encryption records, so the lack of one does not mean that 0.1.0 wrote the backup."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 
 from logkeel.archive.header import Encryption
-from logkeel.errors import ConfigError, KeyUnavailable, MalformedData, NotEncrypted
+from logkeel.errors import ConfigError, KeyUnavailable, MalformedData
 
 KEY_BYTES = 32
 _NONCE = bytes(12)  # safe because each derived key encrypts one message
@@ -37,32 +37,42 @@ def key_id(key: bytes) -> str:
 class Keyring:
     """The first key writes, and all of them read. Without keys, objects are written in the clear."""
 
-    def __init__(self, keys: Sequence[bytes] = (), *, required: bool = False) -> None:
+    def __init__(
+        self, keys: Sequence[bytes] = (), *, required: bool = False, turned_off: bool = False
+    ) -> None:
         self.required = required
-        """Objects in the clear are refused, since anyone who can write to the store could have made them."""
+        """Even the unencrypted objects from before the key are refused."""
+        self.turned_off = turned_off
+        """The user has left encryption. The keys only read older objects."""
         self._keys = {key_id(key): key for key in keys}
 
     @property
     def ids(self) -> list[str]:
         return list(self._keys)
 
+    @property
+    def encrypts(self) -> bool:
+        return bool(self._keys) and not self.turned_off
+
     def fresh(self) -> Encryption | None:
-        return Encryption(key_id=self.ids[0], salt=os.urandom(32).hex()) if self._keys else None
+        if not self.encrypts:
+            return None
+        return Encryption(key_id=self.ids[0], salt=os.urandom(32).hex(), recorded=True)
 
     def require(self, encryption: Encryption | None) -> None:
         if encryption is not None and encryption.key_id not in self._keys:
-            given = f"the keys given are {', '.join(self._keys)}" if self._keys else "no key was given"
-            raise KeyUnavailable(
-                f"the backup is encrypted with key {encryption.key_id}, and {given}; "
-                "name that key's file with --key-file or in encryption.key_files"
-            )
+            raise self.lacking(encryption.key_id)
 
-    def admit(self, key: str, encryption: Encryption | None) -> None:
-        if self.required and encryption is None:
-            raise NotEncrypted(
-                f"{key} is not encrypted, and encryption.required is set. If it is from before the key, "
-                "unset that; otherwise someone without the key wrote it, so take it out of the store"
-            )
+    def lacking(self, key_id: str) -> KeyUnavailable:
+        given = f"the keys given are {', '.join(self._keys)}" if self._keys else "no key was given"
+        return KeyUnavailable(
+            f"the backup is encrypted with key {key_id}, and {given}; "
+            "name that key's file with --key-file or in encryption.key_files"
+        )
+
+    def sign(self, key_id: str, purpose: bytes, data: bytes) -> bytes:
+        """HMAC-SHA256, under a key that serves this purpose alone."""
+        return hmac.digest(hmac.digest(self._keys[key_id], purpose, "sha256"), data, "sha256")
 
     def encrypt(self, encryption: Encryption, body: bytes, header: bytes) -> bytes:
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from logkeel.archive import envelope
 from logkeel.archive.catalog import Catalog, Entry
@@ -36,6 +37,14 @@ class Damage:
     """It holds something other than its key says, so no segment is known to hold the same."""
 
 
+class Guard(Protocol):
+    """What keeps an encrypted backup encrypted. `EncryptionGuard` describes both calls."""
+
+    async def admit(self, key: str, digest: str | None = None) -> None: ...
+
+    async def require_writable(self) -> None: ...
+
+
 async def fetch_header(store: Store, key: str) -> Header:
     start = await store.get(key, first=_HEADER_GUESS)
     size = envelope.header_size(start)
@@ -46,12 +55,19 @@ async def fetch_header(store: Store, key: str) -> Header:
 
 class Timeline:
     def __init__(
-        self, store: Store, info: TimelineInfo, batch_format: BatchFormat, keyring: Keyring, runtime: Runtime
+        self,
+        store: Store,
+        info: TimelineInfo,
+        batch_format: BatchFormat,
+        keyring: Keyring,
+        guard: Guard,
+        runtime: Runtime,
     ) -> None:
         self.store = store
         self.info = info
         self.batch_format = batch_format
         self.keyring = keyring
+        self.guard = guard
         self.runtime = runtime
         self.folder = timeline_folder(info.log, info.number)
         self.damage: dict[str, Damage] = {}
@@ -128,9 +144,9 @@ class Timeline:
         if header := entry.header or self._headers.get(entry.key):
             return header
         # Only a whole object is authenticated, and a gap is all header: nothing else would ever load it.
-        if not (self.keyring.required and entry.name.kind is Kind.GAP):
+        if not (self.keyring.encrypts and entry.name.kind is Kind.GAP):
             with suppress(MalformedData):
-                header = self._checked(entry, await fetch_header(self.store, entry.key))
+                header = await self._checked(entry, await fetch_header(self.store, entry.key))
         header = header or (await self.load(entry)).header
         self.remember(header)
         return header
@@ -167,11 +183,12 @@ class Timeline:
         contents = await self.runtime.compute(
             max(len(data), entry.name.size), lambda: envelope.unseal(data, self.keyring)
         )
-        self._checked(entry, contents.header)
+        await self._checked(entry, contents.header, envelope.digest_of(data))
         return contents
 
-    def _checked(self, entry: Entry, header: Header) -> Header:
-        self.keyring.admit(entry.key, header.encryption)
+    async def _checked(self, entry: Entry, header: Header, digest: str | None = None) -> Header:
+        if not header.encryption:
+            await self.guard.admit(entry.key, digest)
         if header.key != entry.key:
             raise _Misplaced(f"it was written as {header.key}, and renamed or swapped since")
         if header.identity != self.info.identity:

@@ -43,6 +43,7 @@ class Writer:
         return await self._seal(name, header, ordered)
 
     async def upload(self, sealed: Sealed, *, turn: asyncio.Event | None = None) -> Entry:
+        await self.timeline.guard.require_writable()
         await self.timeline.store.put(sealed.entry.key, sealed.data, turn=turn)
         if sealed.entry.header:
             self.timeline.remember(sealed.entry.header)

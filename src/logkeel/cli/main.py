@@ -11,6 +11,7 @@ COMMANDS = {
     "demo": "See the whole story on a recorded log, with no server.",
     "doctor": "Check the configuration, the cluster and the store.",
     "keygen": "Make an encryption key.",
+    "trust-unencrypted": "Go on with a backup that began without a key.",
     "status": "Show logs, timelines, restorable windows and gaps.",
     "verify": "Read everything back, and name what is damaged.",
     "drill": "Rehearse a restore.",
@@ -59,7 +60,7 @@ def _import_leanly() -> None:
 
 
 def _overview(group: str) -> str:
-    lines = [f"  {name:<18}{summary}" for name, summary in COMMANDS.items() if name.startswith(group)]
+    lines = [f"  {name:<19}{summary}" for name, summary in COMMANDS.items() if name.startswith(group)]
     return "\n".join(
         [
             "Usage: logkeel COMMAND [OPTIONS]\n",

@@ -44,7 +44,7 @@ def _common_options(
 
 
 def run_command(name: str, arguments: Sequence[str]) -> int:
-    module = importlib.import_module(f"logkeel.cli.{name.replace(' ', '_')}")
+    module = importlib.import_module(f"logkeel.cli.{name.replace(' ', '_').replace('-', '_')}")
     use_one_heap()
     if not gc.isenabled():  # main() turned it off for the imports
         gc.freeze()

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator
 from logkeel.archive.keyring import Keyring, parse_key
 from logkeel.archive.policy import MIB
 from logkeel.config.secret_files import expanded
-from logkeel.config.values import Duration, PositiveDuration, Section, Size, TextList
+from logkeel.config.values import Duration, PathList, PositiveDuration, Section, Size
 from logkeel.errors import ConfigError
 
 _LISTEN = re.compile(r"(?:(?:\[(?P<v6>[0-9A-Fa-f:.]+)\]|(?P<host>[A-Za-z0-9._-]*)):)?(?P<port>[0-9]{1,5})")
@@ -38,11 +38,14 @@ class ArchiveSettings(Section):
 
 
 class EncryptionSettings(Section):
-    key_files: TextList = Field(
+    key_files: PathList = Field(
         (), description="Files of 32 bytes in base64. The first key writes, and all of them read."
     )
     required: bool = Field(
-        False, description="Refuse objects that are not encrypted. Off, so that a key can be added later."
+        False, description="Refuse every object that is not encrypted, even those from before the key."
+    )
+    turned_off: bool = Field(
+        False, description="Leave encryption: write in the clear, and read any unencrypted object."
     )
 
     def keyring(self) -> Keyring:
@@ -51,6 +54,8 @@ class EncryptionSettings(Section):
                 "encryption.required is set, and no key is; name one with --key-file or in "
                 "encryption.key_files"
             )
+        if self.required and self.turned_off:
+            raise ConfigError("encryption.required and encryption.turned_off are both set; keep one")
         keys = []
         for name in self.key_files:
             try:
@@ -60,7 +65,7 @@ class EncryptionSettings(Section):
                 # A key pasted where its file belongs must not end up in a log.
                 shown = "one that is named" if re.fullmatch(r"[\w+/-]{43}=", name) else name
                 raise ConfigError(f"cannot read the key file {shown}: {error.strerror}") from None
-        return Keyring(keys, required=self.required)
+        return Keyring(keys, required=self.required, turned_off=self.turned_off)
 
 
 class HttpSettings(Section):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
@@ -32,23 +33,33 @@ def _size(value: object) -> object:
     return f"{match[1]}{match[2] or ''}B"
 
 
+def split_paths(value: object) -> object:
+    """Accept a list, a comma-separated string, or a JSON array in an environment variable.
+
+    The items of a list stay whole, since a path may hold a comma.
+    """
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith("["):
+        with suppress(json.JSONDecodeError):  # an IPv6 address or a glob starts with a bracket too
+            return json.loads(value)
+    return _split(value)
+
+
 def split_list(value: object) -> object:
-    """Accept a list, a comma-separated string, or a JSON array in an environment variable."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        try:
-            value = json.loads(value)
-        except json.JSONDecodeError:
-            pass  # an IPv6 address or a glob starts with a bracket too
-        else:
-            return split_list(value)
-    if isinstance(value, str):
-        value = [value]
+    """The same, for names and addresses: none holds a comma, so one within an item parts it too."""
+    value = split_paths(value)
     if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
-        return tuple(part.strip() for item in value for part in item.split(",") if part.strip())
+        return tuple(part for item in value for part in _split(item))
     return value
+
+
+def _split(text: str) -> tuple[str, ...]:
+    return tuple(part.strip() for part in text.split(",") if part.strip())
 
 
 Duration = Annotated[float, BeforeValidator(_duration), Field(ge=0, allow_inf_nan=False)]
 PositiveDuration = Annotated[Duration, Field(gt=0)]
 Size = Annotated[ByteSize, Field(gt=0), BeforeValidator(_size)]
 TextList = Annotated[tuple[str, ...], BeforeValidator(split_list)]
+PathList = Annotated[tuple[str, ...], BeforeValidator(split_paths)]

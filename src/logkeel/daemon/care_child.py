@@ -8,8 +8,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from logkeel.archive.runtime import Runtime
-from logkeel.archive.timeline import Timeline
+from logkeel.archive.backup import Backup
 from logkeel.daemon.care_replay import ReplayFailure, ReplayJob, ReplayResult
 from logkeel.errors import LogkeelError, StoreError
 from logkeel.formats.kafka_framing import KafkaFraming
@@ -20,7 +19,7 @@ from logkeel.stores.opening import open_store
 async def run(job: ReplayJob) -> ReplayResult:
     store = await open_store(job.store)
     try:
-        timeline = Timeline(store, job.timeline, KafkaFraming(), job.keyring, Runtime())
+        timeline = Backup(store, [KafkaFraming()], job.keyring).timeline(job.timeline)
         timeline.damage.update(job.damage)
         catalog = await timeline.scan()
         if job.prune_behind is None:

@@ -72,7 +72,9 @@ async def run_daemon(settings: Settings) -> None:
 
             listening = await endpoints.enter_async_context(serving(roster, *address))
         logger.info("started", version=__version__, store=roster.backup.store.url, listen=listening)
-        if not roster.backup.keyring.ids:
+        if roster.backup.keyring.turned_off:
+            logger.warning("encryption.turned_off is set, so passwords are stored in the clear")
+        elif not roster.backup.keyring.ids:
             logger.warning(
                 "the backup is not encrypted, and controller logs hold passwords in the clear; "
                 "make a key with `logkeel keygen` and name it in encryption.key_files"

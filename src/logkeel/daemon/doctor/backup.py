@@ -7,11 +7,12 @@ from logkeel.archive.backup import Backup
 from logkeel.archive.runtime import fetch_all
 from logkeel.archive.timeline import ObjectDamaged, Timeline
 from logkeel.daemon.doctor.facts import Facts
-from logkeel.errors import NotEncrypted, ObjectMissing, UnsupportedVersion
+from logkeel.errors import KeyUnavailable, NotEncrypted, ObjectMissing, UnsupportedVersion
 from logkeel.inspection.checks import Check, failed, passed, skipped, warned
 from logkeel.inspection.listing import listed
 
 _KEYS = "encryption.backup"
+_ADD_KEY = "Add that key's file to encryption.key_files. The first key writes, and all of them read."
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,10 +35,17 @@ async def backup_checks(backup: Backup, keys_loaded: bool, facts: Facts) -> list
 
     try:
         samples = [sample for some in await fetch_all(await backup.logs(), survey) for sample in some]
+        if keys_loaded:
+            await backup.encryption.check_writable()
     except UnsupportedVersion as error:
         return [failed("backup.timelines", str(error), "Upgrade logkeel.")]
     except NotEncrypted as error:
-        return [failed(_KEYS, str(error), "Unset encryption.required, or start a backup under a new prefix.")]
+        fix = "Run `logkeel trust-unencrypted` if the object is your own, and delete it if it is not."
+        if backup.keyring.required:
+            fix = "Unset encryption.required, or start a backup under a new prefix."
+        return [failed(_KEYS, str(error), fix)]
+    except KeyUnavailable as error:
+        return [failed(_KEYS, str(error), _ADD_KEY)]
     logs = list(facts.stored_cluster_ids)
     if ruined:
         detail = f"nothing is readable in {listed(sorted(ruined))}"
@@ -79,18 +87,19 @@ def _judge_keys(samples: list[_Sample], given: list[str]) -> list[Check]:
     for key_id in sorted({sample.key_id for sample in samples if sample.key_id} - set(given)):
         users = [sample for sample in samples if sample.key_id == key_id]
         logs = listed(sorted({sample.log for sample in users}))
-        fix = "Add that key's file to encryption.key_files. The first key writes, and all of them read."
         if any(sample.latest for sample in users):
-            findings.append(failed(_KEYS, f"{logs} is encrypted with key {key_id}, which is not given", fix))
+            findings.append(
+                failed(_KEYS, f"{logs} is encrypted with key {key_id}, which is not given", _ADD_KEY)
+            )
         else:
             detail = f"older objects of {logs} are encrypted with key {key_id}, which is not given"
-            findings.append(warned(_KEYS, detail, fix))
+            findings.append(warned(_KEYS, detail, _ADD_KEY))
     if given and (clear := sorted({sample.log for sample in samples if sample.key_id is None})):
         findings.append(
             warned(
                 _KEYS,
                 f"{listed(clear)} has objects that were stored without a key",
-                "Give every daemon the key. To be rid of the old objects, start a backup under a new prefix.",
+                "To be rid of them, start a backup under a new prefix.",
             )
         )
     detail = "the keys open the objects sampled" if given else "the objects sampled need no key"

@@ -115,7 +115,13 @@ async def _store_checks(settings: Settings, facts: Facts) -> AsyncIterator[Check
     except ConfigError as error:
         yield failed("config.encryption", str(error), "Name readable key files in encryption.key_files.")
     else:
-        if keyring.ids:
+        if keyring.turned_off:
+            yield warned(
+                "encryption.keys",
+                "encryption is turned off, and a backup holds the cluster's passwords in the clear",
+                "Unset encryption.turned_off, and run `logkeel trust-unencrypted`.",
+            )
+        elif keyring.ids:
             yield passed("encryption.keys", f"new objects are encrypted with key {keyring.ids[0]}")
         else:
             yield warned(

@@ -1,0 +1,66 @@
+"""The unencrypted objects of a backup that readers with a key refuse, for a person to judge."""
+
+from collections.abc import Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from logkeel.archive.backup import Backup
+from logkeel.archive.encryption_rules import Surveyed, by_timeline
+from logkeel.errors import ConfigError
+from logkeel.inspection.meter import Meter
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class UntrustedTimeline:
+    log: str
+    timeline: int
+    objects: int
+    stored_bytes: int
+    last_written_at: int
+    """By the objects' own headers, in ms."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TrustPlan:
+    timelines: list[UntrustedTimeline]
+    digests: dict[str, str]
+    """By key. They are taken before the plan is shown, so nothing that appears afterwards is trusted."""
+    already_encrypted: bool
+    """The backup has encrypted objects too, so these may not be from before the key."""
+
+
+async def plan_trust(backup: Backup, meter: Meter) -> TrustPlan:
+    if not backup.keyring.ids:
+        raise ConfigError("no key is set; name one with --key-file or in encryption.key_files")
+    if backup.keyring.required or backup.keyring.turned_off:
+        setting = "required" if backup.keyring.required else "turned_off"
+        raise ConfigError(f"encryption.{setting} is set, so this would have no effect; unset it first")
+    guard = backup.encryption
+    objects = await guard.survey.objects()
+    await guard.require_known_key(objects)
+    plain = [found for found in objects if not found.encryption]
+    meter.begin("Reading unencrypted objects", sum(found.stored_size for found in plain))
+    digests = {}
+    async with aclosing(guard.survey.digests(plain)) as read:
+        async for found, digest in read:
+            digests[found.key] = digest
+            meter.advance(found.stored_size)
+    untrusted = {key: digests[key] for key in await guard.untrusted(digests)}
+    return TrustPlan(
+        timelines=_summed([found for found in plain if found.key in untrusted]),
+        digests=untrusted,
+        already_encrypted=len(plain) < len(objects),
+    )
+
+
+def _summed(objects: Sequence[Surveyed]) -> list[UntrustedTimeline]:
+    return [
+        UntrustedTimeline(
+            log=log,
+            timeline=number,
+            objects=len(own),
+            stored_bytes=sum(found.stored_size for found in own),
+            last_written_at=max(found.written_at for found in own),
+        )
+        for (log, number), own in by_timeline(objects).items()
+    ]
