@@ -3,7 +3,7 @@ from dataclasses import replace
 
 from logkeel.metadata import records as r
 from logkeel.metadata.diff import diff, disagreements
-from tests.metadata.logs import BASE, ORDERS, RICH, config, log, log_of, partition, replayed
+from tests.metadata.logs import BASE, ORDERS, RICH, an_id, config, log, log_of, partition, replayed
 
 
 def rich_before(offset):
@@ -29,9 +29,37 @@ def test_a_recreated_topic_is_a_deletion_and_a_creation():
     ]
 
 
+def acl(number, acl_id):
+    return r.AccessControlEntryRecord(
+        id=an_id(acl_id),
+        resource_type=2,
+        resource_name="orders",
+        pattern_type=3,
+        principal=f"User:{number}",
+        host="*",
+        operation=3,
+        permission_type=3,
+    )
+
+
+def test_acls_that_were_set_again_are_no_difference():
+    old, again = (after(*(acl(n, first + n) for n in range(20))) for first in (100, 200))
+    assert diff(old, again) == []
+    assert len(disagreements(old, again)) == 40, "a later record removes an ACL by its id"
+
+    again.acls[an_id(203)] = replace(acl(3, 203), permission_type=2)
+    again.acls[an_id(300)] = acl(4, 300)
+    assert [(x.action, (x.before or x.after)["id"]) for x in diff(old, again)] == [
+        ("created", an_id(203)),
+        ("deleted", an_id(103)),
+    ]
+
+
 def test_a_changed_secret_is_listed_though_masked():
     old, new = (after(config("ssl.key.password", value, "1", 4)) for value in ("one", "two"))
-    assert [x.text for x in diff(old, new)] == ["config ssl.key.password of broker 1 set again, to [hidden]"]
+    assert [x.text for x in diff(old, new)] == [
+        "config ssl.key.password of broker 1 changed to another hidden value"
+    ]
     assert diff(old, new, show_secrets=True)[0].text.endswith("changed from one to two")
 
 

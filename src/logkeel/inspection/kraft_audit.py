@@ -17,17 +17,20 @@ from logkeel.archive.ranges import Coverage, Span
 from logkeel.archive.reader import read_runs, read_snapshot_file
 from logkeel.archive.runs import Disagreement, Run
 from logkeel.archive.timeline import ObjectDamaged, Timeline
-from logkeel.errors import MalformedData, ObjectMissing, UnsupportedVersion
+from logkeel.errors import MalformedData, ObjectMissing, Refused, UnsupportedVersion
 from logkeel.formats.kafka_batch import walk
 from logkeel.inspection.kraft_faults import ReplayFault
 from logkeel.inspection.kraft_state import DECODING_COST
 from logkeel.inspection.meter import Meter, Unmetered
 from logkeel.inspection.points import end_of
-from logkeel.metadata.diff import disagreements
+from logkeel.metadata.diff import disagreements, exact_diff
 from logkeel.metadata.replay import Replay
-from logkeel.metadata.snapshot import load_snapshot
+from logkeel.metadata.snapshot import fold_snapshot, load_snapshot
+from logkeel.metadata.state import ClusterState
 
 _MOST_FAULTS = 10
+_FOLDING_COST = 2**30
+"""Always worth a thread: the size of a state is not known before it is folded."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -43,6 +46,8 @@ class Audit:
     """The snapshot at which the budget ran out."""
     tiered: tuple[str, ...] = ()
     """The topics that use tiered storage, if the replay reached its end."""
+    too_early: bool = False
+    """The log ends before the cluster was set up, so there is nothing to restore."""
 
     def covers(self, start: int, end: int) -> bool:
         return any(span.start <= start and end <= span.end for span in self.replayed)
@@ -56,17 +61,19 @@ async def audit_log(
     end: int | None = None,
     only: Collection[int] | None = None,
     budget: int | None = None,
+    try_folding: bool = False,
     meter: Meter | None = None,
 ) -> Audit:
     """From the last snapshot at or below `start`, but not from below the floor.
 
     `only` names the offsets whose snapshots are compared (default: all). With a `budget`, the audit ends at
-    the first snapshot after that many bytes.
+    the first snapshot after that many bytes. `try_folding` encodes the state as a restore does, and reads it
+    back, wherever a stretch of the log ends.
     """
     floor, end = catalog.pruned.get(0, 0), end_of(catalog)[0] if end is None else end
     first = max([floor, *(e.name.position for e in catalog.snapshots if e.name.position <= start)])
     snapshots = [entry for entry in catalog.snapshots if first <= entry.name.position <= end]
-    auditor = _Auditor(timeline, snapshots, only, budget, from_nothing=first == 0)
+    auditor = _Auditor(timeline, snapshots, only, budget, from_nothing=first == 0, try_folding=try_folding)
     meter = meter or Unmetered()
     meter.begin(f"Replaying {timeline}", end - first)
     stops = sorted({entry.name.position for entry in snapshots})
@@ -84,8 +91,18 @@ async def audit_log(
         auditor.audit.disagreement = str(error)
     else:
         await auditor.reach(end)
+        await auditor.end_stretch()
         auditor.audit.tiered = auditor.tiered_topics()
     return auditor.audit
+
+
+def _folding_flaw(state: ClusterState) -> str | None:
+    try:
+        loaded = load_snapshot(fold_snapshot(state, epoch=0, timestamp=0), end_offset=1).state
+    except (MalformedData, UnsupportedVersion) as error:
+        return str(error)
+    changes = exact_diff(state, loaded)
+    return f"its snapshot would differ from it; in the snapshot: {changes[0].text}" if changes else None
 
 
 def _split(run: Run, stops: Sequence[int]) -> Iterator[tuple[int, memoryview]]:
@@ -113,12 +130,14 @@ class _Auditor:
         budget: int | None,
         *,
         from_nothing: bool,
+        try_folding: bool,
     ) -> None:
         self.audit = Audit()
         self._timeline = timeline
         self._snapshots = deque(snapshots)
         self._only = only
         self._budget = budget
+        self._try_folding = try_folding
         self._spent = 0
         self._replay: Replay | None = None
         if from_nothing:
@@ -149,6 +168,7 @@ class _Auditor:
 
     async def feed(self, offset: int, data: memoryview) -> None:
         if self._replay is not None and offset > self._replay.next_offset:
+            await self.end_stretch()
             self._replay = None
         if (replay := self._replay) is None or self.over:
             return
@@ -169,6 +189,21 @@ class _Auditor:
                 self.audit.faults.append(fault)
         stretch = self.audit.replayed[-1]
         self.audit.replayed[-1] = Span(partition=0, start=stretch.start, end=replay.next_offset)
+
+    async def end_stretch(self) -> None:
+        if (replay := self._replay) is None or not self._try_folding or self.over:
+            return
+        try:
+            flaw = await self._timeline.runtime.compute(_FOLDING_COST, partial(_folding_flaw, replay.state))
+        except Refused:
+            self.audit.too_early = True
+            return
+        self.audit.too_early = False
+        if flaw:
+            message = f"the state before offset {replay.next_offset} cannot be restored: {flaw}"
+            self.audit.faults.append(
+                ReplayFault(kind="unrestorable", offset=replay.next_offset, message=message)
+            )
 
     def _begin(self, replay: Replay) -> None:
         self._replay = replay
@@ -197,6 +232,7 @@ class _Auditor:
             )
             return
         if replay is None:
+            await self.end_stretch()
             self._begin(Replay(snapshot, collect_faults=True))
         elif replay.next_offset > offset:
             self._blame(entry, "ends inside a batch of the log")

@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReplayFault:
-    kind: Literal["poison", "unsupported", "bad_snapshot"]
+    kind: Literal["poison", "unsupported", "bad_snapshot", "unrestorable"]
     offset: int
     message: str
     key: str | None = None

@@ -7,6 +7,7 @@ Invariants:
 """
 
 from dataclasses import replace
+from functools import partial
 
 from logkeel.archive.catalog import Catalog
 from logkeel.archive.timeline import Timeline
@@ -37,10 +38,12 @@ async def guard_prune(
     start = 0 if accepted is None else min([offset, *(place for place in offsets if place > accepted)])
     only = None if every_snapshot else {offset, max(place for place in offsets if place <= end)}
     known = state.clean_through if offset < state.clean_through and state.clean_through in offsets else None
-    first = await audit_log(
-        timeline, catalog, start=start, end=end if known is None else offset, only=only, meter=meter
-    )
-    last = first if known is None else await audit_log(timeline, catalog, start=known, end=end, only=only)
+    audit = partial(audit_log, timeline, catalog, only=only)
+    if known is None:
+        first = last = await audit(start=start, end=end, try_folding=True, meter=meter)
+    else:
+        first = await audit(start=start, end=offset, meter=meter)
+        last = await audit(start=known, end=end, try_folding=True)
 
     faults = [*first.faults, *last.faults]
     if accepted is not None and accepted < start:
@@ -68,7 +71,7 @@ async def replay_round(timeline: Timeline, catalog: Catalog, state: GuardState, 
         return replace(state, fault=fault)
     offsets = sorted({entry.name.position for entry in catalog.snapshots})
     head = offsets[-2] if len(offsets) > 1 else 0
-    recent = await audit_log(timeline, catalog, start=head)
+    recent = await audit_log(timeline, catalog, start=head, try_folding=True)
     older = Audit()
     if head > catalog.pruned.get(0, 0):
         older = await audit_log(timeline, catalog, start=state.cursor, end=head, budget=budget)
@@ -79,6 +82,8 @@ async def replay_round(timeline: Timeline, catalog: Catalog, state: GuardState, 
 async def _standing_fault(timeline: Timeline, catalog: Catalog, state: GuardState) -> ReplayFault | None:
     fault = state.fault
     if fault is None or fault.offset < catalog.pruned.get(0, 0):
+        return None
+    if fault.kind == "unrestorable":  # every check tries the end again, and a later change may have cured it
         return None
     if fault.key is not None:
         return fault if any(entry.key == fault.key for entry in catalog.snapshots) else None

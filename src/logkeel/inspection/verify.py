@@ -24,7 +24,7 @@ from logkeel.inspection.status import TimelineStatus, timeline_status
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
     kind: str
-    """damaged, missing, disagreement, no_base, poison, unsupported or bad_snapshot."""
+    """damaged, missing, disagreement, no_base, poison, unsupported, bad_snapshot or unrestorable."""
     message: str
     key: str | None = None
     offset: int | None = None
@@ -62,15 +62,19 @@ async def verify_timeline(timeline: Timeline, meter: Meter, *, replay: bool, new
         if not checker.vanished:  # otherwise a merge has put their batches in a segment that is new
             break
     catalog = catalog.without(timeline.damage)
-    compared, faults = None, []
+    compared, faults, too_early = None, [], False
     if replay and timeline.info.log == "kraft":
         from logkeel.inspection.kraft_audit import audit_log
 
-        audit = await audit_log(timeline, catalog, meter=meter)
+        audit = await audit_log(timeline, catalog, try_folding=True, meter=meter)
+        too_early = audit.too_early
         compared, faults = len(audit.agreed), [_finding_of(fault) for fault in audit.faults]
     findings = [*findings_of(timeline, catalog, contexts), *disagreements, *faults]
     if newest and timeline.controller and not (findings or catalog.windows or is_removed(catalog)):
         findings.append(Finding(kind="no_base", message="nothing can be restored: no log is stored"))
+    if newest and too_early and not (findings or is_removed(catalog)):
+        message = "nothing can be restored: the stored log ends before the cluster was set up"
+        findings.append(Finding(kind="no_base", message=message))
     return Verdict(
         log=timeline.info.log,
         timeline=timeline.info.number,

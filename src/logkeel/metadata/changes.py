@@ -6,7 +6,7 @@ whatever users named is quoted in it unless it is plain.
 
 import dataclasses
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
@@ -38,6 +38,8 @@ Action = Literal["created", "changed", "deleted", "elected", "aborted", "unfinis
 
 _PLAIN = re.compile(r"[\w.:*/@=,+\[\]-]+", re.ASCII)
 _EPOCHS = ("leader_epoch", "partition_epoch")
+_NEW_AT_EVERY_START = ("incarnation_id", "epoch", "fenced", "in_controlled_shutdown", "cordoned_directories")
+_UNKNOWN_FIELD = "a field that this logkeel does not know has another value"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -77,6 +79,8 @@ def _spoken(value: Any) -> str:
             return str(int(value))
         case list():
             return "[" + ", ".join(map(_spoken, value)) + "]"
+        case {"min": lowest, "max": highest}:
+            return f"{lowest} to {highest}"
         case {"listener": listener, "host": host, "port": port}:
             return quoted(f"{listener}://{host}:{port}")
         case _:
@@ -85,13 +89,28 @@ def _spoken(value: Any) -> str:
 
 def _differences(before: Json, after: Json, minor: tuple[str, ...] = ()) -> str:
     """`minor` fields are named only when nothing else differs."""
-    names = [name for name in before | after if before.get(name) != after.get(name)]
-    phrases = []
-    for name in [name for name in names if name not in minor] or names:
-        old, new = _spoken(before.get(name)), _spoken(after.get(name))
-        opaque = old == new or isinstance(after.get(name, before.get(name)), dict)
-        phrases.append(f"{name.replace('_', ' ')} {'changed' if opaque else f'{old} -> {new}'}")
-    return ", ".join(phrases) or "changed"
+    names = _differing(before, after)
+    names = [name for name in names if name not in minor] or names
+    # Views show all that is known, so where they are equal, a masked or nested unknown field differs.
+    return ", ".join(x for name in names for x in _phrases(name, before, after)) or _UNKNOWN_FIELD
+
+
+def _differing(before: Json, after: Json) -> list[str]:
+    return [name for name in before | after if before.get(name) != after.get(name)]
+
+
+def _phrases(name: str, before: Json, after: Json) -> Iterator[str]:
+    old, new = before.get(name), after.get(name)
+    if name in ("supported_features", "unknown_tags"):
+        label, old, new = "supported" if name == "supported_features" else "unknown tag", old or {}, new or {}
+        for key in _differing(old, new):
+            yield f"{label} {quoted(key)} {_spoken(old.get(key))} -> {_spoken(new.get(key))}"
+    elif name == "endpoints" and _spoken(old) == _spoken(new):
+        for was, now in zip(before[name], after[name], strict=True):
+            if was != now:
+                yield f"listener {quoted(now['listener'])} {_differences(was, now)}"
+    else:
+        yield f"{name.replace('_', ' ')} {_spoken(old)} -> {_spoken(new)}"
 
 
 def _pair(
@@ -117,7 +136,7 @@ def _setting(before: Json | None, after: Json | None) -> str:
         return f"set to {new}"
     if new is None:
         return f"removed (was {old})"
-    return f"changed from {old} to {new}" if old != new else f"set again, to {new}"
+    return f"changed from {old} to {new}" if old != new else f"stays {new}, but {_UNKNOWN_FIELD}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +169,9 @@ class Describer:
         before, after, view = _pair(self.views.config, old, new)
         kind, name = view["resource_type"], view["resource_name"]
         owner = f"{kind.replace('_', ' ')} {quoted(name)}" if name or kind != "broker" else "all brokers"
-        text = f"config {quoted(view['name'])} of {owner} {_setting(before, after)}"
+        hidden = old and new and old.value != new.value and before and before["value"] == view["value"]
+        outcome = "changed to another hidden value" if hidden else _setting(before, after)
+        text = f"config {quoted(view['name'])} of {owner} {outcome}"
         topic = name if kind == ConfigType.TOPIC.name.lower() else None
         return _change("config", name, text, before, after, topic)
 
@@ -182,8 +203,10 @@ class Describer:
         self, old: r.UserScramCredentialRecord | None, new: r.UserScramCredentialRecord | None
     ) -> Change:
         before, after, view = _pair(self.views.scram_credential, old, new)
-        verb = "added" if before is None else "removed" if after is None else "changed"
+        verb = "added" if before is None else "removed" if after is None else "replaced"
         text = f"{view['mechanism']} credential of user {quoted(view['user'])} {verb}"
+        if old and new and old.iterations != new.iterations:
+            text += f": iterations {old.iterations} -> {new.iterations}"
         return _change("scram_credential", view["user"], text, before, after)
 
     def token(self, old: r.DelegationTokenRecord | None, new: r.DelegationTokenRecord | None) -> Change:
@@ -198,6 +221,10 @@ class Describer:
             text = f"broker {view['id']} {'fenced' if after['fenced'] else 'unfenced'}"
         elif before and after and before | {"in_controlled_shutdown": True} == after != before:
             text = f"broker {view['id']} began a controlled shutdown"
+        elif old and new and before == after and old.cordoned_log_dirs != new.cordoned_log_dirs:
+            # A broker registers without saying, and then reports them in a heartbeat.
+            said = "has not yet reported its" if new.cordoned_log_dirs is None else "reported no"
+            text = f"broker {view['id']} {said} cordoned directories"
         else:
             text = f"broker {view['id']}{_registration(before, after)}"
         return _change("broker", view["id"], text, before, after)
@@ -254,4 +281,8 @@ def _registration(before: Json | None, after: Json | None) -> str:
         return " unregistered"
     if before and before["incarnation_id"] == after["incarnation_id"]:
         return f": {_differences(before, after)}"
-    return f" registered{' again' if before else ''}, at {', '.join(map(_spoken, after['endpoints']))}"
+    text = f" registered{' again' if before else ''}, at {', '.join(map(_spoken, after['endpoints']))}"
+    if before is None:
+        return text
+    names = [name for name in _differing(before, after) if name not in _NEW_AT_EVERY_START]
+    return "; ".join([text, *(x for name in names for x in _phrases(name, before, after))])

@@ -1,16 +1,19 @@
 """Comparing two states."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any, TypeVar
 
+from logkeel.metadata import records as r
 from logkeel.metadata.changes import Change, Describer
+from logkeel.metadata.ids import ZERO_ID
 from logkeel.metadata.state import ClusterState, ConfigType, quota_order
 from logkeel.metadata.versions import ELR_VERSION
 from logkeel.metadata.views import Views
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
+_Acls = Mapping[Any, r.AccessControlEntryRecord]
 
 RETIRED_TOPIC_CONFIGS = (
     "message.downconversion.enable",
@@ -23,8 +26,23 @@ def diff(before: ClusterState, after: ClusterState, *, show_secrets: bool = Fals
     """What differs. A masked value that changed is still listed.
 
     Topics are told apart by id, so one that was re-created is a deletion and a creation. The partitions of
-    such topics are not listed one by one.
+    such topics are not listed one by one. ACLs are told apart by what they say: Kafka gives one a new id
+    whenever it is set again.
     """
+    return _diff(before, after, _acls_by_content, show_secrets=show_secrets)
+
+
+def _acls_by_content(state: ClusterState) -> _Acls:
+    return {astuple(replace(acl, id=ZERO_ID)): acl for _, acl in sorted(state.acls.items())}
+
+
+def _acls_by_id(state: ClusterState) -> _Acls:
+    return state.acls
+
+
+def _diff(
+    before: ClusterState, after: ClusterState, acls: Callable[[ClusterState], _Acls], *, show_secrets: bool
+) -> list[Change]:
     describe = Describer(Views(show_secrets=show_secrets))
     changes = [describe.feature(*pair) for pair in _differing(before.features, after.features)]
     if before.kraft_version != after.kraft_version:
@@ -35,7 +53,9 @@ def diff(before: ClusterState, after: ClusterState, *, show_secrets: bool = Fals
     changes += _topic_changes(before, after, describe)
     for configs in _differing(before.configs, after.configs):
         changes += (describe.config(*pair) for pair in _differing(*configs))
-    changes += (describe.acl(*pair) for pair in _differing(before.acls, after.acls))
+    if before.acls != after.acls:
+        pairs = _differing(acls(before), acls(after))
+        changes += (describe.acl(old, new) for old, new in pairs if not (old and new and old.id != new.id))
     changes += (
         describe.scram_credential(*pair)
         for pair in _differing(before.scram_credentials, after.scram_credentials)
@@ -86,7 +106,12 @@ def disagreements(replayed: ClusterState, snapshot: ClusterState) -> list[Change
     ours, theirs = _comparable(replayed), _comparable(snapshot)
     if not theirs.zk_migration.zk_migration_state:
         ours.zk_migration = theirs.zk_migration
-    return diff(ours, theirs)
+    return exact_diff(ours, theirs)
+
+
+def exact_diff(before: ClusterState, after: ClusterState) -> list[Change]:
+    """With ACLs told apart by id, as the records that later remove them do."""
+    return _diff(before, after, _acls_by_id, show_secrets=False)
 
 
 def _comparable(state: ClusterState) -> ClusterState:

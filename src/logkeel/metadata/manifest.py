@@ -6,19 +6,20 @@ from typing import Any
 from logkeel.metadata import records as r
 from logkeel.metadata.masking import shown_value
 from logkeel.metadata.state import ClusterState, quota_order
-from logkeel.metadata.versions import level_name
+from logkeel.metadata.versions import METADATA_VERSION, level_name
 from logkeel.metadata.views import Json, Views, config_type_name, number
 
 
 def manifest(state: ClusterState, *, show_secrets: bool = False) -> Json:
     """Everything in `state`, in an order that depends on nothing else."""
     views = Views(show_secrets=show_secrets)
+    level = state.feature_level(METADATA_VERSION)
     acls = sorted(
         state.acls.values(),
         key=lambda acl: (acl.resource_type, acl.resource_name, acl.principal, acl.operation, acl.id),
     )
     return {
-        "metadata_version": {"level": state.metadata_version, "release": level_name(state.metadata_version)},
+        "metadata_version": {"level": level, "release": level_name(level)},
         "features": {name: state.feature_level(name) for name in sorted(state.features)},
         "kraft_version": state.kraft_version,
         "voters": [views.voter(voter) for voter in state.voters.voters] if state.voters else None,

@@ -197,7 +197,7 @@ class Replay:
 
     def _replay_record(self, raw: Record, control: bool) -> None:
         try:
-            record = decode(raw, control=control).record
+            record, version = decode(raw, control=control)
         except (MalformedData, UnsupportedVersion) as error:
             self._fail(raw, None, str(error), unsupported=isinstance(error, UnsupportedVersion))
             return
@@ -212,6 +212,7 @@ class Replay:
             message = f"the {type(record).__name__} at offset {raw.offset} cannot be replayed: {error}"
             self._fail(raw, record, message, unsupported=False)
             return
+        state.versions_read = state.versions_read.after_reading(record, version)
         if control and state is not self.state:
             apply(self.state, record)
         if record.unknown_tags and isinstance(record, _MERGED):

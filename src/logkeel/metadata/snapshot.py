@@ -42,7 +42,7 @@ def load_snapshot(data: bytes | memoryview, *, end_offset: int) -> Snapshot:
     for batch_header, batch in walk(data):
         control = batch_header.is_control
         for raw in read_records(batch):
-            record = decode(raw, control=control).record
+            record, version = decode(raw, control=control)
             if ended or raw.offset != count:
                 raise MalformedData(f"the snapshot has missing or surplus records after its first {count}")
             count += 1
@@ -60,6 +60,7 @@ def load_snapshot(data: bytes | memoryview, *, end_offset: int) -> Snapshot:
                         f"record {raw.offset} of the snapshot, a {type(record).__name__}, "
                         f"cannot be replayed: {error}"
                     ) from None
+                state.versions_read = state.versions_read.after_reading(record, version)
     if header is None or not ended:
         raise MalformedData("the snapshot is empty or cut short: it has no footer")
     timestamp = header.last_contained_log_timestamp
@@ -67,7 +68,7 @@ def load_snapshot(data: bytes | memoryview, *, end_offset: int) -> Snapshot:
 
 
 def fold_snapshot(state: ClusterState, *, epoch: int, timestamp: int) -> bytes:
-    """The snapshot of `state`. Equal arguments give equal bytes, however the state came about."""
+    """The snapshot of `state`. Equal states with the same record versions give equal bytes."""
     if not (state.metadata_version or state.brokers or state.topics):
         raise Refused(
             "at this point the log has not yet set a metadata.version, and Kafka cannot start from that; "
@@ -109,25 +110,22 @@ def fold_snapshot(state: ClusterState, *, epoch: int, timestamp: int) -> bytes:
 
 def _records_of(state: ClusterState) -> Iterator[tuple[r.MetadataRecord, int]]:
     """In Kafka's order: metadata.version governs all that follows, and a topic precedes its partitions."""
-    level = state.metadata_version
-    if level >= versions.FEATURE_RECORDS:
-        for name in sorted(state.features, key=lambda name: (name != versions.METADATA_VERSION, name)):
-            yield state.features[name], 0
-    zookeeper_era = versions.ZK_MIGRATION <= level < versions.WITHOUT_ZOOKEEPER
-    if zookeeper_era or state.zk_migration.zk_migration_state:
+    written = state.record_versions
+    for name in sorted(state.features, key=_feature_order):
+        yield state.features[name], 0
+    if written.zk_migration or state.zk_migration.zk_migration_state:
         yield state.zk_migration, 0
     for node in sorted(state.brokers):
-        yield state.brokers[node], versions.broker_record_version(level)
+        yield state.brokers[node], written.broker
     for node in sorted(state.controllers):
         yield state.controllers[node], 0
 
-    partition_version = versions.partition_record_version(level)
     for topic in sorted(state.topics.values(), key=lambda topic: topic.name):
         yield r.TopicRecord(name=topic.name, topic_id=topic.id, unknown_tags=topic.unknown_tags), 0
         for _, partition in sorted(topic.partitions.items()):
-            if level < versions.DIRECTORIES:
+            if written.partition < versions.partition_record_version(versions.DIRECTORIES):
                 partition = replace(partition, directories=())
-            yield partition, partition_version
+            yield partition, written.partition
 
     for _, configs in sorted(state.configs.items()):
         yield from ((config, 0) for _, config in sorted(configs.items()))
@@ -138,3 +136,8 @@ def _records_of(state: ClusterState) -> Iterator[tuple[r.MetadataRecord, int]]:
     yield from ((acl, 0) for _, acl in sorted(state.acls.items()))
     yield from ((credential, 0) for _, credential in sorted(state.scram_credentials.items()))
     yield from ((token, 0) for _, token in sorted(state.tokens.items()))
+
+
+def _feature_order(name: str) -> tuple[bool, bool, str]:
+    """Of two metadata versions the later counts, and a cluster that has both has moved to Confluent's."""
+    return name != versions.METADATA_VERSION, name != versions.CONFLUENT_METADATA_VERSION, name

@@ -20,7 +20,14 @@ from logkeel.errors import LogkeelError
 from logkeel.metadata import records as r
 from logkeel.metadata.ids import MIGRATING_DIRECTORY, Uuid
 from logkeel.metadata.schema import UnknownTags
-from logkeel.metadata.versions import METADATA_VERSION
+from logkeel.metadata.versions import (
+    CONFLUENT_METADATA_VERSION,
+    ELIGIBLE_LEADER_REPLICAS,
+    ELR_VERSION,
+    METADATA_VERSION,
+    RecordVersions,
+    partition_record_version,
+)
 
 NO_LEADER = -1
 REMOTE_STORAGE = "remote.storage.enable"
@@ -80,6 +87,8 @@ class ClusterState:
     zk_migration: r.ZkMigrationStateRecord = field(
         default_factory=lambda: r.ZkMigrationStateRecord(zk_migration_state=0)
     )
+    versions_read: RecordVersions = field(default_factory=RecordVersions, compare=False)
+    """The highest among the records that it was built from."""
 
     def copy(self) -> Self:
         return replace(
@@ -98,8 +107,24 @@ class ClusterState:
 
     @property
     def metadata_version(self) -> int:
-        """The level; 0 until the log has set one."""
+        """The level; 0 until the log has set one.
+
+        For Confluent Server it is the lowest level of Apache Kafka that its records vouch for.
+        """
+        if CONFLUENT_METADATA_VERSION in self.features:
+            return self.record_versions.lowest_level
         return self.feature_level(METADATA_VERSION)
+
+    @property
+    def record_versions(self) -> RecordVersions:
+        """For a snapshot: what Apache Kafka writes at its level, and for any other server what was read."""
+        if METADATA_VERSION in self.features and CONFLUENT_METADATA_VERSION not in self.features:
+            return RecordVersions.at_level(self.feature_level(METADATA_VERSION))
+        read = self.versions_read
+        if ELR_VERSION in self.features:  # it may have been turned on since the last change to a partition
+            with_elr = partition_record_version(ELIGIBLE_LEADER_REPLICAS)
+            return replace(read, partition=max(read.partition, with_elr))
+        return read
 
     @property
     def next_producer_id(self) -> int:

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from logkeel.metadata import records as r
 from logkeel.metadata.state import ClusterState, InvalidChange, ScramKey, Topic
-from logkeel.metadata.versions import KRAFT_VERSION, METADATA_VERSION
+from logkeel.metadata.versions import CONFLUENT_METADATA_VERSION, KRAFT_VERSION, METADATA_VERSION
 
 _T = TypeVar("_T")
 
@@ -150,7 +150,8 @@ def _changed_broker(
 
 
 def _set_feature(state: ClusterState, record: r.FeatureLevelRecord) -> None:
-    if record.feature_level < (1 if record.name == METADATA_VERSION else 0):
+    required = record.name == METADATA_VERSION and CONFLUENT_METADATA_VERSION not in state.features
+    if record.feature_level < (1 if required else 0):
         raise InvalidChange(f"feature {record.name!r} has no level {record.feature_level}")
     # Only the Raft layer's own control record sets kraft.version.
     if record.name == KRAFT_VERSION:

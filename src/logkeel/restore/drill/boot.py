@@ -176,5 +176,7 @@ def _advice(said: str, state: ClusterState) -> str:
         return "Give it more with --heap."
     if "did not" in said.partition("\n")[0]:
         return "Give it longer with --timeout, or more memory with --heap."
+    if versions.CONFLUENT_METADATA_VERSION in state.features:
+        return "Drill with the Confluent Server and the Java that the cluster runs."
     level = versions.level_name(state.metadata_version) or f"level {state.metadata_version}"
     return f"Drill with the Kafka and the Java that the cluster runs: its metadata.version is {level}."

@@ -78,7 +78,8 @@ def keep_membership(state: ClusterState, latest: ClusterState) -> None:
     """Brokers and voters are machines, which a rewind does not bring back or take away."""
     if latest.voters:
         state.set_voters(latest.voters.voters, latest.voters.unknown_tags)
-    if latest.metadata_version == state.metadata_version:
+    fitting = latest.record_versions.broker <= state.record_versions.broker
+    if fitting and latest.metadata_version == state.metadata_version:
         state.brokers = state.brokers | latest.brokers
 
 
