@@ -134,6 +134,17 @@ def test_a_topics_damaged_part_costs_only_its_own_offsets(tmp_path, damage):
     assert (findings[0]["key"], ranges) == (topic.key(middle), [(0, 2), (4, 6)])
 
 
+def test_a_topic_without_its_settings_passes_neither_verify_nor_drill(tmp_path):
+    topic = StoredTopic(tmp_path, policy=None)
+    topic.capture(100, [(b"k", b"v")])
+    (verdict,) = topic("verify", "--json", status=1).json["timelines"]
+    assert [finding["kind"] for finding in verdict["findings"]] == ["no_settings"]
+    assert topic("drill", "--json", status=1).json["logs"][0]["outcome"] == "failed"
+    topic.set_policy("compact")
+    topic("verify")
+    topic("drill")
+
+
 def test_a_timeline_outlives_its_timeline_file(kraft):
     (kraft.fill().folder / "timeline.json").unlink()
     (finding,), windows = verdict(kraft)

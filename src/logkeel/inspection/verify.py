@@ -20,11 +20,16 @@ from logkeel.inspection.kraft_faults import ReplayFault
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.status import TimelineStatus, timeline_status
 
+NO_SETTINGS = (
+    "the topic's settings, such as cleanup.policy, are not stored; allow the daemon's login DescribeConfigs "
+    "on it"
+)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
     kind: str
-    """damaged, missing, disagreement, no_base, poison, unsupported, bad_snapshot or unrestorable."""
+    """damaged, missing, disagreement, no_base, no_settings, or the kind of a `ReplayFault`."""
     message: str
     key: str | None = None
     offset: int | None = None
@@ -72,6 +77,8 @@ async def verify_timeline(timeline: Timeline, meter: Meter, *, replay: bool, new
     findings = [*findings_of(timeline, catalog, contexts), *disagreements, *faults]
     if newest and timeline.controller and not (findings or catalog.windows or is_removed(catalog)):
         findings.append(Finding(kind="no_base", message="nothing can be restored: no log is stored"))
+    if newest:
+        findings += lack_of_settings(catalog, contexts)
     if newest and too_early and not (findings or is_removed(catalog)):
         message = "nothing can be restored: the stored log ends before the cluster was set up"
         findings.append(Finding(kind="no_base", message=message))
@@ -84,6 +91,13 @@ async def verify_timeline(timeline: Timeline, meter: Meter, *, replay: bool, new
         findings=findings,
         status=await timeline_status(timeline, catalog),
     )
+
+
+def lack_of_settings(catalog: Catalog, contexts: Sequence[Entry]) -> list[Finding]:
+    """Without them, a compacted topic would come back as one whose records expire."""
+    if catalog.info.identity.controller or contexts or is_removed(catalog):
+        return []
+    return [Finding(kind="no_settings", message=NO_SETTINGS)]
 
 
 def _finding_of(fault: ReplayFault) -> Finding:

@@ -13,7 +13,7 @@ from logkeel.errors import ObjectMissing
 from logkeel.inspection.meter import Unmetered
 from logkeel.inspection.status import restorable
 from logkeel.inspection.times import parse_time
-from logkeel.inspection.verify import Checker, Finding, findings_of
+from logkeel.inspection.verify import Checker, Finding, findings_of, lack_of_settings
 
 _REQUEST_BYTES = 64 * 1024
 """A small object counts as this much, which bounds the number of requests."""
@@ -55,7 +55,8 @@ class Rotation:
         self._disagreements = {key: x for key, x in self._disagreements.items() if key in self._queue}
         self._disagreements |= {finding.key: finding for finding in checker.disagreements}
         catalog = catalog.without(timeline.damage)
-        return catalog, [*findings_of(timeline, catalog, contexts, durable), *self._disagreements.values()]
+        findings = findings_of(timeline, catalog, contexts, durable) + lack_of_settings(catalog, contexts)
+        return catalog, [*findings, *self._disagreements.values()]
 
     def _due(self, listed: Sequence[Entry], budget: int) -> list[Entry]:
         by_key = {entry.key: entry for entry in sorted(listed, key=lambda entry: entry.name.position)}

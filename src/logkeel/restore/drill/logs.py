@@ -14,6 +14,7 @@ from logkeel.inspection.listing import listed
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.points import Point, resolve_cut
 from logkeel.inspection.topic_records import Committed
+from logkeel.inspection.verify import NO_SETTINGS
 from logkeel.metadata.diff import disagreements
 from logkeel.metadata.snapshot import load_snapshot
 from logkeel.metadata.state import ClusterState
@@ -78,6 +79,8 @@ async def read_topic(timeline: Timeline, point: Point, meter: Meter) -> Restored
     origin = await origin_in_backup(
         timeline, replace(point, before_offset=None), skip_offsets=(), skip_damaged=False, thorough=False
     )
+    if origin.context is None:
+        raise BackupDamaged(NO_SETTINGS)
     meter.begin(f"Reading {timeline}", origin.survey.records)
     records = 0
     async with aclosing(origin.read()) as spans:
