@@ -59,7 +59,7 @@ class Cluster:
         self.listeners = {"PLAINTEXT": "PLAINTEXT"} | (listeners or {})
         self.controller_listeners = {"CONTROLLER": "PLAINTEXT"} | (controller_listeners or {})
         self.format_args = tuple(format_args)
-        self.cluster_id = cluster_id or kafka_id()
+        self.cluster_id = kafka_id() if cluster_id is None else cluster_id
         self.nodes = []
         self._nodes_made = 0
         self._last_leader_id = None

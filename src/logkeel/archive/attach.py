@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.catalog import Catalog
-from logkeel.archive.header import Identity
+from logkeel.archive.header import Identity, shown_id
 from logkeel.archive.prune_plan import REMOVED, floor_detail
 from logkeel.archive.ranges import Offsets
 from logkeel.archive.source import Continues, Contradicts, Session
@@ -81,7 +81,7 @@ def _candidates(timelines: Sequence[Timeline], own: Identity) -> Iterator[Timeli
 
 def _mismatch(stored: Identity, own: Identity) -> str | None:
     if stored.cluster_id != own.cluster_id:
-        return f"the cluster id changed from {stored.cluster_id} to {own.cluster_id}"
+        return f"the cluster id changed from {shown_id(stored.cluster_id)} to {shown_id(own.cluster_id)}"
     if stored.topic_id != own.topic_id:
         return f"the topic id changed from {stored.topic_id} to {own.topic_id}"
     return None if stored == own else "the kind of source changed"

@@ -29,6 +29,12 @@ class Identity:
     """A controller log has one partition, whose bytes never change, and needs a base to be replayed."""
 
 
+def shown_id(cluster_id: str) -> str:
+    """For messages. Kafka accepts any text as a cluster's id, and an empty or padded one would not show."""
+    plain = cluster_id and cluster_id.isprintable() and " " not in cluster_id
+    return cluster_id if plain else repr(cluster_id)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Section(Span):
     """One partition's share of an object's content."""

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from logkeel.archive.header import shown_id
 from logkeel.archive.timeline import Timeline
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import At, BeforeOffset, DryRun, TimelineNumber, Yes, point_of
@@ -65,8 +66,8 @@ def _print_plan(plan: RedpandaPlan, source: Timeline, to: Path, *, left_out: int
         kvstore += ", rewound to this point: identity and vote are kept"
     say(f"{_EXPERIMENTAL}\n")
     say(f"Plan: restore node {node.identity.node_id} from {source} to {to}")
-    say(f"  cluster     {source.info.identity.cluster_id}")
-    say(f"  node        {node.identity.node_uuid}, with {count_of(node.identity.cores, 'core')}")
+    say(f"  cluster     {shown_id(source.info.identity.cluster_id)}")
+    say(f"  node        {node.identity.node_uuid or 'no UUID'}, with {count_of(node.identity.cores, 'core')}")
     say(f"  point       up to offset {log.end - 1} of term {plan.term}, {format_time(plan.time)}")
     if left_out:
         say(f"  left out    the last {count_of(left_out, 'offset')} of the backup")

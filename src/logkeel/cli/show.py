@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from logkeel.archive.header import shown_id
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import (
     AsJson,
@@ -55,7 +56,7 @@ async def command(
         print_json(cluster.as_json() | content)
         return
     asked = "" if point.at is None else f" as of {format_time(point.at)}"
-    say(f"Cluster {cluster.timeline.info.identity.cluster_id}{asked}: {cluster.describe()}")
+    say(f"Cluster {shown_id(cluster.timeline.info.identity.cluster_id)}{asked}: {cluster.describe()}")
     if topic is None:
         _print_nodes(content)
     _print_topics(content, partitions=topic is not None)

@@ -24,7 +24,7 @@ class KraftSettings(ControllerSettings):
     )
     remote: bool = Field(False, description="Tail the log over the controller listener, with no files.")
     cluster_id: str | None = Field(
-        None, min_length=1, description="The cluster's id, for remote capture where no node tells it."
+        None, description="The cluster's id, for remote capture where no node tells it."
     )
 
     @field_validator("metadata_log_dir")

@@ -50,15 +50,16 @@ def parse_snapshot_name(name: str) -> tuple[int, int] | None:
 
 
 def parse_node_identity(meta_properties: bytes) -> NodeIdentity:
-    values = {key: value.strip() for key, value in parse_properties(meta_properties).items()}
+    written = parse_properties(meta_properties)
+    values = {key: value.strip() for key, value in written.items()}
     if values.get("version", "0") == "0" and "broker.id" in values:
         raise MalformedData("it belongs to a broker that uses ZooKeeper, which has no controller log")
-    if not values.get("cluster.id") or not re.fullmatch(r"[0-9]{1,10}", values.get("node.id", "")):
+    if "cluster.id" not in values or not re.fullmatch(r"[0-9]{1,10}", values.get("node.id", "")):
         raise MalformedData("it lacks cluster.id or node.id")
     return NodeIdentity(
-        cluster_id=values["cluster.id"],
+        cluster_id=written["cluster.id"],  # Kafka takes any text, even none, and compares it exactly
         node_id=int(values["node.id"]),
-        directory_id=values.get("directory.id"),
+        directory_id=values.get("directory.id") or None,
     )
 
 

@@ -20,6 +20,7 @@ SNAPSHOT_HEAD_BYTES = 2**20
 """Enough for everything that `read_snapshot_head` looks at."""
 
 _SEGMENT = re.compile(r"(0|[1-9][0-9]{0,17})-(0|[1-9][0-9]{0,9})-v1\.log")
+_OTHER_SEGMENT = re.compile(r"[0-9]+-[0-9]+-(?!v1\.)(v[0-9]+)\.log")
 _FRAME = struct.Struct("<IIbi")
 _FRAME_VERSION = 1
 _ENVELOPE = struct.Struct("<BBII")
@@ -34,6 +35,12 @@ def parse_segment_name(name: str) -> tuple[int, int] | None:
     """The base offset and the term."""
     match = _SEGMENT.fullmatch(name)
     return (int(match[1]), int(match[2])) if match else None
+
+
+def unknown_segment_version(name: str) -> str | None:
+    """Such as "v2", if the name is that of a segment which logkeel cannot read."""
+    match = _OTHER_SEGMENT.fullmatch(name)
+    return match[1] if match else None
 
 
 def read_frame(data: bytes) -> tuple[bytes, int]:

@@ -46,7 +46,8 @@ _KEPT = _REBUILT | {VOTE, LAST_APPLIED, _RUN_ID}
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NodeIdentity:
     node_id: int
-    node_uuid: str
+    node_uuid: str | None
+    """None before Redpanda 22.3."""
     cores: int
 
 
@@ -65,13 +66,13 @@ class KvStore:
     @property
     def node(self) -> NodeIdentity | None:
         """None until the node has joined a cluster."""
-        if NODE_UUID not in self.entries or INVARIANTS not in self.entries:
+        if INVARIANTS not in self.entries:
             return None
         invariants = Fields(self.entries[INVARIANTS][1:])
         return NodeIdentity(
             node_id=invariants.integer(4),
             cores=invariants.integer(2),
-            node_uuid=Fields(self.entries[NODE_UUID]).uuid(),
+            node_uuid=Fields(self.entries[NODE_UUID]).uuid() if NODE_UUID in self.entries else None,
         )
 
     @property

@@ -32,4 +32,4 @@ async def id_from_controller(connection: Connection) -> str | None:
     if reply.error_code in _WITHHELD:
         return None
     connection.check(reply.error_code, "ask for the cluster's id", detail=reply.error_message)
-    return reply.cluster_id or None
+    return reply.cluster_id

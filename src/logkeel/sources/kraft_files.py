@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from logkeel.archive.catalog import Catalog
+from logkeel.archive.header import shown_id
 from logkeel.archive.ranges import Offsets, Span
 from logkeel.archive.runs import Run
 from logkeel.archive.runtime import monotonic
@@ -217,10 +218,10 @@ class KraftFileSession:
 
 def _require_member(node: NodeIdentity, state: QuorumState) -> None:
     """Another cluster's high watermark would release batches that are not committed."""
-    if state.cluster_id not in (None, node.cluster_id):
+    if state.cluster_id is not None and state.cluster_id != node.cluster_id:
         raise SourceError(
-            f"the files belong to cluster {node.cluster_id}, but kafka.bootstrap_servers leads to cluster "
-            f"{state.cluster_id}; point both at the same cluster"
+            f"the files belong to cluster {shown_id(node.cluster_id)}, but kafka.bootstrap_servers leads to "
+            f"cluster {shown_id(state.cluster_id)}; point both at the same cluster"
         )
     disks = [replica.directory_id for replica in state.voters + state.observers if replica.id == node.node_id]
     if not any(disk is None or node.directory_id in (None, id_text(disk.bytes)) for disk in disks):

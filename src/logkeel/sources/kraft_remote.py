@@ -78,16 +78,19 @@ class KraftRemoteSource:
         from_brokers: SourceError | None = None
         if self._access.brokers is not None:
             try:
-                if cluster_id := await id_from_brokers(self._access):
+                if (cluster_id := await id_from_brokers(self._access)) is not None:
                     return cluster_id
             except SourceError as error:
                 from_brokers = error
         if monotonic() >= self._withheld_until:
             with closing((await self._search.find(None)).connection) as connection:
-                if cluster_id := await id_from_controller(connection):
+                if (cluster_id := await id_from_controller(connection)) is not None:
                     return cluster_id
             self._withheld_until = monotonic() + _ASK_FOR_ID_AGAIN
-        advice = "set kraft.cluster_id to the cluster.id in any node's meta.properties"
+        advice = (
+            'set kraft.cluster_id to the cluster.id in any node\'s meta.properties (if that is empty, to "" '
+            "in the configuration file)"
+        )
         if from_brokers is not None:
             kind = SourceDenied if isinstance(from_brokers, SourceDenied) else SourceUnavailable
             raise kind(f"cannot learn the cluster's id: {from_brokers}. To do without brokers, {advice}")

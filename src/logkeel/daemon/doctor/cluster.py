@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
+from logkeel.archive.header import shown_id
 from logkeel.daemon.doctor.clock import compare_clocks
 from logkeel.errors import LogkeelError, SourceError, SourceUnavailable, UnsupportedVersion
 from logkeel.inspection.checks import Check, failed, passed, warned
@@ -142,9 +143,9 @@ def _summary(name: str, role: Role, outcomes: list[_Answer | LogkeelError]) -> l
 
 
 def _reach(name: str, checks: list[Check], answers: list[_Answer], role: Role) -> Reach:
-    ids = sorted({answer.cluster_id for answer in answers if answer.cluster_id})
+    ids = sorted({answer.cluster_id for answer in answers if answer.cluster_id is not None})
     if len(ids) > 1:
-        detail = f"the addresses lead to different clusters: {', '.join(ids)}"
+        detail = f"the addresses lead to different clusters: {', '.join(map(shown_id, ids))}"
         checks = [*checks, failed(name, detail, f"List the nodes of one cluster in {role.value}.")]
     return Reach(
         checks=checks,

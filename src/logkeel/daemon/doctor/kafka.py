@@ -44,7 +44,7 @@ async def kafka_checks(settings: Settings, facts: Facts) -> AsyncIterator[Check]
         return await reach_controllers(access, ask_id=ask_id) if kraft and access.controllers else Reach()
 
     brokers, controllers = await asyncio.gather(brokers_reach(), controllers_reach())
-    facts.cluster_id = brokers.cluster_id or controllers.cluster_id
+    facts.cluster_id = controllers.cluster_id if brokers.cluster_id is None else brokers.cluster_id
     for check in (*brokers.checks, *controllers.checks):
         yield check
     if kraft:
@@ -75,7 +75,7 @@ async def _kraft_checks(
             yield skipped("kraft.remote" if kraft.remote else "kraft.match", "the quorum does not answer")
         elif kraft.metadata_log_dir is None:
             checks, cluster_id = await remote_checks(KraftRemoteSource(access, kraft.cluster_id), principal)
-            facts.cluster_id = cluster_id or facts.cluster_id
+            facts.cluster_id = facts.cluster_id if cluster_id is None else cluster_id
             for check in checks:
                 yield check
         elif node is None:

@@ -4,6 +4,7 @@ import asyncio
 import os
 from pathlib import Path
 
+from logkeel.archive.header import shown_id
 from logkeel.daemon.doctor.cluster import grant
 from logkeel.errors import SourceCorrupt, SourceDenied, SourceError, UnsupportedVersion
 from logkeel.formats.kraft_files import NodeIdentity, segment_name, snapshot_name
@@ -35,8 +36,9 @@ async def directory_check(path: Path) -> tuple[Check, NodeIdentity | None]:
 async def match_check(path: Path, node: NodeIdentity, cluster_id: str | None, quorum: QuorumClient) -> Check:
     name = "kraft.match"
     fix = "Point kraft.metadata_log_dir and the kafka.* addresses at the same cluster."
-    if cluster_id not in (None, node.cluster_id):
-        detail = f"the files belong to cluster {node.cluster_id}, and the addresses lead to {cluster_id}"
+    if cluster_id is not None and cluster_id != node.cluster_id:
+        own, other = shown_id(node.cluster_id), shown_id(cluster_id)
+        detail = f"the files belong to cluster {own}, and the addresses lead to {other}"
         return failed(name, detail, fix)
     try:
         session = await KraftFileSource(path, quorum).connect()
@@ -47,7 +49,9 @@ async def match_check(path: Path, node: NodeIdentity, cluster_id: str | None, qu
     except (SourceError, UnsupportedVersion) as error:
         advice = _DISK_FIX if isinstance(error, SourceCorrupt) else f"{fix} This node must be running."
         return failed(name, str(error), advice)
-    unchecked = "" if cluster_id else "; the controllers withhold their cluster's id, so it was not compared"
+    unchecked = (
+        "; the controllers withhold their cluster's id, so it was not compared" if cluster_id is None else ""
+    )
     return passed(
         name,
         f"the quorum knows node {node.node_id}, whose files are committed to {extent.tip.end} of "
@@ -78,7 +82,7 @@ async def remote_checks(source: KraftRemoteSource, principal: str) -> tuple[list
         passed("acl.metadata_log", f"{principal} may fetch the metadata log"),
         passed(
             "kraft.remote",
-            f"cluster {cluster_id} serves offsets {extent.start} to {extent.tip.end}, and {newest}",
+            f"cluster {shown_id(cluster_id)} serves offsets {extent.start} to {extent.tip.end}, and {newest}",
         ),
     ], cluster_id
 
@@ -92,6 +96,6 @@ def _look_at(path: Path) -> tuple[NodeIdentity, str]:
         if not os.access(file, os.R_OK) and file.exists():
             raise SourceDenied(f"{file} is not readable by uid {os.geteuid()}")
     return node, (
-        f"{directory.path} belongs to node {node.node_id} of cluster {node.cluster_id}; its files are "
-        f"readable, and its log ends at {end}"
+        f"{directory.path} belongs to node {node.node_id} of cluster {shown_id(node.cluster_id)}; its "
+        f"files are readable, and its log ends at {end}"
     )

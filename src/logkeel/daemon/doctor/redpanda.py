@@ -25,7 +25,8 @@ async def redpanda_checks(redpanda: RedpandaSettings) -> AsyncIterator[Check]:
     except LogkeelError as error:
         yield _failure("redpanda.directory", error)
     else:
-        yield passed("redpanda.directory", f"{paths.data_directory} is of cluster {owner.cluster_uuid}")
+        whose = f"cluster {owner.cluster_uuid}" if owner.cluster_uuid else "a release before 22.3"
+        yield passed("redpanda.directory", f"{paths.data_directory} is of {whose}")
         for check in (_check_snapshot, _check_kvstore, _check_configs):
             yield await asyncio.to_thread(check, paths)
 
@@ -84,7 +85,7 @@ def _check_kvstore(paths: NodePaths) -> Check:
             "no kvstore names this node, and `restore redpanda` needs one",
             "Give logkeel the whole data directory, and not only redpanda/controller.",
         )
-    return passed("redpanda.kvstore", f"it is that of node {node.node_id} ({node.node_uuid})")
+    return passed("redpanda.kvstore", f"it is that of node {node.node_id} ({node.node_uuid or 'no UUID'})")
 
 
 def _check_configs(paths: NodePaths) -> Check:

@@ -99,7 +99,7 @@ def meta_properties(node: NodeIdentity) -> bytes:
         "node.id": str(node.node_id),
         "directory.id": node.directory_id,
     }
-    return java_properties({key: value for key, value in values.items() if value})
+    return java_properties({key: value for key, value in values.items() if value is not None})
 
 
 def java_properties(values: Mapping[str, str]) -> bytes:

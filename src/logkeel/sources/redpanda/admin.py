@@ -145,7 +145,8 @@ class AdminClient:
         if status in not_served:
             raise NotServed(
                 f"{self.url} does not serve {path} (HTTP {status}); redpanda.admin_url must be the admin API "
-                "(usually port 9644) of Redpanda 23.2 or later"
+                "(usually port 9644) of Redpanda 23.2 or later. An older node is backed up while it is "
+                "stopped, with `logkeel run --once --assume-committed`"
             )
         if status != HTTPStatus.OK:
             raise SourceUnavailable(f"the admin API at {self.url} answers {path} with HTTP {status}")

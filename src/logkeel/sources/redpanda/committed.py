@@ -18,6 +18,8 @@ from logkeel.formats.redpanda_commands import read_command
 from logkeel.formats.redpanda_framing import batch_of
 from logkeel.sources.redpanda.segments import END, Blocked, Listing, Obstacle, Place, batches
 
+_RAFTS_OWN = {BatchType.RAFT_CONFIGURATION, BatchType.CHECKPOINT, BatchType.VERSION_FENCE}
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Stretch:
@@ -142,6 +144,18 @@ def stopped_end(listing: Listing, applied_end: int) -> int:
             acknowledged = blocked.obstacle is Obstacle.DAMAGED or blocked.offset < max(applied_end, end)
             return max(end, blocked.offset + (1 if acknowledged and not empty else 0))
     return end
+
+
+def predates_uuids(listing: Listing) -> bool:
+    """Whether the whole log is there, and has commands but no founding one, as before Redpanda 22.3.
+
+    Raises `Blocked` where damage could hide that command.
+    """
+    kinds = set()
+    if listing.segments and listing.segments[0].base == 0:
+        with closing(batches(listing, 0, stopped_end(listing, 0))) as walk:
+            kinds = {place.header.type for place, _ in walk}
+    return BatchType.BOOTSTRAP not in kinds and bool(kinds - _RAFTS_OWN)
 
 
 def bootstrap_uuid(listing: Listing) -> str | None:

@@ -8,16 +8,16 @@ from logkeel.errors import SourceCorrupt, SourceError, SourceUnavailable
 from logkeel.formats.redpanda_files import CONTROLLER_FOLDER
 from logkeel.formats.redpanda_kvstore import KvStore, NodeIdentity
 from logkeel.sources.redpanda.admin import Responder
-from logkeel.sources.redpanda.committed import bootstrap_uuid
+from logkeel.sources.redpanda.committed import bootstrap_uuid, predates_uuids
 from logkeel.sources.redpanda.node_files import read_kvstore
-from logkeel.sources.redpanda.segments import list_folder
+from logkeel.sources.redpanda.segments import NewerFormat, list_folder
 from logkeel.sources.redpanda.snapshots import snapshot_uuid
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Owner:
     cluster_uuid: str
-    """As the admin API gives it."""
+    """As the admin API gives it. Empty before Redpanda 22.3."""
     node: NodeIdentity | None
     """None without a readable kvstore."""
     applied_end: int
@@ -28,7 +28,7 @@ def find_owner(data_directory: Path) -> Owner:
     folder = data_directory / CONTROLLER_FOLDER
     listing = list_folder(folder)
     store, damage, in_log = KvStore(entries={}, next_offset=0, timestamp=0), None, None
-    with suppress(SourceCorrupt):
+    with suppress(SourceCorrupt, NewerFormat):
         store, _ = read_kvstore(data_directory)
     try:
         in_log = snapshot_uuid(folder)
@@ -42,6 +42,9 @@ def find_owner(data_directory: Path) -> Owner:
         )
     if cluster_uuid := in_log or store.cluster_uuid:
         return Owner(cluster_uuid=cluster_uuid, node=store.node, applied_end=store.applied_end)
+    old_node = store.node is not None and store.node.node_uuid is None
+    if damage is None and (old_node or predates_uuids(listing)):
+        return Owner(cluster_uuid="", node=store.node, applied_end=store.applied_end)
     raise damage or SourceUnavailable(
         f"nothing readable in {folder} or the kvstore names a cluster; has this node joined one?"
     )
@@ -49,6 +52,11 @@ def find_owner(data_directory: Path) -> Owner:
 
 def require_same_node(owner: Owner, responder: Responder, url: str) -> None:
     """Another node's commit index would release batches that this one has yet to truncate."""
+    if not owner.cluster_uuid:
+        raise SourceUnavailable(
+            f"the files name no cluster, as before Redpanda 22.3, but {url} is in cluster "
+            f"{responder.cluster_uuid}; point redpanda.admin_url and redpanda.data_directory at one node"
+        )
     if responder.cluster_uuid != owner.cluster_uuid:
         raise SourceError(
             f"the files belong to cluster {owner.cluster_uuid}, but {url} is in cluster "
@@ -59,7 +67,7 @@ def require_same_node(owner: Owner, responder: Responder, url: str) -> None:
         responder.node_uuid in (None, node.node_uuid) and responder.node_id in (None, node.node_id)
     ):
         raise SourceError(
-            f"the files belong to node {node.node_id} ({node.node_uuid}), but {url} is node "
-            f"{responder.node_id} ({responder.node_uuid or 'UUID unknown'}); redpanda.admin_url must lead "
-            "to this very node, and never to a service or load balancer"
+            f"the files belong to node {node.node_id} ({node.node_uuid or 'no UUID'}), but {url} "
+            f"is node {responder.node_id} ({responder.node_uuid or 'UUID unknown'}); redpanda.admin_url "
+            "must lead to this very node, and never to a service or load balancer"
         )

@@ -28,7 +28,7 @@ from logkeel.formats.redpanda_files import (
     parse_segment_name,
 )
 from logkeel.formats.redpanda_kvstore import KvStore, build_snapshot, load_kvstore
-from logkeel.sources.redpanda.segments import explained
+from logkeel.sources.redpanda.segments import explained, files_of
 
 VERBATIM_BYTES = 256 * 2**10
 _MAX_CONFIG_BYTES = 2**20
@@ -47,7 +47,7 @@ def read_kvstore(data_directory: Path) -> tuple[KvStore, dict[str, bytes]]:
     folder = data_directory / KVSTORE_FOLDER
     for _ in range(_ATTEMPTS):  # a roll replaces the snapshot and the segment, one after the other
         with explained(folder):
-            names = [path.name for path in folder.iterdir()] if folder.exists() else []
+            names = [path.name for path in files_of(folder)] if folder.exists() else []
         wanted = sorted(name for name in names if name == SNAPSHOT or parse_segment_name(name))
         files = {name: _read(folder / name, _MAX_KVSTORE_FILE_BYTES) for name in wanted}
         try:

@@ -23,6 +23,7 @@ from logkeel.formats.redpanda_files import (
     SnapshotHead,
     parse_segment_name,
     read_snapshot_head,
+    unknown_segment_version,
 )
 
 END = 2**63
@@ -58,6 +59,10 @@ class Obstacle(Enum):
     TORN = auto()
     """Some of the batch's sectors are unwritten."""
     DAMAGED = auto()
+
+
+class NewerFormat(SourceError):
+    """A file is of a version that this logkeel cannot read. That is no damage."""
 
 
 class Blocked(SourceCorrupt):
@@ -133,11 +138,23 @@ def damaged_snapshot(path: Path, error: MalformedData) -> SourceCorrupt:
     )
 
 
+def files_of(folder: Path) -> list[Path]:
+    """To pass over a segment of another version would be to take its offsets for lost, or for unwritten."""
+    paths = sorted(folder.iterdir())
+    for path in paths:
+        if version := unknown_segment_version(path.name):
+            raise NewerFormat(
+                f"{path} is a segment of version {version}, and this logkeel reads only v1. The node's disk "
+                "is not at fault; upgrade logkeel"
+            )
+    return paths
+
+
 def list_folder(folder: Path) -> Listing:
     """Segments first: a snapshot is in place before what it covers is deleted, so it explains any absence."""
     with explained(folder):
         names = sorted(
-            (parsed, path) for path in folder.iterdir() if (parsed := parse_segment_name(path.name))
+            (parsed, path) for path in files_of(folder) if (parsed := parse_segment_name(path.name))
         )
         by_base: dict[int, Segment] = {}
         for (base, term), path in names:
