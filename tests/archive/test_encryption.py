@@ -11,6 +11,7 @@ import pytest
 from logkeel.archive import envelope
 from logkeel.archive.encryption_record import RECORDS, encode_record, record_key
 from logkeel.archive.header import GapKind, GapNote
+from logkeel.archive.heartbeats import HEARTBEATS
 from logkeel.archive.keyring import Keyring, generate_key
 from logkeel.archive.keys import Kind
 from logkeel.archive.ranges import Span
@@ -362,7 +363,8 @@ def test_the_commands_turn_encryption_on_and_off(tmp_path, monkeypatch):
         run("trust-unencrypted", "--yes", *store, *key)
     run(*back_up, *key)
     run("verify", *store, *key)
-    assert [name.split("/")[0] + "/" for name in files_in(tmp_path / "store").keys() - plain] == [RECORDS]
+    added = sorted(name.split("/")[0] + "/" for name in files_in(tmp_path / "store").keys() - plain)
+    assert added == [HEARTBEATS, RECORDS]
     run(*back_up, status=2)
     monkeypatch.setenv("LOGKEEL_ENCRYPTION__TURNED_OFF", "true")
     run(*back_up)

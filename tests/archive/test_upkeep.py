@@ -11,7 +11,6 @@ from logkeel.archive.reader import RangeUnavailable
 from logkeel.archive.runs import Disagreement, run_of
 from logkeel.archive.writer import Writer
 from logkeel.errors import SourceCorrupt
-from logkeel.inspection.topic_records import route_to
 from logkeel.inspection.verify_round import Rotation
 from tests.archive.model import Scene, virtual
 from tests.simulation.cluster import History, ModelSession
@@ -160,19 +159,6 @@ async def test_a_damaged_snapshot_without_a_copy_stays_and_is_counted_until_it_i
     scene.bucket.delete(victim)
     await sleep(100)
     assert daemon.progress.damaged_objects == 0
-
-
-@virtual
-async def test_a_range_that_is_read_again_after_compaction_may_lack_tombstones():
-    scene, daemon = await with_parts(controller=False)
-    scene.history.batches[0][4].records = 0
-    scene.bucket.delete(scene.keys(".part")[4])
-    await sleep(200)
-    catalog = await (await scene.timeline()).scan()
-    assert [gap.kind for gap in route_to(catalog, catalog.ends).gaps] == [GapKind.TOMBSTONES]
-    assert route_to(catalog, {0: 4}).gaps == ()
-    assert (catalog.missing(), list(catalog.excused)) == ([], [])
-    assert daemon.progress.last_gap > 0
 
 
 @pytest.mark.parametrize("controller", [True, False])

@@ -112,6 +112,7 @@ class Process:
         if progress.errors.get("other"):
             raise Violation(f"a daemon met an unexpected error: {progress.problems}")
         require(not progress.disputed_objects, "copies of one history were taken to disagree")
+        require(not progress.last_deletion, "a merge or retention was taken for a stranger's deletion")
 
 
 class World:

@@ -12,8 +12,11 @@ from functools import cached_property
 
 from logkeel.archive.header import GapKind, Header
 from logkeel.archive.keys import Name
-from logkeel.archive.ranges import Coverage, Offsets, Span, between, ends_of, furthest
+from logkeel.archive.ranges import Coverage, Offsets, Span, between, ends_of, furthest, reached
 from logkeel.archive.timeline_file import TimelineInfo
+
+ACCEPTED = "accepted: "
+"""With the key of a gap's record, the detail of the record by which a person accepts that gap."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,6 +57,8 @@ class Gap:
     detail: str
     recorded_at: int
     spans: tuple[Span, ...]
+    key: str = ""
+    accepted: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -113,10 +118,23 @@ class Catalog:
 
     @cached_property
     def _recorded(self) -> list[Gap]:
-        return [
-            Gap(kind=note.kind, detail=note.detail, recorded_at=header.written_at, spans=header.partitions)
+        """An acceptance is no gap of its own, unless the record that it repeats is gone."""
+        gaps = [
+            Gap(
+                kind=note.kind,
+                detail=note.detail,
+                recorded_at=header.written_at,
+                spans=header.partitions,
+                key=entry.key,
+            )
             for entry in self.gap_records
             if (header := entry.header) and (note := header.gap)
+        ]
+        details, acceptances = {gap.detail for gap in gaps}, {ACCEPTED + gap.key for gap in gaps}
+        return [
+            replace(gap, accepted=ACCEPTED + gap.key in details or gap.detail.startswith(ACCEPTED))
+            for gap in gaps
+            if gap.detail not in acceptances
         ]
 
     @cached_property
@@ -149,6 +167,17 @@ class Catalog:
             if spans:
                 gaps.append(replace(gap, spans=tuple(spans)))
         return gaps
+
+    @cached_property
+    def lost_moments(self) -> list[Gap]:
+        """Losses that no offsets describe, such as a snapshot's. The empty spans say where the log ended."""
+        return [
+            gap
+            for gap in self._recorded
+            if gap.kind is GapKind.LOST
+            and not any(span.width for span in gap.spans)
+            and not (self.pruned and reached(self.pruned, ends_of(gap.spans)))
+        ]
 
     @cached_property
     def excused(self) -> Coverage:

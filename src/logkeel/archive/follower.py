@@ -7,7 +7,12 @@ from dataclasses import dataclass
 from logkeel.archive.attach import Attachment, attach
 from logkeel.archive.backup import Backup
 from logkeel.archive.budget import Budget
+from logkeel.archive.deletion_watch import DeletionWatch, restore_timeline_file
 from logkeel.archive.faults import Faults, GivenUp
+from logkeel.archive.gaps import require_accepted
+from logkeel.archive.heartbeats import Heartbeats, Reached
+from logkeel.archive.inventory import Inventory
+from logkeel.archive.keys import TIMELINE_FILE
 from logkeel.archive.policy import Policy
 from logkeel.archive.progress import Progress
 from logkeel.archive.ranges import position
@@ -18,7 +23,7 @@ from logkeel.archive.timeline import Timeline
 from logkeel.archive.upkeep import Upkeep
 from logkeel.errors import SourceChanged, SourceUnavailable
 
-_SESSION_ACTIVITIES = ("read", "write", "side files", "snapshot", "upkeep")
+_SESSION_ACTIVITIES = ("read", "write", "side files", "snapshot", "upkeep", "listing")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,6 +33,7 @@ class Following:
     timeline: Timeline
     shipper: Shipper
     upkeep: Upkeep
+    deletions: DeletionWatch
 
 
 class Follower:
@@ -40,8 +46,13 @@ class Follower:
         budget: Budget,
         *,
         patience: float | None = None,
+        inventory: Inventory | None = None,
+        heartbeats: Heartbeats | None = None,
     ) -> None:
-        """With `patience`, failures are raised as `Faults` describes. Without it they never are."""
+        """With `patience`, failures are raised as `Faults` describes. Without it they never are.
+
+        A process's logs share an `inventory`. The `heartbeats` tell how far earlier processes had got.
+        """
         self.progress = progress
         self.faults = Faults(progress, backup.runtime, patience=patience)
         self.following: Following | None = None
@@ -49,15 +60,31 @@ class Follower:
         self._source = source
         self._policy = policy
         self._budget = budget
+        self._inventory = inventory or Inventory(backup.store)
+        self._heartbeats = heartbeats
+        self._reached: Reached | None = None
         self._ruled_out: dict[int, str] = {}
         self._idle = asyncio.Event()
         self._idle.set()
+
+    @property
+    def reached(self) -> Reached | None:
+        """How far this log is known to be durable. None until it has found its timeline."""
+        if self.following is None:
+            return self._reached
+        backlog = self.following.shipper.backlog
+        return Reached(
+            timeline=self.following.timeline.info,
+            ends=dict(backlog.durable),
+            others=tuple(sorted(self.following.deletions.others)),
+            synced_at=int(min(backlog.synced_at or 0, self.progress.last_synced) * 1000),
+        )
 
     async def follow(self, stop: asyncio.Event) -> None:
         """Back the log up until `stop` is set, then flush and return."""
 
         async def work(following: Following) -> None:
-            await alongside(following.shipper.follow(stop), following.upkeep.run())
+            await alongside(following.shipper.follow(stop), following.upkeep.run(), following.upkeep.watch())
 
         async def until_stopped_idle() -> None:
             await stop.wait()
@@ -76,6 +103,8 @@ class Follower:
             except SourceUnavailable as error:  # the source's next snapshot may be hours away
                 raise GivenUp(error) from error
             following.shipper.side_files.require_sound_snapshots()
+            controller = following.timeline.controller
+            require_accepted(self._source.log, self.progress.unaccepted_gaps, controller=controller)
 
         await self._keep_trying(work)
 
@@ -95,8 +124,18 @@ class Follower:
         session = await self._source.connect()
         try:
             self.progress.identity = session.identity
+            before = self._reached
+            if before is None and self._heartbeats:
+                before = (await self._heartbeats.read()).get(self._source.log)
+            # A timeline whose folder was deleted goes on, so that what it has lost shows as a gap.
+            was_gone = False
+            if before and before.timeline.identity == session.identity:
+                store, overwrite = self._backup.store, self._policy.allow_delete
+                was_gone = await restore_timeline_file(store, before.timeline, overwrite=overwrite)
             attachment = await attach(self._backup, self._source.log, session, self._ruled_out)
-            self.following = await self._begin(session, attachment)
+            self.following = await self._begin(session, attachment, before)
+            if before and was_gone:
+                self.following.deletions.report([f"the {TIMELINE_FILE} of timeline {before.timeline.number}"])
             self._idle.clear()
             await work(self.following)
         except OtherHistory as error:
@@ -106,15 +145,17 @@ class Follower:
             self._ruled_out.clear()
             raise
         finally:
-            self.following = None
+            self._reached, self.following = self.reached, None
             self.faults.forget(*_SESSION_ACTIVITIES)
             await session.close()
             self._idle.set()
 
-    async def _begin(self, session: Session, attachment: Attachment) -> Following:
+    async def _begin(self, session: Session, attachment: Attachment, before: Reached | None) -> Following:
         timeline, catalog, progress = attachment.timeline, attachment.catalog, self.progress
         shipper = Shipper(attachment, session, progress, self.faults, self._policy, self._budget)
         await shipper.side_files.learn(catalog)
+        deletions = DeletionWatch(self._backup, self._inventory, shipper, progress, self.faults)
+        needs_repair = deletions.begin(catalog, before)
         progress.timeline, progress.timeline_opened = timeline.info.number, timeline.info.opened_at / 1000
         progress.note_catalog(catalog, attachment.cursor)
         self.faults.forget("attach")
@@ -124,5 +165,9 @@ class Follower:
         else:
             say = logger.info if timeline.info.parent is None else logger.warning
             say("opened a timeline", reason=timeline.info.reason)
-        upkeep = Upkeep(shipper, session, catalog, progress, self.faults, self._policy, self._budget)
-        return Following(timeline=timeline, shipper=shipper, upkeep=upkeep)
+        upkeep = Upkeep(
+            shipper, session, catalog, deletions, progress, self.faults, self._policy, self._budget
+        )
+        if needs_repair:
+            upkeep.request_repair()
+        return Following(timeline=timeline, shipper=shipper, upkeep=upkeep, deletions=deletions)

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from logkeel.archive.keys import Name
 
 MIB = 2**20
+LONGEST_HEARTBEAT_INTERVAL = 540.0
+"""With a write's retries and the three minutes of the alert, a store that refuses is known within 15."""
 _CATCH_UP_PATIENCE = 2.0
 
 
@@ -33,6 +35,10 @@ class Policy:
     allow_delete: bool = True
     side_interval: float = 2.0
     """How often the source is asked for new snapshots and side files."""
+
+    @property
+    def heartbeat_interval(self) -> float:
+        return min(2 * self.consolidate_interval, LONGEST_HEARTBEAT_INTERVAL)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

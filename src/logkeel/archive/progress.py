@@ -1,13 +1,17 @@
 """How one log's backup stands, for metrics and `/status`. Nothing here runs ahead of the store."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from logkeel.archive.backlog import Backlog
-from logkeel.archive.catalog import Catalog
+from logkeel.archive.catalog import Catalog, Gap
+from logkeel.archive.gaps import unaccepted_gaps
 from logkeel.archive.header import Identity
 from logkeel.archive.ranges import Offsets
+
+_STORE_ACTIVITIES = frozenset({"write", "heartbeat", "listing"})
+"""While one of these fails, the store is not known to hold the log, however quiet that is."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -25,6 +29,9 @@ class Progress:
     last_synced: float = 0.0
     last_gap: float = 0.0
     gaps: int = 0
+    unaccepted_gaps: Sequence[Gap] = ()
+    last_deletion: float = 0.0
+    """When something else was last found to have deleted this log's objects."""
     last_snapshot: float = 0.0
     snapshot_position: int = 0
     last_disk_change: float = 0.0
@@ -44,13 +51,20 @@ class Progress:
 
     def note_synced(self) -> None:
         """Let the staleness signal follow the backlog, unless the backup has a known flaw."""
-        sound = "write" not in self.problems and self.base_needed is None and not self.missing_offsets
-        if sound and self.backlog and self.backlog.synced_at is not None:
+        sound = self.base_needed is None and not self.missing_offsets
+        if (
+            sound
+            and _STORE_ACTIVITIES.isdisjoint(self.problems)
+            and self.backlog
+            and self.backlog.synced_at is not None
+        ):
             self.last_synced = self.backlog.synced_at
 
     def note_gaps(self, catalog: Catalog) -> None:
-        alarming = [gap.recorded_at / 1000 for gap in catalog.gaps if gap.kind.alarming]
-        self.last_gap, self.gaps = max(alarming, default=0.0), len(catalog.gaps)
+        gaps = [*catalog.gaps, *catalog.lost_moments]
+        alarming = [gap.recorded_at / 1000 for gap in gaps if gap.kind.alarming]
+        self.last_gap, self.gaps = max(alarming, default=0.0), len(gaps)
+        self.unaccepted_gaps = unaccepted_gaps(catalog)
 
     def note_catalog(self, catalog: Catalog, durable: Offsets) -> None:
         self.note_gaps(catalog)

@@ -235,7 +235,10 @@ class Shipper:
             ]
         if spans:
             await self.side_files.store_snapshots(urgent=True)
+            if note.kind is GapKind.TOMBSTONES:
+                catalog = await self._timeline.scan()  # with the baseline that makes the gap good
             entry = await self.writer.write_gap(spans, note)
+            self.side_files.expect([entry])
             catalog = replace(catalog, gap_records=(*catalog.gap_records, entry))
             say = self._faults.logger.error if note.kind.alarming else self._faults.logger.info
             described = [span.describe(name_partition=not self._timeline.controller) for span in spans[:10]]

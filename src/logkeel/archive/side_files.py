@@ -1,7 +1,7 @@
 """Keeping a source's snapshots and context in its timeline."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from logkeel.archive.catalog import Catalog, Entry
 from logkeel.archive.faults import Faults
 from logkeel.archive.keys import Kind
 from logkeel.archive.progress import Progress
-from logkeel.archive.ranges import position
+from logkeel.archive.ranges import Offsets, position
 from logkeel.archive.reader import StoredContext, read_context
 from logkeel.archive.source import Context, Session, SnapshotOffer
 from logkeel.archive.timeline import ObjectDamaged
@@ -24,7 +24,7 @@ class SideFiles:
         self._session = session
         self._progress = progress
         self._faults = faults
-        self._lock = asyncio.Lock()
+        self._lock, self._contexts_lock = asyncio.Lock(), asyncio.Lock()
         self._newest = -1
         """The position of the newest snapshot that is known to be stored."""
         self._floor = 0
@@ -33,17 +33,22 @@ class SideFiles:
         self._corrupt: list[SnapshotOffer] = []
         self._damage: SourceCorrupt | None = None
         self._contexts: dict[str, Context] = {}
+        self.expected: dict[str, Entry] = {}
+        """By key: the snapshots, gap records and contexts that have been seen in the store."""
 
-    async def learn(self, catalog: Catalog) -> None:
+    def expect(self, entries: Iterable[Entry]) -> None:
+        self.expected.update((entry.key, entry) for entry in entries)
+
+    async def learn(self, catalog: Catalog, *, deleted: Sequence[Entry] = ()) -> None:
         """Take the stored snapshots from a fresh catalog, which may lack some that were there before."""
         async with self._lock:
             self._newest, self._weighed, self._floor = -1, (), position(catalog.pruned)
-            damaged = {entry.name.position for entry in catalog.damaged if entry.name.kind is Kind.SNAPSHOT}
-            self._wanted_again = damaged - {entry.name.position for entry in catalog.snapshots}
+            self.expect([*catalog.snapshots, *catalog.pieces, *catalog.gap_records])
+            lost = {e.name.position for e in (*catalog.damaged, *deleted) if e.name.kind is Kind.SNAPSHOT}
+            self._wanted_again = lost - {entry.name.position for entry in catalog.snapshots}
             self._progress.last_snapshot, self._progress.snapshot_position = 0.0, 0
-            if any(
-                key.startswith(self._timeline.folder + Kind.CONTEXT.folder) for key in self._timeline.damage
-            ):
+            folder = self._timeline.folder + Kind.CONTEXT.folder
+            if any(key.startswith(folder) for key in (*self._timeline.damage, *(e.key for e in deleted))):
                 self._contexts.clear()
             await self._note_stored(catalog.snapshots)
 
@@ -74,7 +79,17 @@ class SideFiles:
             if self._progress.base_needed is None:
                 self._faults.forget("snapshot")
 
+    async def store_baseline(self, ends: Offsets) -> None:
+        """Read a topic up to `ends` as the source has it now."""
+        async with self._lock:
+            now = self._timeline.runtime.wall_ms()
+            await self._store_snapshot(SnapshotOffer(ends=ends, epoch=0, timestamp=now, baseline=True))
+
     async def store_contexts(self) -> None:
+        async with self._contexts_lock:
+            await self._store_contexts()
+
+    async def _store_contexts(self) -> None:
         changed = [
             context
             for context in await self._session.contexts()
@@ -84,6 +99,7 @@ class SideFiles:
             return
         unknown = any(context.subject not in self._contexts or context.disk_id for context in changed)
         listed = await self._timeline.list(Kind.CONTEXT) if unknown else ()
+        self.expect(listed)
         for context in changed:
             stored = await read_context(self._timeline, listed, context.subject)
             disk_changed_at = self._disk_change(stored, context)
@@ -91,7 +107,7 @@ class SideFiles:
                 # A node that lags must not file its new context behind its old one.
                 latest = stored.context if stored else self._contexts.get(context.subject, context)
                 context = replace(context, position=max(context.position, latest.position))
-                await self._writer.write_context(context, disk_changed_at)
+                self.expect([await self._writer.write_context(context, disk_changed_at)])
             self._contexts[context.subject] = context
             self._progress.last_disk_change = max(
                 self._progress.last_disk_change, (disk_changed_at or 0) / 1000
@@ -128,6 +144,7 @@ class SideFiles:
             self._faults.record("snapshot", error)
             return
         self._wanted_again.discard(entry.name.position)
+        self.expect([entry])
         await self._note_stored([entry])
         self._faults.logger.info("stored a snapshot", position=entry.name.position, key=entry.key)
 

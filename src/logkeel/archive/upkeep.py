@@ -1,4 +1,4 @@
-"""The slow work on a timeline that is being written: repair, then consolidation."""
+"""The slow work on a timeline that is being written: a look for deletions, repair, and consolidation."""
 
 import asyncio
 import math
@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from logkeel.archive.budget import Budget
 from logkeel.archive.catalog import Catalog, Entry, coverage_of
 from logkeel.archive.consolidator import Consolidator
+from logkeel.archive.deletion_watch import DeletionWatch
 from logkeel.archive.faults import Faults
-from logkeel.archive.keys import TIMELINE_FILE, Kind
+from logkeel.archive.keys import Kind
 from logkeel.archive.policy import Policy
 from logkeel.archive.progress import Progress
 from logkeel.archive.ranges import Coverage, Offsets, between
@@ -16,12 +17,12 @@ from logkeel.archive.repair import delete_replaced_snapshots, refill
 from logkeel.archive.runtime import monotonic, wait_for
 from logkeel.archive.shipper import Shipper
 from logkeel.archive.source import Session
-from logkeel.errors import LogkeelError, ObjectMissing, SourceChanged
+from logkeel.errors import LogkeelError, SourceChanged
 
 _DATA = (Kind.PART, Kind.SEGMENT)
 _STANDBY_SLOWDOWN = 6
 _QUIET_PASSES = 72
-"""With nothing written, only one pass in this many looks at the store: every six hours by default."""
+"""With nothing written, only one pass in this many consolidates: every six hours by default."""
 
 
 class Upkeep:
@@ -30,6 +31,7 @@ class Upkeep:
         shipper: Shipper,
         session: Session,
         catalog: Catalog,
+        deletions: DeletionWatch,
         progress: Progress,
         faults: Faults,
         policy: Policy,
@@ -39,6 +41,7 @@ class Upkeep:
         self._timeline = shipper.writer.timeline
         self._session = session
         self._catalog = catalog
+        self._deletions = deletions
         self._progress = progress
         self._faults = faults
         self._policy = policy
@@ -52,6 +55,26 @@ class Upkeep:
     def request_repair(self) -> None:
         self._unsound = True
         self._requested.set()
+
+    async def watch(self) -> None:
+        """Look for deletions once in each interval, at the same moment as every other log of this process."""
+        interval, skipped, still = self._policy.consolidate_interval, 0, 0
+        while True:
+            before = self._shipper.backlog.durable
+            await asyncio.sleep(math.ceil(monotonic() / interval + 0.01) * interval - monotonic())
+            still = still + 1 if self._shipper.backlog.durable == before else 0
+            # While the log moves, a standby knows that a writer is alive, which looks in its place.
+            relieved = self._timeline.controller and self._progress.standby and still < 2
+            skipped += 1
+            if not relieved or skipped >= _STANDBY_SLOWDOWN or self._progress.unaccepted_gaps:
+                skipped = 0
+                await self._faults.persist("listing", self._look)
+
+    async def _look(self) -> None:
+        durable = self._shipper.backlog.durable
+        data, changed = await self._deletions.look()
+        if changed or (data is not None and self._looks_unsound(data, durable)):
+            self.request_repair()
 
     async def run(self) -> None:
         skipped, looked_at = 0, self._shipper.backlog.durable
@@ -123,29 +146,27 @@ class Upkeep:
     async def _repair(self, durable: Offsets) -> Sequence[Entry]:
         self._unsound = True
         self._known_damage = set(self._timeline.damage)
-        catalog = await self._survey(durable)
+        catalog = await self._deletions.put_back(durable, overwrite=self._policy.allow_delete)
+        self._note(catalog, durable)
+        self._known_damage &= self._timeline.damage.keys()
         # What lies past `durable` is the shipper's to read, or is beyond a source that lags.
         reachable = Coverage(between({}, durable))
         if holes := [piece for hole in catalog.missing(durable) for piece in reachable.within(hole)]:
-            await self._require_timeline_file()
             async with self._budget.heavy_work:
                 limit = 2 * self._policy.segment_bytes
                 await refill(self._shipper.writer, self._session, holes, self._faults, limit)
             catalog = await self._survey(durable)
-        self._unsound = False
+        if await self._deletions.settle(catalog, durable):
+            catalog = await self._survey(durable)
+        self._unsound = self._requested.is_set()
         damaged_data = (e for e in catalog.damaged if e.name.kind in _DATA)
         return [*catalog.objects, *damaged_data]
 
     async def _survey(self, durable: Offsets) -> Catalog:
-        self._catalog = await self._timeline.scan()
-        self._progress.note_catalog(self._catalog, durable)
+        self._note(await self._timeline.scan(), durable)
         await self._shipper.side_files.learn(self._catalog)
         return self._catalog
 
-    async def _require_timeline_file(self) -> None:
-        key = self._timeline.folder + TIMELINE_FILE
-        try:
-            await self._timeline.store.get(key, first=1)
-        except ObjectMissing:
-            if key not in self._timeline.damage:
-                raise SourceChanged(f"{key} has been deleted from the store") from None
+    def _note(self, catalog: Catalog, durable: Offsets) -> None:
+        self._catalog = catalog
+        self._progress.note_catalog(catalog, durable)

@@ -82,6 +82,16 @@ _GAUGES = (
         lambda log: log.last_disk_change,
     ),
     _Gauge("gaps", "Recorded gaps that no peer has filled.", lambda log: log.gaps),
+    _Gauge(
+        "unaccepted_gaps",
+        "Gaps that no snapshot makes good, and that nobody has accepted.",
+        lambda log: len(log.unaccepted_gaps),
+    ),
+    _Gauge(
+        "last_deletion_timestamp_seconds",
+        "When something else was last found to have deleted objects; 0 if not since the start.",
+        lambda log: log.last_deletion,
+    ),
     _Gauge("missing_offsets", "Offsets that were stored and have vanished.", lambda log: log.missing_offsets),
     _Gauge("damaged_objects", "Stored objects that have proved unreadable.", lambda log: log.damaged_objects),
     _Gauge("disputed_objects", "Stored objects that disagree with others.", lambda log: log.disputed_objects),

@@ -11,12 +11,15 @@ from prometheus_client import CollectorRegistry
 from logkeel.archive.backup import Backup
 from logkeel.archive.budget import Budget
 from logkeel.archive.follower import Follower
+from logkeel.archive.heartbeats import Heartbeats
+from logkeel.archive.inventory import Inventory
 from logkeel.archive.policy import Policy
 from logkeel.archive.progress import Progress
 from logkeel.archive.runtime import cancel_all
 from logkeel.archive.source import Source
+from logkeel.daemon.heartbeat import HeartbeatWriter
 from logkeel.daemon.metrics import LogMetrics
-from logkeel.errors import LogkeelError
+from logkeel.errors import LogkeelError, StoreError
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,6 +42,9 @@ class Roster:
         self._shutdown_timeout = shutdown_timeout
         self._members: dict[str, _Member] = {}
         self._helpers: list[asyncio.Task[None]] = []
+        self._inventory = Inventory(backup.store)
+        self._heartbeats = Heartbeats(backup)
+        self._beating: HeartbeatWriter | None = None
         self._metrics = LogMetrics(self.registry, lambda: [f.progress for f in self.followers.values()])
 
     @property
@@ -55,7 +61,22 @@ class Roster:
         if source.log in self._members:
             return
         progress = Progress(log=source.log, on_durable=self._metrics.observer(source.log))
-        follower = Follower(self.backup, source, progress, policy, self.budget, patience=self._patience)
+        follower = Follower(
+            self.backup,
+            source,
+            progress,
+            policy,
+            self.budget,
+            patience=self._patience,
+            inventory=self._inventory,
+            heartbeats=self._heartbeats,
+        )
+        if self._beating is None:
+            self._beating = HeartbeatWriter(
+                self._heartbeats, lambda: self.followers, policy, self.backup.runtime
+            )
+            if not self.once:
+                self.spawn(self._beating.run)
         stop = asyncio.Event()
         task = asyncio.create_task(follower.catch_up() if self.once else follower.follow(stop))
         self._members[source.log] = _Member(follower=follower, stop=stop, task=task)
@@ -79,12 +100,19 @@ class Roster:
                 await member.task
             except LogkeelError as error:
                 failures[log] = error
+        try:
+            if self._beating:
+                await self._beating.beat()
+        except StoreError as error:
+            failures = dict.fromkeys(self._members, error) | failures
         return failures
 
     async def stop(self) -> list[str]:
         """Flush everything, and return the logs that still have changes which were read and not stored."""
         await cancel_all(self._helpers)
         await self._stop(list(self._members.values()))
+        if self._beating and not self.once:
+            await self._beating.last_beat()
         backlogs = {log: follower.progress.backlog for log, follower in self.followers.items()}
         return [log for log, backlog in backlogs.items() if backlog and backlog.oldest_change]
 
