@@ -45,14 +45,14 @@ def untouched(backup, *options, status=0, stdin=""):
 
 @pytest.mark.parametrize(("keep", "floor"), [(5, 45), (15, 45), (16, 30), (30, 30), (31, 15)])
 def test_every_moment_inside_the_window_stays_restorable(kraft, keep, floor):
-    kraft.fill()("prune", "--keep", keep, "--yes")
+    kraft.fill()("prune", "--keep", f"{keep}s", "--yes")
     assert kraft.positions("snapshot")[0] == floor
     assert kraft.positions("part")[0] == floor // 10 * 10
     for second in range(59 - keep, 60):
         assert kraft.value("--at", moment(second)) == second
     assert "lacks" in kraft("show", "--before-offset", floor - 1, status=1).err
     kraft("verify")
-    assert "Nothing is pruned" in untouched(kraft, "--keep", keep, "--yes")
+    assert "Nothing is pruned" in untouched(kraft, "--keep", f"{keep}s", "--yes")
 
 
 def test_a_pruned_backup_restores_the_same_state(kraft, tmp_path):
@@ -66,6 +66,7 @@ def test_a_pruned_backup_restores_the_same_state(kraft, tmp_path):
 def test_nothing_goes_without_a_window_a_confirmation_or_leave_to_delete(kraft, tmp_path):
     kraft.fill()
     assert "no window is set" in untouched(kraft, "--yes", status=2)
+    assert "needs its unit" in untouched(kraft, "--keep", "30", "--yes", status=2)
     assert "not a duration" in untouched(kraft, "--keep", "1M", "--yes", status=2)
     assert "4 parts, 2 snapshots" in untouched(kraft, "--keep", "5s", "--dry-run", "--yes")
     assert "pass --yes" in untouched(kraft, "--keep", "5s", status=2)

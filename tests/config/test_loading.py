@@ -6,6 +6,7 @@ import pytest
 
 from logkeel.config.loading import load_kafka_settings, load_settings
 from logkeel.errors import ConfigError
+from logkeel.stores.opening import open_store
 from tests.support.cli import logkeel
 
 FILE = Path("logkeel.yaml")
@@ -135,6 +136,8 @@ def test_a_bare_section_is_on_with_its_defaults():
         ("false", "maybe", 3, "must be true or false"),
         ("5m", "5M", 15, "is not a duration"),
         ("5m", "1,5s", 15, "is not a duration"),
+        ("archive:", "retention:\n  keep: 30\narchive:", 15, "retention.keep: a number needs its unit"),
+        ("hunter2", "&hunter2", 9, "must be in quotes"),
         ("8MiB", "1,5MiB", 16, "is not a size"),
         ("8MiB", "1GiB", 16, "less than or equal to"),
         ("/var/lib/kafka/data", "''", 10, "set either metadata_log_dir, or remote"),
@@ -177,7 +180,7 @@ def test_several_mistakes_are_reported_together():
 def test_a_home_directory_is_expanded_where_it_is_known(environment):
     environment(HOME="/home/kafka")
     assert load(CLEAN.replace("/var/lib/kafka", "~")).kraft.metadata_log_dir == Path("/home/kafka/data")
-    with pytest.raises(ConfigError, match="cannot read the key file ~no-such-user/key"):
+    with pytest.raises(ConfigError, match=r"cannot read the key file .*No such file"):
         load(CLEAN + "encryption: {key_files: ~no-such-user/key}").encryption.keyring()
 
 
@@ -278,6 +281,39 @@ def test_a_secret_comes_from_its_file_each_time_it_is_used(environment):
     assert brokers.security().login.password == "first"
     Path("password").write_text("second\r\n")
     assert brokers.security().login.password == "second"
+
+
+STORE_KEYS = "store: {url: 's3://b', endpoint: 'http://127.0.0.1:1', access_key_id: a, "
+KAFKA = "store: {url: /x}\nkafka: {bootstrap_servers: '127.0.0.1:1', "
+SECRET_FILES = [
+    KAFKA + "sasl: {mechanism: PLAIN, username: me, password_file: '%s'}}",
+    KAFKA + "sasl: {token_file: '%s'}}",
+    KAFKA + "sasl: {token_url: 'https://127.0.0.1:1', client_id: me, client_secret_file: '%s'}}",
+    KAFKA + "tls: {cert_pem: x, key_file: '%s'}}",
+    KAFKA + "tls: {ca_pem: x, ca_password_file: '%s'}}",
+    STORE_KEYS + "secret_access_key_file: '%s'}",
+    STORE_KEYS + "secret_access_key: b, session_token_file: '%s'}",
+    "store: {url: 'gs://b', endpoint: 'http://127.0.0.1:1', credentials_file: '%s'}",
+    "store: {url: /x}\nencryption: {key_files: ['%s']}",
+    "store: {url: /x}\nredpanda: {data_directory: /x, username: me, password_file: '%s'}",
+]
+
+
+@pytest.mark.parametrize("template", SECRET_FILES, ids=range(len(SECRET_FILES)))
+async def test_a_secret_typed_in_place_of_its_file_is_not_repeated_but_a_path_is(template, tmp_path):
+    async def complaint(typed):
+        settings = load(template % typed)
+        with pytest.raises(ConfigError, match="cannot read") as failure:
+            settings.kafka.access()
+            settings.encryption.keyring()
+            if settings.redpanda:
+                settings.redpanda.access()
+            await open_store(settings.store.options())
+        return str(failure.value)
+
+    for typed in ("hunter2", "/hunter2+x/y", "a/hunter2", "hunter2" * 100):
+        assert "hunter2" not in await complaint(typed)
+    assert str(tmp_path / "unmounted" / "secret") in await complaint(tmp_path / "unmounted" / "secret")
 
 
 def test_a_secret_given_in_two_ways_is_refused(environment):

@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from logkeel.config.store import StoreSettings
-from logkeel.stores.options import StoreOptions
+from logkeel.stores.options import StoreOptions, locate
 
 
 def test_a_url_is_enough():
@@ -54,3 +54,40 @@ def test_settings_that_cannot_work_say_why(changes, cause):
     with pytest.raises(ValidationError, match=cause) as caught:
         StoreSettings(**{"url": "s3://b"} | changes)
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["region", "path_style", "ca_file", "sse_kms_key_id", "credentials_file"])
+@pytest.mark.parametrize("url", ["my-bucket", "my-bucket/prod"])
+def test_a_bucket_without_its_scheme_is_not_taken_for_a_directory(name, url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / url).mkdir(parents=True)
+    with pytest.raises(ValidationError, match=f"store.{name} is set"):
+        StoreSettings(url=url, **{name: "no"})
+    for meant in (f"./{url}", str(tmp_path / url)):
+        assert locate(StoreSettings(url=meant, **{name: "no"}).options()) == tmp_path / url
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("my-bucket/prod", "no scheme"),
+        *(
+            (url, "holds a variable")
+            for url in ("$HOME/backup", "${HOME}/b", "/mnt/kafka-$ENV/b", "./$(POD)", "%APPDATA%", "/{{ d }}")
+        ),
+    ],
+)
+def test_a_mistake_makes_no_new_directory(url, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValidationError, match=cause):
+        StoreSettings(url=url)
+
+
+def test_a_backup_in_an_oddly_named_directory_can_still_be_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("$HOME", "backups"):
+        (tmp_path / folder).mkdir()
+    with pytest.raises(ValidationError, match="holds a variable"):
+        StoreSettings(url="$HOME/backup")
+    for url in ("./$HOME/backup", "backups/prod", "backup", "./new/backup", "./5$"):
+        assert locate(StoreSettings(url=url).options()) == tmp_path / url

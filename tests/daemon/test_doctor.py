@@ -78,7 +78,7 @@ def operations_in(fix):
 async def test_every_kind_of_store_passes_and_is_left_empty(doctor, store_config):
     found = await doctor(store=store_config)
     steps = {"store.list", "store.write", "store.read", "store.create_only", "store.delete", "clock.store"}
-    assert steps <= found.named("ok"), found
+    assert steps | {"store.write_large"} <= found.named("ok"), found
     assert "no backup yet" in found["backup.timelines"].detail
 
 
@@ -123,6 +123,14 @@ async def test_refused_deletes_fail_unless_they_are_turned_off(doctor, minio, fa
     assert not found.store_failures()
     assert PROBE_PREFIX in found["store.delete"].detail
     assert "no backup yet" in found["backup.timelines"].detail
+
+
+async def test_a_proxy_that_takes_only_small_uploads_fails(doctor, bucket_server, fault_proxy):
+    proxy = fault_proxy(bucket_server.endpoint)
+    proxy.answer(413, when=lambda request: len(request.body) > 2**20)
+    found = await doctor(store=bucket_server.store_config() | {"endpoint": proxy.endpoint})
+    assert found.store_failures() == {"store.write_large"}
+    assert "413" in found["store.write_large"].detail
 
 
 async def test_a_server_that_ignores_create_only_gets_a_warning(doctor, minio, fault_proxy):

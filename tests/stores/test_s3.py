@@ -102,8 +102,25 @@ async def test_a_large_body_asks_before_it_is_sent_and_follows_a_temporary_redir
 
     proxy.inject(redirect, times=1)
     await store.put("a/large", data)
-    assert [request.headers.get("expect") for request in proxy.recent] == ["100-continue"] * 2
+    assert proxy.counts == {"put": 2}
     assert await store.get("a/large") == data
+
+
+@pytest.mark.parametrize("size", [256 * 1024 + 1, 5 * 2**20])
+async def test_a_large_upload_needs_no_100_continue(proxied, proxy, size):
+    data = random.Random(size).randbytes(size)
+    await proxied.put("a/put", data)
+    assert await proxied.create("a/created", data)
+    assert proxy.counts["put"] == 2
+    assert await proxied.get("a/put") == await proxied.get("a/created") == data
+
+
+@pytest.mark.parametrize("tls", [False, True])
+async def test_a_refusal_that_comes_before_the_end_of_a_large_upload_is_named(minio, secure, opened, tls):
+    section = secure.store_config() | {"region": "eu-west-1"} if tls else minio.store_config()
+    store = await opened(section, secret_access_key="wrong")
+    with pytest.raises(StoreDenied, match="SignatureDoesNotMatch"):
+        await store.put("a/large", bytes(32 * 2**20))
 
 
 async def test_a_wrong_region_is_otherwise_named(proxied, proxy):

@@ -194,7 +194,7 @@ class FaultProxy:
         self._connections.add(asyncio.current_task())
         ended = (OSError, asyncio.IncompleteReadError, asyncio.CancelledError)
         with contextlib.closing(writer), contextlib.suppress(*ended):
-            request = await _read_request(reader, writer)
+            request = await _read_request(reader)
             self.counts[request.kind] += 1
             self.recent.append(Request(request.method, request.target, dict(request.headers), b""))
             await self._thawed.wait()
@@ -214,10 +214,9 @@ class FaultProxy:
         return self.forward
 
 
-async def _read_request(reader, writer):
+async def _read_request(reader):
     first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").strip().split("\r\n")
     method, target, _ = first.split(" ")
     headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
-    if "expect" in headers:
-        writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    # Like some real proxies, this one answers no `Expect: 100-continue`.
     return Request(method, target, headers, await reader.readexactly(int(headers.get("content-length", 0))))

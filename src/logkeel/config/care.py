@@ -1,13 +1,15 @@
 """The `retention:` and `verification:` sections."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from logkeel.archive.policy import MIB
-from logkeel.config.values import Duration, PositiveDuration, Section, Size, TextList
+from logkeel.config.values import Duration, PositiveDuration, Section, Size, TextList, unit_needed
 
 
 class RetentionSettings(Section):
-    keep: PositiveDuration | None = Field(
+    keep: Annotated[PositiveDuration, unit_needed("30d or 12h")] | None = Field(
         None, description="Every moment this far back stays restorable. Unset: nothing is pruned."
     )
     exclude: TextList = Field(

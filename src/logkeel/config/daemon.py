@@ -10,6 +10,7 @@ from logkeel.archive.policy import MIB
 from logkeel.config.secret_files import expanded
 from logkeel.config.values import Duration, PathList, PositiveDuration, Section, Size
 from logkeel.errors import ConfigError
+from logkeel.stores.secret_paths import shown_path
 
 _LISTEN = re.compile(r"(?:(?:\[(?P<v6>[0-9A-Fa-f:.]+)\]|(?P<host>[A-Za-z0-9._-]*)):)?(?P<port>[0-9]{1,5})")
 _Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
@@ -62,8 +63,7 @@ class EncryptionSettings(Section):
                 with expanded(name).open("rb") as file:
                     keys.append(parse_key(file.read(4096), name))
             except OSError as error:
-                # A key pasted where its file belongs must not end up in a log.
-                shown = "one that is named" if re.fullmatch(r"[\w+/-]{43}=", name) else name
+                shown = shown_path(expanded(name))
                 raise ConfigError(f"cannot read the key file {shown}: {error.strerror}") from None
         return Keyring(keys, required=self.required, turned_off=self.turned_off)
 

@@ -112,7 +112,7 @@ def _load_tls(tls: TlsSettings, origins: _Origins) -> Tls:
     def material(name: str, path: Path | None, text: str | None) -> Material | None:
         if path:
             origin = origins.of(f"tls.{name}_file")
-            return Material(data=read_file(path, origin), origin=origin, path=path)
+            return Material(data=read_file(path, origin, secret=name != "ca"), origin=origin, path=path)
         return Material(data=text.encode(), origin=origins.of(f"tls.{name}_pem")) if text else None
 
     ca = material("ca", tls.ca_file, tls.ca_pem)

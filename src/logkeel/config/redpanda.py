@@ -116,7 +116,7 @@ class RedpandaSettings(ControllerSettings):
         if self.cert_file:
             read_file(self.cert_file, "redpanda.cert_file")
             if self.key_file:
-                read_file(self.key_file, "redpanda.key_file")
+                read_file(self.key_file, "redpanda.key_file", secret=True)
             try:
                 # Without a password, OpenSSL would ask for one at the terminal.
                 key_file = expanded(self.key_file or self.cert_file)

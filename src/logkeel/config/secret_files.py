@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from logkeel.errors import ConfigError
+from logkeel.stores.secret_paths import shown_path
 
 _LARGEST = 16 << 20
 
@@ -14,7 +15,7 @@ def expanded(path: Path | str) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def read_file(path: Path, origin: str) -> bytes:
+def read_file(path: Path, origin: str, *, secret: bool = False) -> bytes:
     if "-----BEGIN" in str(path):  # it may be the secret itself, so it is not repeated
         raise ConfigError(f"{origin}: expected the path of a file, not its content")
     if not str(path).isprintable():
@@ -22,10 +23,11 @@ def read_file(path: Path, origin: str) -> bytes:
     try:
         with expanded(path).open("rb") as file:
             data = file.read(_LARGEST + 1)
-    except PermissionError:
-        raise ConfigError(f"{origin}: cannot read {path}; let user id {os.geteuid()} read it") from None
     except OSError as error:
-        raise ConfigError(f"{origin}: cannot read {path}: {error.strerror}") from None
+        shown = shown_path(expanded(path)) if secret else path
+        if isinstance(error, PermissionError):
+            raise ConfigError(f"{origin}: cannot read {shown}; let user id {os.geteuid()} read it") from None
+        raise ConfigError(f"{origin}: cannot read {shown}: {error.strerror}") from None
     if len(data) > _LARGEST:
         raise ConfigError(f"{origin}: {path} is larger than 16 MiB; is it the right file?")
     return data
@@ -41,7 +43,7 @@ def decode_text(data: bytes) -> str:
 def read_secret(path: Path, origin: str) -> str:
     """The file's one line. Spaces may be part of a password, so only line ends are dropped."""
     try:
-        secret = decode_text(read_file(path, origin)).strip("\r\n")
+        secret = decode_text(read_file(path, origin, secret=True)).strip("\r\n")
     except UnicodeDecodeError:
         raise ConfigError(f"{origin}: {path} is not text; save it as UTF-8") from None
     if not secret:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import yaml
 
+from logkeel.config.yaml_composer import Composer, Unfit
 from logkeel.errors import ConfigError
 
 KeyPath = tuple[str, ...]
 _MAX_BYTES = 2**20
 _MAX_DEPTH = 8
-_MAX_VALUES = 100_000
 _PASTED = {
     re.compile(r"[ -]*(?:\w+: *)?[\xa0\u200b\u202f\ufeff]"): (
         "this has a no-break or invisible space, as text from a web page may; type an ordinary one"
@@ -20,7 +20,9 @@ _PASTED = {
     re.compile(r"[ -]*(?:\w+: *)?[\u2018\u201c\u201e]"): "use straight quotes in place of curly ones",
 }
 _BAD_ESCAPE = "an escape here names no character; put a value with backslashes in single quotes"
-_VARIABLE = re.compile(r"\$\{[A-Za-z_]\w*(?::[^}]*)?\}")
+_SECRET_KEY = re.compile(r"(?:password|secret|secret_access_key|token)\Z")
+_TIGHT_COMMENT = re.compile(r"[ \t]+#\S")
+_VARIABLE = re.compile(r"\$\{[A-Za-z_]\w*(?::[^{}]*)?\}")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -72,18 +74,19 @@ def parse_yaml(text: str, origin: str, *, sections: bool = True) -> Document:
             mark = error.context_mark
         line = mark.line + 1 if mark else 1
         raise ConfigError(f"{origin}, line {line}: {_syntax_advice(error)}") from None
-    except (yaml.YAMLError, RecursionError):
-        raise ConfigError(
-            f"{origin} is not YAML: it holds control characters, or nests without end"
-        ) from None
+    except yaml.YAMLError:
+        raise ConfigError(f"{origin} is not YAML: it holds control characters") from None
 
 
 def _documents(text: str, origin: str) -> list[yaml.Node]:
-    loader, roots = yaml.SafeLoader(text), []
+    loader, roots = Composer(text), []
     try:
         while loader.check_node():
             if (root := loader.get_node()) and not _is_blank(root):
                 roots.append(root)
+        loader.require_anchors_used()
+    except Unfit as error:
+        raise ConfigError(f"{origin}, line {error.line}: {error}") from None
     except (ValueError, OverflowError):  # the scanner does not check the range of a number
         raise ConfigError(f"{origin}, line {loader.line + 1}: {_BAD_ESCAPE}") from None
     return roots
@@ -94,7 +97,6 @@ class _Reader:
         self.lines: dict[KeyPath, int] = {}
         self._origin = origin
         self._sections = sections
-        self._count = 0
 
     def mapping(self, node: yaml.MappingNode, path: KeyPath) -> dict[str, object]:
         own: dict[str, int] = {}
@@ -103,6 +105,8 @@ class _Reader:
             if node.flow_style and _is_blank(value) and not _has_colon(key, value):
                 problem = "expected `key: value`, with a space after the colon; quote a value with a comma"
                 raise _at(self._origin, key, problem)
+            if _is_blank(value) and _SECRET_KEY.search(key.value) and _comment_follows(value):
+                raise _at(self._origin, key, "a value that starts with # must be in quotes")
             if key.value in own:
                 raise _at(self._origin, key, f"{key.value} is set already on line {own[key.value]}")
             own[key.value] = key.start_mark.line + 1
@@ -119,11 +123,8 @@ class _Reader:
         return values
 
     def _value(self, node: yaml.Node, path: KeyPath) -> object:
-        self._count += 1
-        if len(path) > _MAX_DEPTH or self._count > _MAX_VALUES:
+        if len(path) > _MAX_DEPTH:  # aliases can nest deeper than the text does
             raise _at(self._origin, node, "this nests too deeply")
-        if not node.tag.startswith("tag:yaml.org"):
-            raise _at(self._origin, node, "a value that starts with ! must be in quotes")
         if isinstance(node, yaml.MappingNode):
             return self.mapping(node, path)
         if isinstance(node, yaml.SequenceNode):
@@ -154,6 +155,11 @@ def _has_colon(key: yaml.Node, blank: yaml.Node) -> bool:
     return ":" in text[key.end_mark.pointer : blank.end_mark.pointer]
 
 
+def _comment_follows(blank: yaml.Node) -> bool:
+    """One with no space after its sign, which is more likely the value."""
+    return bool(_TIGHT_COMMENT.match(blank.end_mark.buffer or "", blank.end_mark.pointer))
+
+
 def _at(origin: str, node: yaml.Node, problem: str) -> ConfigError:
     return ConfigError(f"{origin}, line {node.start_mark.line + 1}: {problem}")
 
@@ -162,8 +168,8 @@ def _syntax_advice(error: yaml.MarkedYAMLError) -> str:
     problem = f"{error.context or ''} {error.problem or ''}"
     if "'\\t'" in problem:
         return "YAML allows no tabs here; use spaces"
-    if "alias" in problem or "cannot start any token" in problem:
-        return "a value that starts with *, @, % or ` must be in quotes"
+    if re.search("alias|anchor|tag|block scalar|cannot start any token", problem):
+        return "a value that starts with &, *, !, |, >, @, % or ` must be in quotes"
     if "mapping values are not allowed" in problem or "block" in problem:
         return "this line is indented wrongly, or a value with `: ` or brackets in it needs quotes"
     if "could not find expected ':'" in problem:

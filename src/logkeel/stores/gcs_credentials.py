@@ -18,6 +18,7 @@ from gcloud.aio.auth import Token
 
 from logkeel.errors import ConfigError, StoreDenied, StoreError, StoreUnavailable
 from logkeel.stores.names import printable
+from logkeel.stores.secret_paths import shown_path
 
 _SCOPE = "https://www.googleapis.com/auth/devstorage.read_write"
 _KINDS = ("service_account", "authorized_user", "external_account", "impersonated_service_account")
@@ -51,7 +52,7 @@ def read_credentials(given: Path | None) -> str | None:
         text = path.read_text(encoding="utf-8-sig")
         content = json.loads(text)
     except OSError as error:
-        raise ConfigError(f"cannot read {setting} {path}: {error.strerror}") from None
+        raise ConfigError(f"cannot read {setting} {shown_path(path)}: {error.strerror}") from None
     except ValueError:
         content = None
     if not isinstance(content, dict) or content.get("type") not in _KINDS:

@@ -1,5 +1,6 @@
 """Where a store is and how to reach it, and the checks that need no request."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,23 @@ DEFAULT_ATTEMPTS = 4
 _FORMS = "write s3://bucket/prefix, gs://bucket/prefix, file:///path or a plain path"
 _MEANT_AS_URL = re.compile(r"[a-z][a-z0-9+.-]*:[/\\]|(s3a?|gc?s|file|https?|arn)(:|;?//)|.*://", re.I)
 _BUCKET = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,221}")
+_VARIABLE = re.compile(r"\$[A-Za-z_{(]|%[A-Z_]{3,}%|\{\{")
+_BUCKET_SETTINGS = (
+    "endpoint",
+    "region",
+    "path_style",
+    "ca_file",
+    "sse",
+    "sse_kms_key_id",
+    "access_key_id",
+    "access_key_id_file",
+    "secret_access_key",
+    "secret_access_key_file",
+    "session_token",
+    "session_token_file",
+    "credentials_file",
+)
+_BUCKET_OR_PATH = "write s3://bucket/prefix or gs://bucket/prefix, or ./path if a directory is meant"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -126,12 +144,7 @@ def locate(options: StoreOptions) -> Bucket | Path:
     if options.endpoint is not None:
         check_endpoint(options.endpoint)
     if isinstance(place, Path):
-        # A bucket without its scheme would quietly become a folder on the disk that is being backed up.
-        if options.endpoint and not options.url.strip().startswith(("/", ".", "~", "file:")):
-            raise ConfigError(
-                "store.endpoint is set, but store.url names a local directory; "
-                "write s3://bucket/prefix or gs://bucket/prefix, or ./path if a directory is meant"
-            )
+        _check_directory(place, options)
     elif place.scheme == "s3":
         _check_s3(options)
     elif options.sse or options.sse_kms_key_id:
@@ -139,6 +152,31 @@ def locate(options: StoreOptions) -> Bucket | Path:
             "store.sse and store.sse_kms_key_id are for S3; give a GCS bucket a default key instead"
         )
     return place
+
+
+def _check_directory(path: Path, options: StoreOptions) -> None:
+    """A mistaken URL would quietly become a new folder, on the disk that is being backed up."""
+    url = options.url.strip()
+    bare = not url.lower().startswith(("/", "./", "../", "~", "file:")) and url not in (".", "..")
+    if (bare and _VARIABLE.match(url)) or any(
+        _VARIABLE.search(folder.name) and not os.path.lexists(folder) for folder in (path, *path.parents)
+    ):
+        raise ConfigError(
+            "store.url holds a variable, and logkeel expands none; write the path out, or start it with ~. "
+            "If a folder is really to have that name, make it first and give its whole path"
+        )
+    if not bare:
+        return
+    if given := [name for name in _BUCKET_SETTINGS if getattr(options, name) is not None]:
+        raise ConfigError(
+            f"store.{given[0]} is set, but store.url names a local directory; {_BUCKET_OR_PATH}"
+        )
+    first, *rest = Path(url).parts
+    if rest and not os.path.lexists(first):
+        raise ConfigError(
+            "store.url has no scheme, so it names a local directory, and its first folder does not exist; "
+            f"{_BUCKET_OR_PATH}"
+        )
 
 
 def _check_s3(options: StoreOptions) -> None:

@@ -57,11 +57,9 @@ class _Stream(Payload):
 
 
 def shape_body(params: dict[str, Any], **_: object) -> None:
-    """botocore's hook before a PUT. Only a large body is worth the round trip of a `100 Continue`."""
+    """botocore's hook before a PUT."""
     upload: Upload = params["body"]
-    if len(data := upload.getvalue()) <= SMALL_BODY:
-        params["body"] = data
-        params["headers"].pop("Expect", None)
-    else:
-        params["body"] = _Stream(data, upload.turn)
-        params["headers"]["Expect"] = "100-continue"
+    data = upload.getvalue()
+    params["body"] = data if len(data) <= SMALL_BODY else _Stream(data, upload.turn)
+    # aiohttp would wait without end for a `100 Continue`, which some servers and proxies never send.
+    params["headers"].pop("Expect", None)

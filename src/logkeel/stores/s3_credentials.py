@@ -17,6 +17,7 @@ from botocore.parsers import ResponseParserError
 from logkeel.errors import ConfigError, StoreDenied, StoreUnavailable
 from logkeel.stores.names import printable
 from logkeel.stores.options import StoreOptions
+from logkeel.stores.secret_paths import shown_path
 
 _REREAD_SECONDS = 5.0
 _RETRY_SECONDS = 30.0
@@ -87,7 +88,7 @@ def _value(name: str, inline: str | None, file: Path | None) -> str:
     if file is None:
         value, origin = inline or "", f"store.{name}"
     else:
-        origin = f"store.{name}_file {file}"
+        origin = f"store.{name}_file {shown_path(file)}"
         try:
             value = file.read_text(encoding="utf-8-sig").strip()
         except OSError as error:

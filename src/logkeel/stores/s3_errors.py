@@ -75,6 +75,8 @@ def explain(answer: Answer, *, permission: str, optional: bool = False) -> Store
         )
     if code == "AccessDenied" or status == 403:
         return StoreDenied(f"{said}; allow {permission} on this bucket and prefix")
+    if code == "EntityTooLarge" or status == 413:
+        return StoreError(f"{said}; raise the limit on a request's size in the server, or a proxy before it")
     if optional and status == 412:
         return AlreadyExists(said)
     if optional and status in (400, 405, 501):

@@ -28,6 +28,8 @@ from logkeel.stores.protocol import Store
 PROBE_PREFIX = "zz-logkeel-doctor-probe-"
 """A backup has no object outside a folder. This sorts last, so listing it does not list the backup."""
 _PROBE_TEXT = b"Written by `logkeel doctor` to test this store. It is no part of a backup: delete it.\n"
+_LARGE_BYTES = 2 * 2**20
+"""Enough to be streamed as a segment is, and past the 1 MiB at which nginx stops a request by default."""
 _CLEAN_UP_SECONDS = 3.0
 
 
@@ -69,6 +71,8 @@ class _Probe:
         self._store = store
         self._settings = settings
         self._key = f"{PROBE_PREFIX}{secrets.token_hex(8)}.txt"
+        self._large_key = self._key.replace(".txt", "-large.txt")
+        self._left = f"{self._key} and {self._large_key} stay"
 
     async def checks(self) -> AsyncGenerator[Check, None]:
         try:
@@ -82,6 +86,7 @@ class _Probe:
             yield passed("store.write", f"wrote {self._key}")
             for name, step in (
                 ("store.read", self._read),
+                ("store.write_large", self._write_large),
                 ("store.create_only", self._create_only),
                 ("clock.store", partial(self._clock, before, after)),
                 ("store.delete", self._delete),
@@ -93,7 +98,9 @@ class _Probe:
         except asyncio.CancelledError:
             if self._settings.allow_delete:
                 with suppress(StoreError, TimeoutError):
-                    await asyncio.wait_for(self._store.delete([self._key]), _CLEAN_UP_SECONDS)
+                    await asyncio.wait_for(
+                        self._store.delete([self._key, self._large_key]), _CLEAN_UP_SECONDS
+                    )
             raise
 
     async def _read(self) -> Check:
@@ -110,6 +117,18 @@ class _Probe:
                 "Use a store that shows a write to the next listing, with no cache in front of it.",
             )
         return passed("store.read", "read the probe back, and found it in a listing")
+
+    async def _write_large(self) -> Check:
+        name, data = "store.write_large", _PROBE_TEXT.ljust(_LARGE_BYTES)
+        fix = "Let the server, and any proxy before it, pass requests of 100 MiB unchanged."
+        try:
+            await self._store.put(self._large_key, data)
+            stored = await self._store.get(self._large_key)
+        except StoreError as error:
+            return failed(name, str(error), fix)
+        if stored != data:
+            return failed(name, "the large probe came back altered", fix)
+        return passed(name, f"wrote {_LARGE_BYTES // 2**20} MiB, and read it back")
 
     async def _create_only(self) -> Check:
         store, name = self._store, "store.create_only"
@@ -133,13 +152,13 @@ class _Probe:
 
     async def _delete(self) -> Check:
         if not self._settings.allow_delete:
-            return skipped("store.delete", f"store.allow_delete is false, so {self._key} stays")
+            return skipped("store.delete", f"store.allow_delete is false, so {self._left}")
         try:
-            await self._store.delete([self._key])
+            await self._store.delete([self._key, self._large_key])
         except StoreDenied as error:
             return failed(
                 "store.delete",
-                f"{error}; {self._key} stays",
+                f"{error}; {self._left}",
                 "If deletes are forbidden on purpose, set store.allow_delete to false.\n"
                 + least_permissions(self._settings),
             )
@@ -149,7 +168,7 @@ class _Probe:
                 f"the store accepted the deletion of {self._key}, and still lists it",
                 "Set store.allow_delete to false, or remove any cache in front of the store.",
             )
-        return passed("store.delete", "deleted the probe")
+        return passed("store.delete", "deleted the probes")
 
     async def _modified(self) -> float | None:
         listed = await self._store.list("", after=PROBE_PREFIX)
