@@ -53,7 +53,11 @@ FAULTS = {
     ),
     "login": (reply(Admin.STATUS, 401), {"admin_api": Outcome.FAILED, "log": Outcome.SKIPPED}),
     "no leader": (reply(Admin.REPLICAS, 200), {"leader": Outcome.FAILED}),
-    "old release": (reply(Admin.REPLICAS, 500), {"leader": Outcome.WARNING}),
+    "old release": (reply(Admin.REPLICAS, 500), {}),
+    "old release, cut off": (
+        lambda a: a.replies.update({Admin.REPLICAS: (500, {}), Admin.LEADERSHIP: (200, {"leader_id": -1})}),
+        {"leader": Outcome.FAILED},
+    ),
     "other node": (
         reply(Admin.BROKER, 200, {"node_id": 5}),
         {"same_node": Outcome.FAILED, "log": Outcome.SKIPPED},

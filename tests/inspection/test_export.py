@@ -139,3 +139,9 @@ def test_a_read_does_not_fetch_every_part_that_a_segment_has_taken_in(kraft, tmp
 )
 def test_options_that_do_not_go_together_are_refused(rich, options, complaint):
     assert complaint in rich("export", "kraft", *options.split(), status=2).err
+
+
+def test_only_its_owner_can_read_an_export(rich, tmp_path):
+    rich("export", "kraft", "--side-files", "--to", tmp_path / "out")
+    modes = {(path.is_dir(), path.stat().st_mode & 0o777) for path in (tmp_path / "out").rglob("*")}
+    assert modes == {(False, 0o600), (True, 0o700)}

@@ -60,3 +60,11 @@ def test_the_guard_stops_pruning_until_the_end_can_be_restored_again(tmp_path):
     stored.part(60, 70)
     state, objection = asyncio.run(check(state))
     assert (state.fault, objection) == (None, None)
+
+
+def test_a_change_with_an_unknown_field_is_not_sound_until_a_snapshot_holds_its_effect(tmp_path):
+    change = r.PartitionChangeRecord(topic_id=ORDERS, partition_id=0, unknown_tags=((10000, b"?"),))
+    stored = StoredKraft(tmp_path, made_up(at_20=change, at_50=change)).fill()
+    assert findings(stored) == [("unrestorable", 50)]
+    stored.snapshot(55)
+    assert findings(stored) == []

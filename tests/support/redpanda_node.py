@@ -137,6 +137,7 @@ class Admin:
 
     STATUS = "/v1/debug/controller_status"
     REPLICAS = "/v1/debug/partition/redpanda/controller/0"
+    LEADERSHIP = "/v1/partitions/redpanda/controller/0"
     BROKER = "/v1/debug/broker_uuid"
 
     def __init__(self, node, login=None, tls=None, port=0):
@@ -171,6 +172,7 @@ class Admin:
             self.STATUS: (200, {"committed_index": node.committed - 1 if node.committed else -(2**63)}),
             "/v1/cluster/uuid": (200, {"cluster_uuid": node.cluster}),
             self.BROKER: (200, {"node_uuid": files.node_uuid(node.node_id), "node_id": node.node_id}),
+            self.LEADERSHIP: (200, {"leader_id": 9}),
             self.REPLICAS: self.replicas(node.committed, node.term),
         }.get(path, (404, {"message": "Not found"}))
 

@@ -28,7 +28,7 @@ from logkeel.inspection.points import (
     require_sound_tail,
     resolve_cut,
 )
-from logkeel.inspection.staging import staged_directory, staged_file
+from logkeel.inspection.staging import keep_private, staged_directory, staged_file
 from logkeel.inspection.times import format_time
 
 _BASE_LOST = "the snapshot with the keys from before the pruned point is damaged or missing"
@@ -80,6 +80,7 @@ async def command(
                     await export_segments(selection, stage, meter, skip_damaged=skip_damaged)
                     if side_files:
                         await export_side_files(source, cut.ends, stage / "context")
+                    keep_private(stage)
             elif kind is Format.JSONL and source.info.log == "kraft":
                 from logkeel.inspection.kraft_export import export_kraft_jsonl
 

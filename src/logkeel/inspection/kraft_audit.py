@@ -92,6 +92,7 @@ async def audit_log(
     else:
         await auditor.reach(end)
         await auditor.end_stretch()
+        auditor.require_known_changes()
         auditor.audit.tiered = auditor.tiered_topics()
     return auditor.audit
 
@@ -205,6 +206,17 @@ class _Auditor:
                 ReplayFault(kind="unrestorable", offset=replay.next_offset, message=message)
             )
 
+    def require_known_changes(self) -> None:
+        """A restore replays what follows the newest snapshot, and cannot apply an unknown field."""
+        if self._replay is None or not self._try_folding or self.over:
+            return
+        for kind, offset in self._replay.unmerged_tags.items():
+            message = (
+                f"the {kind} at offset {offset} has fields that this logkeel does not know, so until Kafka's "
+                "next snapshot a restore lacks what they changed; upgrade logkeel"
+            )
+            self.audit.faults.append(ReplayFault(kind="unrestorable", offset=offset, message=message))
+
     def _begin(self, replay: Replay) -> None:
         self._replay = replay
         self.audit.replayed.append(Span(partition=0, start=replay.next_offset, end=replay.next_offset))
@@ -245,6 +257,7 @@ class _Auditor:
             )
         else:
             self.audit.agreed.append(offset)
+            replay.unmerged_tags.clear()
 
     def _blame(self, entry: Entry, flaw: str) -> None:
         offset = entry.name.position

@@ -71,6 +71,12 @@ def staged_directory(target: Path, *, beside_others: bool = False, last: str = "
                 target.rmdir()
 
 
+def keep_private(stage: Path) -> None:
+    """Only their owner can read the stage's entries once they have left it, for backups hold secrets."""
+    for path in stage.rglob("*"):
+        path.chmod(0o700 if path.is_dir() else 0o600)
+
+
 @contextmanager
 def staged_file(target: Path) -> Iterator[BinaryIO]:
     """A new file that only its owner can read, for backups hold secrets."""

@@ -12,10 +12,13 @@ from tests.support.redpanda_backup import (
     back_up_once,
     batches_in,
     contents,
+    durable,
+    following,
     only_timeline,
     restore,
     stored_batches,
     timelines,
+    until,
 )
 from tests.support.redpanda_node import Admin, Node
 
@@ -86,3 +89,14 @@ async def test_a_segment_of_a_later_version_is_neither_damage_nor_passed_over(
     newer = path.rename(path.with_name(path.name.replace("-v1.", "-v2.")))
     failure = await back_up_once(store, node.path, admin if running else None)
     assert isinstance(failure, NewerFormat) and str(newer) in str(failure)
+
+
+async def test_a_node_from_before_24_1_is_in_sync_only_while_it_knows_a_leader(store, node, admin):
+    admin.replies |= {Admin.REPLICAS: (500, {}), Admin.LEADERSHIP: (200, {"leader_id": -1})}
+    async with following(store, admin) as follower:
+        await durable(follower, 2)
+        node.commit(files.create_topic("orders"))
+        await durable(follower, 3)
+        assert follower.progress.last_synced == 0
+        del admin.replies[Admin.LEADERSHIP]
+        await until(lambda: follower.progress.last_synced)

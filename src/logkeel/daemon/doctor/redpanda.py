@@ -9,7 +9,7 @@ from logkeel.config.redpanda import USUAL_CONFIG_FILE, RedpandaSettings
 from logkeel.errors import LogkeelError
 from logkeel.formats.redpanda_files import CONTROLLER_FOLDER
 from logkeel.inspection.checks import Check, failed, passed, skipped, warned
-from logkeel.sources.redpanda.admin import AdminClient, NotServed, Responder
+from logkeel.sources.redpanda.admin import AdminClient, Responder
 from logkeel.sources.redpanda.identity import Owner, find_owner, require_same_node
 from logkeel.sources.redpanda.node_files import NodePaths, read_configs, read_kvstore
 from logkeel.sources.redpanda.snapshots import snapshot_uuid
@@ -105,18 +105,14 @@ def _check_configs(paths: NodePaths) -> Check:
 async def _check_leader(admin: AdminClient, committed: int) -> Check:
     try:
         leader = await admin.leader()
-    except NotServed:
-        return warned(
-            "redpanda.leader",
-            "this release does not name the controller's leader, so a node that is cut off looks in sync",
-            "Run logkeel beside several nodes, or upgrade to Redpanda 24.1 or later.",
-        )
     except LogkeelError as error:
         return _failure("redpanda.leader", error)
     if leader is None:
         return failed(
             "redpanda.leader", "this node reaches no controller leader", "See `rpk cluster health` for why."
         )
+    if leader.term is None:
+        return passed("redpanda.leader", "this node is in touch with one")
     behind = max(0, leader.committed_end - committed)
     return passed("redpanda.leader", f"it is in term {leader.term}, and {behind} offsets ahead of this node")
 

@@ -43,6 +43,7 @@ class Responder:
 class Leader:
     committed_end: int
     term: int | None
+    """None where the leader cannot be asked. The end is then the node's own."""
 
 
 class NotServed(SourceError):
@@ -74,6 +75,10 @@ class _Replica(BaseModel):
 
 class _Partition(BaseModel):
     replicas: list[_Replica] = []
+
+
+class _Leadership(BaseModel):
+    leader_id: StrictInt
 
 
 class AdminClient:
@@ -108,13 +113,18 @@ class AdminClient:
         )
 
     async def leader(self) -> Leader | None:
-        """None if the node reaches no leader. Raises `NotServed` where the release cannot tell."""
-        # Before 24.1, Redpanda looks for the controller among the topics, and calls its failure a 500.
-        partition = await self._get(
-            "/v1/debug/partition/redpanda/controller/0",
-            _Partition,
-            not_served=(HTTPStatus.NOT_FOUND, HTTPStatus.BAD_REQUEST, HTTPStatus.INTERNAL_SERVER_ERROR),
-        )
+        """None if the node reaches no leader."""
+        try:
+            partition = await self._get(
+                "/v1/debug/partition/redpanda/controller/0",
+                _Partition,
+                not_served=(HTTPStatus.NOT_FOUND, HTTPStatus.BAD_REQUEST, HTTPStatus.INTERNAL_SERVER_ERROR),
+            )
+        except NotServed:
+            # Before 24.1, Redpanda looks for the controller among the topics, and calls its failure a 500.
+            # It does name the leader, and a node that is cut off forgets it within an election timeout.
+            led = (await self._get("/v1/partitions/redpanda/controller/0", _Leadership)).leader_id >= 0
+            return Leader(committed_end=await self.committed_end(), term=None) if led else None
         leaders = [replica.raft_state for replica in partition.replicas if replica.raft_state.is_leader]
         newest = max(leaders, key=lambda state: state.term, default=None)
         return Leader(committed_end=max(0, newest.commit_index + 1), term=newest.term) if newest else None

@@ -3,12 +3,13 @@
 import asyncio
 import math
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
 from logkeel.archive.runtime import cancel_all, monotonic
 from logkeel.errors import SourceChanged, SourceError
-from logkeel.sources.redpanda.admin import AdminClient, Leader, NotServed, Responder
+from logkeel.sources.redpanda.admin import AdminClient, Leader, Responder
 
 _LEADER_INTERVAL = 3.0
 """The node passes this question on to every other, so it is asked rarely. No batch waits for it."""
@@ -55,39 +56,30 @@ class RunningNode:
         self._admin = admin
         self._responder = responder
         self._confirmed: int | None = None
-        self._own: LeaderAnswer | None = None
         self._leaders: LeaderAnswer | None = None
-        self._leader_served = True
         self._asking: asyncio.Task[object] | None = None
         self._ask_again = -math.inf
 
     async def committed_end(self) -> int:
-        asked_at = time.time()
         end = await self._admin.committed_end()
         if end != self._confirmed:
             if await self._admin.responder() != self._responder:
                 raise SourceChanged(f"another node or cluster than before answers at {self._admin.url}")
             self._confirmed = end
-        self._own = LeaderAnswer(leader=Leader(committed_end=end, term=None), asked_at=asked_at)
         return end
 
     async def ask_leader(self) -> LeaderAnswer | None:
-        """Where the release cannot tell about the leader, the node's own answer has to do."""
-        asked_at, leader, served = time.time(), None, True
-        try:
+        asked_at, leader = time.time(), None
+        with suppress(SourceError):  # the backup goes on, and its time of last sync stands still
             leader = await self._admin.leader()
-        except NotServed:
-            served = False
-        except SourceError:
-            pass  # the backup goes on, and its time of last sync stands still
         self._leaders = LeaderAnswer(leader=leader, asked_at=asked_at) if leader else None
-        self._leader_served, self._ask_again = served, monotonic() + _LEADER_INTERVAL
+        self._ask_again = monotonic() + _LEADER_INTERVAL
         return self.recent_leader()
 
     def recent_leader(self) -> LeaderAnswer | None:
         if monotonic() >= self._ask_again and (self._asking is None or self._asking.done()):
             self._asking = asyncio.create_task(self.ask_leader())
-        return self._leaders if self._leader_served else self._own
+        return self._leaders
 
     async def close(self) -> None:
         await cancel_all([self._asking] if self._asking else [])
