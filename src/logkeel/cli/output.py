@@ -7,8 +7,8 @@ import shutil
 import signal
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING
 
 from logkeel.errors import Refused, UsageError
@@ -69,6 +69,21 @@ def print_json(value: object) -> None:
     print()
 
 
+@contextmanager
+def reporting(as_json: bool) -> Iterator[Callable[[object], None]]:
+    """Yields what prints a command's JSON. With it, the text and the questions go to standard error."""
+    stdout = sys.stdout
+
+    def report(document: object) -> None:
+        if as_json:
+            with redirect_stdout(stdout):
+                print_json(document)
+            stdout.flush()
+
+    with redirect_stdout(sys.stderr if as_json else stdout):
+        yield report
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, indent: str = "") -> None:
     """Cells are never cut or wrapped, so that ids and keys can be copied and searched for."""
     cells = [list(headings), *([printable(str(cell)) for cell in row] for row in rows)]
@@ -96,17 +111,24 @@ def confirmed(*, yes: bool, dry_run: bool) -> bool:
         return False
     if yes:
         return True
-    try:
-        with _interruptible():
-            answer = input("\nCarry out this plan? [y/N] ")
-    except KeyboardInterrupt:
-        say()
-        answer = "no"
-    except (EOFError, RuntimeError):
-        raise UsageError("nobody is there to confirm the plan; pass --yes, or --dry-run") from None
-    if answer.strip().lower() not in ("y", "yes"):
+    answer = answered("\nCarry out this plan? [y/N] ")
+    if answer is None:
+        raise UsageError("nobody is there to confirm the plan; pass --yes, or --dry-run")
+    if answer not in ("y", "yes"):
         raise Refused("the plan was not confirmed; nothing was changed")
     return True
+
+
+def answered(question: str) -> str | None:
+    """In lower case. None if nobody is there."""
+    try:
+        with _interruptible():
+            return input(question).strip().lower()
+    except KeyboardInterrupt:
+        say()
+        return "no"
+    except (EOFError, RuntimeError):
+        return None
 
 
 @contextmanager
