@@ -22,6 +22,7 @@ class Attachment:
     catalog: Catalog
     cursor: Offsets
     opened: bool
+    proved: bool = True
 
 
 async def attach(backup: Backup, log: str, session: Session, ruled_out: Mapping[int, str]) -> Attachment:
@@ -29,27 +30,11 @@ async def attach(backup: Backup, log: str, session: Session, ruled_out: Mapping[
     await backup.encryption.require_writable()
     for _ in range(_ATTEMPTS):
         timelines = await backup.timelines(log)
-        reasons, plausible = [], []
-        for timeline in _candidates(timelines.readable, session.identity):
-            reason = _mismatch(timeline.info.identity, session.identity) or ruled_out.get(
-                timeline.info.number
-            )
-            if reason is None:
-                catalog, verdict = await _judge(timeline, session)
-                if isinstance(verdict, Continues):
-                    found = Attachment(
-                        timeline=timeline, catalog=catalog, cursor=verdict.cursor, opened=False
-                    )
-                    if verdict.proved:
-                        return found
-                    plausible.append(found)
-                    continue
-                reason = verdict.reason
-            reasons.append(reason)
-        if plausible:
+        found = await find_timeline(timelines.readable, session, ruled_out)
+        if isinstance(found, Attachment):
             # Meanwhile a peer that could still compare bytes may have opened a timeline for this history.
-            if (await backup.timelines(log)).next_number == timelines.next_number:
-                return plausible[0]
+            if found.proved or (await backup.timelines(log)).next_number == timelines.next_number:
+                return found
             continue
         opening = await session.opening()
         info = TimelineInfo(
@@ -57,7 +42,7 @@ async def attach(backup: Backup, log: str, session: Session, ruled_out: Mapping[
             number=timelines.next_number,
             identity=session.identity,
             opened_at=backup.runtime.wall_ms(),
-            reason=reasons[0] if reasons else "no earlier timeline",
+            reason=found,
             parent=timelines.readable[-1].info.number if timelines.readable else None,
             starts=dict(opening.starts),
             origin=opening.origin,
@@ -65,6 +50,34 @@ async def attach(backup: Backup, log: str, session: Session, ruled_out: Mapping[
         if opened := await backup.create_timeline(info):
             return Attachment(timeline=opened, catalog=Catalog(info=info), cursor=info.starts, opened=True)
     raise StoreUnavailable(f"other writers keep opening timelines of {log}")
+
+
+async def find_timeline(
+    timelines: Sequence[Timeline], session: Session, ruled_out: Mapping[int, str]
+) -> Attachment | str:
+    """The one that the source continues, or else why the newest is not. It only reads."""
+    reasons, plausible = [], []
+    for timeline in _candidates(timelines, session.identity):
+        reason = _mismatch(timeline.info.identity, session.identity) or ruled_out.get(timeline.info.number)
+        if reason is None:
+            catalog, verdict = await _judge(timeline, session)
+            if isinstance(verdict, Continues):
+                found = Attachment(
+                    timeline=timeline,
+                    catalog=catalog,
+                    cursor=verdict.cursor,
+                    opened=False,
+                    proved=verdict.proved,
+                )
+                if found.proved:
+                    return found
+                plausible.append(found)
+                continue
+            reason = verdict.reason
+        reasons.append(reason)
+    if plausible:
+        return plausible[0]
+    return reasons[0] if reasons else "no earlier timeline"
 
 
 def _candidates(timelines: Sequence[Timeline], own: Identity) -> Iterator[Timeline]:

@@ -13,6 +13,7 @@ from logkeel.errors import MalformedData, UnsupportedVersion
 from logkeel.formats.redpanda_commands import Command, read_command
 from logkeel.inspection.events import HistoryEvent, HistoryQuery
 from logkeel.inspection.points import end_of
+from logkeel.inspection.status import last_captured
 from logkeel.metadata.changes import quoted
 from logkeel.metadata.masking import MASK
 
@@ -30,8 +31,7 @@ async def redpanda_events(timeline: Timeline, query: HistoryQuery) -> AsyncGener
                 yield _event(batch, run.epoch_at(batch.start), show_secrets=query.show_secrets)
                 offset, time = batch.end, batch.timestamp
     if offset < (end := end_of(catalog)[0]):
-        written = [entry.modified for entry in catalog.entries]
-        yield _hole(catalog, offset, end, max(time or 0, int(max(written) * 1000)))
+        yield _hole(catalog, offset, end, max(time or 0, await last_captured(timeline, catalog)))
 
 
 def _hole(catalog: Catalog, start: int, end: int, time: int) -> HistoryEvent:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.catalog import Catalog, Entry, Window
+from logkeel.archive.gaps import unaccepted_gaps
 from logkeel.archive.header import Header
 from logkeel.archive.keys import Kind
 from logkeel.archive.prune_plan import is_removed
@@ -30,6 +31,8 @@ class GapStatus:
     detail: str
     recorded_at: str | None
     ranges: list[Span]
+    unaccepted: bool
+    """It makes checks fail: no snapshot makes it good, and nobody has accepted it."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -85,6 +88,7 @@ async def timeline_status(timeline: Timeline, catalog: Catalog) -> TimelineStatu
     if not timeline.damage.keys().isdisjoint(entry.key for entry in catalog.entries):
         return await timeline_status(timeline, catalog.without(timeline.damage))
     kinds = [entry.name.kind for entry in catalog.entries]
+    unaccepted = {gap.key for gap in unaccepted_gaps(catalog)}
     return TimelineStatus(
         timeline=info.number,
         cluster_id=info.identity.cluster_id,
@@ -105,8 +109,9 @@ async def timeline_status(timeline: Timeline, catalog: Catalog) -> TimelineStatu
                 detail=gap.detail,
                 recorded_at=iso_time(gap.recorded_at),
                 ranges=[Span(partition=span.partition, start=span.start, end=span.end) for span in gap.spans],
+                unaccepted=gap.key in unaccepted,
             )
-            for gap in catalog.gaps
+            for gap in (*catalog.gaps, *catalog.lost_moments)
         ],
         missing=catalog.missing(),
         damaged=sorted(timeline.damage),
@@ -116,6 +121,16 @@ async def timeline_status(timeline: Timeline, catalog: Catalog) -> TimelineStatu
         stored_bytes=sum(entry.stored_size for entry in catalog.entries),
         key_id=newest.encryption.key_id if newest and newest.encryption else None,
     )
+
+
+async def last_captured(timeline: Timeline, catalog: Catalog) -> int:
+    """When the newest of a timeline was read from its source, in ms. A copy has new file times, but not this."""
+    while True:
+        catalog = catalog.without(timeline.damage)
+        newest = [catalog.newest, *catalog.snapshots[-1:]] if timeline.controller else [catalog.newest]
+        headers = [await _header(timeline, entry) for entry in newest]
+        if not any(entry.key in timeline.damage for entry in newest if entry):
+            return max((header.captured_at for header in headers if header), default=timeline.info.opened_at)
 
 
 async def restorable(timeline: Timeline, catalog: Catalog) -> list[Restorable]:

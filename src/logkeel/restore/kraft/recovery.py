@@ -13,6 +13,7 @@ from logkeel.errors import BackupDamaged, Refused, UsageError
 from logkeel.inspection.listing import listed
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.points import choose_timeline, end_of
+from logkeel.inspection.status import last_captured
 from logkeel.metadata.replay import Fault, Replay, ReplayError
 from logkeel.metadata.state import ClusterState
 from logkeel.restore.kraft.disks import Disk
@@ -122,16 +123,13 @@ async def _recover(
     if not voter_ids and replay.state.voters is None:
         voter_ids = await last_electors(history)
     reasons = {fault.offset: fault.message for fault in faults}
-    written = max(
-        (entry.modified for entry in history.listed.entries), default=timeline.info.opened_at / 1000
-    )
     return Recovered(
         timeline=timeline,
         source=Source(
             timeline=timeline.info.number,
             cluster_id=cluster_id,
             backup_end=history.end,
-            backup_written_at=int(written * 1000),
+            backup_written_at=await last_captured(timeline, history.listed),
             backup_cut=backup_cut,
             cut=replay.next_offset,
             cut_timestamp=replay.timestamp,
