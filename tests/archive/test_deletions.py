@@ -10,7 +10,7 @@ from logkeel.archive.header import GapKind
 from logkeel.archive.policy import Policy
 from logkeel.archive.prune_plan import lacks_folded_base
 from logkeel.archive.ranges import Span
-from logkeel.archive.retention import prune
+from logkeel.archive.retention import plan_removal, prune, record_and_delete
 from logkeel.archive.runs import Run
 from logkeel.archive.writer import Writer
 from logkeel.errors import SourceChanged
@@ -228,7 +228,9 @@ async def test_a_range_that_is_read_again_after_compaction_gets_a_baseline():
     assert len(scene.keys(".snapshot")) == 1
 
 
-@pytest.mark.parametrize(("victim", "gaps"), [("timeline.json", []), ("", [GapKind.LOST])])
+@pytest.mark.parametrize(
+    ("victim", "gaps"), [("timeline.json", []), ("segments/", [GapKind.LOST]), ("", [GapKind.LOST])]
+)
 @virtual
 async def test_an_earlier_timeline_is_watched_too(victim, gaps):
     scene, daemon = await quiet(controller=False)
@@ -239,4 +241,25 @@ async def test_an_earlier_timeline_is_watched_too(victim, gaps):
         scene.bucket.delete(key)
     await sleep(3 * ONE_PASS)
     assert (daemon.progress.last_deletion > 0, kinds(daemon)) == (True, gaps)
-    assert len(scene.keys("timeline.json")) == 2 - len(gaps)
+    assert len(scene.keys("timeline.json")) == (2 if victim else 1)
+
+
+@virtual
+async def test_a_timeline_that_prune_removes_is_no_loss():
+    scene, daemon = await quiet(controller=False)
+    scene.cluster.histories.append(History(1, controller=False))
+    await scene.produce(1, every=ONE_PASS)
+    earlier = await scene.timeline(1)
+    await record_and_delete(Writer(earlier), await plan_removal(earlier))
+    await sleep(2 * ONE_PASS)
+    assert (daemon.progress.last_deletion, kinds(daemon)) == (0, [])
+
+
+@virtual
+async def test_a_faulty_snapshot_that_is_taken_out_stays_out():
+    scene, daemon = await quiet(controller=True, snapshots=(3, 6))
+    faulty, sound = scene.keys(".snapshot")
+    daemon.follower.following.deletions.excuse(faulty)
+    scene.bucket.delete(faulty)
+    await sleep(2 * ONE_PASS)
+    assert (scene.keys(".snapshot"), daemon.progress.last_deletion) == ([sound], 0)

@@ -16,9 +16,10 @@ from logkeel.archive.inventory import PAGE, Inventory
 from logkeel.archive.keys import TIMELINE_FILE, Kind, parse_name, timeline_folder
 from logkeel.archive.progress import Progress
 from logkeel.archive.prune_plan import lacks_folded_base, snapshots_at
-from logkeel.archive.ranges import Offsets, Span, reached
+from logkeel.archive.ranges import Coverage, Offsets, Span, reached
 from logkeel.archive.reader import any_reads_back
 from logkeel.archive.shipper import Shipper
+from logkeel.archive.timeline import Timeline
 from logkeel.archive.timeline_file import TimelineInfo, decode_timeline, encode_timeline
 from logkeel.errors import MalformedData, ObjectMissing, SourceChanged
 from logkeel.stores.protocol import Listed, Store
@@ -63,6 +64,9 @@ class DeletionWatch:
         self._faults = faults
         self.others: set[int] = set()
         """The numbers of the log's other timelines."""
+        self._extents: dict[int, Sequence[Span]] = {}
+        """What each of those was last seen to hold."""
+        self._excused: set[str] = set()
         self._replaced: set[int] = set()
         self._files_in_doubt = False
         self._large = False
@@ -102,6 +106,8 @@ class DeletionWatch:
         files = [timeline_folder(timeline.info.log, number) + TIMELINE_FILE for number in self.others]
         if self._own_file not in keys or not all([await self._has(key, keys, whole) for key in files]):
             self._files_in_doubt = True
+        if whole and any(self._looks_smaller(number, keys) for number in self.others):
+            self._files_in_doubt = True
         new_gaps = any(entry.name.kind is Kind.GAP and entry.key not in expected for entry in entries)
         changed = self._files_in_doubt or new_gaps or not expected.keys() <= keys
         return [entry for entry in entries if entry.name.kind in _DATA] if whole else None, changed
@@ -113,7 +119,8 @@ class DeletionWatch:
         catalog = await timeline.scan()
         listed = {entry.key for entry in (*catalog.entries, *catalog.damaged, *contexts)}
         unlisted = [entry for key, entry in expected.items() if key not in listed]
-        gone = deletions.wrongly_deleted(timeline.sound(unlisted), catalog, contexts)
+        suspicious = [entry for entry in timeline.sound(unlisted) if entry.key not in self._excused]
+        gone = deletions.wrongly_deleted(suspicious, catalog, contexts)
         holes = catalog.missing(durable)
         if touched := bool(gone or holes or self._files_in_doubt):
             await self._restore_timeline_files(overwrite=overwrite)
@@ -154,6 +161,10 @@ class DeletionWatch:
         self._gone = []
         return True
 
+    def excuse(self, key: str) -> None:
+        """An operator may take this object out of the store, and it must then stay out."""
+        self._excused.add(key)
+
     def report(self, names: Sequence[str]) -> None:
         if names:
             self._progress.last_deletion = self._timeline.runtime.wall()
@@ -170,6 +181,12 @@ class DeletionWatch:
     def _needs_baseline(self, catalog: Catalog) -> bool:
         doubted = any(lacks_baseline(catalog, gap) for gap in unaccepted_gaps(catalog))
         return doubted or lacks_folded_base(catalog)
+
+    def _looks_smaller(self, number: int, keys: Iterable[str]) -> bool:
+        folder = timeline_folder(self._timeline.info.log, number)
+        names = (parse_name(key.removeprefix(folder)) for key in keys if key.startswith(folder))
+        extent = deletions.extent_of(filter(None, names))
+        return not Coverage(extent).holds(self._extents.get(number, ()))
 
     async def _list_newest(self, expected: dict[str, Entry]) -> tuple[list[Listed], dict[str, Entry]]:
         """A short listing, and what it should show. `timeline.json` sorts after the snapshots."""
@@ -200,6 +217,7 @@ class DeletionWatch:
             if info.number != timeline.info.number:
                 if damaged and await restore_timeline_file(store, info, overwrite=overwrite):
                     self.report([other.folder + TIMELINE_FILE])
+                await self._weigh_other(other)
             elif not (damaged or deletions.same_timeline(info, timeline.info)):
                 raise SourceChanged(
                     f"{timeline} was deleted from the store, and another has taken its number"
@@ -209,6 +227,19 @@ class DeletionWatch:
         present = {other.info.number for other in found.readable} - {timeline.info.number}
         await self._record_lost_timelines((self.others - present) | self._replaced, found.ruined)
         self.others, self._replaced, self._files_in_doubt = present, set(), False
+
+    async def _weigh_other(self, other: Timeline) -> None:
+        """Its source is gone, so nothing of it can be read again. Names will do, unless it has shrunk."""
+        number = other.info.number
+        keys = [found.key for found in await other.store.list(other.folder)]
+        if self._looks_smaller(number, keys) and deletions.has_shrunk(
+            self._extents[number], await other.scan()
+        ):
+            self.report([f"objects of {other}"])
+            detail = f"objects of the earlier timeline {number} vanished from the store"
+            await self._record_loss(detail, await self._timeline.scan())
+        names = (parse_name(key.removeprefix(other.folder)) for key in keys)
+        self._extents[number] = deletions.extent_of(filter(None, names))
 
     async def _record_lost_timelines(self, numbers: Iterable[int], ruined: Sequence[str]) -> None:
         for number in sorted(numbers):

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from logkeel.archive.catalog import ACCEPTED, Catalog, Entry
 from logkeel.archive.header import GapKind
-from logkeel.archive.keys import Kind
-from logkeel.archive.prune_plan import BEHIND_SNAPSHOT, is_removed
+from logkeel.archive.keys import Kind, Name
+from logkeel.archive.prune_plan import BEHIND_SNAPSHOT, REMOVED, floor_detail, is_removed
 from logkeel.archive.ranges import Coverage, Span, ends_of, position, reached
 from logkeel.archive.timeline_file import TimelineInfo
 
@@ -18,6 +18,27 @@ def same_timeline(one: TimelineInfo, other: TimelineInfo) -> bool:
     """By what headers repeat, since either may have been recovered from them."""
     same_starts = reached(one.starts, other.starts) and reached(other.starts, one.starts)
     return (one.number, one.identity) == (other.number, other.identity) and same_starts
+
+
+def extent_of(names: Iterable[Name]) -> list[Span]:
+    """What a timeline holds, in a few spans: the positions of its batches, and apart those of its snapshots."""
+    spans = (
+        Span(partition=1, start=name.position, end=name.position + 1)
+        if name.kind is Kind.SNAPSHOT
+        else Span(partition=0, start=name.position, end=name.end)
+        for name in names
+        if name.kind in (Kind.PART, Kind.SEGMENT, Kind.SNAPSHOT)
+    )
+    return list(Coverage(spans))
+
+
+def has_shrunk(extent: Sequence[Span], catalog: Catalog) -> bool:
+    """Whether a timeline that nobody writes has lost any of that, other than to `prune`."""
+    if floor_detail(catalog) == REMOVED:
+        return False
+    pruned = (Span(partition=part, start=0, end=position(catalog.pruned)) for part in (0, 1))
+    held = extent_of(entry.name for entry in (*catalog.entries, *catalog.damaged))
+    return not Coverage([*held, *pruned]).holds(extent)
 
 
 def wrongly_deleted(gone: Iterable[Entry], catalog: Catalog, contexts: Sequence[Entry]) -> list[Entry]:
