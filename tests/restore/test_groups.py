@@ -109,12 +109,17 @@ def test_live_groups_are_refused_by_name_and_nothing_is_committed(scene, topic):
     try:
         assert [consumer.poll(120).offset() for consumer in members] == [3, 3]
 
-        refusal = scene.restore("--topic", topic, what="groups", status=1).err
-        assert all(f"--exclude-group {group}" in refusal for group in live.values())
+        refused = scene.restore("--topic", topic, "--json", what="groups", status=1)
+        assert all(f"--exclude-group {group}" in refused.err for group in live.values())
+        (refusal,) = refused.json["refusals"]
+        assert (refusal["code"], refusal["groups"]) == ("groups_live", sorted(live.values()))
         assert committed(scene, idle) == {topic: (9, "")}
 
         excluded = [f"--exclude-group={group}" for group in live.values()]
-        scene.restore("--topic", topic, *excluded, what="groups")
+        plan = scene.restore("--topic", topic, *excluded, "--json", what="groups").json["plan"]
+        assert plan["offsets"] == [
+            {"group": idle, "topic": topic, "partition": 0, "current": 9, "backed_up": 3, "restored": 3}
+        ]
         assert committed(scene, idle) == {topic: (3, "")}
     finally:
         for consumer in members:

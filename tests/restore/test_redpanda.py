@@ -49,7 +49,7 @@ async def test_the_runbook_takes_every_node_back_to_before_an_accident(tmp_path,
     plan = runbook.next(OFFSET=4, NODE_ID=0, DATA_DIR=tmp_path / "data dir").out
     assert not runbook.left
     assert "is experimental" in plan
-    assert "never against a\nrunning Redpanda" in plan
+    assert "never against a running Redpanda" in plan
 
     (tmp_path / "data dir").rename(tmp_path / "new-0")
     (printed,) = [line for line in plan.splitlines() if line.strip().startswith("logkeel ")]
@@ -75,6 +75,27 @@ async def test_a_time_cuts_the_log_and_nothing_is_written_unasked(tmp_path, stor
     assert "up to offset 2 of term 1" in logkeel(*command, tmp_path / "new", "--dry-run").out
     assert not (tmp_path / "new").exists()
     assert "is not empty" in logkeel(*command, node.path, "--yes", status=1).err
+
+
+async def test_with_json_standard_output_holds_the_plan_alone(tmp_path, store):
+    node = with_an_accident(tmp_path / "old")
+    await back_up(store, node)
+    command = ["restore", "redpanda", "--store", store, "--before-offset", 4, "--json", "--to"]
+    document = logkeel(*command, tmp_path / "new", stdin="y\n").json
+    plan = document["plan"]
+    assert (plan["node_id"], plan["before_offset"], plan["term"], document["refusals"]) == (0, 4, 2, [])
+    assert [x["code"] for x in plan["edits"]] == ["tail_left_out", "kvstore_rewound", "config_cache_left_out"]
+    assert [x["code"] for x in plan["warnings"]] == ["experimental", "records_not_restored", "only_node"]
+    assert batches_in(tmp_path / "new" / files.CONTROLLER) == node.log[:4]
+
+    def refusals(target):
+        refused = logkeel(*command, target, "--yes", status=1).json
+        assert refused["plan"] is None
+        return [x["code"] for x in refused["refusals"]]
+
+    assert refusals(tmp_path / "new") == ["target_in_use"]
+    files.flip(next(path for path in store.rglob("*") if path.suffix in (".part", ".segment")), -3)
+    assert refusals(tmp_path / "other") == ["backup_damaged"]
 
 
 async def test_a_kvstore_from_before_the_cut_is_written_as_it_was(tmp_path, store):

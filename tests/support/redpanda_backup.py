@@ -11,7 +11,7 @@ from logkeel.config.settings import Settings
 from logkeel.daemon.service import open_roster
 from logkeel.formats.framings import FRAMINGS
 from logkeel.inspection.meter import Unmetered
-from logkeel.inspection.points import end_of
+from logkeel.inspection.points import Cut, end_of
 from logkeel.restore.redpanda import plan_restore, write_node
 from logkeel.stores.directory import DirectoryStore
 from tests.support import redpanda_files as files
@@ -86,7 +86,8 @@ async def context_keys(timeline):
 
 async def restore(timeline, target, end=None, node_id=None):
     catalog = await timeline.scan()
-    plan = await plan_restore(timeline, catalog, end_of(catalog)[0] if end is None else end, node_id)
+    cut = Cut(ends=end_of(catalog) if end is None else {0: end})
+    plan = await plan_restore(timeline, catalog, cut, node_id)
     await write_node(timeline, plan, target, Unmetered())
     return plan
 

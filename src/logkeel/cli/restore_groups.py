@@ -5,18 +5,17 @@ from typing import Annotated
 import typer
 
 from logkeel.archive.keys import TOPICS
-from logkeel.archive.ranges import Coverage, between
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import At, BootstrapServers, DryRun, TimelineNumber, Yes, point_of
-from logkeel.cli.output import confirmed, count_of, print_table, progress_bar, say
-from logkeel.cli.restore_topic import cluster_of, say_steps
+from logkeel.cli.options import AsJson, At, BootstrapServers, DryRun, TimelineNumber, Yes, point_of
+from logkeel.cli.output import confirmed, count_of, print_table, progress_bar, reporting, say
+from logkeel.cli.restore_report import plan_document, print_entries, reporting_refusal
+from logkeel.cli.restore_topic import cluster_of
 from logkeel.formats.consumer_offsets import TOPIC
-from logkeel.inspection.points import Selection, choose_timeline, require_sound_tail, resolve_cut
-from logkeel.inspection.times import format_time
-from logkeel.inspection.topic_records import route_to
-from logkeel.restore.groups import carry_out, plan_restore, read_groups
-from logkeel.restore.groups_plan import Choice, Move, choose, idle_exclusions
-from logkeel.restore.topics.origin import lack_notes
+from logkeel.inspection.points import choose_timeline
+from logkeel.inspection.times import format_time, iso_time
+from logkeel.restore.groups import carry_out, plan_restore
+from logkeel.restore.groups_codes import WORDING
+from logkeel.restore.groups_plan import Choice, Move
 
 
 async def command(
@@ -38,6 +37,7 @@ async def command(
     ] = False,
     yes: Yes = False,
     dry_run: DryRun = False,
+    as_json: AsJson = False,
 ) -> None:
     """Commit the offsets that consumer groups had, from the backup of __consumer_offsets.
 
@@ -47,29 +47,42 @@ async def command(
     choice = Choice(groups=group or (), excluded=exclude_group or (), topics=topic or ())
     settings = invocation.settings({"kafka.bootstrap_servers": bootstrap_servers})
     async with invocation.backup(settings) as backup, cluster_of(settings.kafka) as cluster:
-        cluster_id = (await cluster.metadata(())).cluster_id
-        source = await choose_timeline(backup, TOPICS + TOPIC, point.timeline)
-        catalog = await source.scan()
-        cut = await resolve_cut(source, catalog, point)
-        if not skip_damaged:
-            require_sound_tail(catalog, cut)
-        skipping = Coverage(between({}, cut.ends)) if skip_damaged else catalog.excused
-        with progress_bar() as meter:
-            selection = Selection(timeline=source, catalog=catalog, ends=cut.ends, skipping=skipping)
-            backed_up = await read_groups(selection, meter)
-        plan = await plan_restore(cluster, choose(backed_up, choice))
-        moves = [move for each in plan.moves.values() for move in each]
-        what = f"{count_of(len(moves), 'offset')} of {count_of(len(plan.moves), 'group')}"
-        moment = "at its end" if point.at is None else f"as of {format_time(point.at)}"
-        say(f"Plan: commit {what} in cluster {cluster_id or '(no id)'}, from {source} {moment}\n")
-        print_table(("GROUP", "TOPIC", "PARTITION", "NOW", "RESTORED", ""), map(_row, moves), indent="  ")
-        lacks = lack_notes(route_to(catalog.without(source.damage), cut.ends), cut)
-        say_steps("Note", [*lacks, *plan.notes, *idle_exclusions(backed_up, choice)])
-        say("\nThe offsets fit only topics whose records are at their original offsets.")
-        if confirmed(yes=yes, dry_run=dry_run):
-            with progress_bar() as meter:
-                await carry_out(cluster, plan, meter)
-            say(f"\nCommitted {what}, and read them back.")
+        with reporting(as_json) as report:
+            with reporting_refusal(report, WORDING):
+                cluster_id = (await cluster.metadata(())).cluster_id
+                source = await choose_timeline(backup, TOPICS + TOPIC, point.timeline)
+                with progress_bar() as meter:
+                    plan = await plan_restore(
+                        cluster, source, point, choice, meter, skip_damaged=skip_damaged
+                    )
+            moves = [move for each in plan.moves.values() for move in each]
+            what = f"{count_of(len(moves), 'offset')} of {count_of(len(plan.moves), 'group')}"
+            moment = "at its end" if point.at is None else f"as of {format_time(point.at)}"
+            say(f"Plan: commit {what} in cluster {cluster_id or '(no id)'}, from {source} {moment}\n")
+            print_table(("GROUP", "TOPIC", "PARTITION", "NOW", "RESTORED", ""), map(_row, moves), indent="  ")
+            print_entries(plan.edits, plan.warnings, WORDING)
+            facts = {
+                "cluster_id": cluster_id,
+                "timeline": source.info.number,
+                "at": None if point.at is None else iso_time(point.at),
+                "offsets": [_document(move) for move in moves],
+            }
+            report(plan_document(facts, plan.edits, plan.warnings, WORDING))
+            if confirmed(yes=yes, dry_run=dry_run):
+                with progress_bar() as meter:
+                    await carry_out(cluster, plan, meter)
+                say(f"\nCommitted {what}, and read them back.")
+
+
+def _document(move: Move) -> dict[str, object]:
+    return {
+        "group": move.key.group,
+        "topic": move.key.topic,
+        "partition": move.key.partition,
+        "current": move.current,
+        "backed_up": move.backed_up.offset,
+        "restored": move.offset,
+    }
 
 
 def _row(move: Move) -> tuple[object, ...]:

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 
-from logkeel.archive.ranges import between
+from logkeel.archive.ranges import Coverage, between
 from logkeel.archive.runtime import fetch_all
+from logkeel.archive.timeline import Timeline
 from logkeel.errors import LogkeelError, MalformedData, Refused
 from logkeel.formats.consumer_offsets import CommitKey, decode_commit, decode_key
 from logkeel.formats.kafka_records import Record
 from logkeel.inspection.meter import Meter
-from logkeel.inspection.points import Selection
-from logkeel.inspection.topic_records import CommittedReader
+from logkeel.inspection.points import Point, Selection, require_sound_tail, resolve_cut
+from logkeel.inspection.topic_records import CommittedReader, route_to
 from logkeel.kafka.cluster import Cluster, retrying
 from logkeel.kafka.group_offsets import (
     GroupLive,
@@ -22,7 +24,17 @@ from logkeel.kafka.group_offsets import (
     group_liveness,
 )
 from logkeel.kafka.partition_log import LogRange, log_ranges
-from logkeel.restore.groups_plan import BackedUpGroups, GroupsPlan, Move, plan_groups, refuse_live
+from logkeel.restore.groups_plan import (
+    BackedUpGroups,
+    Choice,
+    GroupsPlan,
+    Move,
+    choose,
+    idle_exclusions,
+    plan_groups,
+    refuse_live,
+)
+from logkeel.restore.lacks import lacks
 
 _COMMIT_KEYS = (b"\x00\x00", b"\x00\x01")
 
@@ -54,7 +66,22 @@ async def read_groups(selection: Selection, meter: Meter) -> BackedUpGroups:
     return BackedUpGroups(commits=commits, deleted=deleted)
 
 
-async def plan_restore(cluster: Cluster, chosen: BackedUpGroups) -> GroupsPlan:
+async def plan_restore(
+    cluster: Cluster, source: Timeline, point: Point, choice: Choice, meter: Meter, *, skip_damaged: bool
+) -> GroupsPlan:
+    catalog = await source.scan()
+    cut = await resolve_cut(source, catalog, point)
+    if not skip_damaged:
+        require_sound_tail(catalog, cut)
+    skipping = Coverage(between({}, cut.ends)) if skip_damaged else catalog.excused
+    selection = Selection(timeline=source, catalog=catalog, ends=cut.ends, skipping=skipping)
+    backed_up = await read_groups(selection, meter)
+    plan = await _plan_against(cluster, choose(backed_up, choice))
+    lacking = lacks(route_to(catalog.without(source.damage), cut.ends), cut)
+    return replace(plan, warnings=(*lacking, *idle_exclusions(backed_up, choice), *plan.warnings))
+
+
+async def _plan_against(cluster: Cluster, chosen: BackedUpGroups) -> GroupsPlan:
     groups = {key.group for key in chosen.commits}
     known = await _require_idle(cluster, groups)
     topics = sorted({key.topic for key in (*chosen.commits, *chosen.deleted)})

@@ -12,11 +12,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from logkeel.errors import Refused, UsageError
+from logkeel.errors import UsageError
 from logkeel.formats.consumer_offsets import Commit, CommitKey
 from logkeel.inspection.times import format_time
 from logkeel.kafka.group_offsets import GroupOffset, TopicPartition
 from logkeel.kafka.partition_log import LogRange
+from logkeel.restore.entries import Entry, Stopped, entry
+from logkeel.restore.groups_codes import WORDING, Edit, Refusal, Warn
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -59,7 +61,8 @@ class Move:
 class GroupsPlan:
     moves: Mapping[str, Sequence[Move]]
     """By group."""
-    notes: tuple[str, ...]
+    edits: tuple[Entry, ...]
+    warnings: tuple[Entry, ...]
 
 
 def choose(backed_up: BackedUpGroups, choice: Choice) -> BackedUpGroups:
@@ -81,11 +84,11 @@ def choose(backed_up: BackedUpGroups, choice: Choice) -> BackedUpGroups:
     return chosen
 
 
-def idle_exclusions(backed_up: BackedUpGroups, choice: Choice) -> list[str]:
+def idle_exclusions(backed_up: BackedUpGroups, choice: Choice) -> list[Entry]:
     """A mistyped exclusion rewinds the very group that was to be left alone."""
     names = {key.group for key in backed_up.commits}
     return [
-        f"WARNING: --exclude-group {shlex.quote(pattern)} matches no group{_hint(pattern, names, ())}."
+        entry(Warn.EXCLUSION_UNMATCHED, pattern=pattern, similar=_similar(pattern, names))
         for pattern in choice.excluded
         if not any(_matches(name, [pattern]) for name in names)
     ]
@@ -94,10 +97,7 @@ def idle_exclusions(backed_up: BackedUpGroups, choice: Choice) -> list[str]:
 def refuse_live(groups: Iterable[str]) -> None:
     if live := sorted(groups):
         options = " ".join(f"--exclude-group {shlex.quote(group)}" for group in live)
-        raise Refused(
-            f"these groups have live members: {', '.join(map(repr, live))}. Stop their consumers and wait "
-            f"for their sessions to end, or leave them out with {options}; nothing was committed"
-        )
+        raise Stopped(entry(Refusal.GROUPS_LIVE, groups=live, options=options), WORDING)
 
 
 def plan_groups(
@@ -116,27 +116,27 @@ def plan_groups(
         move = Move(key=key, backed_up=commit, offset=offset, current=now.offset if now else None)
         moves.setdefault(key.group, []).append(move)
     if not moves:
-        raise Refused(
-            f"the cluster lacks the partitions of {', '.join(sorted(absent))}; restore the topics first"
-        )
-    notes = [
-        f"Left out: the cluster has no partition {', '.join(map(str, sorted(partitions)))} of topic {topic}. "
-        "Restore the topic, then run this again."
+        raise Stopped(entry(Refusal.TOPICS_ABSENT, topics=sorted(absent)), WORDING)
+    warnings = [
+        entry(Warn.PARTITIONS_ABSENT, topic=topic, partitions=sorted(partitions))
         for topic, partitions in sorted(absent.items())
     ]
-    if clamped := sum(move.clamped for group in moves.values() for move in group):
-        notes.append(f"Offsets that lie outside their partition's range, and are clamped to it: {clamped}.")
+    clamped = sum(move.clamped for group in moves.values() for move in group)
     # Kafka deletes a topic's offsets along with the topic, which is often the accident itself.
     deletions: dict[str, int] = {}
     for key, time in chosen.deleted.items():
         deletions[key.topic] = max(time, deletions.get(key.topic, time))
     existing = {topic for topic, _ in ranges}
-    notes += [
-        f"Offsets on topic {topic} were deleted, the last at {format_time(time)}; an earlier --at has them."
+    warnings += [
+        entry(Warn.OFFSETS_DELETED, topic=topic, timestamp=time)
         for topic, time in sorted(deletions.items())
         if topic in existing
     ]
-    return GroupsPlan(moves=moves, notes=tuple(notes))
+    return GroupsPlan(
+        moves=moves,
+        edits=(entry(Edit.OFFSETS_CLAMPED, count=clamped),) if clamped else (),
+        warnings=(*warnings, entry(Warn.NEEDS_ORIGINAL_OFFSETS)),
+    )
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:
@@ -146,5 +146,9 @@ def _matches(name: str, patterns: Iterable[str]) -> bool:
 def _hint(pattern: str, names: Collection[str], deletions: Iterable[int]) -> str:
     if (last := max(deletions, default=None)) is not None:
         return f" at that point: they were deleted at {format_time(last)}. Pass an earlier time to --at"
-    close = difflib.get_close_matches(pattern, names, cutoff=0.4) or sorted(names)[:10]
+    close = _similar(pattern, names)
     return f"; it has {', '.join(map(repr, close))}" if close else ""
+
+
+def _similar(pattern: str, names: Collection[str]) -> list[str]:
+    return difflib.get_close_matches(pattern, names, cutoff=0.4) or sorted(names)[:10]

@@ -9,11 +9,14 @@ from logkeel.archive.keys import Kind
 from logkeel.archive.reader import RangeUnavailable, read_context, read_runs, read_snapshot
 from logkeel.archive.source import Context
 from logkeel.archive.timeline import ObjectDamaged, Timeline
-from logkeel.errors import BackupDamaged
+from logkeel.errors import BackupDamaged, Refused
 from logkeel.formats.redpanda_files import CONTROLLER_FOLDER, SNAPSHOT
 from logkeel.inspection.export_segments import SegmentFiles
 from logkeel.inspection.meter import Meter
-from logkeel.inspection.staging import inside, staged_directory
+from logkeel.inspection.points import Cut, end_of
+from logkeel.inspection.staging import inside, require_empty, staged_directory
+from logkeel.restore.entries import Stopped, entry
+from logkeel.restore.redpanda_codes import WORDING, Refusal, Warn
 from logkeel.restore.redpanda_plan import (
     LogChoice,
     RedpandaPlan,
@@ -24,8 +27,16 @@ from logkeel.restore.redpanda_plan import (
 )
 
 
-async def plan_restore(timeline: Timeline, catalog: Catalog, end: int, node_id: int | None) -> RedpandaPlan:
+def require_unused(target: Path) -> None:
+    try:
+        require_empty(target)
+    except Refused as error:
+        raise Stopped(entry(Refusal.TARGET_IN_USE, path=str(target), detail=str(error)), WORDING) from None
+
+
+async def plan_restore(timeline: Timeline, catalog: Catalog, cut: Cut, node_id: int | None) -> RedpandaPlan:
     """Everything that the plan names has been read once, so damage shows before anything is confirmed."""
+    end, backup_end = cut.ends[0], end_of(catalog)[0]
     while True:
         log = choose_log(catalog, end)
         try:
@@ -43,7 +54,21 @@ async def plan_restore(timeline: Timeline, catalog: Catalog, end: int, node_id: 
     contexts = await timeline.list(Kind.CONTEXT)
     node_ids = node_ids_of(contexts)
     context = await _context_for(timeline, f"node-{choose_node_id(node_ids, node_id)}", end)
-    return RedpandaPlan(log=log, term=term, time=time, node=pair_node(context, log), node_ids=node_ids)
+    lacking = [
+        entry(Warn.OBJECT_DAMAGED, key=key, detail=damage.reason)
+        for key, damage in sorted(timeline.damage.items())
+    ]
+    if hole := cut.hole:
+        lacking.append(entry(Warn.GAP_AT_CUT, first_offset=hole.start, last_offset=hole.end - 1))
+    return RedpandaPlan(
+        log=log,
+        term=term,
+        time=time,
+        node=pair_node(context, log),
+        node_ids=node_ids,
+        backup_end=backup_end,
+        lacking=tuple(lacking),
+    )
 
 
 async def write_node(timeline: Timeline, plan: RedpandaPlan, target: Path, meter: Meter) -> None:

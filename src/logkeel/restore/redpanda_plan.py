@@ -14,9 +14,12 @@ from dataclasses import dataclass
 from logkeel.archive.catalog import Catalog, Entry
 from logkeel.archive.ranges import Span
 from logkeel.archive.source import Context
-from logkeel.errors import BackupDamaged, MalformedData, Refused, UsageError
+from logkeel.errors import BackupDamaged, MalformedData, UsageError
 from logkeel.formats.redpanda_files import CONFIG_CACHE, KVSTORE_FOLDER, NODE_CONFIG, SNAPSHOT
 from logkeel.formats.redpanda_kvstore import NodeIdentity, build_snapshot, load_kvstore
+from logkeel.restore import entries
+from logkeel.restore.entries import Stopped, entry
+from logkeel.restore.redpanda_codes import WORDING, Edit, Refusal, Warn
 
 _SUBJECT = re.compile(r"node-([0-9]{1,10})")
 
@@ -41,6 +44,7 @@ class NodeChoice:
     captured_at: int
     """The log's committed end when they were captured."""
     rewound: bool
+    cache_left_out: bool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,31 +56,50 @@ class RedpandaPlan:
     node: NodeChoice
     node_ids: tuple[int, ...]
     """Every node that the backup has a kvstore of."""
+    backup_end: int
+    lacking: tuple[entries.Entry, ...]
+    """What is damaged in the backup, or absent from it."""
+
+    @property
+    def edits(self) -> list[entries.Entry]:
+        left_out = self.backup_end - self.log.end
+        edits = [entry(Edit.TAIL_LEFT_OUT, count=left_out)] if left_out else []
+        if self.node.rewound:
+            edits.append(entry(Edit.KVSTORE_REWOUND))
+        if self.node.cache_left_out:
+            edits.append(entry(Edit.CONFIG_CACHE_LEFT_OUT))
+        return edits
+
+    @property
+    def warnings(self) -> list[entries.Entry]:
+        warnings = [entry(Warn.EXPERIMENTAL), entry(Warn.RECORDS_NOT_RESTORED), *self.lacking]
+        if len(self.node_ids) == 1:
+            warnings.append(entry(Warn.ONLY_NODE))
+        if NODE_CONFIG not in self.node.files:
+            warnings.append(entry(Warn.NO_NODE_CONFIG))
+        return warnings
 
 
 def choose_log(catalog: Catalog, end: int) -> LogChoice:
     stored = catalog.covered.within(Span(partition=0, start=0, end=end))
     unbroken_from = stored[-1].start if stored and stored[-1].end == end else end
-    snapshots = [entry for entry in catalog.snapshots if 0 < entry.name.position <= end]
+    snapshots = [each for each in catalog.snapshots if 0 < each.name.position <= end]
     base = snapshots[-1] if snapshots else None
     base_end = base.name.position if base else 0
     if end == 0 or unbroken_from > base_end:
         raise _unrestorable(catalog, end)
-    previous = max((entry.name.position for entry in snapshots if entry.name.position < base_end), default=0)
+    previous = max((each.name.position for each in snapshots if each.name.position < base_end), default=0)
     return LogChoice(snapshot=base, start=max(unbroken_from, previous), end=end)
 
 
 def node_ids_of(contexts: Sequence[Entry]) -> tuple[int, ...]:
-    matches = (_SUBJECT.fullmatch(entry.name.subject) for entry in contexts)
+    matches = (_SUBJECT.fullmatch(each.name.subject) for each in contexts)
     return tuple(sorted({int(match[1]) for match in matches if match}))
 
 
 def choose_node_id(node_ids: Sequence[int], wanted: int | None) -> int:
     if not node_ids:
-        raise Refused(
-            "the backup holds no node's kvstore, and Redpanda does not start from a controller log alone. "
-            "`logkeel export redpanda --to DIR` writes the controller's files without one"
-        )
+        raise Stopped(entry(Refusal.NO_KVSTORE), WORDING)
     if wanted is None and len(node_ids) == 1:
         return node_ids[0]
     listed = ", ".join(map(str, node_ids))
@@ -101,13 +124,15 @@ def pair_node(context: Context, log: LogChoice) -> NodeChoice:
     rewound = later or not store.fits(log.snapshot_end, log.end)
     if rewound:
         files = {SNAPSHOT: build_snapshot(store.rewound(log.end))}
-    if later:  # it may hold the very property that the restore is to undo, and Redpanda rebuilds it
-        configs.pop(CONFIG_CACHE, None)
+    cache_left_out = later and CONFIG_CACHE in configs
+    if cache_left_out:  # it may hold the very property that the restore is to undo, and Redpanda rebuilds it
+        del configs[CONFIG_CACHE]
     return NodeChoice(
         identity=store.node,
         files={**{prefix + name: data for name, data in files.items()}, **configs},
         captured_at=context.position,
         rewound=rewound,
+        cache_left_out=cache_left_out,
     )
 
 

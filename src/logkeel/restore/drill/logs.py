@@ -69,7 +69,7 @@ async def restore_redpanda(timeline: Timeline, point: Point, folder: Path, meter
         raise BackupDamaged(f"{timeline} lacks {cut.hole.describe(name_partition=False)} at that time")
     nodes = node_ids_of(await timeline.list(Kind.CONTEXT))
     for node in nodes or (None,):  # with none, the restore says what is lacking
-        plan = await redpanda.plan_restore(timeline, catalog, cut.ends[0], node)
+        plan = await redpanda.plan_restore(timeline, catalog, cut, node)
         await redpanda.write_node(timeline, plan, folder / f"node-{node}", meter)
     return Restored(detail=f"node {listed(nodes)} before offset {plan.log.end}; not booted")
 
