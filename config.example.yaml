@@ -1,6 +1,6 @@
 # logkeel run --config config.example.yaml
 #
-# Only store.url and one source (kraft, redpanda or topics) are required. `logkeel doctor` checks the result,
+# Only store.url and one source (kraft, redpanda or brokers) are required. `logkeel doctor` checks the result,
 # and docs/configuration.md lists every key. Each is also a variable, such as LOGKEEL_STORE__URL.
 
 store:
@@ -8,7 +8,7 @@ store:
   # endpoint: https://minio.example.com:9000
 
 kafka:
-  bootstrap_servers: 127.0.0.1:9092
+  bootstrap_servers: 127.0.0.1:9092  # with brokers, the state topics are backed up
   bootstrap_controllers: 127.0.0.1:9093  # list them all; they answer while every broker is down
   # properties_file: /etc/kafka/client.properties
 
@@ -16,9 +16,10 @@ kafka:
 kraft:
   metadata_log_dir: /var/lib/kafka/data  # holds meta.properties
 
-# State topics. `topics: {}` alone takes those of Schema Registry, Connect, ksqlDB and others.
+# Topics beside the state topics of Kafka, Schema Registry, Connect, ksqlDB and others. `topics: false` takes none at all.
 # topics:
-#   include: [_schemas, "_confluent-ksql-*_command_topic"]
+#   include: ["orders-*"]  # names and globs
+#   exclude: ["*-tmp"]
 
 # Redpanda's controller log, in place of kraft.
 # redpanda:

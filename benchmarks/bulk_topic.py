@@ -70,7 +70,11 @@ def _round(rig, cluster, topic, mebibytes, shape, latency, number):
     with rig.store(latency) as (store, _):
         if not latency:  # the relay would only take processor time from both sides
             store["endpoint"] = rig.minio.endpoint
-        settings = {"store": store, "kafka": {"bootstrap_servers": servers}, "topics": {"include": topic}}
+        settings = {
+            "store": store,
+            "kafka": {"bootstrap_servers": servers},
+            "topics": {"include": topic, "state_topics": False},
+        }
         config = write_config(rig.new_folder() / "config", settings)
         env, dump = rclone_env(store), f"bucket:{rig.minio.new_bucket()}/dump.zst"
 

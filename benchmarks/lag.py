@@ -142,7 +142,10 @@ def busy_logs(rig):
 def _write_to_a_topic(rig, cluster, store, seconds):
     topic, client, commits = cluster.create_topic(), producer(cluster.bootstrap_servers), []
     kafka = {"bootstrap_servers": cluster.bootstrap_servers}
-    with Daemon(rig.new_folder(), {"store": store, "kafka": kafka, "topics": {"include": topic}}) as daemon:
+    with Daemon(
+        rig.new_folder(),
+        {"store": store, "kafka": kafka, "topics": {"include": topic, "state_topics": False}},
+    ) as daemon:
         daemon.wait_synced(f"topics/{topic}")
         for _ in _paced(1000, seconds):
             client.produce(

@@ -14,7 +14,11 @@ OPERATIONS = ("put", "get", "list")
 
 def _daemon(rig, cluster, include):
     kafka = {"bootstrap_servers": cluster.bootstrap_servers}
-    config = {"store": rig.minio.store_config(), "kafka": kafka, "topics": {"include": include}}
+    config = {
+        "store": rig.minio.store_config(),
+        "kafka": kafka,
+        "topics": {"include": include, "state_topics": False},
+    }
     return Daemon(rig.new_folder(), config | {"verification": {"interval": 0}})
 
 

@@ -11,6 +11,7 @@ import yaml
 from pydantic import BaseModel
 
 from logkeel.config.settings import Settings
+from logkeel.config.topics import TopicsSettings
 
 ROOT = Path(__file__).resolve().parents[1]
 CHART = ROOT / "helm" / "logkeel"
@@ -40,6 +41,8 @@ def config_schema(model: type[BaseModel]) -> Schema:
         kinds = (field.annotation, *get_args(field.annotation))
         models = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
         properties[name] = config_schema(models[0]) if models else {}
+        if models == [TopicsSettings]:
+            properties[name]["type"] = ["object", "boolean"]
     return section(**properties)
 
 

@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.cli import COMMAND, logkeel
 from tests.support.machine import ROOT, free_port, wait_until
+from tests.support.topic_capture import produce
 
 COMMANDS = [
     line
@@ -55,26 +56,30 @@ def test_the_second_command_is_the_one_that_ci_runs():
     assert f"\n{COMMANDS[1]} " in (ROOT / ".ci" / "run").read_text()
 
 
-def test_the_other_commands_back_up_a_cluster_and_look_at_it(shared_kafka, minio):
-    node, store = shared_kafka.node(1), minio.store_config()
+def test_the_other_commands_back_up_a_cluster_and_look_at_it(cluster_factory, minio):
+    kafka = cluster_factory(combined=1)
+    node, store = kafka.node(1), minio.store_config()
     own = {
         "s3://my-bucket/prod": store["url"],
         "/var/lib/kafka/data": str(node.metadata_log_dir),
         "localhost:9093": node.controller_address,
+        "localhost:9092": kafka.bootstrap_servers,
     }
     env = {"LOGKEEL_STORE__ENDPOINT": store["endpoint"], "LOGKEEL_HTTP__LISTEN": str(free_port())}
     daemon, status, history, drill = ([own.get(w, w) for w in shlex.split(c)[1:]] for c in COMMANDS[2:])
-    topic = shared_kafka.create_topic()
+    topic = kafka.create_topic("_schemas")
+    produce(kafka.bootstrap_servers, topic, [(b"key", b"schema")])
     with subprocess.Popen([*COMMAND, *daemon], env=os.environ | env, stderr=sys.stderr.fileno()) as process:
         try:
             wait_until(
                 lambda: f"topic {topic} created" in logkeel(*history, env=env, status=None).out, "the change"
             )
+            wait_until(lambda: "offset" in logkeel(*status, topic, env=env, status=None).out, "the topic")
         finally:
             process.terminate()
     assert process.returncode == 0
     assert "kraft, timeline 1" in logkeel(*status, env=env).out
-    logkeel(*drill, env=env)
+    assert logkeel(*drill, "--json", env=env).json["coverage"]["protected"] == [topic]
 
 
 def anchors(page):

@@ -98,8 +98,9 @@ groups:
           runbook_url: docs/alerts.md#logkeeldaemonstale
 
       - alert: LogkeelTopicMissing
+        # One replica may lack the right to see a topic that another backs up.
         expr: |
-          max by (namespace, job, log) (logkeel_topic_missing) == 1
+          min by (namespace, job, log) (logkeel_topic_missing) == 1
         for: 2m
         labels:
           severity: critical
@@ -107,6 +108,31 @@ groups:
           summary: The cluster does not list {{ $labels.log }}.
           description: The topic was deleted, was never made, or is hidden from logkeel's user.
           runbook_url: docs/alerts.md#logkeeltopicmissing
+
+      - alert: LogkeelTopicUnprotected
+        expr: |
+          max by (namespace, job, log, reason) (logkeel_topic_unprotected) == 1
+          unless on (namespace, job, log) logkeel_topic_missing == 1
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: There is no fresh backup of {{ $labels.log }}.
+          description: "The reason is {{ $labels.reason }}. `logkeel status` gives the fix."
+          runbook_url: docs/alerts.md#logkeeltopicunprotected
+
+      - alert: LogkeelPatternUnmatched
+        expr: |
+          max by (namespace, job, setting, pattern, glob) (logkeel_topics_pattern_unmatched) == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: The pattern {{ $labels.pattern }} in topics.{{ $labels.setting }} matches no topic.
+          description: >-
+            {{ with $labels.glob }}It is read as a glob, and not as a regular expression: write {{ . }}.
+            {{ else }}It is misspelt, or logkeel's user may not see the topics.{{ end }}
+          runbook_url: docs/alerts.md#logkeelpatternunmatched
 
       - alert: LogkeelTopicSearchStale
         # A topic that was never found has no series, so no rule about a log can miss it.

@@ -2,6 +2,7 @@
 store:
   url: s3://my-bucket/prod
 kafka:
+  bootstrap_servers: [broker-1:9092, broker-2:9092, broker-3:9092]  # for the state topics
   bootstrap_controllers: [controller-1:9093, controller-2:9093, controller-3:9093]
 kraft:
   metadata_log_dir: /var/lib/kafka/data

@@ -1,12 +1,14 @@
 # logkeel's configuration, key for key. It needs store.url and a source.
 #   kraft.remote and topics               run in this chart's Deployment
 #   kraft.metadata_log_dir and redpanda   run in a sidecar, next to the files
+# With kafka.bootstrap_servers, the state topics are backed up unless topics is false.
 config: {}
 #  store:
 #    url: s3://my-bucket/prod
 #  kafka:
 #    bootstrap_servers: kafka:9092
-#  topics: {}
+#  topics:
+#    include: ["orders-*"]
 #  encryption:
 #    key_files: [/etc/logkeel/secrets/logkeel/key]
 

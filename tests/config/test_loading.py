@@ -103,7 +103,7 @@ def test_text_that_yaml_would_convert_stays_as_typed(typed):
 
 
 def test_a_bare_section_is_on_with_its_defaults():
-    assert load("store: {url: /x}\ntopics:\n").topics.include is None
+    assert load("store: {url: /x}\ntopics:\n").topics.state_topics
 
 
 @pytest.mark.parametrize(

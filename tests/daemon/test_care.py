@@ -37,7 +37,7 @@ def store(tmp_path):
 def with_kraft(kafka, store, *topics, **sections):
     config = capture_config(kafka.bootstrap_servers, store, list(topics))
     kraft = {"metadata_log_dir": kafka.node(1).metadata_log_dir}
-    return config | {"kraft": kraft, "topics": config["topics"] if topics else None, **sections}
+    return config | {"kraft": kraft, "topics": config["topics"] if topics else False, **sections}
 
 
 def said(daemon, words):

@@ -314,7 +314,7 @@ async def test_tiered_topics_need_their_metadata_topic_captured(doctor, cluster_
     topic = cluster.start().create_topic(config={"remote.storage.enable": "true"})
     kafka = {"bootstrap_servers": cluster.bootstrap_servers}
     files = {"metadata_log_dir": cluster.nodes[0].metadata_log_dir}
-    for job in {"kraft": files}, {"topics": {"include": [topic]}}:
+    for job in {"kraft": files, "topics": False}, {"topics": {"include": [topic], "state_topics": False}}:
         check = (await doctor(kafka=kafka, **job))["topics.tiered"]
         assert (check.outcome, topic in check.detail) == ("warning", True)
     assert (await doctor(kafka=kafka, topics={}))["topics.tiered"].outcome == "ok"
@@ -352,7 +352,10 @@ def test_all_well_exits_0_with_json(shared_kafka, tmp_path):
     report = logkeel("doctor", "--json", *options, env={"LOGKEEL_HTTP__LISTEN": str(free_port())}).json
     assert report["ok"] is True
     assert {tuple(check) for check in report["checks"]} == {("name", "outcome", "detail", "fix")}
-    assert {check["name"] for check in report["checks"] if check["outcome"] != "ok"} == {"encryption.keys"}
+    assert {check["name"] for check in report["checks"] if check["outcome"] != "ok"} == {
+        "encryption.keys",
+        "topics.coverage",
+    }
     assert not list(tmp_path.iterdir())
 
 

@@ -86,7 +86,7 @@ def test_every_metric_is_documented_and_tells_the_truth(cluster_factory, minio, 
             "store": minio.store_config() | {"endpoint": proxy.endpoint},
             "kafka": {"bootstrap_servers": cluster.bootstrap_servers},
             "kraft": {"metadata_log_dir": cluster.node(1).metadata_log_dir},
-            "topics": {"include": [topic, "absent"], "group": "logkeel"},
+            "topics": {"include": [topic, "absent"], "state_topics": False, "group": "logkeel"},
             "verification": {"interval": "2s"},
             "retention": {"keep": "1d", "interval": "2s"},
         }
@@ -96,6 +96,7 @@ def test_every_metric_is_documented_and_tells_the_truth(cluster_factory, minio, 
         daemon.wait_for(lambda name=name: daemon.metric(name, log="kraft"), name)
     daemon.wait_synced(f"topics/{topic}")
     daemon.wait_synced()
+    daemon.wait_for(lambda: daemon.metric("topic_unprotected", log="topics/absent"), "coverage")
 
     def quiet_scrape():
         scrape = daemon.samples()
@@ -144,6 +145,8 @@ def test_every_metric_is_documented_and_tells_the_truth(cluster_factory, minio, 
         1,
     )
     assert (value("topics_selected"), value("topics_group_joined")) == (2, 1)
+    assert value("topic_unprotected", log="topics/absent", reason="not_backed_up") == 1
+    assert (value("topics_pattern_unmatched", pattern="absent"), value("changelogs_left_out")) == (1, 0)
     assert began < value("topics_last_search_timestamp_seconds") <= now
 
     served = {re.sub("_(count|sum|bucket)$", "", s.name) for s in samples if s.name.startswith("logkeel_")}

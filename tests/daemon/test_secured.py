@@ -93,7 +93,8 @@ def test_a_denied_acl_gets_one_message_that_says_what_to_fix(secured_kafka, tmp_
         "remote": {"kraft": {"remote": True}},
         "topics": {"topics": {"include": ["orders"]}},
     }[job]
-    config = {"store": {"url": tmp_path / "store"}, "kafka": secured_kafka.settings(user)} | section
+    config = {"store": {"url": tmp_path / "store"}, "kafka": secured_kafka.settings(user)}
+    config |= {"topics": False} | section
     result = logkeel("run", "--once", "--config", write_config(tmp_path / "config.yaml", config), status=1)
     (message,) = result.err.splitlines()
     assert re.search(f"kafka-acls.sh .* --add --allow-principal {fix}$", message)

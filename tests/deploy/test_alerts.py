@@ -131,6 +131,13 @@ def searching(instance, at, selected):
     return daemon(instance, topics_last_search_timestamp_seconds=at, topics_selected=selected)
 
 
+def extra(name, instance, **labels):
+    labels = {"namespace": "kafka", "job": "logkeel", "instance": instance} | labels
+    selector = ",".join(f'{key}="{value}"' for key, value in labels.items())
+    return {f"logkeel_{name}{{{selector}}}": steady(1)}
+
+
+UNPROTECTED = extra("topic_unprotected", "a", log=TOPIC, reason="not_backed_up")
 SCENARIOS = {
     "a sound cluster": quiet(all_three()),
     "every sidecar stalls": Scenario(
@@ -173,6 +180,17 @@ SCENARIOS = {
         daemon("a", log=TOPIC, topic_missing=1, last_synced_timestamp_seconds=STOPPED_AT_10),
         "TopicMissing",
         at=45,
+    ),
+    "one replica may not see a topic that another backs up": quiet(
+        daemon("a", log=TOPIC, topic_missing=0) | daemon("b") | extra("topic_missing", "b", log=TOPIC)
+    ),
+    "a state topic has no backup": fires(all_three() | UNPROTECTED, "TopicUnprotected"),
+    "a hidden topic raises one alert": fires(
+        all_three() | UNPROTECTED | extra("topic_missing", "a", log=TOPIC), "TopicMissing"
+    ),
+    "a pattern matches nothing": Scenario(
+        all_three() | extra("topics_pattern_unmatched", "a", setting="include", pattern="a.*", glob="a*"),
+        {20: (), 65: ("PatternUnmatched",)},
     ),
     "the daemons of one of two jobs never start": fires(
         all_three() | daemon("z", job="logkeel-b", **NEVER_STARTED), "MetricsAbsent"

@@ -95,6 +95,13 @@ def test_set_reaches_the_configuration_as_it_stands(tmp_path):
     assert pod_of(one(objects, "Deployment"))["containers"][0]["ports"][0]["containerPort"] == 8080
 
 
+@pytest.mark.parametrize("off", [False, {"enabled": False}])
+def test_topics_can_be_turned_off(off, tmp_path):
+    objects = render({"config": REMOTE | {"kraft": {"metadata_log_dir": "/data"}, "topics": off}})
+    assert "Deployment" not in [item["kind"] for item in objects]
+    assert settings_in(objects, "sidecar.yaml", tmp_path).captured_topics() is None
+
+
 def test_large_numbers_and_odd_text_pass_through_helm_unchanged(tmp_path):
     store = {"url": "s3://b/p", "access_key_id": "0123", "secret_access_key": '1e3 {{ .x }} # "y": z'}
     objects = render({"config": REMOTE | {"store": store, "archive": {"segment_size": 16777216}}})
@@ -127,14 +134,14 @@ def test_no_secret_setting_lands_in_a_config_map():
         assert [item["kind"] for item in objects if "hunter2" in str(item)] == ["Secret"], key
 
 
-@pytest.mark.parametrize("platform", ["kraft", "confluent", "strimzi"])
+@pytest.mark.parametrize("platform", [*WITH_SIDECAR, "strimzi"])
 def test_the_deployment_reads_over_the_network_and_has_its_files(platform, tmp_path):
     objects = release_for(platform)
     deployment = one(objects, "Deployment")
     (container,) = pod_of(deployment)["containers"]
     settings = settings_of(container, objects, tmp_path)
     assert deployment["spec"]["replicas"] == 2
-    assert settings.topics
+    assert settings.captured_topics().state_topics
     assert settings.kraft.remote if platform == "strimzi" else settings.kraft is None
     assert settings.http.address() == (None, container["ports"][0]["containerPort"])
     assert_mounted(container, paths_in(settings.model_dump(mode="json")))
@@ -155,7 +162,7 @@ def test_each_sidecar_has_the_files_that_its_configuration_names(platform, tmp_p
     sidecar = sidecar_of(sidecar_pod(platform))
     settings = settings_of(sidecar, release_for(platform), tmp_path)
     assert settings.redpanda or settings.kraft.metadata_log_dir
-    assert settings.topics is None
+    assert settings.captured_topics() is None
     assert_mounted(sidecar, paths_in(settings.model_dump(mode="json")))
     (endpoint,) = one(release_for(platform), "PodMonitor", "logkeel-sidecar")["spec"]["podMetricsEndpoints"]
     assert sidecar["ports"] == [{"name": endpoint["port"], "containerPort": settings.http.address()[1]}]

@@ -75,6 +75,7 @@ def test_the_example_configuration_loads_and_asks_for_a_key_even_without_the_uni
     settings = load_settings(UNITS / "config.yaml")
     assert settings.kraft.metadata_log_dir
     assert settings.encryption.key_files
+    assert settings.captured_topics()
 
 
 @pytest.mark.parametrize("kind", ["path", "abstract"])
@@ -106,7 +107,7 @@ def test_the_units_commands_back_up_verify_and_drill_with_their_credentials(tmp_
     (tmp_path / "secret-access-key").write_text(store.pop("secret_access_key") + "\n")
     config = yaml.safe_load((UNITS / "config.yaml").read_text()) | {
         "store": store,
-        "kafka": {"bootstrap_controllers": shared_kafka.bootstrap_controllers},
+        "kafka": {key: getattr(shared_kafka, key) for key in ("bootstrap_servers", "bootstrap_controllers")},
         "kraft": {"metadata_log_dir": shared_kafka.controllers[0].metadata_log_dir},
         "http": {"listen": "off"},
         "encryption": {"key_files": [tmp_path / "out-of-reach"]},

@@ -55,8 +55,8 @@ from logkeel.restore.cluster.plan_file import read_cluster_plan
 from logkeel.restore.cluster.remote_records import decode_remote, encode_remote
 from logkeel.restore.kraft.voters import parse_voters
 from logkeel.sources.kraft_commit import release
-from logkeel.sources.topics.choice import is_state_record
 from logkeel.sources.topics.sharing import decode_topics, encode_topics
+from logkeel.sources.topics.state_topics import named_by_connector, system_by_record
 from logkeel.stores.options import parse_url
 
 CUT = b"\n~cut~\n"
@@ -238,7 +238,8 @@ def ksqldb_file(data):
 
 def state_record(data):
     key, value = _parts(data, 2)
-    is_state_record(key, value)
+    system_by_record(key, value)
+    named_by_connector(key, value)
     masked_value(key, value)
 
 

@@ -22,11 +22,15 @@ PATIENCE = 120
 
 
 def capture_config(servers, store, include=None, **topics):
-    """A configuration with short intervals. `servers` may be a whole `kafka:` section."""
+    """A configuration with short intervals. `servers` may be a whole `kafka:` section.
+
+    With `include`, the state topics of a shared cluster are left out.
+    """
+    topics = ({"include": include, "state_topics": False} if include else {}) | topics
     return {
         "store": {"url": str(store)},
         "kafka": {"bootstrap_servers": servers} if isinstance(servers, str) else servers,
-        "topics": {"include": include, "flush_interval": 0.1, "refresh_interval": 0.3, **topics},
+        "topics": {"flush_interval": 0.1, "refresh_interval": 0.3, **topics},
         "archive": {"gap_wait": 0},
     }
 

@@ -39,7 +39,9 @@ controller:
       secret:
         secretName: kafka-user-passwords
         optional: true
-        items: [{key: controller-password, path: controller-password}]
+        items:
+          - {key: controller-password, path: controller-password}
+          - {key: client-passwords, path: client-passwords}
 # That chart's network policy would keep Prometheus out.
 networkPolicy:
   extraIngress:

@@ -1,5 +1,14 @@
 # For helm/logkeel, installed as the release "logkeel" beside a release "kafka" of Bitnami's chart.
 secrets: [logkeel]
+extraVolumes:
+  - name: kafka-login
+    secret:
+      secretName: kafka-user-passwords
+      items:
+        - {key: controller-password, path: controller-password}
+        - {key: client-passwords, path: client-passwords}
+extraVolumeMounts:
+  - {name: kafka-login, mountPath: /etc/logkeel/secrets/kafka, readOnly: true}
 config:
   store:
     url: s3://my-bucket/prod
@@ -9,6 +18,13 @@ config:
   encryption:
     key_files: [/etc/logkeel/secrets/logkeel/key]
   kafka:
+    # For the state topics. This is that chart's default client, whose file holds one password while it is the only one.
+    bootstrap_servers: kafka:9092
+    security_protocol: SASL_PLAINTEXT
+    sasl:
+      mechanism: SCRAM-SHA-256
+      username: user1
+      password_file: /etc/logkeel/secrets/kafka/client-passwords
     bootstrap_controllers:
       - kafka-controller-0.kafka-controller-headless:9093
       - kafka-controller-1.kafka-controller-headless:9093

@@ -1,5 +1,12 @@
 # For helm/logkeel, installed as the release "logkeel" beside a release "redpanda" of Redpanda's chart.
 secrets: [logkeel]
+extraVolumes:
+  - name: redpanda-authority
+    secret:
+      secretName: redpanda-default-cert
+      items: [{key: ca.crt, path: ca.crt}]
+extraVolumeMounts:
+  - {name: redpanda-authority, mountPath: /etc/logkeel/secrets/redpanda, readOnly: true}
 config:
   store:
     url: s3://my-bucket/prod
@@ -8,6 +15,11 @@ config:
     secret_access_key_file: /etc/logkeel/secrets/logkeel/secret-access-key
   encryption:
     key_files: [/etc/logkeel/secrets/logkeel/key]
+  kafka:
+    # For the state topics. Write it as the certificate does: with the namespace (here redpanda).
+    bootstrap_servers: redpanda.redpanda.svc.cluster.local:9093
+    tls:
+      ca_file: /etc/logkeel/secrets/redpanda/ca.crt
   redpanda:
     data_directory: /var/lib/redpanda/data
     # For a cluster without TLS, write http:// and leave out the last two.

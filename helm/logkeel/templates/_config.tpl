@@ -23,9 +23,17 @@
 {{ if or (include "logkeel.readsKraftFiles" .) (hasKey .Values.config "redpanda") }}true{{ end }}
 {{- end }}
 
+{{/* As in logkeel itself, brokers mean topics unless those are turned off. */}}
+{{- define "logkeel.hasTopics" -}}
+{{- $topics := get .Values.config "topics" -}}
+{{- $switch := kindIs "map" $topics | ternary (dig "enabled" true (kindIs "map" $topics | ternary $topics dict)) $topics -}}
+{{- $given := or (hasKey .Values.config "topics") (dig "kafka" "bootstrap_servers" "" .Values.config) -}}
+{{ if and $given (not (has (toString $switch | lower) (list "false" "off" "no" "0"))) }}true{{ end }}
+{{- end }}
+
 {{- define "logkeel.hasNetworkSource" -}}
 {{- $remote := and (hasKey .Values.config "kraft") (not (include "logkeel.readsKraftFiles" .)) -}}
-{{ if or $remote (hasKey .Values.config "topics") }}true{{ end }}
+{{ if or $remote (include "logkeel.hasTopics" .) }}true{{ end }}
 {{- end }}
 
 {{/* With no source at all, one may still come from env or envFrom. */}}
@@ -36,11 +44,13 @@
 {{- define "logkeel.daemonConfig" -}}
 {{- $config := omit (include "logkeel.sharedConfig" . | fromYaml) "redpanda" -}}
 {{- if include "logkeel.readsKraftFiles" . }}{{ $_ := unset $config "kraft" }}{{ end -}}
+{{- if and (include "logkeel.hasTopics" .) (not (hasKey $config "topics")) }}{{ $_ := set $config "topics" dict }}{{ end -}}
 {{ toYaml $config }}
 {{- end }}
 
 {{- define "logkeel.sidecarConfig" -}}
-{{- $config := omit (include "logkeel.sharedConfig" . | fromYaml) "topics" -}}
+{{- $config := include "logkeel.sharedConfig" . | fromYaml -}}
+{{- if include "logkeel.hasTopics" . }}{{ $_ := set $config "topics" false }}{{ end -}}
 {{- if not (include "logkeel.readsKraftFiles" .) }}{{ $_ := unset $config "kraft" }}{{ end -}}
 {{ toYaml $config }}
 {{- end }}

@@ -40,6 +40,8 @@ class Progress:
     disputed_objects: int = 0
     base_needed: int | None = None
     """Set while a controller log's end cannot be restored for want of a snapshot from here on."""
+    settings_lacking: bool = False
+    """A topic's present settings are not known to be stored, so it might come back with others."""
     problems: dict[str, str] = field(default_factory=dict)
     """The current failure of each activity."""
     errors: Counter[str] = field(default_factory=Counter)
@@ -51,7 +53,7 @@ class Progress:
 
     def note_synced(self) -> None:
         """Let the staleness signal follow the backlog, unless the backup has a known flaw."""
-        sound = self.base_needed is None and not self.missing_offsets
+        sound = self.base_needed is None and not self.missing_offsets and not self.settings_lacking
         if (
             sound
             and _STORE_ACTIVITIES.isdisjoint(self.problems)

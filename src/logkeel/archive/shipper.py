@@ -80,6 +80,7 @@ class Shipper:
 
     async def _run(self, read: Callable[[], Awaitable[None]], *others: Coroutine[Any, Any, None]) -> None:
         self._progress.backlog, self._progress.standby = self.backlog, False
+        self._progress.settings_lacking = not self._timeline.controller
         try:
             await alongside(self._write_all(), self._ending(read), *others)
         finally:
@@ -282,4 +283,11 @@ class Shipper:
 
     async def _store_side_files(self) -> None:
         await self.side_files.store_snapshots()
-        await self.side_files.store_contexts()
+        try:
+            await self.side_files.store_contexts()
+        except LogkeelError:
+            self._progress.settings_lacking = not self._timeline.controller
+            raise
+        if self._progress.settings_lacking:
+            self._progress.settings_lacking = False
+            self._progress.note_synced()

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import AsJson, BootstrapControllers, BootstrapServers
+from logkeel.cli.options import AsJson, BootstrapControllers, BootstrapServers, Topics
 from logkeel.cli.output import count_of, print_json, printable, say
 from logkeel.daemon.doctor.examination import Report, examine
 from logkeel.errors import ConfigError, UsageError
@@ -30,6 +30,7 @@ async def command(
     ] = None,
     bootstrap_servers: BootstrapServers = None,
     bootstrap_controllers: BootstrapControllers = None,
+    topic: Topics = None,
 ) -> int:
     """Check the configuration, permissions, cluster, clock and store, and say how to fix each failure."""
     seconds = _seconds(timeout)
@@ -44,7 +45,7 @@ async def command(
         fix = "Correct it and run doctor again: nothing else was checked."
         report = Report(checks=[failed("config.settings", line, fix) for line in str(error).splitlines()])
     else:
-        report = await examine(settings, invocation.config, timeout=seconds)
+        report = await examine(settings.with_topics(topic), invocation.config, timeout=seconds)
     if as_json:
         print_json({"ok": not report.exit_status, "checks": report.checks})
     else:

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from logkeel.cli.coverage_report import print_coverage
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import AsJson, At, BeforeOffset, DropOffsets, point_of
 from logkeel.cli.output import print_json, progress_bar, say, warn
@@ -65,10 +66,17 @@ async def command(
         before_offset=point.before_offset,
         drop_offsets=tuple(sorted(set(drop_offset or ()))),
     )
-    drill = Drill(request=request, installation=installation, scratch=scratch, timeout=_seconds(timeout))
+    seconds, settings = _seconds(timeout), invocation.settings()
+    drill = Drill(
+        request=request,
+        installation=installation,
+        scratch=scratch,
+        timeout=seconds,
+        wanted_topics=settings.wanted_topics(),
+    )
     with _cancelled_by_signals() as received:
         try:
-            async with invocation.backup() as backup:
+            async with invocation.backup(settings) as backup:
                 with progress_bar() as meter:
                     report = await rehearse(backup, drill, meter)
         except asyncio.CancelledError:
@@ -129,6 +137,7 @@ def _print_report(report: Report) -> None:
             say(f"{check.outcome:<9}{check.name:<10}{first}")
             for line in filter(None, (*rest, check.fix)):
                 say(f"{_INDENT}{'':<10}{line}")
+    print_coverage(report.coverage)
     if report.recovery_seconds is None:
         say("\nThe drill FAILED.")
         return

@@ -16,6 +16,7 @@ COMMANDS = {
     "verify": "Read everything back, and name what is damaged.",
     "drill": "Rehearse a restore.",
     "prune": "Apply retention by hand.",
+    "retire": "Stop reporting a topic that is gone on purpose.",
     "history": "List what changed, and when.",
     "show": "Show the cluster's state at a point.",
     "diff": "Compare the cluster's state at two points.",

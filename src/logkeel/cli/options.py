@@ -43,6 +43,10 @@ BootstrapControllers = Annotated[
     str | None,
     typer.Option("--bootstrap-controllers", metavar="HOST:PORT", help="Controllers, comma-separated."),
 ]
+Topics = Annotated[
+    list[str] | None,
+    typer.Option("--topic", metavar="GLOB", help="Back this up beside the state topics. Repeatable."),
+]
 
 
 def point_of(timeline: int | None, at: str | None, before_offset: int | None = None) -> Point:

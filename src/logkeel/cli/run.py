@@ -9,7 +9,7 @@ import typer
 from logkeel.archive.ranges import position
 from logkeel.archive.runtime import alongside
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import BootstrapControllers, BootstrapServers
+from logkeel.cli.options import BootstrapControllers, BootstrapServers, Topics
 from logkeel.cli.output import progress_bar, say, warn
 from logkeel.daemon.roster import Roster
 from logkeel.daemon.service import open_roster, run_daemon
@@ -32,8 +32,9 @@ async def command(
     ] = None,
     bootstrap_servers: BootstrapServers = None,
     bootstrap_controllers: BootstrapControllers = None,
+    topic: Topics = None,
 ) -> int:
-    """Back up the configured logs until SIGTERM, which flushes and exits."""
+    """Back up the controller log and the state topics until SIGTERM, which flushes and exits."""
     if assume_committed and not once:
         raise UsageError("--assume-committed needs --once: a running node's files hold uncommitted batches")
     overrides = {
@@ -41,14 +42,14 @@ async def command(
         "kafka.bootstrap_servers": bootstrap_servers,
         "kafka.bootstrap_controllers": bootstrap_controllers,
     }
-    settings = invocation.settings(overrides, quiet=once)
+    settings = invocation.settings(overrides, quiet=once).with_topics(topic)
     if not once:
         await run_daemon(settings)
         return 0
     async with open_roster(settings, once=True, assume_committed=assume_committed) as roster:
         with progress_bar() as meter:
             failures = await alongside(roster.finish(), _show_progress(roster, meter))
-    if not roster.followers:
+    if not (roster.followers or failures):
         raise ConfigError("nothing was backed up: no topic matches topics.include and topics.exclude")
     for log, follower in roster.followers.items():
         progress = follower.progress
@@ -56,6 +57,8 @@ async def command(
             warn(f"error: {log}: {failures[log]}")
         elif progress.backlog:
             say(f"{log}: timeline {progress.timeline} is durable up to {position(progress.backlog.durable)}")
+    for subject in sorted(failures.keys() - roster.followers.keys()):
+        warn(f"error: {subject}: {failures[subject]}")
     return max((error.exit_status for error in failures.values()), default=0)
 
 

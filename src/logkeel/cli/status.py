@@ -6,9 +6,11 @@ from typing import Annotated
 import typer
 
 from logkeel.archive.ranges import Span
+from logkeel.cli.coverage_report import print_coverage
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import AsJson
 from logkeel.cli.output import count_of, format_size, print_json, print_row, say
+from logkeel.inspection.coverage.survey import survey_backup
 from logkeel.inspection.points import find_log
 from logkeel.inspection.status import LogStatus, TimelineStatus, backup_status
 from logkeel.inspection.times import format_age, format_time, parse_time
@@ -21,13 +23,18 @@ async def command(
     log: Annotated[str | None, typer.Argument(help="Only this log.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what the store holds: logs, timelines, what can be restored, gaps, and age."""
-    async with invocation.backup() as backup:
+    """Show logs, timelines, what can be restored, gaps, age, and unprotected topics."""
+    settings = invocation.settings()
+    async with invocation.backup(settings) as backup:
         logs = await backup_status(backup, [await find_log(backup, log)] if log else None)
+        now = backup.runtime.wall_ms()
+        coverage = None if log else await survey_backup(backup, settings.wanted_topics(), now=now)
     if as_json:
-        print_json({"store": backup.store.url, "logs": logs})
+        print_json({"store": backup.store.url, "logs": logs, "coverage": coverage})
     elif logs:
         _print_logs(logs)
+        if coverage:
+            print_coverage(coverage)
     else:
         say(f"{backup.store.url} holds no backup.")
 

@@ -13,6 +13,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSetti
 
 from logkeel.config.kafka import KafkaSettings
 from logkeel.config.settings import ENV_PREFIX, Settings
+from logkeel.config.topics import is_switch
 from logkeel.config.yaml_file import Document, KeyPath, parse_yaml, read_yaml
 from logkeel.errors import ConfigError
 
@@ -50,7 +51,10 @@ def _load(model: type[Settings], path: Path | None, overrides: Mapping[str, obje
     if unknown := [key for key in document.values if key not in Settings.model_fields]:
         place = f"{path}, line {document.lines[unknown[0],]}"
         raise ConfigError(f"{place}: {_shown(unknown[0])} is not a setting{_suggestion((unknown[0],))}")
-    values = _merged(document.values, _environment())
+    values = document.values
+    if is_switch(switch := values.get("topics")):  # so that a variable for one of its keys does not undo it
+        values = values | {"topics": {"enabled": switch}}
+    values = _merged(values, _environment())
     given = {key: value for key, value in overrides.items() if value is not None}
     for dotted, value in given.items():
         for step in reversed(dotted.split(".")):
@@ -85,7 +89,9 @@ def _environment() -> dict[str, Any]:
     for section, field in Settings.model_fields.items():
         name = ENV_PREFIX + section.upper()
         if whole := variables.get(name.lower()):
-            if not whole.lstrip().startswith("{"):
+            if section == "topics" and is_switch(whole):
+                whole = f"enabled: {whole}"
+            elif not whole.lstrip().startswith("{"):
                 first = next(path[1] for path in _keys(Settings, ()) if path[:-1] == (section,))
                 example = f"{name}__{first.upper()}"
                 raise ConfigError(f"{name} is a section; set one of its keys, such as {example}")

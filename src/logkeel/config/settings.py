@@ -1,5 +1,8 @@
 """All settings."""
 
+from collections.abc import Sequence
+from typing import Self
+
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -11,6 +14,8 @@ from logkeel.config.kafka import KafkaSettings
 from logkeel.config.redpanda import RedpandaSettings
 from logkeel.config.store import StoreSettings
 from logkeel.config.topics import TopicsSettings
+from logkeel.inspection.coverage.record import DaemonNote
+from logkeel.sources.topics.choice import Choice
 
 ENV_PREFIX = "LOGKEEL_"
 
@@ -37,6 +42,35 @@ class Settings(BaseSettings):
     archive: ArchiveSettings = Field(default_factory=ArchiveSettings)
     http: HttpSettings = Field(default_factory=HttpSettings)
     logging: LoggingSettings = Field(default_factory=LoggingSettings)
+
+    def captured_topics(self) -> TopicsSettings | None:
+        """The `topics` section in force. Without one, brokers mean the state topics."""
+        if self.topics:
+            return self.topics if self.topics.enabled else None
+        if not (self.kafka.bootstrap_servers or self.kafka.properties_file):
+            return None
+        return TopicsSettings() if self.kafka.bootstrap_servers or self.kafka.access().brokers else None
+
+    def wanted_topics(self) -> Choice | None:
+        """What should be in the backup, whoever puts it there. None if these settings do not say."""
+        return self.topics.choice() if self.topics else None
+
+    def with_topics(self, patterns: Sequence[str] | None) -> Self:
+        if not patterns:
+            return self
+        return self.model_copy(update={"topics": (self.topics or TopicsSettings()).including(patterns)})
+
+    def daemon_note(self, daemon_id: str, now: int) -> DaemonNote:
+        """What a daemon that starts with these settings says of itself in the coverage record."""
+        topics = self.topics or self.captured_topics()
+        return DaemonNote(
+            id=daemon_id,
+            controller=bool(self.kraft or self.redpanda),
+            choice=topics.choice() if topics else None,
+            stale_after=(topics or TopicsSettings()).stale_after,
+            started_at=now,
+            written_at=now,
+        )
 
     def policy(self, log: ControllerSettings | TopicsSettings) -> Policy:
         """How the logs of one section are shipped."""

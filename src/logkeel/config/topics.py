@@ -1,20 +1,29 @@
 """The `topics:` section."""
 
 import re
+from collections.abc import Sequence
+from typing import Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, TypeAdapter, field_validator, model_validator
 
 from logkeel.config.values import PositiveDuration, Section, TextList
+from logkeel.errors import UsageError
+from logkeel.inspection.coverage.record import STALE_AFTER
+from logkeel.sources.topics.choice import Choice, as_glob, is_glob
 
 _NAME = re.compile(r"(?!\.{1,2}$)[A-Za-z0-9._-]{1,249}")
 _GLOB = re.compile(r"(?:[A-Za-z0-9._*?-]|\[!?[A-Za-z0-9._-]+\])+")
+_SWITCH = ("true", "false", "on", "off", "yes", "no", "1", "0")
+_PATTERNS = TypeAdapter[tuple[str, ...]](TextList)
 
 
 class TopicsSettings(Section):
-    include: TextList | None = Field(
-        None, description="Names and globs of the topics to back up. Default: the known state topics."
-    )
+    enabled: bool = Field(True, description="`topics: false` is short for turning this off.")
+    include: TextList = Field((), description="Names and globs of topics to back up beside the state topics.")
     exclude: TextList = Field((), description="Names and globs to leave out.")
+    state_topics: bool = Field(
+        True, description="Whether the state topics are backed up without being named."
+    )
     group: str | None = Field(
         None, min_length=1, description="A Kafka group through which replicas share the topics."
     )
@@ -32,21 +41,57 @@ class TopicsSettings(Section):
         description="Time between looks for new topics and partitions. Settings are read every third time, "
         "and log starts every sixth.",
     )
+    stale_after: PositiveDuration = Field(
+        STALE_AFTER,
+        description="How long ago a topic may last have been in sync, and still count as protected.",
+    )
+
+    def choice(self) -> Choice:
+        if not self.enabled:
+            return Choice(state_topics=False)
+        return Choice(include=self.include, exclude=self.exclude, state_topics=self.state_topics)
+
+    def including(self, patterns: Sequence[str]) -> "TopicsSettings":
+        """With the names and globs of `--topic` added."""
+        try:
+            added = self._are_names_or_globs(_PATTERNS.validate_python(list(patterns)))
+        except ValueError as error:
+            raise UsageError(f"--topic: {error}") from None
+        if not added:
+            raise UsageError("--topic needs a name or a glob")
+        before = self.choice()
+        return self.model_copy(
+            update={"enabled": True, "include": before.include + added, "state_topics": before.state_topics}
+        )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_switch(cls, value: object) -> object:
+        return {"enabled": value} if is_switch(value) else value
 
     @field_validator("include", "exclude")
     @classmethod
-    def _are_names_or_globs(cls, patterns: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        for pattern in patterns or ():
-            if not (_GLOB if re.search(r"[*?\[]", pattern) else _NAME).fullmatch(pattern):
+    def _are_names_or_globs(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        for pattern in patterns:
+            if not _well_formed(pattern):
+                advice = f": write {glob!r}" if _well_formed(glob := as_glob(pattern)) else ""
                 raise ValueError(
                     f"{pattern!r} can match no topic. A name has up to 249 letters, digits, '.', '_' and "
-                    "'-'; a glob adds *, ? and [abc]. Regular expressions are not read"
+                    f"'-'; a glob adds *, ? and [abc]. Regular expressions are not read{advice}"
                 )
         return patterns
 
-    @field_validator("include")
-    @classmethod
-    def _selects_something(cls, patterns: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        if patterns == ():
-            raise ValueError("an empty list selects nothing; leave it out to back up the known state topics")
-        return patterns
+    @model_validator(mode="after")
+    def _selects_something(self) -> Self:
+        if self.enabled and not (self.include or self.state_topics):
+            raise ValueError("with state_topics: false, name topics in include; or write `topics: false`")
+        return self
+
+
+def is_switch(value: object) -> bool:
+    """Whether a whole section is written as `false` or `true`."""
+    return isinstance(value, bool | str) and str(value).lower() in _SWITCH
+
+
+def _well_formed(pattern: str) -> bool:
+    return (_GLOB if is_glob(pattern) else _NAME).fullmatch(pattern) is not None

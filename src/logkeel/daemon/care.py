@@ -103,7 +103,7 @@ class Care:
                 ward.standing.guard, ward.standing.window, ward.standing.failed = GuardState(), None, False
                 ward.verification = _Timer.start(ward.standing.interval)
             ward.timeline = following.timeline.info.number
-            ward.carer = Carer(self._settings, ward.follower, following, ward.standing, self._roster.budget)
+            ward.carer = Carer(self._settings, ward.follower, following, ward.standing, self._roster)
         return ward.carer
 
 

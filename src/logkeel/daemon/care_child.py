@@ -10,8 +10,9 @@ from pathlib import Path
 
 from logkeel.archive.backup import Backup
 from logkeel.daemon.care_replay import ReplayFailure, ReplayJob, ReplayResult
-from logkeel.errors import LogkeelError, StoreError
+from logkeel.errors import BackupDamaged, LogkeelError, MalformedData, StoreError, UnsupportedVersion
 from logkeel.formats.kafka_framing import KafkaFraming
+from logkeel.inspection.coverage.controller_topics import controller_topics
 from logkeel.inspection.kraft_guard import guard_prune, replay_round
 from logkeel.stores.opening import open_store
 
@@ -22,11 +23,14 @@ async def run(job: ReplayJob) -> ReplayResult:
         timeline = Backup(store, [KafkaFraming()], job.keyring).timeline(job.timeline)
         timeline.damage.update(job.damage)
         catalog = await timeline.scan()
+        topics = None
         if job.prune_behind is None:
             state = await replay_round(timeline, catalog, job.state, job.budget)
+            with suppress(BackupDamaged, MalformedData, UnsupportedVersion):  # verification reports these
+                topics = await controller_topics(timeline)
         else:
             state = await guard_prune(timeline, catalog, job.prune_behind, job.state)
-        return ReplayResult(state=state, damage=timeline.damage)
+        return ReplayResult(state=state, damage=timeline.damage, topics=topics)
     finally:
         await store.close()
 

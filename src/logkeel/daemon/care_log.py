@@ -1,8 +1,8 @@
 """Verifying and pruning one timeline while it is being written."""
 
+from contextlib import suppress
 from dataclasses import replace
 
-from logkeel.archive.budget import Budget
 from logkeel.archive.catalog import Catalog
 from logkeel.archive.follower import Follower, Following
 from logkeel.archive.ranges import position
@@ -11,7 +11,10 @@ from logkeel.archive.writer import Writer
 from logkeel.config.settings import Settings
 from logkeel.daemon.care_metrics import Standing
 from logkeel.daemon.care_replay import ReplayJob, replay_apart
+from logkeel.daemon.roster import Roster
 from logkeel.daemon.topic_tiered import warn_if_uncaptured
+from logkeel.errors import BackupDamaged
+from logkeel.inspection.coverage.rules import ClusterTopics
 from logkeel.inspection.verify import Finding
 from logkeel.inspection.verify_round import Rotation, newest_window
 
@@ -24,14 +27,16 @@ class Carer:
     """It lasts as long as one session. What must outlast that is in `standing`."""
 
     def __init__(
-        self, settings: Settings, follower: Follower, following: Following, standing: Standing, budget: Budget
+        self, settings: Settings, follower: Follower, following: Following, standing: Standing, roster: Roster
     ) -> None:
         self.following = following
         self._settings = settings
         self._timeline = following.timeline
         self._logger = follower.faults.logger.bind(timeline=following.timeline.info.number)
         self._standing = standing
-        self._heavy_work = budget.heavy_work
+        self._roster = roster
+        self._heavy_work = roster.budget.heavy_work
+        self._topics: ClusterTopics | None = None
         self._rotation = Rotation(following.timeline)
         self._writer = Writer(following.timeline)
         self._said: set[Finding] = set()
@@ -56,6 +61,8 @@ class Carer:
             async with self._heavy_work:
                 flawed = await self._replay(None) or flawed
             await warn_if_uncaptured(timeline.store, standing.guard.tiered)
+        elif timeline.controller:
+            await self._list_topics()
         standing.failed = flawed or standing.guard.fault is not None
         if not standing.failed:
             standing.last_verified = timeline.runtime.wall()
@@ -84,6 +91,14 @@ class Carer:
             self._standing.window = await newest_window(timeline, await timeline.scan())
             self.following.upkeep.request_repair()  # it learns the new floor from its survey
 
+    async def _list_topics(self) -> None:
+        from logkeel.inspection.coverage.controller_topics import controller_topics
+
+        with suppress(BackupDamaged):  # verification reports it
+            async with self._heavy_work:
+                self._topics = await controller_topics(self._timeline, self._topics)
+            self._roster.cluster_topics = self._topics
+
     def _note_held(self, reason: str | None, *, refused: bool) -> None:
         if reason and reason != self._held:
             (self._logger.error if refused else self._logger.info)(f"not pruning further: {reason}")
@@ -108,6 +123,7 @@ class Carer:
         result = await replay_apart(job)
         before, fault = standing.guard.fault, result.state.fault
         standing.guard = result.state
+        self._roster.cluster_topics = result.topics or self._roster.cluster_topics
         if fault and not (before and before.offset == fault.offset):
             self._logger.error(
                 f"the replay guard has stopped pruning, and capture goes on: {fault.message}",

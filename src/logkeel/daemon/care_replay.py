@@ -15,6 +15,7 @@ from logkeel.archive.keyring import Keyring
 from logkeel.archive.timeline import Damage
 from logkeel.archive.timeline_file import TimelineInfo
 from logkeel.errors import LogkeelError, StoreUnavailable
+from logkeel.inspection.coverage.rules import ClusterTopics
 from logkeel.inspection.kraft_faults import GuardState
 from logkeel.stores.options import StoreOptions
 
@@ -35,6 +36,8 @@ class ReplayJob:
 class ReplayResult:
     state: GuardState
     damage: dict[str, Damage]
+    topics: ClusterTopics | None = None
+    """From a scheduled replay, unless the log's end cannot be read."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

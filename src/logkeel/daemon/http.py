@@ -70,7 +70,12 @@ class _Endpoints:
             | {"daemon": _live(follower.progress)}
             for log, follower in sorted(followers.items())
         ]
-        report = {"store": self._roster.backup.store.url, "store_error": self._store_error, "logs": logs}
+        report: dict[str, object] = {
+            "store": self._roster.backup.store.url,
+            "store_error": self._store_error,
+            "logs": logs,
+        }
+        report |= {"coverage": asdict(self._roster.coverage)}
         return web.json_response(text=json.dumps(report, indent=2) + "\n")
 
     async def _read_store(self) -> None:

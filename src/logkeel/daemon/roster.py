@@ -1,7 +1,7 @@
 """The logs that a daemon follows. Each has a task of its own, so one that fails never stops another."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +20,7 @@ from logkeel.archive.source import Source
 from logkeel.daemon.heartbeat import HeartbeatWriter
 from logkeel.daemon.metrics import LogMetrics
 from logkeel.errors import LogkeelError, StoreError
+from logkeel.inspection.coverage.rules import ClusterTopics, TopicCoverage
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,6 +39,13 @@ class Roster:
         self.registry = CollectorRegistry()
         self.resources = AsyncExitStack()
         """What sources share, such as connections. It is closed after the last flush."""
+        self.failures: dict[str, LogkeelError] = {}
+        """Of a catch-up, in work that is no log's, such as the search for topics."""
+        self.conclusions: list[Callable[[], Awaitable[dict[str, LogkeelError]]]] = []
+        """What follows the catch-ups. Each returns further failures."""
+        self.cluster_topics: ClusterTopics | None = None
+        """By the controller log, as of its last verification."""
+        self.coverage = TopicCoverage()
         self._patience = once
         self._shutdown_timeout = shutdown_timeout
         self._members: dict[str, _Member] = {}
@@ -94,7 +102,7 @@ class Roster:
 
     async def finish(self) -> dict[str, LogkeelError]:
         """Wait for every catch-up, and return the failures by log."""
-        failures = {}
+        failures = dict(self.failures)
         for log, member in self._members.items():
             try:
                 await member.task
@@ -105,6 +113,8 @@ class Roster:
                 await self._beating.beat()
         except StoreError as error:
             failures = dict.fromkeys(self._members, error) | failures
+        for conclude in self.conclusions:
+            failures = await conclude() | failures
         return failures
 
     async def stop(self) -> list[str]:

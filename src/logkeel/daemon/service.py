@@ -12,7 +12,8 @@ from logkeel import __version__
 from logkeel.archive.backup import Backup
 from logkeel.archive.runtime import alongside
 from logkeel.config.settings import Settings
-from logkeel.daemon import systemd
+from logkeel.config.topics import TopicsSettings
+from logkeel.daemon import coverage, systemd
 from logkeel.daemon.memory import keep_trimming
 from logkeel.daemon.metrics import StoreMetrics
 from logkeel.daemon.roster import Roster
@@ -27,13 +28,15 @@ async def open_roster(
     settings: Settings, *, once: bool = False, assume_committed: bool = False
 ) -> AsyncIterator[Roster]:
     """Every configured log, at work. Leaving the block flushes them, and raises if changes are left."""
-    if not (settings.kraft or settings.redpanda or settings.topics):
+    asks_server = (settings.topics and settings.topics.enabled) or (settings.kraft and settings.kraft.remote)
+    if assume_committed and asks_server:
+        raise UsageError("--assume-committed asks no server, so it cannot go with `topics` or kraft.remote")
+    topics = None if assume_committed else settings.captured_topics()
+    if not (settings.kraft or settings.redpanda or topics):
         raise ConfigError(
             "there is nothing to back up: set kraft.metadata_log_dir, kraft.remote, redpanda.data_directory "
-            "or `topics: {}`"
+            "or kafka.bootstrap_servers"
         )
-    if assume_committed and (settings.topics or (settings.kraft and settings.kraft.remote)):
-        raise UsageError("--assume-committed asks no server, so it cannot go with `topics` or kraft.remote")
     keyring = settings.encryption.keyring()
     await asyncio.to_thread(settings.store.require_outside_kafka)
     store = CountingStore(await open_store(settings.store.options(), create=True))
@@ -46,7 +49,7 @@ async def open_roster(
     async with roster.resources:
         roster.resources.push_async_callback(store.close)
         try:
-            await _enrol(settings, roster, assume_committed)
+            await _enrol(settings, topics, roster, assume_committed)
             yield roster
         finally:
             unflushed = await roster.stop()
@@ -85,7 +88,9 @@ async def run_daemon(settings: Settings) -> None:
         logger.info("stopping after a last flush")
 
 
-async def _enrol(settings: Settings, roster: Roster, assume_committed: bool) -> None:
+async def _enrol(
+    settings: Settings, topics: TopicsSettings | None, roster: Roster, assume_committed: bool
+) -> None:
     """Each kind of source is imported only if it is used: idle memory is mostly code."""
     if settings.kraft:
         from logkeel.daemon import kraft_log
@@ -95,10 +100,13 @@ async def _enrol(settings: Settings, roster: Roster, assume_committed: bool) -> 
         from logkeel.daemon import redpanda_log
 
         await redpanda_log.enrol(settings, settings.redpanda, roster, assume_committed=assume_committed)
-    if settings.topics:
+    capture = None
+    if topics:
         from logkeel.daemon import topic_logs
 
-        await topic_logs.enrol(settings, settings.topics, roster)
+        capture = await topic_logs.enrol(settings, topics, roster)
+    if settings.topics or not assume_committed:
+        coverage.enrol(settings, roster, capture)
     if not roster.once:
         from logkeel.daemon import care
 

@@ -15,7 +15,7 @@ async def warn_if_uncaptured(store: Store, tiered: Sequence[str]) -> bool:
         return False
     structlog.get_logger().warning(
         f"some topics use tiered storage, and {REMOTE_LOG_METADATA} is not backed up, so a rebuilt cluster "
-        "could not read their remote data; set `topics: {}`, or add it to topics.include",
+        "could not read their remote data; let a daemon with brokers back up the state topics",
         topics=list(tiered[:10]),
     )
     return True

@@ -95,8 +95,8 @@ def capture(cluster, store, include=None, kraft=True):
     }
     if kraft:
         config["kraft"] = {"metadata_log_dir": cluster.controllers[0].metadata_log_dir}
-    if include != ():
-        config["topics"] = {"include": include, "flush_interval": 0.1, "refresh_interval": 0.3}
+    chosen = {"include": include, "state_topics": False} if include else {}
+    config["topics"] = include != () and chosen | {"flush_interval": 0.1, "refresh_interval": 0.3}
     return config
 
 

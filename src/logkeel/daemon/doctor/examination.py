@@ -7,9 +7,12 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from logkeel.archive.runtime import monotonic
 from logkeel.config.daemon import HttpSettings
 from logkeel.config.redpanda import RedpandaSettings
 from logkeel.config.settings import Settings
+from logkeel.config.topics import TopicsSettings
+from logkeel.daemon.doctor.coverage import coverage_checks
 from logkeel.daemon.doctor.facts import Facts
 from logkeel.daemon.doctor.kafka import kafka_checks
 from logkeel.daemon.doctor.secrets import secret_file_checks
@@ -34,8 +37,9 @@ class Report:
         return 2 if any(name.startswith("config.") for name in failures) else 1 if failures else 0
 
 
-async def examine(settings: Settings, config: Path | None, *, timeout: float) -> Report:
-    facts = Facts()
+async def examine(given: Settings, config: Path | None, *, timeout: float) -> Report:
+    facts, began = Facts(), monotonic()
+    settings = given.model_copy(update={"topics": _topics_in_force(given)})
     groups = {"files": _local_checks(settings, config), "store": _store_checks(settings, facts)}
     if settings.kraft or settings.topics:
         groups["cluster"] = kafka_checks(settings, facts)
@@ -44,7 +48,25 @@ async def examine(settings: Settings, config: Path | None, *, timeout: float) ->
     reports = await asyncio.gather(*(_collect(area, checks, timeout) for area, checks in groups.items()))
     checks = [_sources_check(settings), *(check for report in reports for check in report.checks)]
     checks += _compare(settings, facts)
+    if _backup_is_readable(checks) and not any(report.cut_short for report in reports):
+        reports.append(await _collect("topics", coverage_checks(given, facts), began + timeout - monotonic()))
+        checks += reports[-1].checks
     return Report(checks=sorted(checks, key=_rank), cut_short=any(report.cut_short for report in reports))
+
+
+def _topics_in_force(settings: Settings) -> TopicsSettings | None:
+    try:
+        return settings.captured_topics()
+    except ConfigError:
+        return TopicsSettings()  # the cluster's checks meet the same error, and report it
+
+
+def _backup_is_readable(checks: list[Check]) -> bool:
+    """With this configuration, and as this cluster's."""
+    names = {check.name for check in checks}
+    failures = (check.name for check in checks if check.outcome is Outcome.FAILED)
+    blocked = any(name.startswith(("config.", "backup.", "encryption.")) for name in failures)
+    return "backup.timelines" in names and "backup.cluster" not in names and not blocked
 
 
 def _rank(check: Check) -> int:
@@ -62,7 +84,7 @@ async def _collect(area: str, checks: AsyncIterator[Check], timeout: float) -> R
         stage = f"after {found[-1].name}" if found else "at their first step"
         stuck = failed(
             f"{area}.timeout",
-            f"the {area} checks got no answer within {timeout:g} s, {stage}",
+            f"the {area} checks got no answer within {round(timeout, 3):g} s, {stage}",
             "Look for a frozen server, a firewall that drops packets or a dead mount; or raise --timeout.",
         )
         return Report(checks=[*found, stuck], cut_short=True)
@@ -76,7 +98,7 @@ async def _collect(area: str, checks: AsyncIterator[Check], timeout: float) -> R
 def _sources_check(settings: Settings) -> Check:
     sources = [name for name in ("kraft", "redpanda", "topics") if getattr(settings, name)]
     if not sources:
-        fix = "Set kraft.metadata_log_dir, kraft.remote, redpanda.data_directory or `topics: {}`."
+        fix = "Set kraft.metadata_log_dir, kraft.remote, redpanda.data_directory or kafka.bootstrap_servers."
         return failed("config.sources", "there is nothing to back up", fix)
     return passed("config.sources", f"the configuration is valid, and backs up {' and '.join(sources)}")
 
@@ -166,7 +188,7 @@ def _compare(settings: Settings, facts: Facts) -> list[Check]:
                     "topics.tiered",
                     f"{REMOTE_LOG_METADATA} is not captured, so a rebuilt cluster could not find the "
                     f"tiered segments of {tiered}",
-                    f"Set `topics: {{}}`, or add {REMOTE_LOG_METADATA} to topics.include.",
+                    "Give a daemon kafka.bootstrap_servers, and let it back up the state topics.",
                 )
             )
     return findings

@@ -44,11 +44,13 @@ async def topic_checks(
 async def _selection_checks(
     topics: TopicsSettings, client: TopicClient, visible: list[str], facts: Facts
 ) -> AsyncIterator[Check]:
-    choice, cluster = Choice(include=topics.include, exclude=topics.exclude), client.cluster
-    facts.captures_tiered_metadata = choice.matches(REMOTE_LOG_METADATA)
+    choice, cluster = topics.choice(), client.cluster
+    facts.captures_tiered_metadata = choice.selects(REMOTE_LOG_METADATA)
     discovery = Discovery(client, choice)
     await discovery.search()
     selected = sorted(discovery.found.intersection(visible))
+    facts.visible_topics, facts.left_out_topics = {*visible, *discovery.visible}, discovery.left_out
+    facts.selected_topics = {name: discovery.systems.get(name) for name in selected}
     errors = (await cluster.metadata(choice.named)).topic_errors
     hidden = sorted(name for name, code in errors.items() if code == ErrorCode.topic_authorization_failed)
     for check in _matches(choice, visible, selected, hidden, cluster.principal):
@@ -77,13 +79,16 @@ def _matches(
     fix = f"Check topics.include and topics.exclude. A topic is seen only with an ACL, such as:\n{command}"
     if selected:
         yield passed(name, f"selected: {listed(selected)}")
-    elif choice.include is None:
+    elif choice.state_topics:
         yield warned(name, f"{principal} sees no state topic", fix)
-    for pattern in choice.include or ():
+    for each in choice.unmatched(visible):
+        if each.glob:
+            yield failed("config.topics", str(each), f"Write {each.glob!r}.")
+        elif each.pattern not in hidden:
+            yield warned(name, f"{each.pattern} matches no topic that {principal} can see", fix)
+    for pattern in choice.include:
         found = [topic for topic in visible if fnmatchcase(topic, pattern)]
-        if not found and pattern not in hidden:
-            yield warned(name, f"{pattern} matches no topic that {principal} can see", fix)
-        elif found and all(map(choice.excludes, found)):
+        if found and all(map(choice.excludes, found)):
             yield warned(name, f"all that {pattern} matches is excluded", "Check topics.exclude.")
 
 

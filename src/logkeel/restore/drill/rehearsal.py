@@ -9,6 +9,7 @@ from logkeel.archive.keys import TOPICS
 from logkeel.archive.timeline import Timeline
 from logkeel.errors import BackupDamaged, ConfigError, LogkeelError, UsageError
 from logkeel.inspection.checks import Outcome, warned
+from logkeel.inspection.coverage.survey import survey_backup
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.points import choose_timeline
 from logkeel.inspection.times import iso_time
@@ -19,6 +20,7 @@ from logkeel.restore.drill.report import KafkaResult, LogResult, Report
 from logkeel.restore.drill.scratch import scratch_in
 from logkeel.restore.kraft.plan import Request
 from logkeel.sources.kraft_common import KRAFT_LOG
+from logkeel.sources.topics.choice import Choice
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,6 +30,8 @@ class Drill:
     installation: Installation | None
     scratch: Path | None
     timeout: float
+    wanted_topics: Choice | None = None
+    """Beside those that the daemons have recorded."""
 
 
 async def rehearse(backup: Backup, drill: Drill, meter: Meter) -> Report:
@@ -51,6 +55,8 @@ async def rehearse(backup: Backup, drill: Drill, meter: Meter) -> Report:
         note = warned("boot", "the backup has no kraft log to boot from", "Leave out --kafka-home.")
         kafka = KafkaResult(version=drill.installation.version, boot_seconds=None, checks=(note,))
     ok = all(result.outcome is not Outcome.FAILED for result in results) and (kafka is None or kafka.ok)
+    coverage = await survey_backup(backup, drill.wanted_topics, now=None)
+    ok = ok and not coverage.unprotected
     seconds = sum(result.seconds for result in results) + ((kafka and kafka.boot_seconds) or 0)
     return Report(
         store=backup.store.url,
@@ -59,6 +65,7 @@ async def rehearse(backup: Backup, drill: Drill, meter: Meter) -> Report:
         recovery_seconds=round(seconds, 3) if ok else None,
         logs=tuple(results),
         kafka=kafka,
+        coverage=coverage,
     )
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from logkeel.inspection.checks import Check, Outcome
+from logkeel.inspection.coverage.rules import TopicCoverage
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,3 +40,4 @@ class Report:
     logs: tuple[LogResult, ...]
     kafka: KafkaResult | None
     """None if no Kafka was started."""
+    coverage: TopicCoverage

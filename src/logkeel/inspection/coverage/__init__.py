@@ -1,0 +1,1 @@
+"""Which topics should have a fresh backup, and which of them have none."""

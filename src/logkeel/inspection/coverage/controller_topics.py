@@ -1,0 +1,59 @@
+"""Which topics exist, by a stored controller log. That needs no broker, and no ACL hides any."""
+
+from contextlib import aclosing, suppress
+
+from logkeel.archive.catalog import Catalog
+from logkeel.archive.ranges import Coverage, between
+from logkeel.archive.reader import read_runs
+from logkeel.archive.timeline import Timeline
+from logkeel.errors import MalformedData, UnsupportedVersion
+from logkeel.formats.redpanda_commands import read_command
+from logkeel.inspection.coverage.rules import ClusterTopic, ClusterTopics
+from logkeel.inspection.coverage.stored import captured_at
+from logkeel.inspection.points import end_of
+from logkeel.sources.topics.state_topics import system_by_name
+
+
+async def controller_topics(timeline: Timeline, since: ClusterTopics | None = None) -> ClusterTopics:
+    """`since` is an earlier result for this timeline, which saves reading Redpanda's log again."""
+    catalog = await timeline.scan()
+    if timeline.info.log == "kraft":
+        return await _in_kraft(timeline, catalog)
+    return await _in_redpanda(timeline, catalog, since or ClusterTopics())
+
+
+async def _in_kraft(timeline: Timeline, catalog: Catalog) -> ClusterTopics:
+    from logkeel.inspection.kraft_state import replay_timeline
+    from logkeel.metadata.state import ConfigType
+
+    end = end_of(catalog)[0]
+    state = (await replay_timeline(timeline, catalog, end, collect_faults=True)).replay.state
+    defaults = state.config_values(ConfigType.BROKER, "")
+    inherited = {key: defaults.get(f"log.{key}", "") for key in ("cleanup.policy", "retention.ms")}
+    topics = {
+        name: ClusterTopic(
+            topic_id=topic_id,
+            system=system_by_name(name, inherited | state.config_values(ConfigType.TOPIC, name)),
+        )
+        for name, topic_id in state.topic_ids.items()
+    }
+    return ClusterTopics(topics=topics, at=await captured_at(timeline, catalog.newest), offset=end)
+
+
+async def _in_redpanda(timeline: Timeline, catalog: Catalog, since: ClusterTopics) -> ClusterTopics:
+    """Its snapshots are not decoded, so this knows only the topics whose creation is in the stored log."""
+    topics, start = dict(since.topics), max(since.offset, catalog.floor.get(0, 0))
+    everything = Coverage(between({}, catalog.ends))
+    async with aclosing(read_runs(timeline, catalog, {0: start}, catalog.ends, skipping=everything)) as runs:
+        async for run in runs:
+            for batch in timeline.batch_format.split(run.data):
+                with suppress(MalformedData, UnsupportedVersion):
+                    command = read_command(batch.data)
+                    if command.kind != "topic" or command.topic is None or "/" in command.topic:
+                        continue
+                    if command.action == "created":
+                        topics[command.topic] = ClusterTopic(system=system_by_name(command.topic))
+                    elif command.action.startswith("deleted"):
+                        topics.pop(command.topic, None)
+    at, offset = await captured_at(timeline, catalog.newest), catalog.ends.get(0, 0)
+    return ClusterTopics(topics=topics, at=at, offset=offset, complete=False)
