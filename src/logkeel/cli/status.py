@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from logkeel.archive.header import shown_id
 from logkeel.archive.ranges import Span
 from logkeel.cli.coverage_report import print_coverage
 from logkeel.cli.invocation import Invocation
@@ -44,7 +45,8 @@ def _print_logs(logs: Sequence[LogStatus]) -> None:
         for status in log.timelines:
             say(f"{log.log}, timeline {status.timeline}")
             print_row(
-                "cluster", status.cluster_id + (f", topic id {status.topic_id}" if status.topic_id else "")
+                "cluster",
+                shown_id(status.cluster_id) + (f", topic id {status.topic_id}" if status.topic_id else ""),
             )
             print_row("opened", f"{_local(status.opened_at)} ({status.reason})")
             if status.age_seconds is not None:

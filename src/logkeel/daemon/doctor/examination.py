@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from logkeel.archive.header import shown_id
 from logkeel.archive.runtime import monotonic
 from logkeel.config.daemon import HttpSettings
 from logkeel.config.redpanda import RedpandaSettings
@@ -169,12 +170,13 @@ def _compare(settings: Settings, facts: Facts) -> list[Check]:
         for log, cluster_id in facts.stored_cluster_ids.items()
         if (settings.kraft and log == "kraft") or (settings.topics and log.startswith("topics/"))
     }
-    if facts.cluster_id and (others := sorted(log for log in ours if ours[log] != facts.cluster_id)):
+    own = facts.cluster_id
+    if own is not None and (others := sorted(log for log in ours if ours[log] != own)):
         findings.append(
             warned(
                 "backup.cluster",
-                f"the newest timeline of {listed(others)} belongs to cluster {ours[others[0]]}, and this is "
-                f"cluster {facts.cluster_id}; a daemon will not go on with it",
+                f"the newest timeline of {listed(others)} belongs to cluster {shown_id(ours[others[0]])}, "
+                f"and this is cluster {shown_id(own)}; a daemon will not go on with it",
                 "Give each cluster a store.url of its own. If this one replaces the other, nothing is wrong.",
             )
         )
