@@ -24,6 +24,7 @@ from logkeel.inspection.coverage.rules import Reason, StoredTopic, TopicCoverage
 from logkeel.inspection.coverage.stored import stored_names, stored_topics
 from logkeel.inspection.coverage.survey import survey, survey_backup
 from logkeel.inspection.coverage.wording import grouped
+from logkeel.sources.topics.choice import Choice
 
 _REVIEW_SECONDS = 3600.0
 _TROUBLED_ROUNDS = 30
@@ -64,7 +65,7 @@ class CoverageWatch(Collector):
 
     async def run(self) -> None:
         """The store is asked when this daemon has learnt something, and otherwise seldom."""
-        due, known = -math.inf, None
+        due, known = monotonic() + (self._tick if self._capture else 0), None  # time for the first search
         while True:
             await asyncio.sleep(min(self._tick, max(due - monotonic(), 0)))
             facts = (self._news().outline(), self._in_sync().keys(), self._roster.cluster_topics)
@@ -89,12 +90,11 @@ class CoverageWatch(Collector):
         return {TOPICS + name: error for name, error in (failures | self._capture.missing()).items()}
 
     async def stop(self) -> None:
-        """So that a successor which started a moment ago replaces this daemon's settings."""
+        """Record what is still news, and let a successor that has just started replace these settings."""
         with suppress(TimeoutError, LogkeelError):
             async with asyncio.timeout(_LAST_WRITE_SECONDS):
-                if any(daemon.id == self._own.id for daemon in self._folder.record.daemons):
-                    await self._folder.read()
-                    await self._write(self._news(stopped=True))
+                await self._folder.read()
+                await self._write(self._news(stopped=True))
 
     def collect(self) -> Iterator[Metric]:
         coverage = self._roster.coverage
@@ -146,6 +146,8 @@ class CoverageWatch(Collector):
 
     async def _write(self, news: CoverageRecord) -> None:
         before = self._folder.record
+        if self._capture and not self._capture.searched and self._own.choice in _choices(before):
+            return  # what an earlier daemon saw says more than nothing
         if merge([before, news]).outline() != before.outline():
             await self._folder.write(news, allow_delete=self._settings.store.allow_delete)
 
@@ -166,6 +168,10 @@ class CoverageWatch(Collector):
         for group in grouped(each for each in new if each.topic not in own):
             message = f"unprotected topics: {group.meaning}. {group.fix}"
             self._faults.logger.error(message, topics=group.topics)
+
+
+def _choices(record: CoverageRecord) -> list[Choice | None]:
+    return [daemon.choice for daemon in record.daemons]
 
 
 def enrol(settings: Settings, roster: Roster, capture: Capture | None) -> None:
