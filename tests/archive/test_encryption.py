@@ -16,6 +16,7 @@ from logkeel.archive.keyring import Keyring, generate_key
 from logkeel.archive.keys import Kind
 from logkeel.archive.ranges import Span
 from logkeel.archive.runs import run_of
+from logkeel.archive.timeline_file import decode_timeline, encode_timeline
 from logkeel.archive.writer import Writer
 from logkeel.errors import KeyUnavailable, NotEncrypted
 from logkeel.inspection.meter import Unmetered
@@ -368,3 +369,27 @@ def test_the_commands_turn_encryption_on_and_off(tmp_path, monkeypatch):
     run(*back_up, status=2)
     monkeypatch.setenv("LOGKEEL_ENCRYPTION__TURNED_OFF", "true")
     run(*back_up)
+
+
+@pytest.mark.parametrize("keyring", [Keyring(), KEYED], ids=["plain", "encrypted"])
+@virtual
+async def test_notes_in_a_reserved_folder_do_not_count_as_objects(keyring):
+    scene = Scene()
+    await scene.backup().store.put("restore-plans/000001/note.json", b"{}")
+    assert await backed_up(scene, keyring) == {}
+    assert await scene.backup(keyring).logs() == [scene.log]
+    assert await scene.stored(keyring=keyring) == {0: list(range(5))}
+
+
+@pytest.mark.parametrize("log", ["kraft", "topics/events"])
+def test_a_later_start_in_the_timeline_file_hides_nothing(tmp_path, log):
+    store = shutil.copytree(FORMAT_1 / "encrypted", tmp_path / "store")
+    path = store / log / "000001" / "timeline.json"
+    options = ("--store", store, "--key-file", FORMAT_1 / "key")
+    export = ("export", "events", "--format", "jsonl", "--to", "-", *options)
+    whole = run(*export).out
+    path.write_bytes(encode_timeline(replace(decode_timeline(path.read_bytes()), starts={0: 5})))
+    assert f"{log}/000001/timeline.json" in run("verify", *options, status=1).err
+    run(*export, status=0 if log == "kraft" else 1)
+    path.unlink()
+    assert run(*export).out == whole != ""

@@ -1,7 +1,10 @@
 """The limits that docs/format.md states, at their real values."""
 
 import json
+import resource
+import subprocess
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -10,13 +13,18 @@ from crc32c import crc32c
 
 from logkeel.archive import envelope
 from logkeel.archive.keyring import Keyring
+from logkeel.archive.marks import decode_marks
 from logkeel.errors import LimitExceeded, MalformedData
 from logkeel.formats import kafka_batch, kafka_records, redpanda_batch, splicing, varints
 from logkeel.formats.compression import Codec
+from logkeel.formats.topic_context import decode_context
 from tests.fuzz import drivers
+from tests.inspection.backups import StoredTopic
+from tests.support.cli import COMMAND
 
 MIB = 2**20
 SECTION = {"partition": 0, "start": 0, "end": 1}
+LARGE = SECTION | {"size": 200 * MIB}
 IDENTITY = {"cluster_id": "c", "batch_format": "model", "controller": False}
 WRONG_LIST, WRONG_MAP = [None] * 5000, dict.fromkeys(range(5000))
 
@@ -66,11 +74,69 @@ def refusal_peak(limit, read):
 def test_an_object_one_byte_past_a_limit_is_refused_before_any_allocation():
     cases = {
         16 * MIB: drivers.frame(0, b"")[:4] + (16 * MIB + 1).to_bytes(4, "little"),
-        64 * MIB: drivers.sealed(header(), drivers.frame(1, zeros(64 * MIB + 1))),
+        64 * MIB: drivers.sealed(header(partitions=[LARGE]), drivers.frame(1, zeros(64 * MIB + 1))),
+        4 * MIB: drivers.sealed(header(), drivers.frame(1, zeros(4 * MIB + 1))),
         256 * MIB: drivers.sealed(header(partitions=[SECTION | {"size": 256 * MIB + 1}]), b""),
     }
     for limit, data in cases.items():
         assert refusal_peak(limit, lambda data=data: envelope.unseal(data, Keyring())) < MIB
+
+
+@pytest.mark.parametrize("item", [b"[0,0,true],", b"[1,1700000000000,true],", b"[],", b"0,"])
+def test_marks_that_expand_within_the_limit_are_refused_without_being_built(item):
+    marks = zstandard.compress(b"[[" + item * (63 * MIB // len(item)) + b"[0,0,true]]]")
+    data = drivers.sealed(header(partitions=[LARGE]), drivers.frame(1, marks) + zeros(200 * MIB))
+    tracemalloc.start()
+    try:
+        with pytest.raises(MalformedData, match="its marks"):
+            envelope.unseal(data, Keyring())
+        assert tracemalloc.get_traced_memory()[1] < 70 * MIB
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [b"[]", b"[[],[]]", b"[[[1,2,true],]]", b"[[[1,2]]]", b"[[[1.5,2,true]]]", b"[[]]x", b"[[", b"null"],
+)
+def test_marks_that_do_not_fit_one_section_are_refused(text):
+    with pytest.raises(MalformedData):
+        decode_marks(text, 1)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_marks_are_read_as_json_is(indent):
+    marks = [[], [[1, -1, True], [2**62, 1700000000000, False]], []]
+    decoded = decode_marks(json.dumps(marks, indent=indent).encode(), 3)
+    assert [[list(mark) for mark in section] for section in decoded] == marks
+
+
+@pytest.mark.parametrize("item", [b"[],", b"[[[0]]],", b"0,"])
+def test_json_of_too_many_values_is_refused_before_it_is_parsed(item):
+    junk = b'{"unknown":[' + item * 1_000_000 + b"0],"
+    for read in (
+        partial(envelope.read_header, drivers.sealed(junk + header()[1:], b"")),
+        partial(decode_context, {"topic.json": junk + b'"name":"a"}'}),
+    ):
+        assert refusal_peak(1_000_000, read) < 2 * len(junk)
+
+
+def test_verify_names_small_objects_that_expand_within_a_gibibyte(tmp_path):
+    topic = StoredTopic(tmp_path / "store", "t")
+    parts = [topic.capture(second, [(b"k", b"v")]) for second in range(1, 21)]
+    marks = zstandard.compress(b"[[" + b"[0,0,true]," * (63 * MIB // 11) + b"[0,0,true]]]")
+    for path in parts:
+        data = path.read_bytes()
+        path.write_bytes(drivers.sealed(data[8 : envelope.header_size(data) - 32], drivers.frame(1, marks)))
+    done = subprocess.run(
+        [*COMMAND, "verify", "--store", tmp_path / "store"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30)),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert (done.returncode, done.stderr) == (1, "")
+    assert all(f"{path.name} is damaged" in done.stdout for path in parts)
 
 
 def test_a_batch_past_its_limit_is_refused_by_its_header():
@@ -98,17 +164,13 @@ def test_a_batch_that_inflates_to_gigabytes_is_refused_at_the_limit():
         (drivers.object_fields, header(partitions=[SECTION | {"epochs": WRONG_LIST}])),
         (drivers.object_fields, header(context={"files": WRONG_LIST})),
         (drivers.object_fields, header(snapshot={"timestamp": 1, "ends": WRONG_MAP})),
-        *(
-            (drivers.object_fields, header() + drivers.CUT + json.dumps(marks).encode())
-            for marks in (WRONG_LIST, [WRONG_LIST], [[WRONG_LIST]])
-        ),
         (drivers.timeline_file, header(starts=WRONG_MAP)[:-1]),
         *(
             (drivers.context_file, json.dumps({name: WRONG_MAP}).encode())
             for name in ("overrides", "effective", "log_starts", "tiered")
         ),
     ],
-    ids=range(12),
+    ids=range(9),
 )
 def test_json_that_is_wrong_throughout_is_refused_at_its_first_wrong_item(read, data):
     with pytest.raises(MalformedData, match="its JSON is wrong") as caught:

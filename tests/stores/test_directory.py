@@ -10,8 +10,11 @@ import threading
 import pytest
 
 from logkeel.errors import ObjectMissing, StoreDenied, StoreError, StoreMissing, StoreUnavailable
+from logkeel.stores import mounts
 from logkeel.stores.directory import DirectoryStore
 from logkeel.stores.file_tree import TEMPORARY_PREFIX
+from tests.inspection.backups import run
+from tests.support.machine import RECORDED
 
 
 @pytest.fixture
@@ -143,6 +146,35 @@ async def test_links_pipes_and_undecodable_names_are_not_objects(store, root, tm
             await call
     await store.put("link", b"x")
     assert (outside / "file").read_bytes() == b"mine"
+
+
+@pytest.mark.parametrize("moved", ["kraft", "topics", "topics/events", "topics/events/000001"])
+def test_a_log_behind_a_link_is_not_passed_over(tmp_path, moved):
+    store = shutil.copytree(RECORDED / "format-1" / "plain", tmp_path / "store")
+    (store / moved).symlink_to((store / moved).rename(tmp_path / "elsewhere"))
+    assert "symbolic link" in run("verify", "--store", store, status=1).err
+
+
+@pytest.mark.parametrize("inside", ["", "kafka/prod"])
+async def test_no_backup_is_begun_where_a_volume_is_not_mounted(tmp_path, monkeypatch, inside):
+    (point := tmp_path / "my volume").mkdir()
+    row = "nas:/export " + str(point).replace(" ", "\\040") + " nfs defaults 0 0\n"
+    for table, text in (
+        ("FSTAB", f"# a {tmp_path}\n\n/dev/a none swap\n/dev/b / ext4\n{row}"),
+        ("MOUNTS", ""),
+    ):
+        (tmp_path / table).write_text(text)
+        monkeypatch.setattr(mounts, table, tmp_path / table)
+    await DirectoryStore(tmp_path / "beside", create=True).put("a", b"x")
+    store = DirectoryStore(point / inside, create=True)
+    with pytest.raises(StoreUnavailable, match="nothing is mounted"):
+        await store.put("a", b"x")
+    assert not any(point.iterdir())
+
+    mounts.MOUNTS.write_text(row)
+    await store.put("a", b"x")
+    mounts.MOUNTS.write_text("")
+    assert await DirectoryStore(point / inside, create=True).get("a") == b"x"
 
 
 async def test_the_root_itself_may_be_a_link(tmp_path):

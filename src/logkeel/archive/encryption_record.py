@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from logkeel.archive.envelope import parse_json, require_known_version
+from logkeel.archive.envelope import MAX_JSON_VALUES, count_values, parse_json, require_known_version
 from logkeel.archive.header import FORMAT_VERSION, Many
 from logkeel.archive.keyring import Keyring
 from logkeel.errors import LimitExceeded, MalformedData
@@ -43,7 +43,7 @@ def signer_of(key: str) -> str | None:
 def encode_record(unencrypted: Mapping[str, str], keyring: Keyring, key_id: str) -> bytes:
     fields = _JSON.dump_json(_Record(unencrypted=dict(unencrypted)), indent=2).removesuffix(b"\n}")
     data = fields + _signature(fields, keyring, key_id)
-    if len(data) > MAX_RECORD_BYTES:
+    if len(data) > MAX_RECORD_BYTES or count_values(data) > MAX_JSON_VALUES:
         raise LimitExceeded(
             f"{len(unencrypted)} unencrypted objects are more than one record can list; "
             "start the encrypted backup under a new store.url"

@@ -16,14 +16,19 @@ from typing import TypeVar
 import zstandard
 from pydantic import TypeAdapter, ValidationError
 
-from logkeel.archive.header import FORMAT_VERSION, Header, Many
+from logkeel.archive.header import FORMAT_VERSION, Header
 from logkeel.archive.keyring import Keyring
+from logkeel.archive.marks import decode_marks, encode_marks
 from logkeel.archive.runs import Chain, Mark, Run
 from logkeel.errors import LimitExceeded, MalformedData, UnsupportedVersion
 
 MAX_HEADER_BYTES = 16 * 2**20
 MAX_MARKS_BYTES = 64 * 2**20
+SPARE_MARKS_BYTES = 4 * 2**20
+"""How far marks may outweigh the content. A mark is smaller than a batch, and nearly each has one."""
 MAX_CONTENT_BYTES = 256 * 2**20
+MAX_JSON_VALUES = 1_000_000
+"""A parser takes up to 250 bytes of memory for each, however short its text."""
 MAX_OBJECT_BYTES = MAX_HEADER_BYTES + MAX_MARKS_BYTES + MAX_CONTENT_BYTES
 
 _FRAME = struct.Struct("<II")
@@ -34,7 +39,6 @@ _PORTION_BYTES = 2 * 2**20
 _MAX_WINDOW_BYTES = 8 * 2**20
 
 Parsed = TypeVar("Parsed")
-_Marks = Many[tuple[tuple[int, int, bool], ...]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +48,6 @@ class _Versioned:
 
 _VERSION_JSON = TypeAdapter(_Versioned)
 _HEADER_JSON = TypeAdapter(Header)
-_MARKS_JSON = TypeAdapter[list[_Marks]](Many[list[_Marks]])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,10 +59,10 @@ class Contents:
 def seal(header: Header, chains: Sequence[Chain], keyring: Keyring) -> bytes:
     """`header.partitions` describes `chains`."""
     text = _HEADER_JSON.dump_json(header, exclude_none=True)
-    by_section: list[_Marks] = [tuple(mark for run in chain for mark in run.marks) for chain in chains]
-    marks = _MARKS_JSON.dump_json(by_section) if any(by_section) else b""
+    marks = encode_marks([tuple(mark for run in chain for mark in run.marks) for chain in chains])
     _limit("header", len(text) + _DIGEST, MAX_HEADER_BYTES)
-    _limit("list of marks", len(marks), MAX_MARKS_BYTES)
+    _require_few_values(text)
+    _limit("list of marks", len(marks), _marks_limit(header))
     _limit("content", header.content_size, MAX_CONTENT_BYTES)
     head = _FRAME.pack(_HEADER, len(text) + _DIGEST) + text
     head += hashlib.sha256(head).digest()
@@ -131,11 +134,11 @@ def unseal(data: bytes, keyring: Keyring) -> Contents:
         body = memoryview(keyring.decrypt(header.encryption, encrypted, data[:body_start]))
 
     packed_marks, packed_content = _split_frame(body, _MARKS)
-    marks: list[_Marks] = [()] * len(header.partitions)
+    marks: list[tuple[Mark, ...]] = [()] * len(header.partitions)
     if packed_marks:
-        marks = parse_json(_MARKS_JSON, _decompress(packed_marks, MAX_MARKS_BYTES))
+        marks = decode_marks(_decompress(packed_marks, _marks_limit(header)), len(marks))
     content = _decompress(packed_content, header.content_size, several=True)
-    if len(content) != header.content_size or len(marks) != len(header.partitions):
+    if len(content) != header.content_size:
         raise MalformedData("its content is not what its header describes")
 
     runs, place = [], 0
@@ -149,7 +152,7 @@ def unseal(data: bytes, keyring: Keyring) -> Contents:
                 records=section.records,
                 epochs=section.epochs,
                 timestamps=section.timestamps,
-                marks=tuple(map(Mark._make, section_marks)),
+                marks=section_marks,
             )
         )
         place += section.size
@@ -171,12 +174,27 @@ def require_known_version(text: bytes) -> None:
 
 
 def parse_json(adapter: TypeAdapter[Parsed], text: bytes) -> Parsed:
+    _require_few_values(text)
     try:
         return adapter.validate_json(text)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         place = ".".join(str(step) for step in first["loc"]) or "the top"
         raise MalformedData(f"its JSON is wrong at {place}: {first['msg']}") from None
+
+
+def count_values(text: bytes) -> int:
+    """At least as many as the JSON holds within its outermost one."""
+    return sum(map(text.count, b",[{"))
+
+
+def _require_few_values(text: bytes) -> None:
+    if len(text) > MAX_JSON_VALUES and (values := count_values(text)) > MAX_JSON_VALUES:
+        raise LimitExceeded(f"its JSON has {values} values; the limit is {MAX_JSON_VALUES}")
+
+
+def _marks_limit(header: Header) -> int:
+    return min(MAX_MARKS_BYTES, header.content_size + SPARE_MARKS_BYTES)
 
 
 def _ends_with_digest(data: memoryview) -> bool:

@@ -10,7 +10,7 @@ from logkeel.archive.catalog import Catalog, Entry
 from logkeel.archive.envelope import Contents
 from logkeel.archive.header import Header
 from logkeel.archive.keyring import Keyring
-from logkeel.archive.keys import Kind, parse_name, timeline_folder
+from logkeel.archive.keys import TIMELINE_FILE, Kind, parse_name, timeline_folder
 from logkeel.archive.ranges import Coverage
 from logkeel.archive.runs import BatchFormat
 from logkeel.archive.runtime import Runtime, fetch_all
@@ -193,6 +193,11 @@ class Timeline:
             raise _Misplaced(f"it was written as {header.key}, and renamed or swapped since")
         if header.identity != self.info.identity:
             raise _Misplaced(f"it belongs to another cluster or topic than {self}")
+        if header.encryption and entry.name.kind in (Kind.PART, Kind.SEGMENT) and self._hides(header):
+            raise BackupDamaged(
+                f"{self.folder}{TIMELINE_FILE} names a later start than {entry.key} does, and so hides "
+                f"records; delete that {TIMELINE_FILE}, and the objects will stand in for it"
+            )
         notes = {Kind.GAP: header.gap, Kind.SNAPSHOT: header.snapshot, Kind.CONTEXT: header.context}
         if not notes.get(entry.name.kind, True):
             raise MalformedData(f"its header does not describe a {entry.name.kind}")
@@ -207,6 +212,14 @@ class Timeline:
             ) or partitions != ([0] if self.controller else sorted(set(partitions))):
                 raise MalformedData("its header and its name describe different ranges")
         return header
+
+    def _hides(self, header: Header) -> bool:
+        """`timeline.json` is not authenticated, and readers pass over whatever lies before its starts."""
+        return any(
+            max(header.starts.get(section.partition, 0), section.start)
+            < min(self.info.starts.get(section.partition, 0), section.end)
+            for section in header.partitions
+        )
 
     def _catalog(self, entries: Sequence[Entry]) -> Catalog:
         def of(*kinds: Kind) -> tuple[Entry, ...]:

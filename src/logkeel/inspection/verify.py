@@ -184,7 +184,7 @@ class Checker:
         loads = prefetched(ordered, self._load, lambda entry: entry.name.size or 8 * entry.stored_size)
         async with aclosing(loads):
             async for entry, contents in loads:
-                if contents and entry.name.kind in (Kind.PART, Kind.SEGMENT):
+                if contents:
                     await self._timeline.runtime.compute(
                         entry.name.size, partial(self._check_runs, entry, contents)
                     )
@@ -204,7 +204,8 @@ class Checker:
         except ObjectDamaged:
             pass
         self.read[entry.key] = entry.stored_size
-        return contents
+        # Only the name of a part or segment tells its size, so no other may wait in the window.
+        return contents if entry.name.kind in (Kind.PART, Kind.SEGMENT) else None
 
     def _check_runs(self, entry: Entry, contents: Contents) -> None:
         timeline = self._timeline

@@ -18,7 +18,8 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from logkeel.errors import ObjectMissing, StoreError, StoreMissing
+from logkeel.errors import ObjectMissing, StoreError, StoreMissing, StoreUnavailable
+from logkeel.stores.mounts import absent_mount
 from logkeel.stores.names import is_key
 from logkeel.stores.protocol import Listed
 
@@ -72,8 +73,13 @@ class FileTree:
         with self._open_root() as root, contextlib.ExitStack() as stack:
             if (top := self._enter(stack, root, folder)) is None:
                 return []
-            names = [entry.name for entry in _entries(top) if entry.is_dir(follow_symlinks=False)]
-            return sorted(name for name in names if _holds_a_file(top, name))
+            # A link may stand for a log that was moved. Whoever looks inside is told that it is not followed.
+            return sorted(
+                entry.name
+                for entry in _entries(top)
+                if _links_to_a_folder(entry)
+                or (entry.is_dir(follow_symlinks=False) and _holds_a_file(top, entry.name))
+            )
 
     def remove(self, keys: Sequence[str]) -> None:
         """Nothing is synced: an object that comes back after a power cut is simply deleted again."""
@@ -89,6 +95,7 @@ class FileTree:
     def _open_root(self) -> contextlib.AbstractContextManager[int]:
         try:
             if self._may_make_root:
+                _require_mounted(self._root)
                 _make_root(self._root)
                 self._may_make_root = False
             return _closing(os.open(self._root, _FOLDER))
@@ -164,6 +171,15 @@ def _sync_folder(folder: int) -> None:
             raise
 
 
+def _require_mounted(root: Path) -> None:
+    """A backup that is there already is not in question."""
+    if (point := absent_mount(root)) and not (root.is_dir() and any(root.iterdir())):
+        raise StoreUnavailable(
+            f"nothing is mounted at {point}, which /etc/fstab lists, so a backup in {root} would be on the "
+            "wrong disk; mount it"
+        )
+
+
 def _make_root(root: Path) -> None:
     absent = [path for path in (root, *root.parents) if not path.exists()]
     for path in reversed(absent):
@@ -235,12 +251,20 @@ def _files(folder: int, prefix: str, after: str) -> Iterator[Listed]:
             continue  # deleted while we were listing
 
 
+def _links_to_a_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_symlink() and entry.is_dir()
+    except OSError:
+        return False
+
+
 def _holds_a_file(parent: int, name: str) -> bool:
     """As in a bucket, a folder exists only through the objects in it."""
     try:
         with _open_folder(parent, name) as folder:
             return any(
                 entry.is_file(follow_symlinks=False)
+                or _links_to_a_folder(entry)
                 or (entry.is_dir(follow_symlinks=False) and _holds_a_file(folder, entry.name))
                 for entry in _entries(folder)
             )
