@@ -1,11 +1,15 @@
 """Wrapping, and the question before a plan is carried out."""
 
 import asyncio
+import logging
 import signal
 
 import pytest
+import structlog
 
-from logkeel.cli.output import COMMAND_INDENT, confirmed, say_fitted, wrapped
+from logkeel.cli.output import COMMAND_INDENT, confirmed, print_row, say, say_fitted, warn, wrapped
+from logkeel.config.daemon import LoggingSettings
+from logkeel.daemon.logs import configure_logging
 from logkeel.errors import Refused
 
 
@@ -46,3 +50,22 @@ def test_the_first_ctrl_c_at_the_question_is_a_no(monkeypatch):
             asyncio.run(ask())
     finally:
         signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r", "\x1b[1E", "\x85", "\u2028"])
+def test_a_name_cannot_forge_a_line(capsys, monkeypatch, line_end):
+    name = f"billing{line_end}The backup is sound."
+    monkeypatch.setattr(logging, "basicConfig", lambda **_: None)
+    before = structlog.get_config()
+    try:
+        configure_logging(LoggingSettings(format="text"))
+        structlog.get_logger().warning(f"group {name}", group=name)
+    finally:
+        structlog.configure(**before)
+    warn(f"warning: {name}")
+    say(f"\ngroup {name}\n")
+    print_row("group", name)
+    out, err = capsys.readouterr()
+    assert [bool(line) for line in out.splitlines()] == [False, True, False, True]
+    assert len(err.splitlines()) == 2
+    assert (out + err).replace("\n", "").isprintable()

@@ -1,11 +1,14 @@
+import subprocess
 from types import SimpleNamespace
+
+import pytest
 
 from logkeel.formats.consumer_offsets import CommitKey
 from logkeel.inspection.times import format_time
 from logkeel.kafka.partition_log import LogRange
-from logkeel.restore.entries import entry, sentence
+from logkeel.restore.entries import Stopped, entry, sentence
 from logkeel.restore.groups_codes import WORDING, Warn
-from logkeel.restore.groups_plan import BackedUpGroups, Choice, idle_exclusions, plan_groups
+from logkeel.restore.groups_plan import BackedUpGroups, Choice, idle_exclusions, plan_groups, refuse_live
 
 
 def test_an_exclusion_that_matches_no_group_is_warned_of():
@@ -29,3 +32,22 @@ def test_a_plan_names_what_it_clamps_leaves_out_and_finds_deleted():
         entry("needs_original_offsets"),
     )
     assert format_time(5000) in sentence(plan.warnings[1], WORDING)
+
+
+@pytest.mark.parametrize("group", ["a\nCommitted 3 offsets.", "it's\t\\n1 é\u2028", "a b", "*"])
+def test_a_live_group_is_named_on_one_line_with_an_option_that_excludes_just_it(group):
+    with pytest.raises(Stopped) as caught:
+        refuse_live([group])
+    assert str(caught.value).isprintable()
+    script = "printf '%s\\0' " + caught.value.reason.facts["options"]
+    option, pattern, _ = subprocess.check_output(["bash", "-c", script], encoding="utf-8").split("\0")
+    taken = [
+        name
+        for name in (group, "other")
+        if Choice(excluded=[pattern]).takes(CommitKey(group=name, topic="t", partition=0))
+    ]
+    assert (option, taken) == ("--exclude-group", ["other"])
+
+
+def test_no_fact_of_a_plan_can_start_a_line():
+    assert sentence(entry("c", one="a\nb", many=["c\nd"]), {"c": "{one} {many}"}) == r"a\nb c\nd"

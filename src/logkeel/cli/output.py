@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING
 
-from logkeel.errors import Refused, UsageError
+from logkeel.errors import LogkeelError, Refused, UsageError
 from logkeel.inspection.meter import Meter, Unmetered
+from logkeel.inspection.quoting import printable as printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -24,14 +25,14 @@ _WORD = re.compile(r"""(?:`[^`]*`|"[^"]*"|(?<!\w)'[^']*'|--[a-z-]+ [A-Z\d]\S*|\d
 _NARROWEST = 40
 
 
-def printable(text: str, *, keep: str = "") -> str:
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() or c in keep else c.encode("unicode_escape").decode() for c in text)
-
-
 def say(text: str = "") -> None:
-    print(printable(text, keep="\n"))
+    """One line, with any blank lines around it. A line break within it is escaped: it is part of a name."""
+    print(_one_line(text))
+
+
+def _one_line(text: str) -> str:
+    line = text.strip("\n")
+    return text.replace(line, printable(line), 1)
 
 
 def print_row(label: str, text: str) -> None:
@@ -39,7 +40,7 @@ def print_row(label: str, text: str) -> None:
 
 
 def say_fitted(text: str, *, margin: str = "") -> None:
-    """As `say`, but a terminal gets long lines wrapped under their label, bullet or number."""
+    """Several lines, so names in them must be `printable`. A terminal gets each wrapped under its lead."""
     width = max(_NARROWEST, shutil.get_terminal_size().columns - len(margin)) if sys.stdout.isatty() else None
     for line in printable(text, keep="\n").split("\n"):
         for piece in wrapped(line, width) if width else [line]:
@@ -60,8 +61,14 @@ def wrapped(line: str, width: int) -> list[str]:
 
 
 def warn(text: str) -> None:
+    """As `say`, on standard error."""
     sys.stdout.flush()
-    print(printable(text, keep="\n"), file=sys.stderr)
+    print(_one_line(text), file=sys.stderr)
+
+
+def print_error(error: LogkeelError) -> None:
+    for line in f"error: {error}".split("\n"):
+        warn(line)
 
 
 def print_json(value: object) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from logkeel.cli import restore_kraft_report
-from logkeel.cli.output import COMMAND_INDENT, format_size, print_table, say
+from logkeel.cli.output import COMMAND_INDENT, format_size, print_table, say, say_fitted
 from logkeel.cli.restore_plans import Sequel
 from logkeel.restore.cluster.layout import METADATA_DIRECTORY
 from logkeel.restore.cluster.plan import ClusterPlan, ClusterRestore, Node, Returns
@@ -64,7 +64,7 @@ def print_steps(restore: ClusterRestore, node_id: int | None, sequel: Sequel) ->
         steps.append("Allow deletes again, and put retention back with the commands that the check prints.")
     say("\nSteps")
     for number, step in enumerate(steps, 1):
-        say(f"  {number}. {step}")
+        say_fitted(f"  {number}. {step}")
 
 
 def print_retention(plan: ClusterPlan, servers: str) -> None:

@@ -18,7 +18,7 @@ import typer
 import uvloop
 
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.output import warn
+from logkeel.cli.output import print_error
 from logkeel.daemon.memory import use_one_heap
 from logkeel.errors import LogkeelError
 
@@ -73,7 +73,7 @@ def _with_common_options(command: Command) -> Callable[..., None]:
             status = uvloop.run(command(invocation, **values))
             sys.stdout.flush()
         except LogkeelError as error:
-            warn(f"error: {error}")
+            print_error(error)
             status = error.exit_status
         except BrokenPipeError:  # as with `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -4,9 +4,10 @@ import logging
 import sys
 
 import structlog
-from structlog.typing import Processor
+from structlog.typing import EventDict, Processor
 
 from logkeel.config.daemon import LoggingSettings
+from logkeel.inspection.quoting import printable
 
 
 def configure_logging(settings: LoggingSettings, *, quiet: bool = False) -> None:
@@ -21,7 +22,8 @@ def configure_logging(settings: LoggingSettings, *, quiet: bool = False) -> None
     rendering: list[Processor] = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     if settings.format == "text" or (settings.format == "auto" and (terminal or quiet)):
         rendering = [
-            structlog.dev.ConsoleRenderer(colors=terminal, exception_formatter=structlog.dev.plain_traceback)
+            _on_one_line,
+            structlog.dev.ConsoleRenderer(colors=terminal, exception_formatter=structlog.dev.plain_traceback),
         ]
     structlog.configure(
         processors=[*shared, *rendering],
@@ -43,3 +45,8 @@ def configure_logging(settings: LoggingSettings, *, quiet: bool = False) -> None
         logging.getLogger(library).setLevel(
             logging.CRITICAL
         )  # logkeel reports each failure once, with its fix
+
+
+def _on_one_line(_logger: object, _method: str, event: EventDict) -> EventDict:
+    """The text renderer prints a message as it is, and messages hold names that others chose."""
+    return {key: printable(value) if isinstance(value, str) else value for key, value in event.items()}

@@ -11,6 +11,7 @@ from string import Formatter
 
 from logkeel.errors import Refused
 from logkeel.inspection.listing import listed
+from logkeel.inspection.quoting import printable
 from logkeel.inspection.times import format_time
 
 Fact = int | str | tuple[int | str, ...]
@@ -61,6 +62,9 @@ class Stopped(Refused):
 
 class _Sentences(Formatter):
     def format_field(self, value: object, format_spec: str) -> str:
+        return printable(self._shown(value, format_spec))
+
+    def _shown(self, value: object, format_spec: str) -> str:
         if format_spec == "time" and isinstance(value, int):
             return format_time(value)
         if format_spec == "quoted" and isinstance(value, tuple):

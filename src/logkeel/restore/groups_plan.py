@@ -7,13 +7,14 @@ Invariants:
 """
 
 import difflib
-import shlex
+import glob
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from logkeel.errors import UsageError
 from logkeel.formats.consumer_offsets import Commit, CommitKey
+from logkeel.inspection.quoting import shell_word
 from logkeel.inspection.times import format_time
 from logkeel.kafka.group_offsets import GroupOffset, TopicPartition
 from logkeel.kafka.partition_log import LogRange
@@ -96,7 +97,7 @@ def idle_exclusions(backed_up: BackedUpGroups, choice: Choice) -> list[Entry]:
 
 def refuse_live(groups: Iterable[str]) -> None:
     if live := sorted(groups):
-        options = " ".join(f"--exclude-group {shlex.quote(group)}" for group in live)
+        options = " ".join(f"--exclude-group {shell_word(glob.escape(group))}" for group in live)
         raise Stopped(entry(Refusal.GROUPS_LIVE, groups=live, options=options), WORDING)
 
 
