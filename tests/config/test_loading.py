@@ -137,6 +137,15 @@ def test_a_bare_section_is_on_with_its_defaults():
         ("5m", "5M", 15, "is not a duration"),
         ("5m", "1,5s", 15, "is not a duration"),
         ("archive:", "retention:\n  keep: 30\narchive:", 15, "retention.keep: a number needs its unit"),
+        ("topics:", "  flush_interval: 250\ntopics:", 12, "kraft.flush_interval: a number needs its unit"),
+        (
+            "archive:",
+            "  flush_interval: 1000\narchive:",
+            14,
+            "topics.flush_interval: a number needs its unit",
+        ),
+        ("archive:", "redpanda: {data_directory: /d, noop_interval: 5m}\narchive:", 14, "remove it"),
+        ("5m", "1" * 101, 15, "too long"),
         ("hunter2", "&hunter2", 9, "must be in quotes"),
         ("8MiB", "1,5MiB", 16, "is not a size"),
         ("8MiB", "1GiB", 16, "less than or equal to"),
@@ -175,6 +184,11 @@ def test_a_missing_file_is_named():
 
 def test_several_mistakes_are_reported_together():
     assert len(refusal(CLEAN.replace("5m", "soon").replace("false", "maybe")).splitlines()) == 2
+
+
+def test_of_thousands_of_mistakes_the_first_are_reported():
+    lines = refusal(CLEAN + "".join(f"  key{number}: 1\n" for number in range(1000))).splitlines()
+    assert (len(lines), lines[-1]) == (21, "and 980 more")
 
 
 def test_a_home_directory_is_expanded_where_it_is_known(environment):

@@ -6,19 +6,19 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 
 from logkeel.config.secret_files import expanded
-from logkeel.config.values import PositiveDuration, Section
+from logkeel.config.values import FlushInterval, PositiveDuration, Section
 
 
 class ControllerSettings(Section):
-    flush_interval: PositiveDuration = Field(
+    flush_interval: FlushInterval = Field(
         0.25, description="Least time between two parts. It bounds the cost of a busy log, and its lag."
-    )
-    noop_interval: PositiveDuration = Field(
-        300.0, description="How long batches that change nothing may wait. Losing them loses nothing."
     )
 
 
 class KraftSettings(ControllerSettings):
+    noop_interval: PositiveDuration = Field(
+        300.0, description="How long batches that change nothing may wait. Losing them loses nothing."
+    )
     metadata_log_dir: Path | None = Field(
         None, description="The directory that holds meta.properties and __cluster_metadata-0."
     )

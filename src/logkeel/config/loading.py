@@ -19,6 +19,7 @@ from logkeel.errors import ConfigError
 
 # Kubernetes sets these for every Service whose name starts with "logkeel".
 _INJECTED = re.compile(r"LOGKEEL_(?:[A-Z0-9]+_)*?(?:PORT|PORT_[0-9]+_.*|SERVICE_HOST|SERVICE_PORT.*)")
+_MOST_PROBLEMS = 20
 
 
 class _Given(Settings):
@@ -68,10 +69,12 @@ def _load(model: type[Settings], path: Path | None, overrides: Mapping[str, obje
     misspelt = {detail["loc"][:-1] for detail in details if detail["type"] == "extra_forbidden"}
     details = [d for d in details if d["type"] != "missing" or d["loc"][:-1] not in misspelt]
     problems = []
-    for detail in details:
+    for detail in details[:_MOST_PROBLEMS]:
         key = tuple(str(step) for step in detail["loc"])
         origin = "" if ".".join(key) in given else _origin(key, path, document)
         problems.append(origin + _problem(key, detail))
+    if len(details) > _MOST_PROBLEMS:
+        problems.append(f"and {len(details) - _MOST_PROBLEMS} more")
     raise ConfigError("\n".join(dict.fromkeys(problems)))
 
 
@@ -149,6 +152,8 @@ def _problem(key: KeyPath, detail: ErrorDetails) -> str:
             return "no store is given: pass --store URL, or set store.url in a file named by --config"
         case "missing":
             return f"{name} is required"
+        case "extra_forbidden" if key == ("redpanda", "noop_interval"):
+            return f"{name} is not a setting, since every batch of that log is a change; remove it"
         case "extra_forbidden":
             return f"{name} is not a setting{_suggestion(key)}"
         case "model_type" | "dict_type":

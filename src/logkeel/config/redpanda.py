@@ -48,9 +48,6 @@ class RedpandaSettings(ControllerSettings):
         description="Least time between two copies of the node's kvstore and configuration. An old kvstore "
         "goes with a newer log, so this does not limit what a restore brings back.",
     )
-    noop_interval: PositiveDuration = Field(
-        300.0, description="Has no effect here: every batch of Redpanda's controller log counts as a change."
-    )
 
     @field_validator("admin_url")
     @classmethod

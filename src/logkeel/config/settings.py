@@ -76,7 +76,7 @@ class Settings(BaseSettings):
         """How the logs of one section are shipped."""
         return Policy(
             flush_interval=log.flush_interval,
-            noop_interval=log.noop_interval if isinstance(log, ControllerSettings) else log.flush_interval,
+            noop_interval=log.noop_interval if isinstance(log, KraftSettings) else log.flush_interval,
             takeover_after=self.archive.takeover_after,
             gap_wait=self.archive.gap_wait,
             segment_bytes=int(self.archive.segment_size),

@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import Field, TypeAdapter, field_validator, model_validator
 
-from logkeel.config.values import PositiveDuration, Section, TextList
+from logkeel.config.values import FlushInterval, PositiveDuration, Section, TextList
 from logkeel.errors import UsageError
 from logkeel.inspection.coverage.record import STALE_AFTER
 from logkeel.sources.topics.choice import Choice, as_glob, is_glob
@@ -32,7 +32,7 @@ class TopicsSettings(Section):
         le=3600,
         description="How long a silent replica keeps its topics. Kafka's default allows no less than 6 s.",
     )
-    flush_interval: PositiveDuration = Field(
+    flush_interval: FlushInterval = Field(
         1.0, description="Least time between two parts of a topic: a busy one costs a PUT this often."
     )
     refresh_interval: PositiveDuration = Field(
