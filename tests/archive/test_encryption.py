@@ -24,7 +24,9 @@ from logkeel.inspection.unencrypted import plan_trust
 from tests.archive.model import Scene, virtual
 from tests.inspection.backups import files_in, run
 from tests.simulation.cluster import History
+from tests.support.cli import write_config
 from tests.support.machine import RECORDED
+from tests.support.store_servers import documented_policy
 
 KEY, NEW = b"k" * 32, b"n" * 32
 KEYED, OFF = Keyring([KEY]), Keyring([KEY], turned_off=True)
@@ -393,3 +395,19 @@ def test_a_later_start_in_the_timeline_file_hides_nothing(tmp_path, log):
     run(*export, status=0 if log == "kraft" else 1)
     path.unlink()
     assert run(*export).out == whole != ""
+
+
+def test_a_bucket_stays_encrypted_under_the_documented_policy(minio, tmp_path):
+    section = minio.store_config()
+    section |= minio.temporary_keys(documented_policy(section))
+    store = ("--config", write_config(tmp_path / "config.yaml", {"store": section}))
+    (tmp_path / "key").write_text(generate_key())
+    key = ("--key-file", tmp_path / "key")
+    back_up = ("run", "--once", "--assume-committed", *store, "--metadata-log-dir")
+    other_cluster = RECORDED / "kraft-dynamic" / "log-dir"
+    run(*back_up, RICH)
+    run("trust-unencrypted", "--yes", *store, *key)
+    run(*back_up, other_cluster, status=2)
+    run(*back_up, other_cluster, *key)
+    run("verify", *store, *key)
+    run("verify", *store, status=2)

@@ -121,6 +121,11 @@ def test_json_of_too_many_values_is_refused_before_it_is_parsed(item):
         assert refusal_peak(1_000_000, read) < 2 * len(junk)
 
 
+def test_json_of_one_long_text_is_refused_before_it_is_parsed():
+    files = {"topic.json": b'{"name":"%s"}' % (b"a" * 32 * MIB)}
+    assert refusal_peak(32 * MIB, partial(decode_context, files)) < MIB
+
+
 def test_verify_names_small_objects_that_expand_within_a_gibibyte(tmp_path):
     topic = StoredTopic(tmp_path / "store", "t")
     parts = [topic.capture(second, [(b"k", b"v")]) for second in range(1, 21)]

@@ -143,6 +143,12 @@ async def test_a_server_that_ignores_create_only_gets_a_warning(doctor, minio, f
     assert found["store.create_only"].outcome == "warning"
 
 
+async def test_a_store_on_a_volume_that_is_not_mounted_fails(doctor, tmp_path, monkeypatch):
+    (tmp_path / "fstab").write_text(f"/dev/a {tmp_path / 'store'} ext4\n")
+    monkeypatch.setattr("logkeel.stores.mounts.FSTAB", tmp_path / "fstab")
+    assert (await doctor()).store_failures() == {"store.list"}
+
+
 async def test_a_missing_bucket_fails_once(doctor, minio):
     found = await doctor(store=minio.store_config() | {"url": "s3://no-such-bucket"})
     assert found.store_failures() == {"store.list"}

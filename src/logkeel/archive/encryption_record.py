@@ -55,8 +55,8 @@ def decode_record(data: bytes, keyring: Keyring, key_id: str) -> dict[str, str]:
     fields = data.rpartition(_SIGNATURE_START)[0]
     if not hmac.compare_digest(data[len(fields) :], _signature(fields, keyring, key_id)):
         raise MalformedData("it fails authentication")
-    require_known_version(data)
-    return parse_json(_JSON, data).unencrypted
+    require_known_version(data, MAX_RECORD_BYTES)
+    return parse_json(_JSON, data, MAX_RECORD_BYTES).unencrypted
 
 
 def _signature(fields: bytes, keyring: Keyring, key_id: str) -> bytes:

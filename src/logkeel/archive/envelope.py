@@ -27,6 +27,7 @@ MAX_MARKS_BYTES = 64 * 2**20
 SPARE_MARKS_BYTES = 4 * 2**20
 """How far marks may outweigh the content. A mark is smaller than a batch, and nearly each has one."""
 MAX_CONTENT_BYTES = 256 * 2**20
+MAX_JSON_BYTES = 32 * 2**20
 MAX_JSON_VALUES = 1_000_000
 """A parser takes up to 250 bytes of memory for each, however short its text."""
 MAX_OBJECT_BYTES = MAX_HEADER_BYTES + MAX_MARKS_BYTES + MAX_CONTENT_BYTES
@@ -164,8 +165,8 @@ def digest_of(data: bytes) -> str:
     return data[-_DIGEST:].hex()
 
 
-def require_known_version(text: bytes) -> None:
-    version = parse_json(_VERSION_JSON, text).version
+def require_known_version(text: bytes, limit: int = MAX_JSON_BYTES) -> None:
+    version = parse_json(_VERSION_JSON, text, limit).version
     if version > FORMAT_VERSION:
         raise UnsupportedVersion(
             f"the backup has format version {version}, and this logkeel reads up to {FORMAT_VERSION}; "
@@ -173,7 +174,8 @@ def require_known_version(text: bytes) -> None:
         )
 
 
-def parse_json(adapter: TypeAdapter[Parsed], text: bytes) -> Parsed:
+def parse_json(adapter: TypeAdapter[Parsed], text: bytes, limit: int = MAX_JSON_BYTES) -> Parsed:
+    _limit("JSON", len(text), limit)
     _require_few_values(text)
     try:
         return adapter.validate_json(text)

@@ -18,8 +18,8 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from logkeel.errors import ObjectMissing, StoreError, StoreMissing, StoreUnavailable
-from logkeel.stores.mounts import absent_mount
+from logkeel.errors import ObjectMissing, StoreError, StoreMissing
+from logkeel.stores.mounts import require_mounted
 from logkeel.stores.names import is_key
 from logkeel.stores.protocol import Listed
 
@@ -95,7 +95,7 @@ class FileTree:
     def _open_root(self) -> contextlib.AbstractContextManager[int]:
         try:
             if self._may_make_root:
-                _require_mounted(self._root)
+                require_mounted(self._root)
                 _make_root(self._root)
                 self._may_make_root = False
             return _closing(os.open(self._root, _FOLDER))
@@ -169,15 +169,6 @@ def _sync_folder(folder: int) -> None:
         # Some network file systems have no such call; there the server commits a rename before it answers.
         if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):
             raise
-
-
-def _require_mounted(root: Path) -> None:
-    """A backup that is there already is not in question."""
-    if (point := absent_mount(root)) and not (root.is_dir() and any(root.iterdir())):
-        raise StoreUnavailable(
-            f"nothing is mounted at {point}, which /etc/fstab lists, so a backup in {root} would be on the "
-            "wrong disk; mount it"
-        )
 
 
 def _make_root(root: Path) -> None:

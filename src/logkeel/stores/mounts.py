@@ -4,11 +4,22 @@ import os
 import re
 from pathlib import Path
 
+from logkeel.errors import StoreUnavailable
+
 FSTAB = Path("/etc/fstab")
 MOUNTS = Path("/proc/self/mounts")
 
 
-def absent_mount(path: Path) -> Path | None:
+def require_mounted(root: Path) -> None:
+    """A backup that is there already is not in question."""
+    if (point := _absent_mount(root)) and not (root.is_dir() and any(root.iterdir())):
+        raise StoreUnavailable(
+            f"nothing is mounted at {point}, which /etc/fstab lists, so a backup in {root} would be on the "
+            "wrong disk; mount it"
+        )
+
+
+def _absent_mount(path: Path) -> Path | None:
     """A mount point at or above `path` that fstab lists, and where nothing is mounted."""
     real = Path(os.path.realpath(path))
     listed = _mount_points(FSTAB)

@@ -21,6 +21,7 @@ from logkeel.errors import ConfigError, StoreDenied, StoreError, StoreMissing
 from logkeel.formats.framings import FRAMINGS
 from logkeel.inspection.checks import Check, failed, passed, skipped, warned
 from logkeel.stores.bucket import BucketStore
+from logkeel.stores.mounts import require_mounted
 from logkeel.stores.opening import open_store
 from logkeel.stores.options import parse_url
 from logkeel.stores.protocol import Store
@@ -187,6 +188,12 @@ def _failure(name: str, error: StoreError | ConfigError, settings: StoreSettings
 
 def _unmade_directory(path: Path) -> Check | None:
     """It is not made here: doctor may run as another user than the daemon."""
+    try:
+        require_mounted(path)
+    except StoreError as error:
+        return failed("store.list", str(error), "Mount the volume, or correct store.url.")
+    except OSError:
+        pass  # the listing names what is wrong
     if os.path.lexists(path):
         return None
     parent = next(folder for folder in path.parents if os.path.lexists(folder))
