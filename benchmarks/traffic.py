@@ -8,15 +8,13 @@ from collections import Counter
 from benchmarks.batches import Batches
 from benchmarks.rig import measure, rclone_env, report, require
 from logkeel.archive.backup import Backup
-from logkeel.archive.budget import Budget
-from logkeel.archive.follower import Follower
 from logkeel.archive.policy import Policy
-from logkeel.archive.progress import Progress
 from logkeel.archive.runs import Run
-from logkeel.archive.runtime import Runtime, cancel_all, monotonic
+from logkeel.archive.runtime import Runtime, monotonic
 from logkeel.archive.source import Continues, Opening, Reading, SnapshotOffer
 from logkeel.config.daemon import LoggingSettings
 from logkeel.daemon.logs import configure_logging
+from logkeel.daemon.roster import Roster
 from logkeel.formats.framings import FRAMINGS
 from logkeel.sources.kraft_commit import release
 from logkeel.sources.kraft_common import KRAFT_LOG, kraft_identity
@@ -86,21 +84,23 @@ class SlowController:
 
 async def _hourly_totals(controller, hours, daemons):
     """After each hour: the requests by operation, and the bytes uploaded, of all daemons together."""
-    bucket, chance, tasks, followers, stores = Bucket(), random.Random(1), [], [], []
+    bucket, chance, rosters, stores = Bucket(), random.Random(1), [], []
     runtime = Runtime(wall=lambda: BOOT_TIME + monotonic(), chance=chance, thread_above=math.inf)
     for _ in range(daemons):
         stores.append(CountingStore(Client(bucket, chance)))
         backup = Backup(stores[-1], FRAMINGS, None, runtime)
-        followers.append(Follower(backup, controller, Progress(log=KRAFT_LOG), Policy(), Budget()))
-        tasks.append(asyncio.create_task(followers[-1].follow(asyncio.Event())))
+        rosters.append(Roster(backup, once=None, shutdown_timeout=0))
+        rosters[-1].add(controller, Policy())
         await asyncio.sleep(chance.uniform(0, _POLL / daemons))
     totals = []
     for hour in range(1, hours + 1):
         await asyncio.sleep(hour * HOUR - monotonic())
         totals.append(sum((Counter(store.calls, bytes=store.bytes_up) for store in stores), Counter()))
+    followers = [roster.followers[KRAFT_LOG] for roster in rosters]
     if any(follower.progress.errors for follower in followers):
         raise SystemExit(f"a daemon failed: {[follower.progress.problems for follower in followers]}")
-    await cancel_all(tasks)
+    for roster in rosters:
+        await roster.stop()
     return totals
 
 

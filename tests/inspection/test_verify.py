@@ -58,7 +58,7 @@ def test_status_tells_what_is_held_and_since_when(kraft):
     assert (controller["parts"], controller["snapshots"], controller["missing"]) == (2, 1, [])
     assert (topic["end_offsets"], topic["last_captured_at"]) == ({"0": 1}, moment(100))
     assert "offsets 20 to 29 (dropped)" in kraft("status", "kraft").out
-    kraft("verify")
+    kraft("verify", status=1)
 
 
 @pytest.mark.parametrize("damage", [flip, spoil_header, truncate, empty])

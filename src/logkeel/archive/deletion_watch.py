@@ -133,6 +133,7 @@ class DeletionWatch:
             if entry.header and entry.header.gap:
                 self._side_files.expect([await self._writer.write_gap(entry.spans, entry.header.gap)])
             del self._side_files.expected[entry.key]
+        await self._side_files.put_back_contexts(gone)
         for piece in gone:
             if piece.name.kind is Kind.PIECE and (snapshot := deletions.owner_of(piece, catalog)):
                 await any_reads_back(timeline, [snapshot])
@@ -144,7 +145,6 @@ class DeletionWatch:
         await self._side_files.learn(catalog, deleted=self._gone)
         if self._gone:
             await self._side_files.store_snapshots(urgent=True)
-            await self._side_files.store_contexts()
         return catalog
 
     async def settle(self, catalog: Catalog, durable: Offsets) -> bool:

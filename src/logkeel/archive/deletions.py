@@ -21,7 +21,7 @@ def same_timeline(one: TimelineInfo, other: TimelineInfo) -> bool:
 
 
 def extent_of(names: Iterable[Name]) -> list[Span]:
-    """What a timeline holds, in a few spans: the positions of its batches, and apart those of its snapshots."""
+    """What a timeline holds, in a few spans: the positions of its batches, and apart, of its snapshots."""
     spans = (
         Span(partition=1, start=name.position, end=name.position + 1)
         if name.kind is Kind.SNAPSHOT
@@ -90,7 +90,12 @@ def costs_moments(gone: Sequence[Entry], catalog: Catalog, contexts: Sequence[En
 
     A source has only its present side files. A topic's lost snapshot is accounted for with its new baseline.
     """
-    files = [entry for entry in gone if entry.name.kind is Kind.CONTEXT]
+    stored = {(entry.name.subject, entry.name.position) for entry in contexts}
+    files = [
+        entry
+        for entry in gone
+        if entry.name.kind is Kind.CONTEXT and (entry.name.subject, entry.name.position) not in stored
+    ]
     if any(
         other.name.position > entry.name.position and other.name.subject == entry.name.subject
         for entry in files

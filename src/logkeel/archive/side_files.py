@@ -33,6 +33,7 @@ class SideFiles:
         self._corrupt: list[SnapshotOffer] = []
         self._damage: SourceCorrupt | None = None
         self._contexts: dict[str, Context] = {}
+        self._disk_changes: dict[str, int | None] = {}
         self.expected: dict[str, Entry] = {}
         """By key: the snapshots, gap records and contexts that have been seen in the store."""
 
@@ -48,7 +49,7 @@ class SideFiles:
             self._wanted_again = lost - {entry.name.position for entry in catalog.snapshots}
             self._progress.last_snapshot, self._progress.snapshot_position = 0.0, 0
             folder = self._timeline.folder + Kind.CONTEXT.folder
-            if any(key.startswith(folder) for key in (*self._timeline.damage, *(e.key for e in deleted))):
+            if any(key.startswith(folder) for key in self._timeline.damage):
                 self._contexts.clear()
             await self._note_stored(catalog.snapshots)
 
@@ -85,6 +86,14 @@ class SideFiles:
             now = self._timeline.runtime.wall_ms()
             await self._store_snapshot(SnapshotOffer(ends=ends, epoch=0, timestamp=now, baseline=True))
 
+    async def put_back_contexts(self, deleted: Sequence[Entry]) -> None:
+        """Each subject's latest is still in memory, and returns to its old position."""
+        places = {(e.name.subject, e.name.position) for e in deleted if e.name.kind is Kind.CONTEXT}
+        async with self._contexts_lock:
+            for subject, context in self._contexts.items():
+                if (subject, context.position) in places:
+                    self.expect([await self._writer.write_context(context, self._disk_changes.get(subject))])
+
     async def store_contexts(self) -> None:
         async with self._contexts_lock:
             await self._store_contexts()
@@ -108,7 +117,9 @@ class SideFiles:
                 latest = stored.context if stored else self._contexts.get(context.subject, context)
                 context = replace(context, position=max(context.position, latest.position))
                 self.expect([await self._writer.write_context(context, disk_changed_at)])
-            self._contexts[context.subject] = context
+            else:
+                context = stored.context
+            self._contexts[context.subject], self._disk_changes[context.subject] = context, disk_changed_at
             self._progress.last_disk_change = max(
                 self._progress.last_disk_change, (disk_changed_at or 0) / 1000
             )

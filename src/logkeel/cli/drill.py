@@ -12,7 +12,7 @@ import typer
 
 from logkeel.cli.coverage_report import print_coverage
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import AsJson, At, BeforeOffset, DropOffsets, point_of
+from logkeel.cli.options import AsJson, At, BeforeOffset, DropOffsets, MaxAge, max_age_of, point_of
 from logkeel.cli.output import print_json, progress_bar, say, warn
 from logkeel.errors import UsageError
 from logkeel.inspection.times import format_age, parse_duration
@@ -50,6 +50,7 @@ async def command(
         int | None, typer.Option(min=1, metavar="N", help="Of the controller log. Default: the newest.")
     ] = None,
     drop_offset: DropOffsets = None,
+    max_age: MaxAge = None,
     as_json: AsJson = False,
 ) -> int:
     """Restore every log into a scratch directory, and report how long it took. The cluster is not touched."""
@@ -72,6 +73,7 @@ async def command(
         installation=installation,
         scratch=scratch,
         timeout=seconds,
+        max_age=max_age_of(max_age),
         wanted_topics=settings.wanted_topics(),
     )
     with _cancelled_by_signals() as received:

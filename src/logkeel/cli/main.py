@@ -15,6 +15,7 @@ COMMANDS = {
     "status": "Show logs, timelines, restorable windows and gaps.",
     "verify": "Read everything back, and name what is damaged.",
     "drill": "Rehearse a restore.",
+    "accept-gaps": "Accept what the backup has lost, so that checks pass again.",
     "prune": "Apply retention by hand.",
     "retire": "Stop reporting a topic that is gone on purpose.",
     "history": "List what changed, and when.",

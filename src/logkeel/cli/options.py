@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
+from logkeel.errors import UsageError
 from logkeel.inspection.points import Point
-from logkeel.inspection.times import parse_time
+from logkeel.inspection.times import parse_duration, parse_time
 
 At = Annotated[
     str | None,
@@ -20,6 +21,14 @@ TimelineNumber = Annotated[
     int | None, typer.Option("--timeline", min=1, metavar="N", help="Needed where a log has several.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+MaxAge = Annotated[
+    str | None,
+    typer.Option(
+        "--max-age",
+        metavar="DURATION",
+        help="Fail for a log that was last up to date longer ago, such as 1h.",
+    ),
+]
 DropOffsets = Annotated[
     list[int] | None,
     typer.Option(min=0, metavar="N", help="Leave this KRaft record out. Repeatable."),
@@ -47,6 +56,19 @@ Topics = Annotated[
     list[str] | None,
     typer.Option("--topic", metavar="GLOB", help="Back this up beside the state topics. Repeatable."),
 ]
+
+
+def max_age_of(text: str | None) -> float | None:
+    """In seconds. A bare number is refused, since hardly anyone would mean seconds by it."""
+    if text is None:
+        return None
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise UsageError(f"--max-age: {error}") from None
+    if not seconds or not text.strip()[-1].isalpha():
+        raise UsageError("--max-age must be above zero and have a unit, as in 15m, 1h or 2d")
+    return seconds
 
 
 def point_of(timeline: int | None, at: str | None, before_offset: int | None = None) -> Point:

@@ -1,16 +1,28 @@
 """`logkeel verify`."""
 
+from collections import defaultdict
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import AsJson, TimelineNumber
+from logkeel.cli.options import (
+    AsJson,
+    BootstrapControllers,
+    BootstrapServers,
+    MaxAge,
+    TimelineNumber,
+    max_age_of,
+)
 from logkeel.cli.output import count_of, format_size, print_json, print_row, progress_bar, say
 from logkeel.cli.status import print_restorable
-from logkeel.errors import BackupDamaged
-from logkeel.inspection.points import find_log
-from logkeel.inspection.verify import Verdict, verify_timeline
+from logkeel.daemon.cluster_comparison import compare_with_cluster
+from logkeel.errors import UsageError
+from logkeel.inspection.completeness import given_up
+from logkeel.inspection.listing import listed
+from logkeel.inspection.verify import Verdict
+from logkeel.inspection.verify_backup import BackupVerdict, Scope, verify_backup
 
 
 async def command(
@@ -20,45 +32,72 @@ async def command(
     no_replay: Annotated[
         bool, typer.Option("--no-replay", help="Check the stored bytes only, and decode no record.")
     ] = False,
+    max_age: MaxAge = None,
+    bootstrap_servers: BootstrapServers = None,
+    bootstrap_controllers: BootstrapControllers = None,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Do not compare with the cluster that the configuration names.")
+    ] = False,
     as_json: AsJson = False,
 ) -> int:
-    """Read every object back and replay the KRaft log. Name what is wrong, and what can still be restored."""
-    verdicts: list[Verdict] = []
-    ruined: list[str] = []
-    async with invocation.backup() as backup:
+    """Read every object back, replay the KRaft log, and compare with the cluster. Name what is wrong."""
+    addressed = bool(bootstrap_servers or bootstrap_controllers)
+    if addressed and (offline or timeline):
+        raise UsageError(
+            "with --offline or --timeline, nothing is compared with a cluster; leave its address out"
+        )
+    oldest = max_age_of(max_age)
+    settings = invocation.settings(
+        {"kafka.bootstrap_servers": bootstrap_servers, "kafka.bootstrap_controllers": bootstrap_controllers}
+    )
+    async with invocation.backup(settings) as backup:
+        scope = Scope(
+            log=log,
+            timeline=timeline,
+            replay=not no_replay,
+            max_age=oldest,
+            given_up=await given_up(backup),
+            must_compare=addressed,
+        )
+        compare = None if offline else partial(compare_with_cluster, settings, backup)
         with progress_bar() as meter:
-            for name in [await find_log(backup, log)] if log else await backup.logs():
-                found = await backup.timelines(name)
-                ruined += found.ruined
-                chosen = [each for each in found.readable if timeline in (None, each.info.number)]
-                verdicts += [
-                    await verify_timeline(
-                        each, meter, replay=not no_replay, newest=each is found.readable[-1]
-                    )
-                    for each in chosen
-                ]
-    if not verdicts and not ruined:
-        raise BackupDamaged(f"{backup.store.url} holds no backup{' with that timeline' if timeline else ''}")
-    problems = len(ruined) + sum(len(verdict.findings) for verdict in verdicts)
+            verdict = await verify_backup(backup, scope, compare, meter)
     if as_json:
         print_json(
             {
                 "store": backup.store.url,
-                "ok": not problems,
-                "timelines": verdicts,
-                "unreadable_timelines": ruined,
+                "ok": not verdict.problems,
+                "timelines": verdict.timelines,
+                "logs": verdict.logs,
+                "unreadable_timelines": verdict.unreadable_timelines,
             }
         )
     else:
-        for verdict in verdicts:
-            _print_verdict(verdict)
-        for folder in ruined:
-            say(f"{folder} is unreadable: neither its timeline.json nor any of its objects is sound")
-        say(f"Found {count_of(problems, 'problem')}." if problems else "The backup is sound.")
-    return 1 if problems else 0
+        _print_backup(verdict)
+    return 1 if verdict.problems else 0
 
 
-def _print_verdict(verdict: Verdict) -> None:
+def _print_backup(verdict: BackupVerdict) -> None:
+    for timeline in verdict.timelines:
+        _print_timeline(timeline)
+    for folder in verdict.unreadable_timelines:
+        say(f"{folder} is unreadable: neither its timeline.json nor any of its objects is sound")
+    reasons = defaultdict(list)
+    for log in verdict.logs:
+        if log.findings:
+            say(log.log)
+        elif log.not_compared:
+            reasons[log.not_compared].append(log.log)
+        for finding in log.findings:
+            print_row("PROBLEM", finding.message)
+    if compared := sum(log.compared for log in verdict.logs):
+        say(f"Compared {count_of(compared, 'log')} with the cluster.")
+    for reason, logs in reasons.items():
+        say(f"Not compared with the cluster: {listed(logs)}: {reason}")
+    say(f"Found {count_of(verdict.problems, 'problem')}." if verdict.problems else "The backup is sound.")
+
+
+def _print_timeline(verdict: Verdict) -> None:
     read = f"{count_of(verdict.objects_read, 'object')}, {format_size(verdict.bytes_read)}"
     say(f"{verdict.log}, timeline {verdict.timeline}: read {read}")
     if verdict.snapshots_compared is not None:

@@ -124,6 +124,8 @@ class Carer:
         before, fault = standing.guard.fault, result.state.fault
         standing.guard = result.state
         self._roster.cluster_topics = result.topics or self._roster.cluster_topics
+        if fault and fault.key:
+            self.following.deletions.excuse(fault.key)
         if fault and not (before and before.offset == fault.offset):
             self._logger.error(
                 f"the replay guard has stopped pruning, and capture goes on: {fault.message}",

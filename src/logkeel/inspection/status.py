@@ -124,7 +124,7 @@ async def timeline_status(timeline: Timeline, catalog: Catalog) -> TimelineStatu
 
 
 async def last_captured(timeline: Timeline, catalog: Catalog) -> int:
-    """When the newest of a timeline was read from its source, in ms. A copy has new file times, but not this."""
+    """When the newest of a timeline was read from its source, in ms. Copying a store does not change it."""
     while True:
         catalog = catalog.without(timeline.damage)
         newest = [catalog.newest, *catalog.snapshots[-1:]] if timeline.controller else [catalog.newest]

@@ -79,9 +79,12 @@ async def test_a_poison_record_fails_the_drill_and_its_repair_can_be_rehearsed(t
     assert (await drilled(store, drop_offsets=(7,))).ok
 
 
-async def test_a_gap_that_a_snapshot_covers_is_a_warning(tmp_path):
+async def test_a_gap_in_the_controller_log_fails_the_drill_and_is_a_warning_once_accepted(tmp_path):
     await stored(tmp_path, BASE)
-    report = await drilled(await stored(tmp_path, (*BASE, *LATE_TOPIC, r.NoOpRecord()), start=9))
+    store = await stored(tmp_path, (*BASE, *LATE_TOPIC, r.NoOpRecord()), start=9, gap=True)
+    assert not (await drilled(store)).ok
+    logkeel("accept-gaps", "--store", store, "--yes")
+    report = await drilled(store)
     assert report.ok and report.logs[0].outcome == "warning"
     assert "lacks offsets 7 to 8" in report.logs[0].warnings[0]
 

@@ -3,6 +3,7 @@
 from logkeel.archive.backup import Backup
 from logkeel.config.settings import Settings
 from logkeel.daemon.service import open_roster
+from logkeel.errors import BackupDamaged
 from logkeel.formats.framings import FRAMINGS
 from logkeel.formats.kafka_records import Record, build_batch
 from logkeel.formats.kraft_files import PARTITION_FOLDER, segment_name, snapshot_name
@@ -74,10 +75,11 @@ async def back_up(store, log_dir):
         return (await roster.finish()).get("kraft")
 
 
-async def stored(folder, records, **options):
-    """The store, under `folder`, that holds this log."""
+async def stored(folder, records, *, gap=False, **options):
+    """The store, under `folder`, that holds this log. With `gap`, it starts past the backup's end."""
     source = disk(folder / f"source-{len(list(folder.glob('source-*')))}", 11, records, **options)
-    assert await back_up(folder / "store", source) is None
+    failure = await back_up(folder / "store", source)
+    assert isinstance(failure, BackupDamaged) if gap else failure is None
     return folder / "store"
 
 

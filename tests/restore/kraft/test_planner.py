@@ -195,7 +195,7 @@ class TestGaps:
 
     async def test_a_recorded_gap_is_crossed_only_by_a_snapshot_and_the_plan_says_so(self, tmp_path):
         await stored(tmp_path, BASE)
-        store = await stored(tmp_path, self.RECORDS, start=10)
+        store = await stored(tmp_path, self.RECORDS, start=10, gap=True)
         drafted = await draft(store)
         assert "late" in drafted.state.topic_ids
         assert "lacks offsets 7 to 9. A later snapshot holds their effect" in said(drafted)
@@ -206,7 +206,7 @@ class TestGaps:
 
     async def test_a_gap_with_no_snapshot_behind_it_stops_the_restore_unless_salvage_fills_it(self, tmp_path):
         await stored(tmp_path, BASE)
-        store = await stored(tmp_path, self.RECORDS, start=10)
+        store = await stored(tmp_path, self.RECORDS, start=10, gap=True)
         for snapshot in store.rglob("*.snapshot"):
             snapshot.unlink()
         with pytest.raises(BackupDamaged, match="--before-offset 7 restores what precedes the hole"):

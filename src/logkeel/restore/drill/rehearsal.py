@@ -5,13 +5,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from logkeel.archive.backup import Backup
+from logkeel.archive.heartbeats import Heartbeats, Reached
 from logkeel.archive.keys import TOPICS
 from logkeel.archive.timeline import Timeline
 from logkeel.errors import BackupDamaged, ConfigError, LogkeelError, UsageError
 from logkeel.inspection.checks import Outcome, warned
+from logkeel.inspection.completeness import (
+    age_findings,
+    current_to,
+    gap_findings,
+    given_up,
+    vanished,
+    vanished_findings,
+)
 from logkeel.inspection.coverage.survey import survey_backup
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.points import choose_timeline
+from logkeel.inspection.status import last_captured
 from logkeel.inspection.times import iso_time
 from logkeel.restore.drill.boot import boot
 from logkeel.restore.drill.installation import Installation
@@ -30,20 +40,35 @@ class Drill:
     installation: Installation | None
     scratch: Path | None
     timeout: float
+    max_age: float | None = None
     wanted_topics: Choice | None = None
     """Beside those that the daemons have recorded."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Wanted:
+    """What a log is held to, beyond being restorable."""
+
+    said: Reached | None
+    now: int
+    """The drill's start, as its heartbeats were read then."""
+    max_age: float | None
+
+
 async def rehearse(backup: Backup, drill: Drill, meter: Meter) -> Report:
     started = iso_time(int(time.time() * 1000))
-    logs = [log for log in await backup.logs() if (await backup.timelines(log)).next_number > 1]
+    heard, now = await Heartbeats(backup).read(), backup.runtime.wall_ms()
+    stored = [log for log in await backup.logs() if (await backup.timelines(log)).next_number > 1]
+    logs = sorted({*stored, *heard})
+    may_age = await given_up(backup) if drill.max_age else set()
     if not logs:
         raise BackupDamaged(f"{backup.store.url} holds no backup")
     _require_a_log_for(drill.request, logs)
     results, kafka = [], None
     with scratch_in(drill.scratch) as scratch:
         for log in logs:
-            result, restored = await _try(backup, log, drill.request, scratch.path, meter)
+            wanted = _Wanted(said=heard.get(log), now=now, max_age=None if log in may_age else drill.max_age)
+            result, restored = await _try(backup, log, drill.request, wanted, scratch.path, meter)
             results.append(result)
             if drill.installation and restored and restored.bootable:
                 meter.begin("Booting Kafka", 1)
@@ -81,16 +106,21 @@ def _require_a_log_for(request: Request, logs: list[str]) -> None:
 
 
 async def _try(
-    backup: Backup, log: str, request: Request, scratch: Path, meter: Meter
+    backup: Backup, log: str, request: Request, wanted: _Wanted, scratch: Path, meter: Meter
 ) -> tuple[LogResult, Restored | None]:
     if log.startswith(TOPICS):
         request = Request(at=request.at)
-    began, timeline, restored, written = time.monotonic(), None, None, None
+    began, timeline, restored, written, moment = time.monotonic(), None, None, None, None
     warnings: list[str] = []
+    findings = []
     try:
+        if request.timeline is None:
+            findings += vanished_findings(log, await vanished(await backup.timelines(log), wanted.said))
         timeline = await _choose(backup, log, request.timeline, warnings)
-        entries = (await timeline.scan()).entries
-        written = iso_time(int(max(each.modified for each in entries) * 1000)) if entries else None
+        catalog = await timeline.scan()
+        written = iso_time(await last_captured(timeline, catalog)) if catalog.entries else None
+        moment = await current_to(timeline, catalog, wanted.said)
+        findings += [*gap_findings(catalog), *age_findings(moment, now=wanted.now, max_age=wanted.max_age)]
         if log == KRAFT_LOG:
             request = replace(request, timeline=timeline.info.number)
             restored = await restore_kraft(backup, request, scratch / "kraft", meter)
@@ -110,10 +140,11 @@ async def _try(
     result = LogResult(
         log=log,
         timeline=timeline.info.number if timeline else None,
-        outcome=outcome,
-        detail=detail,
+        outcome=Outcome.FAILED if findings else outcome,
+        detail="\n".join([detail, *(finding.message for finding in findings)]),
         warnings=tuple(warnings),
         last_written=written,
+        current_to=iso_time(moment),
         seconds=round(time.monotonic() - began, 3),
     )
     return result, restored
@@ -125,6 +156,8 @@ async def _choose(backup: Backup, log: str, number: int | None, warnings: list[s
         return await choose_timeline(backup, log, number)
     found = await backup.timelines(log)
     newest = found.readable[-1] if found.readable else None
+    if newest is None and not found.ruined:
+        raise BackupDamaged(f"nothing is left of {log}")
     if newest is None or any(folder > newest.folder for folder in found.ruined):
         raise BackupDamaged(f"the newest timeline of {log} is unreadable; `logkeel verify` tells more")
     warnings += (f"{folder} is unreadable." for folder in found.ruined if log != KRAFT_LOG)

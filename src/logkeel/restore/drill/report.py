@@ -15,6 +15,9 @@ class LogResult:
     """What was restored, or why nothing was."""
     warnings: tuple[str, ...] = ()
     last_written: str | None = None
+    """When its newest batch was captured."""
+    current_to: str | None = None
+    """When it was last known to lack no change."""
     seconds: float
 
 
