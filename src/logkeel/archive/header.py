@@ -126,6 +126,8 @@ class Header:
     captured_at: int
     """When the newest of the content was read from the source, in ms. Merges keep it."""
     partitions: Many[tuple[Section, ...]] = ()
+    restore_starts: Many[dict[int, int] | None] = None
+    """In a topic's part or segment, by partition: where the last restore in it began. 0.1.0 did not say."""
     gap: GapNote | None = None
     snapshot: SnapshotNote | None = None
     context: ContextNote | None = None

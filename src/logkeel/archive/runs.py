@@ -37,6 +37,9 @@ class BatchFormat(Protocol):
     def split(self, data: bytes, *, check: bool = False) -> Iterator[Batch]:
         """The batches in `data`. `check` verifies their own checksums too. Raises `MalformedData`."""
 
+    def restore_start(self, data: bytes) -> int | None:
+        """The offset of the last batch in `data` with which a restore of a topic began."""
+
 
 class Mark(NamedTuple):
     """At `time` (ms), the offsets below `end` were known to be committed."""

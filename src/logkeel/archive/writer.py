@@ -40,6 +40,9 @@ class Writer:
         sections = [Section.of(*chain) for chain in ordered]
         name = replace(self._ranged(kind, sections), size=sum(section.size for section in sections))
         header = replace(self._header(name, sections), captured_at=captured_at)
+        if not self.timeline.controller:
+            begun = await self.timeline.runtime.compute(name.size, lambda: self._restore_starts(ordered))
+            header = replace(header, restore_starts=begun)
         return await self._seal(name, header, ordered)
 
     async def upload(self, sealed: Sealed, *, turn: asyncio.Event | None = None) -> Entry:
@@ -100,6 +103,10 @@ class Writer:
             self._header(name, map(Section.of, runs)), gap=gap, snapshot=snapshot, context=context
         )
         return await self.upload(await self._seal(name, header, [[run] for run in runs]))
+
+    def _restore_starts(self, chains: Sequence[Chain]) -> dict[int, int]:
+        find, runs = self.timeline.batch_format.restore_start, (run for chain in chains for run in chain)
+        return {run.partition: start for run in runs if (start := find(run.data)) is not None}
 
     def _name(self, kind: Kind, start: int) -> Name:
         return Name(kind=kind, position=start, writer=self.id, serial=next(self._serials))

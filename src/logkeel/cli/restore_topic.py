@@ -38,10 +38,6 @@ from logkeel.restore.topics.profiles import ORDINARY
 
 _MARKERS_PER_MINUTE = 150_000
 _FILLER_PER_MINUTE = 40_000_000
-_IN_PLACE = (
-    "WARNING: this timeline is the backup of that very topic. If a daemon goes on with it, it will hold the "
-    "records twice, and so will later restores. To avoid that, delete the topic first."
-)
 _NEW_TIMELINE = (
     "If this is interrupted, run it again with --timeline {}: a daemon opens another for the restored topic."
 )
@@ -126,9 +122,7 @@ async def command(
         origin = await read(skip_damaged=skip_damaged, thorough=bool(preserve_offsets))
         if not origin.survey.exact and preserve_offsets is None and profile_of(origin).needs_offsets:
             origin = await read(skip_damaged=False, thorough=True)
-        if own is not None:
-            origin = replace(origin, notes=(*origin.notes, _IN_PLACE))
-        elif point.timeline is None and new_name in (None, topic):
+        if own is None and point.timeline is None and new_name in (None, topic):
             origin = replace(origin, notes=(*origin.notes, _NEW_TIMELINE.format(source.info.number)))
         await restore(cluster, origin)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from logkeel.archive.runs import Batch
 from logkeel.formats.kafka_batch import walk
 from logkeel.formats.kraft_files import segment_name, snapshot_name
+from logkeel.formats.restore_signature import last_restore_start
 
 
 class KafkaFraming:
@@ -16,6 +17,9 @@ class KafkaFraming:
             yield Batch(
                 header.base_offset, header.end_offset, header.record_count, header.max_timestamp, batch
             )
+
+    def restore_start(self, data: bytes) -> int | None:
+        return last_restore_start(data)
 
     def segment_name(self, base_offset: int, epoch: int) -> str:
         return segment_name(base_offset)

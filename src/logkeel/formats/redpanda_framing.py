@@ -18,6 +18,9 @@ class RedpandaFraming:
     def split(self, data: bytes, *, check: bool = False) -> Iterator[Batch]:
         return (batch_of(header, batch) for header, batch in walk(data, check_crc=check))
 
+    def restore_start(self, data: bytes) -> int | None:
+        return None  # only the controller log has this framing
+
     def segment_name(self, base_offset: int, epoch: int) -> str:
         return segment_name(base_offset, epoch)
 

@@ -21,6 +21,7 @@ MAX_LOOSE_RECORDS = 2**22
 """A record takes seven bytes in a batch and twenty times that when loose, so a size limit is too weak."""
 
 _HALF = 2**63
+_NULL = varints.signed(-1)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -115,6 +116,17 @@ def content_of(key: bytes | None, value: bytes | None) -> bytes:
     """The third field of a loose record without headers."""
     fields = (b"\x01" if part is None else varints.signed(len(part)) + part for part in (key, value))
     return b"".join(fields) + b"\x00"
+
+
+def key_in(content: bytes) -> tuple[bytes | None, bool]:
+    """The key of a loose record, and whether its value is null."""
+    size, at = varints.read_signed(content, 0)
+    key = None if size < 0 else content[at : at + size]
+    return key, varints.read_signed(content, at + max(size, 0))[0] < 0
+
+
+def has_keyless(header: BatchHeader, batch: memoryview) -> bool:
+    return any(content.startswith(_NULL) for _, _, content in loosen(header, batch))
 
 
 def pack(records: Sequence[Loose], codec: Codec) -> Cargo:

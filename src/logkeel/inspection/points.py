@@ -14,6 +14,8 @@ from logkeel.archive.reader import Step, plan_reads, read_runs
 from logkeel.archive.runs import BatchFormat, Mark, Run
 from logkeel.archive.timeline import ObjectDamaged, Timeline
 from logkeel.errors import BackupDamaged, UsageError
+from logkeel.formats.kafka_batch import walk
+from logkeel.formats.restore_signature import FILLER_EPOCH, begins_restore, is_restored
 from logkeel.inspection.times import format_time
 
 
@@ -206,11 +208,13 @@ async def _cut_topic(timeline: Timeline, catalog: Catalog, at: int) -> Cut:
     open_partitions = {span.partition for span in between(ends, catalog.ends)}
     everything = Coverage(between({}, catalog.ends))
     by_record_time, hole = False, None
+    restores = _UndatedRestores({span.partition for span in between(catalog.floor, ends)})
     async with aclosing(read_runs(timeline, catalog, dict(ends), catalog.ends, skipping=everything)) as runs:
         async for run in runs:
             if run.partition not in open_partitions:
                 continue
             end, guessed = _end_by_time(run, at, timeline.batch_format)
+            restores.follow(run, end, at)
             by_record_time = by_record_time or guessed
             if end > run.start:
                 ends[run.partition] = end
@@ -220,7 +224,31 @@ async def _cut_topic(timeline: Timeline, catalog: Catalog, at: int) -> Cut:
                 open_partitions.remove(run.partition)
             if not open_partitions:
                 break
-    return Cut(ends=ends, by_record_time=by_record_time, hole=hole)
+    return Cut(ends=ends | restores.starts, by_record_time=by_record_time, hole=hole)
+
+
+class _UndatedRestores:
+    """A restore's records bear their old timestamps, so these do not show that it had run by some moment.
+
+    Where one follows earlier records, it takes a mark to show that, or another producer's record after it.
+    """
+
+    def __init__(self, written: set[int]) -> None:
+        self.starts: dict[int, int] = {}
+        self._written = written
+
+    def follow(self, run: Run, end: int, at: int) -> None:
+        dated = max((mark.end for mark in run.marks if mark.time <= at), default=0)
+        for header, _ in walk(run.data, check_crc=False):
+            if header.base_offset >= end:
+                return
+            if header.producer_epoch == FILLER_EPOCH:
+                continue
+            if header.base_offset < dated or not is_restored(header):
+                self.starts.pop(run.partition, None)
+            elif begins_restore(header) and run.partition in self._written:
+                self.starts.setdefault(run.partition, header.base_offset)
+            self._written.add(run.partition)
 
 
 def _end_by_time(run: Run, at: int, batch_format: BatchFormat) -> tuple[int, bool]:

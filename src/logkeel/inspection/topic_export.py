@@ -13,6 +13,7 @@ from logkeel.formats.ksqldb import encode_line
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.points import Selection
 from logkeel.inspection.topic_records import Committed, CommittedReader, require_skipped
+from logkeel.inspection.topic_restores import find_repeats
 from logkeel.inspection.topic_secrets import masked_value
 
 
@@ -20,7 +21,8 @@ async def export_topic_jsonl(
     selection: Selection, file: BinaryIO, *, show_secrets: bool, meter: Meter
 ) -> None:
     """One object per record. Bytes that are not UTF-8 become `{"base64": ...}`."""
-    async with aclosing(_metered(CommittedReader(selection), meter)) as spans:
+    reader = CommittedReader(selection, repeats=await find_repeats(selection))
+    async with aclosing(_metered(reader, meter)) as spans:
         async for span in spans:
             for record in span.records():
                 file.write(_json_line(span.partition, record, show_secrets))
@@ -35,7 +37,7 @@ async def export_ksqldb(
             f"{selection.timeline.info.log} has {len(selection.ends)} partitions, so it is no ksqlDB "
             "command topic; use --format jsonl"
         )
-    reader, unmet = CommittedReader(selection), set(skip_offsets)
+    reader, unmet = CommittedReader(selection, repeats=await find_repeats(selection)), set(skip_offsets)
     async with aclosing(_metered(reader, meter)) as spans:
         async for span in spans:
             for record in span.records():

@@ -22,6 +22,7 @@ from logkeel.formats.kafka_batch import (
     LOG_APPEND_TIME,
     TRANSACTIONAL,
     BatchHeader,
+    read_header,
     walk,
 )
 from logkeel.formats.kafka_records import (
@@ -32,7 +33,7 @@ from logkeel.formats.kafka_records import (
     delete_horizon_of,
     read_records,
 )
-from logkeel.formats.restore_signature import is_null_filler
+from logkeel.formats.restore_signature import is_null_filler, is_restored
 from logkeel.formats.transactions import Transactions
 from logkeel.inspection.points import Selection
 
@@ -67,6 +68,19 @@ class Committed(Span):
     def records(self) -> Iterator[Record]:
         for _, batch in self.batches:
             yield from read_records(batch)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Repeats:
+    """What to leave out so that a restore into the emptied topic doubles no record. See topic_restores.py."""
+
+    starts: Offsets
+    """A restore has replaced the records below these offsets."""
+    copies: frozenset[tuple[int, int]]
+    """By partition and producer id: the restores that only repeat what is there."""
+
+
+NO_REPEATS = Repeats(starts={}, copies=frozenset())
 
 
 def route_to(catalog: Catalog, ends: Offsets) -> Route:
@@ -201,31 +215,43 @@ async def scan_transactions(selection: Selection) -> Transactions:
 class CommittedReader:
     """Leaves out markers, empty batches, filler, and transactions that are not committed at the cut.
 
+    Kafka serves the whole batch in which its log starts, so that batch is rebuilt without its deleted head.
     A topic without transactions is read once. At the first transactional batch, one further pass learns
     all outcomes, which later reads reuse. Batches keep their bytes, the transactional flag included.
     """
 
-    def __init__(self, selection: Selection, transactions: Transactions | None = None) -> None:
+    def __init__(
+        self, selection: Selection, transactions: Transactions | None = None, *, repeats: Repeats = NO_REPEATS
+    ) -> None:
         self.selection = selection
+        self.repeats = repeats
         self.transactions = transactions
         """None until a transactional batch has been met."""
 
     async def read(self) -> AsyncGenerator[Committed, None]:
+        starts, copies = (
+            furthest(self.selection.catalog.info.starts, self.repeats.starts),
+            self.repeats.copies,
+        )
         async with aclosing(raw_runs(self.selection)) as runs:
             async for run in runs:
-                batches = []
+                batches, start = [], starts.get(run.partition, 0)
                 for header, batch in walk(run.data, check_crc=False):
                     if (
                         header.attributes & CONTROL
                         or not header.record_count
                         or is_null_filler(header, batch)
+                        or (copies and is_restored(header) and (run.partition, header.producer_id) in copies)
                     ):
                         continue
                     if header.attributes & TRANSACTIONAL:
                         self.transactions = self.transactions or await scan_transactions(self.selection)
                         if not self.transactions.committed(run.partition, header):
                             continue
-                    batches.append((header, batch))
+                    if header.base_offset >= start:
+                        batches.append((header, batch))
+                    elif header.end_offset > start:
+                        batches += _from(header, batch, start)
                 yield Committed(partition=run.partition, start=run.start, end=run.end, batches=batches)
 
 
@@ -233,6 +259,13 @@ def _observe(transactions: Transactions, run: Run) -> None:
     for header, batch in walk(run.data, check_crc=False):
         if header.attributes & TRANSACTIONAL:
             transactions.observe(run.partition, header, batch)
+
+
+def _from(header: BatchHeader, batch: memoryview, start: int) -> list[tuple[BatchHeader, memoryview]]:
+    if not (records := [record for record in read_records(batch) if record.offset >= start]):
+        return []
+    rest = _shortened(header, records, start, header.end_offset)
+    return [(read_header(rest), memoryview(rest))]
 
 
 def _below(run: Run, end: int) -> Run:
@@ -245,22 +278,23 @@ def _below(run: Run, end: int) -> Run:
             parts.append(batch)
             count += header.record_count
         elif records := [record for record in read_records(batch) if record.offset < end]:
-            parts.append(_shortened(header, records, end))
+            parts.append(_shortened(header, records, header.base_offset, end))
             count += len(records)
     return replace(run, end=end, data=b"".join(parts), records=count)
 
 
-def _shortened(header: BatchHeader, records: list[Record], end: int) -> bytes:
+def _shortened(header: BatchHeader, records: list[Record], start: int, end: int) -> bytes:
+    sequence = header.base_sequence
     return build_batch(
         records,
-        base_offset=header.base_offset,
+        base_offset=start,
         end_offset=end,
         leader_epoch=header.leader_epoch,
         codec=codec_of(header),
         producer=Producer(
             id=header.producer_id,
             epoch=header.producer_epoch,
-            base_sequence=header.base_sequence,
+            base_sequence=sequence if sequence < 0 else (sequence + start - header.base_offset) % 2**31,
             transactional=header.is_transactional,
         ),
         log_append_time=header.max_timestamp if header.attributes & LOG_APPEND_TIME else None,

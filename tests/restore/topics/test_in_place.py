@@ -2,7 +2,10 @@
 
 import pytest
 
-from tests.restore.topics.scene import numbered
+from logkeel.errors import SourceError
+from logkeel.restore.topics.writer import PartitionWriter
+from tests.inspection.backups import json_lines
+from tests.restore.topics.scene import moment, numbered
 from tests.support.kafka_admin import delete_records
 
 
@@ -16,11 +19,79 @@ def topic(scene):
 
 def test_a_restore_into_the_emptied_topic_is_resumed_and_repeated_without_duplicates(scene, topic):
     delete_records(scene.kafka, topic, 10)
-    assert "records twice" in scene.restore(topic, "--before-offset", 4).out
+    scene.restore(topic, "--before-offset", 4)
     for _ in range(2):
         scene.back_up(topic)
         scene.restore(topic)
         assert scene.values(topic) == numbered(10)
+    scene.back_up(topic)
+    assert scene.values(scene.copy(topic)) == numbered(10)
+
+
+def empty(scene, topic):
+    delete_records(scene.kafka, topic, scene.range(topic)[1])
+
+
+def exported(scene, topic, *options):
+    lines = json_lines(scene.run("export", topic, "--format", "jsonl", "--to", "-", *options).out)
+    return [line["value"].encode() for line in lines]
+
+
+def test_a_topic_that_is_emptied_and_restored_again_and_again_never_doubles(scene, topic):
+    for count in (10, 11, 12):
+        empty(scene, topic)
+        scene.back_up(topic)
+        assert exported(scene, topic) == numbered(count)
+        scene.restore(topic)
+        assert scene.values(topic) == numbered(count)
+        scene.send(topic, numbered(1, count))
+        scene.back_up(topic)
+    assert scene.read(scene.copy(topic, "--preserve-offsets")) == scene.read(topic)
+
+
+@pytest.mark.parametrize(
+    ("options", "kept"), [(["--skip-offset", 0], numbered(9, 1)), (["--before-offset", 7], numbered(7))]
+)
+def test_what_a_restore_in_place_left_out_stays_out_and_an_earlier_moment_has_it(scene, topic, options, kept):
+    before = moment()
+    empty(scene, topic)
+    scene.restore(topic, *options)
+    scene.back_up(topic)
+    assert scene.values(scene.copy(topic)) == exported(scene, topic) == kept
+    assert exported(scene, topic, "--at", before) == numbered(10)
+
+
+def test_an_interrupted_restore_in_place_neither_doubles_nor_costs_a_record(scene, monkeypatch):
+    async def interrupted(writer, _):
+        await writer._outbox.drain(writer.log.index)
+        raise SourceError("interrupted")
+
+    topic = scene.kafka.create_topic()
+    scene.send(topic, numbered(300), numbered(300, 300))  # large enough not to be joined
+    scene.back_up(topic)
+    empty(scene, topic)
+    with monkeypatch.context() as patch:
+        patch.setattr(PartitionWriter, "finish", interrupted)
+        scene.restore(topic, status=1)
+    scene.back_up(topic)
+    assert (scene.values(topic), exported(scene, topic)) == (numbered(300), numbered(600))
+
+    scene.restore(topic)
+    scene.back_up(topic)
+    assert scene.values(topic) == exported(scene, topic) == numbered(600)
+
+
+def test_records_that_were_deleted_from_the_middle_of_a_batch_before_the_first_backup_stay_deleted(scene):
+    topic = scene.kafka.create_topic()
+    scene.send(topic, numbered(6), numbered(4, 6), **{"compression.type": "lz4"})
+    delete_records(scene.kafka, topic, 4)
+    scene.back_up(topic)
+
+    assert scene.values(scene.copy(topic)) == exported(scene, topic) == numbered(6, 4)
+    assert scene.read(scene.copy(topic, "--preserve-offsets")) == scene.read(topic)
+    assert [event["offset"] for event in scene.run("history", topic, "--json").json["events"]] == [
+        *range(4, 10)
+    ]
 
 
 def test_the_backup_of_half_a_restore_does_not_pass_for_the_whole(scene, topic):

@@ -2,9 +2,10 @@ from logkeel.formats.topic_context import TopicContext
 from logkeel.kafka.topic_admin import TopicConfig
 from logkeel.restore.topics.origin import Survey
 from logkeel.restore.topics.profiles import KSQLDB, ORDINARY
-from logkeel.restore.topics.settings import plan_config
+from logkeel.restore.topics.settings import UNCOMPACTED, plan_config
 
 DAY = 86_400_000
+AGES = "9000000000000"
 DEFAULTS = {
     "cleanup.policy": "delete",
     "retention.ms": str(7 * DAY),
@@ -40,12 +41,28 @@ def plan(
 def test_nothing_compacts_or_expires_until_the_restore_is_done():
     config = plan({"cleanup.policy": "compact"})
 
-    assert config.during == {"cleanup.policy": "delete", "retention.ms": "-1"}
+    assert config.at_creation == config.during == {"cleanup.policy": "compact", "min.compaction.lag.ms": AGES}
     assert config.final == {"cleanup.policy": "compact"}
+    assert plan().during == {"retention.ms": "-1"}
+    assert plan({"cleanup.policy": "compact,delete", "max.compaction.lag.ms": "5"}).holds == {
+        "retention.ms": "-1",
+        "min.compaction.lag.ms": AGES,
+        "max.compaction.lag.ms": AGES,
+    }
+
+
+def test_a_policy_that_is_already_right_is_not_touched():
+    assert plan(effective=DEFAULTS, existing={"cleanup.policy": "delete"}).final == {
+        "cleanup.policy": "delete"
+    }
+    both = {"cleanup.policy": "delete,compact"}
+    assert plan({"cleanup.policy": "compact,delete"}, existing=both).final == both
 
 
 def test_the_holds_of_an_interrupted_restore_are_not_kept():
     assert plan(existing=plan().during | {"segment.ms": "5"}).final == {"segment.ms": "5"}
+    compact = {"cleanup.policy": "compact"}
+    assert plan(compact, existing=plan(compact).during | UNCOMPACTED).final == compact
 
 
 def test_a_hold_on_retention_stays_if_nothing_tells_what_would_replace_it():

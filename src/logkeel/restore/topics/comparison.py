@@ -1,9 +1,11 @@
 """Comparing what a topic holds with what is to be restored, record by record.
 
 Invariant: a topic passes only if a restore wrote all that it holds, and each partition's records are
-exactly the first ones of the origin. So going on from there leaves no duplicate and no hole.
+exactly the first ones of the origin. So going on from there leaves no duplicate and no hole. A compacted
+topic may lack tombstones, and records whose key was written again.
 """
 
+import hashlib
 from collections import deque
 from collections.abc import Mapping
 from contextlib import aclosing
@@ -11,8 +13,8 @@ from dataclasses import dataclass, replace
 
 from logkeel.errors import Refused
 from logkeel.formats.kafka_batch import BatchHeader
-from logkeel.formats.restore_signature import DATA_EPOCH, FILLER_EPOCH
-from logkeel.formats.splicing import Loose, loosen
+from logkeel.formats.restore_signature import DATA_EPOCH, FILLER_EPOCH, is_restored
+from logkeel.formats.splicing import Loose, key_in, loosen
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.topic_records import Committed
 from logkeel.kafka.cluster import Cluster
@@ -38,6 +40,7 @@ class Standing:
     done: int = 0
     """The origin's records below this offset are in the topic."""
     producer_id: int | None = None
+    epoch: int = DATA_EPOCH
     sequence: int = 0
     """Going on as the same producer makes the leader refuse a late request of the interrupted run."""
     has_filler: bool = False
@@ -46,10 +49,13 @@ class Standing:
 class _Held:
     """The records of one partition of the topic, in order."""
 
-    def __init__(self, log: PartitionLog, held: LogRange) -> None:
+    def __init__(self, log: PartitionLog, held: LogRange, *, compacted: bool) -> None:
         self.log = log
         self.standing = Standing(start=held.start, end=held.end)
         self.exhausted = False
+        self.unreplaced: dict[bytes, int] = {}
+        """By their key's digest: the offsets of absent records that no later one has replaced so far."""
+        self._compacted = compacted
         self._cursor = held.start
         self._batches: deque[tuple[BatchHeader, memoryview]] = deque()
         self._records: deque[Loose] = deque()
@@ -59,10 +65,15 @@ class _Held:
             if not self._batches:
                 self._batches.extend(await self.log.fetch(self._cursor, _FETCH_BYTES))
             header, batch = self._batches.popleft()
-            if header.producer_epoch == DATA_EPOCH:
+            if is_restored(header):
                 self._records.extend(record for record in loosen(header, batch) if record[0] >= self._cursor)
                 sequence = (header.base_sequence + header.last_offset_delta + 1) % SEQUENCES
-                self.standing = replace(self.standing, producer_id=header.producer_id, sequence=sequence)
+                self.standing = replace(
+                    self.standing,
+                    producer_id=header.producer_id,
+                    epoch=header.producer_epoch,
+                    sequence=sequence,
+                )
             elif header.producer_epoch != FILLER_EPOCH:
                 raise Differs(
                     f"{self.log} holds records that no restore wrote, at offset {header.base_offset}"
@@ -75,7 +86,17 @@ class _Held:
     async def match(self, span: Committed, *, offsets: bool, timestamps: bool) -> None:
         count, done, records = 0, self.standing.done, self._records
         for offset, timestamp, content in (record for found in span.batches for record in loosen(*found)):
-            if not records and not await self.peek():
+            if not records:
+                await self.peek()
+            if self._compacted:
+                place = offset if offsets else self.standing.start + self.standing.records + count
+                absent = place < (records[0][0] if records else self.standing.end)
+                if absent or (records and self.unreplaced):
+                    self._follow_key(content, place, absent=absent)
+                if absent:
+                    count, done = count + 1, offset + 1
+                    continue
+            if not records:
                 if offsets and offset < self.standing.end:
                     raise Differs(f"{self.log} is already past offset {offset}, and has no record there")
                 self.exhausted = True
@@ -85,6 +106,15 @@ class _Held:
                 raise Differs(f"{self.log} holds another record at offset {held[0]} than this restore writes")
             count, done = count + 1, offset + 1
         self.standing = replace(self.standing, records=self.standing.records + count, done=done)
+
+    def _follow_key(self, content: bytes, offset: int, *, absent: bool) -> None:
+        key, is_tombstone = key_in(content)
+        if key is not None:  # the cleaner drops records without one
+            digest = hashlib.blake2b(key, digest_size=16).digest()
+            if absent and not is_tombstone:
+                self.unreplaced[digest] = offset
+            else:
+                self.unreplaced.pop(digest, None)
 
     def free_buffers(self) -> None:
         if self._records:
@@ -100,10 +130,14 @@ async def compare(
     origin: Origin,
     *,
     offsets: bool,
+    compacted: bool,
     meter: Meter,
 ) -> dict[int, Standing]:
     """Raises `Differs`. With `offsets`, records must also be at their original offsets."""
-    partitions = {index: _Held(PartitionLog(cluster, topic, index), held) for index, held in ranges.items()}
+    partitions = {
+        index: _Held(PartitionLog(cluster, topic, index), held, compacted=compacted)
+        for index, held in ranges.items()
+    }
     crowded = len(partitions) > _BUFFERED_PARTITIONS
     waiting = {index for index, held in ranges.items() if held.end}
     for index in waiting:  # somebody else's topic shows at once, without a download
@@ -129,6 +163,8 @@ async def compare(
             raise Differs(
                 f"{partition.log} holds more records than this restore writes, from offset {extra[0]}"
             )
+        if partition.unreplaced:
+            raise Differs(f"{partition.log} has no record at offset {min(partition.unreplaced.values())}")
         if offsets and partition.standing.end > origin.ends.get(index, 0):
             raise Differs(f"{partition.log} is already past offset {origin.ends.get(index, 0)}")
         if partition.standing.has_filler and not offsets:

@@ -11,15 +11,16 @@ from kio.schema.errors import ErrorCode
 from logkeel.archive.ranges import between
 from logkeel.archive.runtime import BYTES_IN_FLIGHT, alongside, prefetched
 from logkeel.errors import LogkeelError, Refused, SourceUnavailable
+from logkeel.formats.splicing import has_keyless
 from logkeel.inspection.meter import Meter
 from logkeel.kafka.cluster import Cluster, retrying
-from logkeel.kafka.errors import RequestFailed
+from logkeel.kafka.errors import AclDenied, RequestFailed
 from logkeel.kafka.producing import Overtaken, new_producer_id
 from logkeel.kafka.topic_admin import alter_config, create_topic, describe_config, grow_topic
 from logkeel.restore.topics.comparison import Differs, compare
 from logkeel.restore.topics.packing import cargoes
 from logkeel.restore.topics.plan import TopicPlan, ranges_of
-from logkeel.restore.topics.settings import MAX_MESSAGE_BYTES, changes_to
+from logkeel.restore.topics.settings import MAX_MESSAGE_BYTES, UNCOMPACTED, changes_to, is_compacted
 from logkeel.restore.topics.writer import Outbox, PartitionWriter, ProducerIds
 
 _KAFKAS_MESSAGE_LIMIT = 1_048_588
@@ -72,7 +73,7 @@ async def carry_out(cluster: Cluster, plan: TopicPlan, now: int, meter: Meter) -
 async def _prepare(cluster: Cluster, plan: TopicPlan) -> None:
     name, count = plan.name, plan.origin.partitions
     if plan.existing is None:
-        create = partial(create_topic, cluster, name, partitions=count, config=plan.config.during)
+        create = partial(create_topic, cluster, name, partitions=count, config=plan.config.at_creation)
         try:
             await retrying(partial(create, replication_factor=plan.replication_factor))
         except RequestFailed as error:
@@ -86,7 +87,15 @@ async def _prepare(cluster: Cluster, plan: TopicPlan) -> None:
     if len(ranges) < count:
         await retrying(partial(grow_topic, cluster, name, count))
         await ranges_of(cluster, name, count)
-    await _set_config(cluster, name, plan.config.during)
+    try:
+        await _set_config(cluster, name, plan.config.during)
+    except RequestFailed as error:
+        if plan.existing:
+            raise
+        raise Refused(
+            f"{error}. The topic was created, and is empty. Run the same command again: its plan will do "
+            "without that change"
+        ) from None
 
 
 async def _set_config(
@@ -119,6 +128,8 @@ async def _write(
 ) -> None:
     origin, keep_holes = plan.origin, plan.filling is not None
     meter.begin(f"Writing topic {plan.name}", sum(span.width for span in between(origin.floor, origin.ends)))
+    config = plan.config.during
+    needs_keys = is_compacted({**plan.config.defaults, **config})
     for writer in writers:
         await writer.clear_lead()
     async with aclosing(origin.read()) as spans:
@@ -126,16 +137,32 @@ async def _write(
             if span.batches:
                 writer = writers[span.partition]
                 start = writer.standing.done
+                if needs_keys and any(
+                    has_keyless(*each) for each in span.batches if each[0].end_offset > start
+                ):
+                    config, needs_keys = config | UNCOMPACTED, False
+                    await _admit_keyless(cluster, plan.name, config)
                 for offset, cargo in cargoes(span.batches, start=start, keep_holes=keep_holes, room=room):
                     if cargo.size > limit:
                         limit = cargo.size * 5 // 4
-                        await _set_config(
-                            cluster, plan.name, plan.config.during | {MAX_MESSAGE_BYTES: str(limit)}
-                        )
+                        config[MAX_MESSAGE_BYTES] = str(limit)
+                        await _set_config(cluster, plan.name, config)
                     await writer.write(offset, cargo)
             meter.advance(span.width)
     for writer in writers:
-        await writer.fill_to(origin.ends.get(writer.log.index, 0))
+        await writer.finish(origin.ends.get(writer.log.index, 0))
+
+
+async def _admit_keyless(cluster: Cluster, name: str, config: Mapping[str, str]) -> None:
+    """They date from before the topic was compacted."""
+    try:
+        await _set_config(cluster, name, config)
+    except (AclDenied, RequestFailed) as error:
+        raise Refused(
+            f"the backup holds records without a key, which a compacted topic refuses, and logkeel {error}. "
+            "The topic is unfinished. Restore --as another name with --topic-config cleanup.policy=delete, "
+            "or leave those records out with --skip-offset"
+        ) from None
 
 
 async def _read_back(
@@ -158,10 +185,16 @@ async def _read_back(
             raise Overtaken(writer.log, writer.end, end)
     if all(writer.read_back.is_identical(ranges[writer.log.index]) for writer in writers):
         return
-    # A broker may have re-encoded a batch and kept its records.
+    # A broker may have re-encoded a batch and kept its records, or compacted if it could not be held off.
     try:
         held = await compare(
-            cluster, plan.name, ranges, plan.origin, offsets=plan.filling is not None, meter=meter
+            cluster,
+            plan.name,
+            ranges,
+            plan.origin,
+            offsets=plan.filling is not None,
+            compacted=is_compacted(plan.config.effective),
+            meter=meter,
         )
         for writer in writers:
             if held[writer.log.index].records != writer.standing.records + writer.records:

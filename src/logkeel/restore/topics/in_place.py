@@ -1,13 +1,13 @@
 """Restoring into the very topic that the timeline backs up, as after it was emptied by mistake.
 
-A running daemon appends the restore's output to that timeline. Read as it is, the backup would grow with
-each attempt, and a resumed restore would write records twice.
+A running daemon appends the restore's output to that timeline. A restore that is resumed or repeated
+must compare the topic with the records from before, and not with its own output.
 """
 
 from functools import partial
 
 from logkeel.archive.header import Identity
-from logkeel.formats.restore_signature import DATA_EPOCH
+from logkeel.formats.restore_signature import is_restored
 from logkeel.kafka.cluster import Cluster, retrying
 from logkeel.kafka.partition_log import PartitionLog
 from logkeel.restore.topics.origin import OwnBatches
@@ -30,7 +30,5 @@ async def own_batches(cluster: Cluster, name: str, backed_up: Identity) -> OwnBa
     for index, held in (emptied or ranges).items():
         if held.end > held.start:
             batches = await PartitionLog(cluster, name, index).fetch(held.start, _PEEK_BYTES)
-            found |= {
-                (index, header.producer_id) for header, _ in batches if header.producer_epoch == DATA_EPOCH
-            }
+            found |= {(index, header.producer_id) for header, _ in batches if is_restored(header)}
     return found

@@ -9,14 +9,13 @@ from pathlib import Path
 
 from logkeel.archive.catalog import Catalog
 from logkeel.archive.keys import TOPICS, Kind
-from logkeel.archive.ranges import Coverage, Offsets, between, position
+from logkeel.archive.ranges import Coverage, Offsets, between, furthest, position
 from logkeel.archive.reader import plan_reads, read_context
 from logkeel.archive.timeline import Timeline
 from logkeel.errors import BackupDamaged, MalformedData, UsageError
 from logkeel.formats.kafka_batch import BatchHeader, walk
 from logkeel.formats.kafka_records import Record, build_batch, codec_of, read_records
 from logkeel.formats.ksqldb import Command, parse_file
-from logkeel.formats.restore_signature import DATA_EPOCH
 from logkeel.formats.topic_context import SUBJECT, TopicContext, decode_context
 from logkeel.formats.transactions import Transactions
 from logkeel.inspection.points import Cut, Point, Selection, require_sound_tail, resolve_cut
@@ -32,6 +31,7 @@ from logkeel.inspection.topic_records import (
     require_skipped,
     route_to,
 )
+from logkeel.inspection.topic_restores import describe_repeats, find_repeats
 
 _SURVEY_BYTES = 64 * 2**20
 """A larger backup is planned from its objects' headers, so that it is downloaded only once."""
@@ -65,7 +65,7 @@ class Origin:
     context: TopicContext | None
     partitions: int
     floor: Offsets
-    """The source had dropped everything below these offsets when the backup began."""
+    """The source had dropped everything below these offsets when the backup began, or before a restore."""
     ends: Offsets
     read: Reader
     """Starts a new pass over the same records at each call."""
@@ -107,9 +107,9 @@ async def origin_in_backup(
             f"{timeline} lacks {route.missing[0].describe(name_partition=True)}: an object is missing or "
             "damaged. `logkeel verify` tells more; --skip-damaged restores the rest"
         )
-    reader = CommittedReader(selection)
+    reader = CommittedReader(selection, repeats=await find_repeats(selection, own=own))
     unmet = set(skip_offsets)
-    read = _without(reader.read, frozenset(skip_offsets), unmet, own) if skip_offsets or own else reader.read
+    read = _without(reader.read, frozenset(skip_offsets), unmet) if skip_offsets else reader.read
     survey = _estimate(catalog, route, cut.ends)
     if thorough or skip_offsets or skip_damaged or sum(survey.sizes.values()) <= _SURVEY_BYTES:
         known_damage = len(timeline.damage)
@@ -123,13 +123,14 @@ async def origin_in_backup(
     whole = context is None or (point.at is None and cut.ends == catalog.ends)
     notes = lack_notes(route_to(catalog.without(timeline.damage), cut.ends), cut)
     notes += _transaction_notes(reader.transactions)
+    notes += describe_repeats(reader.repeats, own)
     notes += [f"The record at offset {offset} is left out, as asked." for offset in sorted(set(skip_offsets))]
     return Origin(
         description=f"{timeline}, {_moment(point, catalog)}",
         topic=log.removeprefix(TOPICS),
         context=context,
         partitions=max(1, *used, len(cut.ends) if whole else 0, context.partitions if context else 0),
-        floor=catalog.floor,
+        floor=furthest(catalog.floor, reader.repeats.starts),
         ends=cut.ends,
         read=read,
         survey=survey,
@@ -185,22 +186,19 @@ def _as_batches(commands: Sequence[Command], now: int) -> list[bytes]:
     return batches
 
 
-def _without(read: Reader, offsets: frozenset[int], unmet: set[int], own: OwnBatches) -> Reader:
-    def thinned(
-        partition: int, header: BatchHeader, batch: memoryview
-    ) -> list[tuple[BatchHeader, memoryview]]:
+def _without(read: Reader, offsets: frozenset[int], unmet: set[int]) -> Reader:
+    def thinned(header: BatchHeader, batch: memoryview) -> list[tuple[BatchHeader, memoryview]]:
         if any(header.base_offset <= offset < header.end_offset for offset in offsets):
             records = list(read_records(batch))
             unmet.difference_update(record.offset for record in records)
             kept = [record for record in records if record.offset not in offsets]
             return list(walk(build_batch(kept, codec=codec_of(header)))) if kept else []
-        is_own = header.producer_epoch == DATA_EPOCH and (partition, header.producer_id) in own
-        return [] if is_own else [(header, batch)]
+        return [(header, batch)]
 
     async def read_without() -> AsyncGenerator[Committed, None]:
         async with aclosing(read()) as spans:
             async for span in spans:
-                batches = [kept for found in span.batches for kept in thinned(span.partition, *found)]
+                batches = [kept for found in span.batches for kept in thinned(*found)]
                 yield replace(span, batches=batches)
 
     return read_without

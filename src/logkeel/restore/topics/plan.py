@@ -1,7 +1,7 @@
 """Planning a topic's restore. It asks the cluster, and changes nothing."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,14 +17,13 @@ from logkeel.kafka.producing import require_marker_rights, serves_markers
 from logkeel.kafka.topic_admin import TopicConfig, alter_config, create_topic, describe_config
 from logkeel.kafka.topology import TopicInfo
 from logkeel.restore.topics.comparison import Differs, Standing, compare
+from logkeel.restore.topics.holds import Validate, accepts, may_alter, with_usable_holds
 from logkeel.restore.topics.origin import Origin
 from logkeel.restore.topics.profiles import BROKERS_OWN, KSQLDB, Profile, profile_for
-from logkeel.restore.topics.settings import ConfigPlan, changes_to, plan_config
+from logkeel.restore.topics.settings import UNCOMPACTED, ConfigPlan, changes_to, is_compacted, plan_config
 
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _LONGEST_MARKED_LEAD = 1000
-
-Validate = Callable[[Mapping[str, str]], Awaitable[object]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -101,9 +100,10 @@ async def plan_restore(cluster: Cluster, origin: Origin, wishes: Wishes, now: in
             "would go to other partitions than their earlier records. Delete it, or restore --as another name"
         )
     preserve = bool(profile.needs_offsets) if wishes.preserve_offsets is None else wishes.preserve_offsets
-    standings = await _standings(cluster, name, origin, preserve, meter) if existing else {}
     factor = _replication_factor(origin, wishes, existing, len(info.brokers))
     current, validate = await _current_config(cluster, name, origin.partitions, factor, existing is not None)
+    compacted = is_compacted({**current.defaults, **current.overrides})
+    standings = await _standings(cluster, name, origin, preserve, compacted, meter) if existing else {}
     configure = partial(
         plan_config,
         context=origin.context,
@@ -118,7 +118,16 @@ async def plan_restore(cluster: Cluster, origin: Origin, wishes: Wishes, now: in
     optional = inherited - {*wishes.config, *profile.config}
     rejected = await _rejected_keys(validate, configure(rejected=()).final, optional)
     config = configure(rejected=rejected)
-    await validate(config.during)
+    await validate(config.final)
+    alterable = await may_alter(cluster, name)
+    config = await with_usable_holds(config, validate, alterable=alterable)
+    filling = None
+    if preserve:
+        compacted = is_compacted(config.effective)
+        deletable = not compacted or (alterable and await accepts(validate, config.during | UNCOMPACTED))
+        filling = await _filling(cluster, name, origin, profile, compacted=compacted, deletable=deletable)
+        if compacted and filling.deleted:
+            config = replace(config, holds={**config.holds, **UNCOMPACTED})
     notes = [*origin.notes, *config.notes]
     notes += [f"{key} is left out: {reason}" for key, reason in rejected.items()]
     if origin.context is None and not origin.is_file:
@@ -138,7 +147,7 @@ async def plan_restore(cluster: Cluster, origin: Origin, wishes: Wishes, now: in
         replication_factor=factor,
         config=config,
         config_changes=changes_to(config.final, current.overrides) if existing else {},
-        filling=await _filling(cluster, name, origin, profile) if preserve else None,
+        filling=filling,
         standings={index: standings.get(index, Standing()) for index in range(origin.partitions)},
         notes=tuple(notes),
     )
@@ -157,11 +166,12 @@ async def ranges_of(cluster: Cluster, name: str, partitions: int = 1) -> dict[in
 
 
 async def _standings(
-    cluster: Cluster, name: str, origin: Origin, preserve: bool, meter: Meter
+    cluster: Cluster, name: str, origin: Origin, preserve: bool, compacted: bool, meter: Meter
 ) -> dict[int, Standing]:
+    ranges = await ranges_of(cluster, name)
     try:
         return await compare(
-            cluster, name, await ranges_of(cluster, name), origin, offsets=preserve, meter=meter
+            cluster, name, ranges, origin, offsets=preserve, compacted=compacted, meter=meter
         )
     except Differs as error:
         raise Refused(
@@ -246,11 +256,20 @@ async def _rejected_keys(validate: Validate, config: Mapping[str, str], optional
     return rejected
 
 
-async def _filling(cluster: Cluster, name: str, origin: Origin, profile: Profile) -> Filling:
+async def _filling(
+    cluster: Cluster, name: str, origin: Origin, profile: Profile, *, compacted: bool, deletable: bool
+) -> Filling:
     markers = await retrying(partial(serves_markers, cluster))
     leads = {index: origin.survey.firsts.get(index, end) for index, end in origin.ends.items()}
-    if markers:
-        deleted = {i: lead for i, lead in leads.items() if lead > _LONGEST_MARKED_LEAD or origin.floor.get(i)}
+    if not deletable:
+        deleted = {}
+    elif markers:
+        # To move a compacted log's start takes a change of its policy, which a few markers are not worth.
+        deleted = {
+            index: lead
+            for index, lead in leads.items()
+            if lead > _LONGEST_MARKED_LEAD or (origin.floor.get(index) and not compacted)
+        }
     else:
         deleted = {} if profile.filler_key else {index: lead for index, lead in leads.items() if lead}
     unused = max(0, sum(origin.ends.values()) - sum(deleted.values()) - origin.survey.records)

@@ -1,7 +1,9 @@
 """The config of a restored topic, while it is written and afterwards. No I/O.
 
 Invariants:
-- Until the records have been read back, nothing deletes, compacts, rewrites or rejects them.
+- A topic is created with its final `cleanup.policy`, since some clusters never let that change.
+- Until the records have been read back, nothing deletes, compacts, rewrites or rejects them, as far as the
+  cluster lets itself be told so.
 - Afterwards the topic has the backup's config, with three exceptions, each named in the plan: what its
   system requires, retention that would delete the restored records, and what this cluster cannot honour.
 - What the operator chose is never overruled.
@@ -16,24 +18,31 @@ from logkeel.restore.topics.origin import Survey
 from logkeel.restore.topics.profiles import Profile
 
 MAX_MESSAGE_BYTES = "max.message.bytes"
+TIMESTAMP_TYPE = "message.timestamp.type"
+_POLICY = "cleanup.policy"
 
+_AS_GOOD_AS_UNLIMITED = 9 * 10**12
+"""Redpanda's limits on durations stop just above this."""
 _UNLIMITED = str(2**63 - 1)
-_HOLDS = {
-    "cleanup.policy": "delete",
-    "retention.ms": "-1",
-    "retention.bytes": "-1",
-    "message.timestamp.type": "CreateTime",
+_NO_RETENTION = {"retention.ms": "-1", "retention.bytes": "-1"}
+UNCOMPACTED = {_POLICY: "delete", **_NO_RETENTION}
+"""A compacted topic refuses keyless records and DeleteRecords. It has this config while it needs either."""
+_NO_COMPACTION = {
+    "min.compaction.lag.ms": str(_AS_GOOD_AS_UNLIMITED),
+    "max.compaction.lag.ms": str(_AS_GOOD_AS_UNLIMITED),  # it may not be the lower of the two
+}
+_AS_SENT = {
+    TIMESTAMP_TYPE: "CreateTime",
     "compression.type": "producer",
     "message.timestamp.before.max.ms": _UNLIMITED,
     "message.timestamp.after.max.ms": _UNLIMITED,
     "message.timestamp.difference.max.ms": _UNLIMITED,
 }
-_ON_EVERY_CLUSTER = ("cleanup.policy", "retention.ms", "retention.bytes", "message.timestamp.type")
+_HOLDS = UNCOMPACTED | _NO_COMPACTION | _AS_SENT
+_ON_EVERY_CLUSTER = (_POLICY, *_NO_RETENTION, TIMESTAMP_TYPE)
 _INHERITED = (*_ON_EVERY_CLUSTER, "delete.retention.ms", MAX_MESSAGE_BYTES)
 """Where the source took these from its brokers, the topic gets them unless this cluster's are the same."""
 _NAME_OLD_BROKERS = ("leader.replication.throttled.replicas", "follower.replication.throttled.replicas")
-_AS_GOOD_AS_UNLIMITED = 9 * 10**12
-"""Redpanda's timestamp limits stop just above this."""
 _RETENTION_MARGIN = 3_600_000
 
 
@@ -50,9 +59,22 @@ class ConfigPlan:
     def during(self) -> dict[str, str]:
         return {**self.final, **self.holds}
 
+    @property
+    def at_creation(self) -> dict[str, str]:
+        return {**self.final, **{key: value for key, value in self.holds.items() if key != _POLICY}}
+
+    @property
+    def effective(self) -> dict[str, str]:
+        """Once the restore is done."""
+        return {**self.defaults, **self.final}
+
     def number(self, key: str, fallback: int) -> int:
         found = _number({**self.defaults, **self.during}.get(key))
         return fallback if found is None else found
+
+
+def is_compacted(config: Mapping[str, str]) -> bool:
+    return "compact" in config.get(_POLICY, "")
 
 
 def plan_config(
@@ -88,6 +110,7 @@ def plan_config(
         elif chosen.get(key, value) != value:
             notes.append(f"WARNING: {profile.system} needs {key}={value}, and you chose {chosen[key]}.")
     final |= {**profile.config, **chosen}
+    _keep_spelling_of_policy(final, current)
 
     for key, value, reason in _hazards({**current.defaults, **final}, survey, replication_factor, now):
         old = final.get(key, current.defaults.get(key))
@@ -98,6 +121,16 @@ def plan_config(
             notes.append(f"{key} becomes {value}: with {old}, {reason}. Change it when you are ready.")
     holds = _holds({**current.defaults, **final}, current.overrides)
     return ConfigPlan(final=final, holds=holds, defaults=current.defaults, notes=tuple(notes))
+
+
+def _keep_spelling_of_policy(final: dict[str, str], current: TopicConfig) -> None:
+    """To set or remove the topic's own policy counts as changing it, even where it comes to the same."""
+
+    def parts(config: Mapping[str, str]) -> set[str]:
+        return {part.strip() for part in {**current.defaults, **config}.get(_POLICY, "").split(",")}
+
+    if _POLICY in current.overrides and parts(final) == parts(current.overrides):
+        final[_POLICY] = current.overrides[_POLICY]
 
 
 def _hazards(
@@ -118,13 +151,19 @@ def _hazards(
 
 
 def _holds(effective: Mapping[str, str], overridden: Collection[str]) -> dict[str, str]:
+    deletes = "delete" in effective.get(_POLICY, "delete")
+    wanted = (
+        (_NO_RETENTION if deletes else {}) | (_NO_COMPACTION if is_compacted(effective) else {}) | _AS_SENT
+    )
     holds = {}
-    for key, safe in _HOLDS.items():
+    for key, safe in wanted.items():
         value = effective.get(key)
         if value is None:  # the cluster's default is unknown, or it has no such setting
-            needed = key in _ON_EVERY_CLUSTER or key in overridden
+            needed = key in (*_ON_EVERY_CLUSTER, "min.compaction.lag.ms") or key in overridden
+        elif safe == _UNLIMITED or key in _NO_COMPACTION:
+            needed = (_number(value) or 0) < _AS_GOOD_AS_UNLIMITED
         else:
-            needed = (_number(value) or 0) < _AS_GOOD_AS_UNLIMITED if safe == _UNLIMITED else value != safe
+            needed = value != safe
         if needed:
             holds[key] = safe
     return holds

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from logkeel.archive.runtime import cancel_all
 from logkeel.formats.compression import Codec
 from logkeel.formats.kafka_batch import read_header
-from logkeel.formats.restore_signature import DATA_EPOCH, FILLER_EPOCH
+from logkeel.formats.restore_signature import DATA_EPOCH, FILLER_EPOCH, LAST_EPOCH, SOLE_EPOCH, is_restored
 from logkeel.formats.splicing import RECORD_OVERHEAD, Cargo, content_of, pack
 from logkeel.kafka.cluster import Cluster
 from logkeel.kafka.partition_log import PartitionLog
@@ -68,7 +68,7 @@ class Outbox:
         await self._moved.wait()
 
     def _acknowledged(self, read_back: ReadBack, outgoing: Outgoing) -> None:
-        if (header := read_header(outgoing.batch)).producer_epoch == DATA_EPOCH:
+        if is_restored(header := read_header(outgoing.batch)):
             read_back.note_arrival(outgoing.offset, header.crc, header.size)
             self.head_start.offer(read_back)
         self._bytes -= len(outgoing.batch)
@@ -100,7 +100,8 @@ class PartitionWriter:
         self.records = 0
         self._plan, self._outbox, self._ids, self._room, self._now = plan, outbox, ids, room, now
         self._producer_id = ids.data if self.standing.producer_id is None else self.standing.producer_id
-        self._sequence, self._filler_sequence = self.standing.sequence, 0
+        self._epoch, self._sequence, self._filler_sequence = self.standing.epoch, self.standing.sequence, 0
+        self._waiting: tuple[int, Cargo] | None = None
 
     async def clear_lead(self) -> None:
         """Move the log's start to the first record, where the plan says so."""
@@ -112,15 +113,36 @@ class PartitionWriter:
             await self.log.delete_below(start)
 
     async def write(self, original_offset: int, cargo: Cargo) -> None:
-        await self.fill_to(original_offset)
-        batch = cargo.seal(self._producer_id, DATA_EPOCH, self._sequence)
+        """In a partition that was emptied, each cargo waits for the next, so that the last can be marked."""
+        ready: tuple[int, Cargo] | None = original_offset, cargo
+        if self.standing.start:
+            # A view would keep the whole object that it came from in memory.
+            ready, self._waiting = self._waiting, (original_offset, replace(cargo, body=bytes(cargo.body)))
+        if ready:
+            await self._send(*ready)
+
+    async def finish(self, end: int) -> None:
+        """`end` is where the original partition ended."""
+        if self._waiting:
+            if self._epoch == DATA_EPOCH:
+                await self._outbox.drain(
+                    self.log.index
+                )  # the new epoch would fence a batch that is sent again
+                is_first = not (self.records or self.standing.records)
+                self._epoch, self._sequence = SOLE_EPOCH if is_first else LAST_EPOCH, 0
+            await self._send(*self._waiting)
+        await self._fill_to(end)
+
+    async def _send(self, original_offset: int, cargo: Cargo) -> None:
+        await self._fill_to(original_offset)
+        batch = cargo.seal(self._producer_id, self._epoch, self._sequence)
         outgoing = Outgoing(batch=batch, offset=self.end, first=not self.records)
         self._sequence = (self._sequence + cargo.count) % SEQUENCES
         self.end += cargo.count
         self.records += cargo.count
         await self._outbox.put(self.log, outgoing, self.read_back)
 
-    async def fill_to(self, offset: int) -> None:
+    async def _fill_to(self, offset: int) -> None:
         """Does nothing unless offsets are preserved."""
         if self._plan.filling is None or offset <= self.end:
             return
