@@ -9,10 +9,13 @@ import pytest
 from confluent_kafka.admin import NewPartitions
 from structlog.testing import capture_logs
 
+from logkeel.archive.budget import Budget
 from logkeel.archive.header import GapKind
 from logkeel.archive.keys import Kind
 from logkeel.archive.reader import read_snapshot
 from logkeel.formats.kafka_batch import walk
+from logkeel.sources.topics.tail import Tail
+from tests.inspection.backups import json_lines, last_values
 from tests.support.cli import logkeel, write_config
 from tests.support.kafka_admin import alter_config, delete_records
 from tests.support.kafka_fixtures import lasting_node
@@ -32,6 +35,7 @@ from tests.support.topic_capture import (
     timelines,
 )
 
+DAY = "86400000"
 PROMPT_CLEANER = {"log.cleaner.backoff.ms": 100, "log.cleaner.enable": True}
 EAGER_COMPACTION = {
     "cleanup.policy": "compact",
@@ -211,7 +215,7 @@ async def test_records_that_were_deleted_before_capture_are_a_gap(kafka, servers
     produce(servers, topic, values(5))
     set_retention(kafka, topic, 0)
     kafka.wait_for(lambda: not consume(servers, topic), "retention to run")
-    assert await catch_up(config) == {}
+    assert list(await catch_up(config)) == [f"topics/{topic}"]
     assert await gaps_of(tmp_path, topic) == [(GapKind.DROPPED, [(5, 10)])]
 
     set_retention(kafka, topic, -1)
@@ -242,32 +246,41 @@ async def test_a_log_start_inside_a_batch_is_no_gap(kafka, servers, tmp_path):
     assert (await stored_context((await timelines(tmp_path, topic))[0])).log_starts == {0: 15}
 
 
-async def test_only_an_outage_that_hid_a_tombstone_is_a_gap_with_a_new_baseline(kafka, servers, tmp_path):
-    hit, idle, appended = (kafka.create_topic(partitions=2, config=EAGER_COMPACTION) for _ in range(3))
-    patient = kafka.create_topic(config=EAGER_COMPACTION | {"delete.retention.ms": 3_600_000})
-    topics = [hit, idle, appended, patient]
+async def purge(kafka, topic):
+    """Delete the key `doomed` for good, as an operator would: lower delete.retention.ms, and set it back."""
+    servers = kafka.bootstrap_servers
+
+    def cleaned():
+        produce(servers, topic, [(b"filler", b"2")])
+        return b"doomed" not in [key for _, _, key, _ in consume(servers, topic)]
+
+    alter_config(kafka, "topic", topic, "delete.retention.ms", "100")
+    produce(servers, topic, [(b"doomed", None), (b"filler", b"1")])
+    await eventually(cleaned, "the cleaner to remove the tombstone")
+    alter_config(kafka, "topic", topic, "delete.retention.ms", DAY)
+    kafka.wait_applied()
+
+
+async def restorable_state(store, topic):
+    export = ["export", topic, "--store", store, "--format", "jsonl", "--to", "-"]
+    return last_values(json_lines((await asyncio.to_thread(logkeel, *export)).out))
+
+
+async def test_a_key_that_was_purged_while_no_daemon_ran_stays_deleted(kafka, servers, tmp_path):
+    settings = EAGER_COMPACTION | {"delete.retention.ms": DAY}
+    topics = hit, idle, appended = [kafka.create_topic(partitions=2, config=settings) for _ in range(3)]
     config = capture_config(servers, tmp_path, topics)
     for topic in topics:
         produce(servers, topic, [(b"doomed", b"1"), (b"kept", b"1")])
     produce(servers, hit, [(b"elsewhere", b"1")], 1)
     assert await catch_up(config) == {}
 
-    outage = asyncio.create_task(asyncio.sleep(5))
     produce(servers, appended, [(b"new", b"1")])
-    for topic in (hit, patient):
-        produce(servers, topic, [(b"doomed", None), (b"filler", b"1")])
-
-    def cleaned():
-        for topic in (hit, patient):
-            produce(servers, topic, [(b"filler", b"2")])
-        keys = [key for _, _, key, _ in consume(servers, hit)]
-        return b"doomed" not in keys and 3 not in [offset for _, offset, *_ in consume(servers, patient)]
-
-    await eventually(cleaned, "the cleaner to remove the tombstone")
-    await outage
+    await purge(kafka, hit)
     for _ in range(2):
         assert await catch_up(config) == {}
 
+    assert await restorable_state(tmp_path, hit) == {"kept": "1", "filler": "2", "elsewhere": "1"}
     assert [kind for kind, _ in await gaps_of(tmp_path, hit)] == [GapKind.TOMBSTONES]
     (timeline,) = await timelines(tmp_path, hit)
     catalog = await timeline.scan()
@@ -278,14 +291,49 @@ async def test_only_an_outage_that_hid_a_tombstone_is_a_gap_with_a_new_baseline(
     assert snapshot.snapshot_ends == catalog.ends
     assert (snapshot.header.snapshot.baseline, snapshot.header.snapshot.starts) == (True, {0: 0, 1: 0})
     assert (0, 0, b"doomed", b"1") in await stored(tmp_path, hit)
-    for topic in (idle, appended, patient):
+    for topic in (idle, appended):
         assert await gaps_of(tmp_path, topic) == []
-    assert (0, 2, b"doomed", None) in await stored(tmp_path, patient)
 
     late = tmp_path / "first-seen-with-holes"
     assert await catch_up(capture_config(servers, late, [hit])) == {}
     assert await gaps_of(late, hit) == []
     assert set(consume(servers, hit, 2)) <= set(await stored(late, hit))
+
+
+@pytest.mark.parametrize("purged", [False, True])
+async def test_a_daemon_that_is_behind_takes_a_baseline_only_if_it_saw_tombstones_expire(
+    kafka, servers, tmp_path, monkeypatch, purged
+):
+    topic = kafka.create_topic(config=EAGER_COMPACTION | {"delete.retention.ms": DAY})
+    produce(servers, topic, [(b"doomed", b"1"), (b"kept", b"1")])
+    seen, note = [], Tail.note_tombstone_setting
+    monkeypatch.setattr(Tail, "note_tombstone_setting", lambda *both: (seen.append(both[1]), note(*both)))
+
+    def compacted():
+        produce(servers, topic, [(b"filler", b"2")])
+        return consume(servers, topic)[0][2] == b"kept"
+
+    async with capturing(capture_config(servers, tmp_path, [topic])) as capture:
+        await capture.synced(topic)
+        with monkeypatch.context() as stalled:
+            stalled.setattr(Budget, "room", lambda *_: 0)
+            produce(servers, topic, [(b"filler", b"1")])
+            if purged:
+                alter_config(kafka, "topic", topic, "delete.retention.ms", "100")
+                await eventually(
+                    lambda: produce(servers, topic, [(b"filler", b"1")]) and "100" in seen, "a look"
+                )
+                await purge(kafka, topic)
+            else:
+                await eventually(lambda: produce(servers, topic, [(b"filler", b"1")]) and seen, "a look")
+                produce(servers, topic, [(b"doomed", None)] + [(b"filler", b"1")] * 2)
+                await eventually(compacted, "the cleaner")
+        await capture.synced(topic)
+
+    (timeline,) = await timelines(tmp_path, topic)
+    assert any(run.records < run.width for run in await stored_runs(timeline))
+    assert len((await timeline.scan()).snapshots) == purged
+    assert await restorable_state(tmp_path, topic) == {"kept": "1", "filler": "2"}
 
 
 async def test_a_corrupt_batch_holds_up_only_its_partition_until_it_is_sound(kafka, servers, tmp_path):
@@ -334,7 +382,7 @@ async def test_a_restart_and_an_idle_topic_write_nothing(kafka, servers, tmp_pat
         await capture.synced(topic)
         await capture.synced(topic)
         calls = capture.roster.backup.store.calls
-    assert calls["put"] == 0
+    assert calls["put"] <= 1  # the process's heartbeat
     assert calls["list"] + calls["get"] <= 12
     (timeline,) = await timelines(tmp_path, topic)
     assert len(await timeline.list(Kind.CONTEXT)) == 1

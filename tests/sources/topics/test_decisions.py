@@ -13,9 +13,10 @@ from logkeel.formats.kafka_batch import read_header
 from logkeel.formats.kafka_records import Record, build_batch
 from logkeel.kafka.leaders import EpochEnd
 from logkeel.sources.topics.batches import scan
-from logkeel.sources.topics.continuity import Tip, tombstone_seconds, weigh_age, weigh_epoch
+from logkeel.sources.topics.continuity import Tip, TombstoneWatch, tombstone_seconds, weigh_age, weigh_epoch
 from logkeel.sources.topics.sharing import decode_topics, encode_topics, share_out
 
+DAY = "86400000"
 NAMES = st.sets(st.sampled_from([f"topic-{number}" for number in range(30)]))
 
 
@@ -68,8 +69,28 @@ def test_only_a_younger_batch_at_a_stored_offset_shows_a_new_topic(offset, times
     assert bool(weigh_age(0, Tip(epoch=0, end=10, newest=1000), header)) == anew
 
 
-def test_tombstones_last_as_the_topic_says_or_else_a_day():
-    assert [tombstone_seconds(text) for text in ("1500", "-1", None, "")] == [1.5, math.inf, 86400, 86400]
+@pytest.mark.parametrize(
+    ("sightings", "ruled_out"),
+    [
+        ({10: DAY, 35: DAY, 60: DAY}, True),
+        ({10: "-1"}, True),
+        ({10: "20000", 20: "20000"}, False),
+        ({10: DAY, 20: "100", 30: DAY}, False),
+        ({10: DAY, 50: DAY, 60: DAY}, False),
+        ({10: None}, False),
+        ({-10: DAY}, False),
+    ],
+    ids=["watched", "kept-for-ever", "outlasted", "lowered", "unwatched", "denied", "clock-set-back"],
+)
+def test_a_missed_tombstone_is_ruled_out_only_by_a_setting_that_was_watched_throughout(sightings, ruled_out):
+    watch, restarted = TombstoneWatch.begun(0), TombstoneWatch()
+    for second, setting in sightings.items():
+        watch, restarted = watch.seen(setting, second), restarted.seen(setting, second)
+    assert (watch.rules_out_a_miss, restarted.rules_out_a_miss) == (ruled_out, False)
+
+
+def test_tombstones_last_as_the_topic_says_and_else_are_not_counted_on():
+    assert [tombstone_seconds(text) for text in ("1500", "-1", None, "")] == [1.5, math.inf, 0, 0]
 
 
 @given(st.dictionaries(st.sampled_from("abcde"), NAMES))

@@ -8,7 +8,7 @@ from typing import TypeVar
 from logkeel.archive.ranges import Span
 from logkeel.archive.runs import Run
 from logkeel.archive.runtime import cancel_all, monotonic
-from logkeel.errors import MalformedData, SourceCorrupt, SourceError, SourceUnavailable
+from logkeel.errors import MalformedData, SourceCorrupt, SourceDenied, SourceError, SourceUnavailable
 from logkeel.formats.kafka_batch import read_header
 from logkeel.kafka.access import KafkaAccess
 from logkeel.kafka.cluster import Cluster
@@ -32,6 +32,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _THREAD_ABOVE = 256 * 1024
+_TOMBSTONE_SETTING = "delete.retention.ms"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,8 +43,6 @@ class Timing:
     """Between looks for new topics and partitions. Slower work runs at multiples of it."""
     settle: float = 10.0
     """How long a doubt must last. Above the time in which Kafka fences a broker that is cut off."""
-    least_outage: float = 5.0
-    """A shorter delay never counts as missed tombstones, whatever the topic's settings."""
 
 
 class TopicClient:
@@ -72,6 +71,13 @@ class TopicClient:
             return await self.leaders.log_start(leader_of(topic, partition))
 
         return await answered(range(len(topic.partitions)), log_start)
+
+    async def tombstone_setting(self, name: str) -> str | None:
+        """None if the login may not read it."""
+        try:
+            return (await self.describe.config(name, _TOMBSTONE_SETTING)).values.get(_TOMBSTONE_SETTING)
+        except SourceDenied:
+            return None
 
     async def objection(self, leader: Leader, place: Place) -> Objection | None:
         """What speaks against this leader's log holding all that was read before."""

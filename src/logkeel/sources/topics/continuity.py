@@ -7,18 +7,22 @@ Invariants:
 - A leader that has the last stored batch's epoch, up to that batch's end, has all that came before it.
 - A high watermark proves nothing by being low: a new leader's is behind until its followers have fetched.
 - What a stale broker could also say is only a doubt. It counts once it has lasted.
-- Kafka keeps a tombstone for `delete.retention.ms` after it has removed the key's older records. So one was
-  missed only if the partition has been behind for that long, and compaction has removed unread offsets.
+- Kafka keeps a tombstone for `delete.retention.ms` after it has removed the key's older records. So where
+  compaction has removed unread offsets, a missed one is ruled out only if that setting was watched for as
+  long as the partition was behind, and was always longer. The store tells neither: a restart starts blind.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 from logkeel.archive.catalog import Catalog
-from logkeel.archive.ranges import Offsets
+from logkeel.archive.prune_plan import BY_AGE, floor_detail
+from logkeel.archive.ranges import Offsets, Span, between, furthest
 from logkeel.formats.kafka_batch import BatchHeader
 from logkeel.kafka.leaders import EpochEnd
 
-DEFAULT_TOMBSTONE_SECONDS = 86400.0
+_LONGEST_UNWATCHED = 30.0
+"""A purge takes two passes of the cleaner, which by default looks for work every 15 s."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,8 +42,33 @@ class Place:
     offset: int
     tip: Tip | None = None
     """It ends below `offset` after a gap."""
-    caught_up_at: float | None = None
-    """The wall time when nothing was left to read; None while nothing has been read."""
+    has_keys: bool = False
+    """The backup may hold keys of this partition, which a missed tombstone would bring back."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TombstoneWatch:
+    """What is known of `delete.retention.ms` since a partition had no unread tombstone to miss.
+
+    Times are seconds. The default knows nothing.
+    """
+
+    since: float = -math.inf
+    seen_at: float = -math.inf
+    shortest: float = math.inf
+
+    @staticmethod
+    def begun(now: float) -> "TombstoneWatch":
+        return TombstoneWatch(since=now, seen_at=now)
+
+    def seen(self, setting: str | None, now: float) -> "TombstoneWatch":
+        kept = tombstone_seconds(setting) if now - self.seen_at <= _LONGEST_UNWATCHED else 0.0
+        return replace(self, seen_at=now, shortest=min(self.shortest, kept))
+
+    @property
+    def rules_out_a_miss(self) -> bool:
+        """Up to when the setting was last seen."""
+        return 0 <= self.seen_at - self.since < self.shortest
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,28 +80,33 @@ class Objection:
 def places_in(catalog: Catalog) -> dict[int, Place]:
     """Where a timeline's partitions stand, from headers that listing it has already read."""
     tips: dict[int, Tip] = {}
-    captured: dict[int, int] = {}
     for header in filter(None, (entry.header for entry in catalog.objects)):
         for section in header.partitions:
             partition, known = section.partition, tips.get(section.partition)
-            captured[partition] = max(captured.get(partition, 0), header.captured_at)
             if section.epochs and (known is None or section.end > known.end):
                 newest = section.timestamps[1] if section.timestamps else None
                 tips[partition] = Tip(epoch=section.epochs[-1][0], end=section.end, newest=newest)
-    # Retention may have folded all of a quiet partition's batches. Its keys can still be deleted unseen.
-    begun = tips.keys() | {p for p in captured if catalog.pruned.get(p, 0)}
+    # A snapshot may hold keys of a partition that has no stored batch.
+    in_snapshots = furthest(catalog.pruned, *(entry.snapshot_ends for entry in catalog.snapshots))
+    begun = tips.keys() | {span.partition for span in between(catalog.info.starts, in_snapshots)}
     return {
-        partition: Place(
-            offset=offset,
-            tip=tips.get(partition),
-            caught_up_at=captured[partition] / 1000 if partition in begun else None,
-        )
-        for partition, offset in catalog.ends.items()
+        partition: Place(offset=offset, tip=tips.get(partition), has_keys=partition in begun)
+        for partition, offset in (dict.fromkeys(begun, 0) | dict(catalog.ends)).items()
     }
 
 
 def offsets_of(places: dict[int, Place]) -> Offsets:
     return {partition: place.offset for partition, place in places.items()}
+
+
+def weigh_floor(catalog: Catalog, log_starts: Offsets) -> Objection | None:
+    """Release 0.1.0 pruned by age alone. A floor cannot be lowered, so only a new timeline is whole again."""
+    if floor_detail(catalog) == BY_AGE:
+        for partition, start in sorted(log_starts.items()):
+            if start < (floor := catalog.pruned.get(partition, 0)):
+                span = Span(partition=partition, start=start, end=floor).describe(name_partition=True)
+                return Objection(reason=f"retention has pruned {span}, which Kafka still holds", certain=True)
+    return None
 
 
 def weigh_leader(partition: int, tip: Tip, leader_epoch: int) -> Objection | None:
@@ -112,9 +146,12 @@ def weigh_age(partition: int, tip: Tip, batch: BatchHeader) -> Objection | None:
 
 
 def tombstone_seconds(setting: str | None) -> float:
-    """How long a topic keeps tombstones, given its `delete.retention.ms`. Redpanda's -1 is for ever."""
+    """How long a topic keeps tombstones, given its `delete.retention.ms`. Redpanda's -1 is for ever.
+
+    A setting that cannot be read promises nothing.
+    """
     try:
         milliseconds = int(setting or "")
     except ValueError:
-        return DEFAULT_TOMBSTONE_SECONDS
-    return milliseconds / 1000 if milliseconds >= 0 else float("inf")
+        return 0.0
+    return milliseconds / 1000 if milliseconds >= 0 else math.inf

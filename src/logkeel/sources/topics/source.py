@@ -32,7 +32,7 @@ from logkeel.kafka.leaders import leader_of
 from logkeel.kafka.topology import TopicInfo
 from logkeel.sources.topics.client import TopicClient, answered, topic_id
 from logkeel.sources.topics.context import ContextKeeper
-from logkeel.sources.topics.continuity import Objection, Place, offsets_of, places_in
+from logkeel.sources.topics.continuity import Objection, Place, offsets_of, places_in, weigh_floor
 from logkeel.sources.topics.tail import Tail
 
 _NO_CLUSTER_ID_YET = "redpanda.initializing"
@@ -114,6 +114,8 @@ class TopicSession:
                 return Contradicts(reason=strongest.reason)
             await asyncio.sleep(_DOUBT_PAUSE)
             await self.refresh()
+        if catalog.pruned and (hollow := weigh_floor(catalog, await self._client.log_starts(self.topic))):
+            return Contradicts(reason=hollow.reason)
         self._places, self._opened_at, self._first_context = places, None, None
         return Continues(cursor=offsets_of(places))
 
@@ -238,10 +240,17 @@ class TopicSession:
             await asyncio.sleep(self._client.next_round() - monotonic())
             try:
                 await self.refresh()
+                await self._watch_tombstone_setting()
             except SourceChanged:
                 raise
             except SourceError:
                 continue  # the tails meet the same problem, and report it
+
+    async def _watch_tombstone_setting(self) -> None:
+        if any(tail.is_behind for tail in self._tails.values()):
+            setting = await self._client.tombstone_setting(self.topic.name)
+            for tail in self._tails.values():
+                tail.note_tombstone_setting(setting)
 
     def _has_news(self, *, first: bool) -> bool:
         if first:
@@ -266,15 +275,15 @@ class TopicSession:
     def _reading(self) -> Reading:
         tails = self._tails.values()
         runs: list[Run] = []
-        outages: list[float] = []
+        needs_baseline = False
         left = self._room()
         for tail in list(self._ready.values()):
-            outage = tail.outage
+            doubtful = tail.needs_baseline
             if not left and not runs:
                 tail.drop()
             elif run := tail.take(left, at_least_one=not runs):
                 runs.append(run)
-                outages += [outage] if outage else []
+                needs_baseline = needs_baseline or doubtful
                 left = max(left - len(run.data), 0)
             else:
                 continue
@@ -287,17 +296,17 @@ class TopicSession:
             runs=runs,
             changes=sum(run.width for run in runs),
             more=any(tail.place.offset < tail.committed and not tail.problem for tail in tails),
-            gap=self._offer_baseline(committed, max(outages)) if outages else None,
+            gap=self._offer_baseline(committed) if needs_baseline else None,
         )
 
-    def _offer_baseline(self, ends: Offsets, outage: float) -> GapNote:
+    def _offer_baseline(self, ends: Offsets) -> GapNote:
         self._offer = SnapshotOffer(ends=ends, epoch=0, timestamp=int(time.time() * 1000), baseline=True)
         for tail in self._tails.values():
             tail.rebase(ends[tail.partition])
         return GapNote(
             kind=GapKind.TOMBSTONES,
-            detail=f"capture was behind for {outage:.0f} s, longer than delete.retention.ms, and compaction "
-            "removed unread records; a snapshot of the topic is the new baseline",
+            detail="compaction removed unread records, and tombstones may have been among them; a snapshot "
+            "of the topic is the new baseline",
         )
 
 

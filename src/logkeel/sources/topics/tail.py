@@ -16,21 +16,20 @@ from logkeel.archive.ranges import Span
 from logkeel.archive.runs import Run
 from logkeel.archive.runtime import monotonic
 from logkeel.archive.source import OtherHistory
-from logkeel.errors import LogkeelError, SourceChanged, SourceDenied, SourceUnavailable
+from logkeel.errors import LogkeelError, SourceChanged, SourceUnavailable
 from logkeel.kafka.backoff import Backoff
 from logkeel.kafka.fetching import Fetched, OutOfRange, Pace
 from logkeel.kafka.leaders import Leader, leader_of
 from logkeel.kafka.topology import TopicInfo
 from logkeel.sources.topics.batches import scan
 from logkeel.sources.topics.client import TopicClient, corrupt, scan_fetched
-from logkeel.sources.topics.continuity import Objection, Place, Tip, tombstone_seconds
+from logkeel.sources.topics.continuity import Objection, Place, Tip, TombstoneWatch
 
 _BUSY_FOR = 5.0
 _LASTING_PAUSE = 5.0
 _ROOM_PAUSE = 1.0
 _EMPTY_REPLIES = 5
 _EMPTY_PAUSE = 0.1
-_TOMBSTONE_SETTING = "delete.retention.ms"
 
 
 class Owner(Protocol):
@@ -54,8 +53,9 @@ class Tail:
         self.problem: LogkeelError | None = None
         self.problem_since = math.inf
         self.run: Run | None = None
-        self.outage: float | None = None
-        """Set with a run from which tombstones may be missing: how long the partition has been behind."""
+        self.needs_baseline = False
+        """Tombstones may be missing from the waiting run."""
+        self._watch = TombstoneWatch()
         self._baseline = 0
         self._client = client
         self._owner = owner
@@ -92,20 +92,30 @@ class Tail:
             tip = self.place.tip
             if run.epochs and run.timestamps:
                 tip = Tip(epoch=run.epochs[-1][0], end=run.end, newest=run.timestamps[1])
-            self.place = Place(offset=run.end, tip=tip, caught_up_at=self.place.caught_up_at or self.asked_at)
+            if self.asked_at and not self.place.has_keys:
+                self._watch = TombstoneWatch.begun(self.asked_at)
+            self.place = Place(offset=run.end, tip=tip, has_keys=True)
             self._note_caught_up()
         self.drop()
         return run
 
     def drop(self) -> None:
-        self.run = self.outage = None
+        self.run, self.needs_baseline = None, False
         self._taken.set()
 
     def rebase(self, end: int) -> None:
         """A snapshot that is taken now accounts for the tombstones below `end`."""
-        self._baseline, self.outage = end, None
-        if self._has_read and self.asked_at:
-            self.place = replace(self.place, caught_up_at=time.time())
+        self._baseline, self.needs_baseline = end, False
+        self.place = replace(self.place, has_keys=self.place.has_keys or end > self.place.offset)
+        if self.asked_at:
+            self._watch = TombstoneWatch.begun(time.time())
+
+    @property
+    def is_behind(self) -> bool:
+        return self.problem is not None or self.place.offset < self.committed
+
+    def note_tombstone_setting(self, setting: str | None) -> None:
+        self._watch = self._watch.seen(setting, time.time())
 
     def wake(self) -> None:
         """There is room to read into."""
@@ -189,8 +199,7 @@ class Tail:
                         f"partition {self.partition} has a batch across offset {place.tip.end}, where the "
                         "backup's last batch ends"
                     )
-                outage = await self._outage(leader) if scanned.holes_end > self._baseline else None
-                self.outage = outage if scanned.holes_end > self._baseline else None  # it may have moved
+                self.needs_baseline = await self._may_have_missed_tombstones(leader, scanned.holes_end)
                 return scanned.run
             if scanned.fault:
                 self._high_watermark = fetched.high_watermark
@@ -200,16 +209,11 @@ class Tail:
             return Run(partition=self.partition, start=offset, end=offset)
         return None
 
-    async def _outage(self, leader: Leader) -> float | None:
-        behind = time.time() - (self.place.caught_up_at or math.inf)
-        if behind < self._client.timing.least_outage:
-            return None
-        try:
-            config = await self._client.describe.config(leader.topic, _TOMBSTONE_SETTING)
-            kept = tombstone_seconds(config.values.get(_TOMBSTONE_SETTING))
-        except SourceDenied:
-            kept = tombstone_seconds(None)
-        return behind if behind >= kept else None
+    async def _may_have_missed_tombstones(self, leader: Leader, holes_end: int) -> bool:
+        if not self.place.has_keys or holes_end <= self._baseline:
+            return False
+        self.note_tombstone_setting(await self._client.tombstone_setting(leader.topic))
+        return holes_end > self._baseline and not self._watch.rules_out_a_miss  # the baseline may have moved
 
     async def _note_empty_reply(self, leader: Leader) -> None:
         """The leader sends nothing below its high watermark. Offsets are never skipped on that evidence."""
@@ -234,10 +238,6 @@ class Tail:
             return Pace.BEHIND
         return Pace.BUSY if monotonic() < self._busy_until else Pace.QUIET
 
-    @property
-    def _has_read(self) -> bool:
-        return self.place.tip is not None or self.place.caught_up_at is not None
-
     def _note_caught_up(self) -> None:
-        if self._has_read and self.place.offset >= self.committed:
-            self.place = replace(self.place, caught_up_at=self.asked_at)
+        if self.asked_at and self.place.offset >= self._high_watermark:
+            self._watch = TombstoneWatch.begun(self.asked_at)
