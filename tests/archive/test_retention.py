@@ -233,8 +233,11 @@ def old_and_new(topic):
     return topic
 
 
-def test_a_topic_that_is_not_compacted_gives_up_its_old_records(store):
-    topic = old_and_new(StoredTopic(store, policy="delete"))
+def test_a_topic_that_is_not_compacted_gives_up_the_old_records_that_kafka_has_deleted(store):
+    topic = StoredTopic(store, policy="delete")
+    topic.now = 30
+    topic.set_policy("delete", {0: 2})
+    old_and_new(topic)
     topic("prune", "--keep", "30s", "--yes")
     assert topic.last_values() == {"new": "3"}
     assert "given up" in topic("export", "state", "--before-offset", 1, "--to", store / "out", status=2).err
@@ -243,8 +246,8 @@ def test_a_topic_that_is_not_compacted_gives_up_its_old_records(store):
 
 def test_a_switch_from_compact_to_delete_costs_no_key(store):
     topic = old_and_new(StoredTopic(store))
-    topic.set_policy("delete")
     for second in (200, 300):
+        topic.set_policy("delete", topic.ends)
         topic.capture(second, [(b"new", b"4")])
         assert "deleted" in topic("prune", "--keep", "30s", "--yes").out
         assert topic.last_values() == {"old": "2", "new": "4"}
@@ -310,11 +313,11 @@ def test_a_topic_whose_earlier_policy_is_unreadable_is_not_pruned_by_age(tmp_pat
     assert "does not tell its cleanup.policy" in untouched(topic, "--keep", "5s", "--yes")
 
 
-def test_a_partition_that_was_folded_whole_still_has_a_time_to_measure_an_outage_from(tmp_path):
+def test_a_partition_that_was_folded_whole_still_has_keys_to_lose_tombstones_of(tmp_path):
     topic = StoredTopic(tmp_path, partitions=3)
     topic.capture(10, [(b"quiet", b"v")], partition=1)
     topic.capture(1000, [(b"busy", b"v")])
     topic("prune", "--keep", "5s", "--yes")
     topic.timeline.store = DirectoryStore(tmp_path, create=False)
     places = places_in(asyncio.run(topic.timeline.scan()))
-    assert (places[1].tip, places[1].caught_up_at, places[2].caught_up_at) == (None, 1000, None)
+    assert (places[1].tip, places[1].has_keys, places[2].has_keys) == (None, True, False)

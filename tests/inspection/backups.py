@@ -187,13 +187,15 @@ class StoredTopic(Stored):
         if policy:
             self.set_policy(policy)
 
-    def set_policy(self, policy):
+    def set_policy(self, policy, log_starts=(), **settings):
+        """Settings are named with underscores for dots."""
         context = TopicContext(
             name=self.name,
             topic_id=None,
             partitions=len(self.ends),
             replication_factor=1,
-            effective={"cleanup.policy": policy},
+            effective={"cleanup.policy": policy} | {k.replace("_", "."): str(v) for k, v in settings.items()},
+            log_starts=dict(log_starts),
         )
         return self.context(SUBJECT, encode_context(context))
 

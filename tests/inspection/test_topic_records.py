@@ -93,8 +93,9 @@ def test_a_copied_backup_gives_the_config_of_the_moment(tmp_path):
 
 def test_an_export_from_before_the_pruned_point_says_why_it_is_empty(tmp_path):
     stored = StoredTopic(tmp_path, policy="delete")
-    for second in (10, 100):
-        stored.capture(second, [(b"key", b"1")])
+    stored.capture(10, [(b"key", b"1")])
+    stored.set_policy("delete", {0: 1})
+    stored.capture(100, [(b"key", b"1")])
     stored("prune", "--keep", "5s", "--yes")
     result = stored("export", stored.log, "--format", "jsonl", "--to", "-", "--at", moment(15))
     assert (result.out, "retention has given up" in result.err) == ("", True)

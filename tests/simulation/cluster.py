@@ -6,6 +6,7 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 
 from logkeel.archive.header import Identity
+from logkeel.archive.prune_plan import Holding
 from logkeel.archive.ranges import Span, reached
 from logkeel.archive.retention import ByAge, Folded, Folding, Guarded
 from logkeel.archive.runs import Batch, Run, run_of
@@ -27,6 +28,9 @@ class ModelFormat:
         for place in range(0, len(data), BATCH.size):
             start, end, records, timestamp, _ = BATCH.unpack_from(view, place)
             yield Batch(start, end, records, timestamp, view[place : place + BATCH.size])
+
+    def restore_start(self, data):
+        return None
 
 
 def now_ms():
@@ -131,7 +135,8 @@ def retention_method(history, compacted):
 
     if history.controller:
         return Guarded(guard=approve)
-    return Folded(settle=settle, fold=fold) if compacted else ByAge(settle=settle)
+    rules = {"settle": settle, "holding": lambda _: Holding()}
+    return Folded(fold=fold, **rules) if compacted else ByAge(**rules)
 
 
 class Cluster:

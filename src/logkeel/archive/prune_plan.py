@@ -5,6 +5,7 @@ Invariants:
   jumps ahead moves nothing, and a log that has stopped keeps its last window.
 - A controller log's floor is a snapshot from before the window, with the log whole on both sides of it.
 - A topic's floor is the end of objects that were captured before the window, with nothing missing below.
+- It never passes a record that the source was bound to hold at some moment in the window.
 - Only what lies wholly below the floor goes. A snapshot goes only at a strictly lower position, so no two
   pruners can each delete the other's copy.
 - A fold does not undo a `tombstones` gap. That record stays until the floor has passed a baseline.
@@ -16,7 +17,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from logkeel.archive.baselines import made_good, tombstone_gaps
-from logkeel.archive.catalog import Catalog, Entry, coverage_of
+from logkeel.archive.catalog import Catalog, Entry
 from logkeel.archive.header import GapKind
 from logkeel.archive.keys import Kind
 from logkeel.archive.ranges import Coverage, Offsets, Span, between, ends_of, furthest, position, reached
@@ -45,6 +46,16 @@ class PrunePlan:
     """It is held by a fault in the backup, which waiting will not cure."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Holding:
+    """What the source itself kept of a topic, at the window's beginning or later."""
+
+    starts: Offsets | None = None
+    """It kept every record from these offsets on. None if it was free to compact."""
+    lag: int = 0
+    """It compacted no record that was younger than this, in ms."""
+
+
 def horizon_of(*, keep: float, wall: float, stored: Iterable[Entry], log_time: int) -> int:
     store_time = max((entry.modified for entry in stored), default=0.0)
     return int(min(wall * 1000, store_time * 1000, log_time) - keep * 1000)
@@ -70,12 +81,18 @@ def choose_snapshot(catalog: Catalog, old: Sequence[Entry]) -> tuple[Entry | Non
     return newest, None
 
 
-def aged_ends(catalog: Catalog, horizon: int) -> tuple[Offsets, int]:
-    """How far a topic was captured before the window, and when the last of that was."""
+def aged_ends(catalog: Catalog, horizon: int, holding: Holding) -> tuple[Offsets, int]:
+    """How far a topic was captured before the window and let go by the source, and when that was captured."""
+    horizon, starts = horizon - holding.lag, holding.starts
     old = [entry for entry in catalog.objects if entry.header and entry.header.captured_at <= horizon]
-    settled = Coverage([*coverage_of(old), *catalog.excused])
+    spans = [span for entry in old for span in entry.spans]
+    if starts is not None:  # a gap must be able to leave the window, though the records after it never do
+        gaps = (gap for gap in catalog.gaps if gap.recorded_at <= horizon)
+        spans += (span for gap in gaps for span in gap.spans)
+    aged = Coverage(span for span in spans if starts is None or span.end <= starts.get(span.partition, 0))
+    settled = Coverage([*aged, *catalog.excused])
     ends = furthest(dict.fromkeys(catalog.ends, 0), catalog.floor)
-    for span in between(ends, ends_of(coverage_of(old))):
+    for span in between(ends, ends_of(aged)):
         ends[span.partition] = min((hole.start for hole in settled.holes([span])), default=span.end)
     return ends, max((entry.header.captured_at for entry in old if entry.header), default=horizon)
 
@@ -109,6 +126,11 @@ def lacks_folded_base(catalog: Catalog) -> bool:
         and floor_detail(catalog) == BEHIND_SNAPSHOT
         and not any(reached(entry.snapshot_ends, catalog.pruned) for entry in catalog.snapshots)
     )
+
+
+def passes_a_gap(catalog: Catalog, floor: Offsets) -> bool:
+    passed = Coverage(between(catalog.floor, floor))
+    return any(passed.within(span) for gap in catalog.gaps for span in gap.spans)
 
 
 def objects_below(catalog: Catalog, floor: Offsets) -> list[Entry]:

@@ -13,7 +13,7 @@ from logkeel.archive import prune_plan as rules
 from logkeel.archive.catalog import Catalog, Entry
 from logkeel.archive.header import GapKind, GapNote
 from logkeel.archive.keys import Kind
-from logkeel.archive.prune_plan import PrunePlan
+from logkeel.archive.prune_plan import Holding, PrunePlan
 from logkeel.archive.ranges import Offsets, Span, furthest, position, reached
 from logkeel.archive.reader import any_reads_back, read_context
 from logkeel.archive.runs import Run
@@ -23,9 +23,12 @@ from logkeel.archive.writer import Writer
 from logkeel.errors import BackupDamaged, MalformedData, ObjectMissing
 
 _LOST_BASE = "the snapshot that holds the topic's old keys is damaged or missing; see `logkeel verify`"
+_STILL_IN_KAFKA = "Kafka still held older records during the window"
 
 Settle = Callable[[Timeline, Catalog, Offsets], Awaitable[Offsets]]
 """The highest offsets, from the floor up to the given ones, at which no transaction is open."""
+HoldingSince = Callable[[int], Holding]
+"""Given the window's beginning, in ms."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,6 +44,7 @@ class ByAge:
     """A topic's old records are simply given up."""
 
     settle: Settle
+    holding: HoldingSince
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,6 +59,7 @@ class Folded:
     """A topic's old records are replaced by a snapshot of what they amount to."""
 
     settle: Settle
+    holding: HoldingSince
     fold: Callable[[Timeline, Catalog, Offsets], Awaitable[Folding]]
     least_gain: float = 0.0
     """A snapshot is rewritten only to free this share of its own size."""
@@ -171,8 +176,10 @@ async def _plan_topic(
 ) -> PrunePlan:
     if rules.lacks_folded_base(catalog):
         return PrunePlan(floor=catalog.pruned, held=_LOST_BASE, refused=True)
-    aged, moment = rules.aged_ends(catalog, horizon)
+    aged, moment = rules.aged_ends(catalog, horizon, method.holding(horizon))
     floor, held = catalog.pruned, None
+    if not reached(aged, rules.aged_ends(catalog, horizon, Holding())[0]):
+        held = _STILL_IN_KAFKA
     if _worth_it(catalog, aged, method):
         settled = await method.settle(timeline, catalog, aged)
         if open_in := [partition for partition, end in aged.items() if settled.get(partition, 0) < end]:
@@ -191,7 +198,9 @@ async def _plan_topic(
 def _worth_it(catalog: Catalog, floor: Offsets, method: ByAge | Folded) -> bool:
     freed = _size(rules.objects_below(catalog, floor)) - _size(rules.objects_below(catalog, catalog.pruned))
     rewritten = _size([*catalog.snapshots, *catalog.pieces])
-    return freed > (method.least_gain * rewritten if isinstance(method, Folded) else 0)
+    if isinstance(method, Folded):
+        return freed > method.least_gain * rewritten
+    return freed > 0 or rules.passes_a_gap(catalog, floor)
 
 
 def _size(entries: Sequence[Entry]) -> int:

@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 
-from logkeel.archive.catalog import Catalog
+from logkeel.archive.catalog import Catalog, Entry
 from logkeel.archive.keys import TOPICS, Kind
 from logkeel.archive.prune_plan import is_removed
 from logkeel.archive.reader import read_context
@@ -15,6 +16,7 @@ from logkeel.archive.timeline import ObjectDamaged, Timeline
 from logkeel.errors import MalformedData, ObjectMissing
 from logkeel.formats.topic_context import SUBJECT, decode_context
 from logkeel.inspection.topic_fold import fold, settle
+from logkeel.inspection.topic_holdings import DatedContext, holding_since, tombstone_life
 
 _NEVER = {
     "_confluent-ksql-*_command_topic": "ksqlDB needs every command, at its original offset",
@@ -48,32 +50,25 @@ async def method_for(
             return Exempt(reason=reason)
     if any(name == pattern or fnmatchcase(name, pattern) for pattern in exclude):
         return Exempt(reason="it is named in retention.exclude")
-    match await _ever_compacted(timeline):
-        case None:
-            return Exempt(reason="the backup does not tell its cleanup.policy")
-        case True:
-            return Folded(settle=settle, fold=fold, least_gain=least_gain)
-        case _:
-            return ByAge(settle=settle)
-
-
-async def _ever_compacted(timeline: Timeline) -> bool | None:
-    """A switch to `delete` may be the very accident that the backup is for, so it never costs old keys."""
-    if await timeline.list(Kind.SNAPSHOT):
-        return True
     listed = [entry for entry in await timeline.list(Kind.CONTEXT) if entry.name.subject == SUBJECT]
-    known = unreadable = False
-    for entry in listed:
-        stored = await read_context(timeline, [entry], SUBJECT)
-        try:
-            context = decode_context(stored.context.files) if stored else None
-        except MalformedData:
-            context = None
-        unreadable = unreadable or context is None
-        if context and context.compacted:
-            return True
-        known = known or bool(context and "cleanup.policy" in context.effective)
-    return False if known and not unreadable else None
+    found = await fetch_all(listed, partial(_dated_context, timeline))
+    history = sorted(filter(None, found), key=lambda each: each.written_at)
+    holding = partial(holding_since, history)
+    # A switch to `delete` may be the very accident that the backup is for, so it never costs old keys.
+    if any(each.context.compacted for each in history) or await timeline.list(Kind.SNAPSHOT):
+        folding = partial(fold, tombstone_life=tombstone_life(history))
+        return Folded(settle=settle, holding=holding, fold=folding, least_gain=least_gain)
+    if all(found) and any("cleanup.policy" in each.context.effective for each in history):
+        return ByAge(settle=settle, holding=holding)
+    return Exempt(reason="the backup does not tell its cleanup.policy")
+
+
+async def _dated_context(timeline: Timeline, entry: Entry) -> DatedContext | None:
+    """None if it is unreadable."""
+    if stored := await read_context(timeline, [entry], SUBJECT):
+        with suppress(MalformedData):
+            return DatedContext(written_at=stored.written_at, context=decode_context(stored.context.files))
+    return None
 
 
 async def written_last(timelines: Sequence[Timeline]) -> Timeline:

@@ -3,19 +3,20 @@
 Invariants:
 - A fold ends where no transaction is open, so that every record below it has a known outcome.
 - It keeps the last committed value of every key, at its offset, with its timestamp and headers. A deleted
-  key leaves nothing. Records without a key all stay.
+  key leaves its tombstone for as long as Kafka would, and then nothing. Records without a key all stay.
 - Only the keys written since the previous snapshot are held in memory, and a fold ends early at `most_keys`
   of them. It goes further only to get past transactions that overlap for longer.
 """
 
 import hashlib
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing
 from functools import partial
 
 from logkeel.archive.catalog import Catalog
-from logkeel.archive.ranges import Offsets, Span, furthest, reached
+from logkeel.archive.prune_plan import objects_below
+from logkeel.archive.ranges import Offsets, Span, between, ends_of, furthest, reached
 from logkeel.archive.reader import read_runs
 from logkeel.archive.retention import Folding
 from logkeel.archive.runs import BatchFormat, Run, run_of
@@ -24,12 +25,15 @@ from logkeel.formats.kafka_batch import LOG_APPEND_TIME, read_header, walk
 from logkeel.formats.kafka_records import Record, build_batch, codec_of, read_records
 from logkeel.inspection.points import Selection
 from logkeel.inspection.topic_records import Committed, CommittedReader, route_to
+from logkeel.inspection.topic_restores import find_repeats
 
 MOST_KEYS = 200_000
 """About 25 MiB of them."""
 _RUN_BYTES = 4 * 2**20
 _DIGEST_BYTES = 16
 _DECODING_COST = 64
+
+_Survives = Callable[[int, Record], bool]
 
 
 async def settle(timeline: Timeline, catalog: Catalog, ends: Offsets) -> Offsets:
@@ -58,49 +62,57 @@ async def settle(timeline: Timeline, catalog: Catalog, ends: Offsets) -> Offsets
     async with aclosing(read_runs(timeline, catalog, dict(cursor), ends, skipping=catalog.excused)) as runs:
         async for run in runs:
             await timeline.runtime.compute(len(run.data), partial(follow, run))
-    return settled
+    return furthest(settled, ends_of(between(cursor, ends)))  # what follows the last run is a gap
 
 
-async def fold(timeline: Timeline, catalog: Catalog, ends: Offsets, *, most_keys: int = MOST_KEYS) -> Folding:
-    """`ends` must be settled."""
+async def fold(
+    timeline: Timeline, catalog: Catalog, ends: Offsets, *, tombstone_life: int, most_keys: int = MOST_KEYS
+) -> Folding:
+    """`ends` must be settled. `tombstone_life` is in ms."""
 
-    def reader_to(cut: Offsets) -> CommittedReader:
-        return CommittedReader(
-            Selection(timeline=timeline, catalog=catalog, ends=cut, skipping=catalog.excused)
-        )
+    async def reader_to(cut: Offsets) -> CommittedReader:
+        selection = Selection(timeline=timeline, catalog=catalog, ends=cut, skipping=catalog.excused)
+        # A snapshot keeps no producer ids, so later readers could not tell what a restore has replaced.
+        return CommittedReader(selection, repeats=await find_repeats(selection, judged_at=catalog.ends))
 
     # A step that left one of these ahead in some partition could not become the floor.
     passed = furthest(*(e.snapshot_ends for e in catalog.snapshots if reached(ends, e.snapshot_ends)))
     while True:
-        reader = reader_to(ends)
+        reader = await reader_to(ends)
         latest = await _Latest.of(reader, most_keys)
         if not latest.full:
             break
         step = await settle(timeline, catalog, latest.reach)
         del latest
         if reached(step, passed) and not reached(catalog.floor, step):
-            reader = reader_to(step)
+            reader = await reader_to(step)
             latest = await _Latest.of(reader, None)
             break
         most_keys *= 2
-    return Folding(ends=reader.selection.ends, content=_survivors(reader, latest))
+    folded = objects_below(catalog, reader.selection.ends)
+    moment = max((entry.header.captured_at for entry in folded if entry.header), default=0)
+    survives = partial(latest.survives, tombstones_after=moment - tombstone_life)
+    return Folding(ends=reader.selection.ends, content=_survivors(reader, survives))
 
 
 class _Latest:
     """The last offset of each key that was written since the previous snapshot."""
 
-    def __init__(self, start: Offsets, most_keys: int | None) -> None:
+    def __init__(self, start: Offsets, most_keys: int | None, *, from_baseline: bool) -> None:
         self.reach = dict(start)
         self.full = False
         self._start = start
         self._room = most_keys
+        self._from_baseline = from_baseline
         self._offsets: dict[int, dict[bytes, int]] = defaultdict(dict)
 
     @staticmethod
     async def of(reader: CommittedReader, most_keys: int | None) -> "_Latest":
         selection = reader.selection
-        start = furthest(dict.fromkeys(selection.ends, 0), route_to(selection.catalog, selection.ends).start)
-        latest = _Latest(start, most_keys)
+        route = route_to(selection.catalog, selection.ends)
+        note = route.base.header.snapshot if route.base and route.base.header else None
+        start = furthest(dict.fromkeys(selection.ends, 0), route.start)
+        latest = _Latest(start, most_keys, from_baseline=bool(note and note.baseline))
         async with aclosing(reader.read()) as spans:
             async for committed in spans:
                 await selection.timeline.runtime.compute(_cost(committed), partial(latest._learn, committed))
@@ -108,12 +120,12 @@ class _Latest:
                     break
         return latest
 
-    def survives(self, partition: int, record: Record) -> bool:
+    def survives(self, partition: int, record: Record, *, tombstones_after: int) -> bool:
         if record.key is None:
             return True
-        return record.value is not None and record.offset >= self._offsets[partition].get(
-            _short(record.key), 0
-        )
+        if record.value is None and record.timestamp <= tombstones_after:
+            return False
+        return record.offset >= self._offsets[partition].get(_short(record.key), 0)
 
     def _learn(self, committed: Committed) -> None:
         offsets, start = self._offsets[committed.partition], self._start[committed.partition]
@@ -121,7 +133,9 @@ class _Latest:
             known = len(offsets)
             for record in read_records(batch):
                 # A snapshot that was read from the cluster may hold a value and then its tombstone.
-                if record.key is not None and (record.offset >= start or record.value is None):
+                if record.key is not None and (
+                    record.offset >= start or (self._from_baseline and record.value is None)
+                ):
                     offsets[_short(record.key)] = record.offset
             if header.end_offset > start:
                 self.reach[committed.partition] = header.end_offset
@@ -140,7 +154,7 @@ def _cost(committed: Committed) -> int:
     return _DECODING_COST * sum(len(batch) for _, batch in committed.batches)
 
 
-async def _survivors(reader: CommittedReader, latest: _Latest) -> AsyncGenerator[Run, None]:
+async def _survivors(reader: CommittedReader, survives: _Survives) -> AsyncGenerator[Run, None]:
     timeline = reader.selection.timeline
     held: dict[int, bytearray] = defaultdict(bytearray)
 
@@ -152,7 +166,7 @@ async def _survivors(reader: CommittedReader, latest: _Latest) -> AsyncGenerator
 
     async with aclosing(reader.read()) as spans:
         async for committed in spans:
-            kept = await timeline.runtime.compute(_cost(committed), partial(_cleaned, committed, latest))
+            kept = await timeline.runtime.compute(_cost(committed), partial(_cleaned, committed, survives))
             held[committed.partition] += kept
             if sum(map(len, held.values())) >= _RUN_BYTES:
                 for run in await flush():
@@ -161,11 +175,11 @@ async def _survivors(reader: CommittedReader, latest: _Latest) -> AsyncGenerator
         yield run
 
 
-def _cleaned(committed: Committed, latest: _Latest) -> bytes:
+def _cleaned(committed: Committed, survives: _Survives) -> bytes:
     """Batches are never joined, so none outgrows what the topic accepts."""
     batches: list[bytes | memoryview] = []
     for header, batch in committed.batches:
-        records = [record for record in read_records(batch) if latest.survives(committed.partition, record)]
+        records = [record for record in read_records(batch) if survives(committed.partition, record)]
         if len(records) == header.record_count and header.producer_id < 0:
             batches.append(batch)
         elif records:

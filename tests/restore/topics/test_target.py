@@ -165,7 +165,10 @@ def test_a_lost_object_stops_a_restore_unless_the_loss_is_accepted(scene):
 
 @pytest.mark.parametrize("harm", [flip, lambda path: path.unlink()], ids=["damaged", "gone"])
 def test_a_folded_topic_is_restored_from_its_snapshot_and_refused_without_it(scene, harm):
-    topic, name = scene.kafka.create_topic(config={"cleanup.policy": "compact"}), new_name()
+    topic, name = (
+        scene.kafka.create_topic(config={"cleanup.policy": "compact", "delete.retention.ms": 0}),
+        new_name(),
+    )
     pairs = [("a", "old"), ("b", "kept"), ("c", "doomed"), ("a", "new"), ("c", None)]
 
     async def history():
