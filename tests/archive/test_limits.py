@@ -13,7 +13,7 @@ from crc32c import crc32c
 
 from logkeel.archive import envelope
 from logkeel.archive.keyring import Keyring
-from logkeel.archive.marks import decode_marks
+from logkeel.archive.marks import MAX_REPEATED_MARKS, decode_marks
 from logkeel.errors import LimitExceeded, MalformedData
 from logkeel.formats import kafka_batch, kafka_records, redpanda_batch, splicing, varints
 from logkeel.formats.compression import Codec
@@ -51,12 +51,16 @@ def test_the_documented_limits_are_those_in_force():
     sizes = {
         "Header": envelope.MAX_HEADER_BYTES,
         "Marks, decompressed": envelope.MAX_MARKS_BYTES,
+        "Marks beyond the size of the content": envelope.SPARE_MARKS_BYTES,
+        "Any other JSON but an encryption record": envelope.MAX_JSON_BYTES,
         "Content, decompressed": envelope.MAX_CONTENT_BYTES,
         "One batch, or one record": kafka_batch.MAX_BATCH_BYTES,
         "One batch's records, decompressed": kafka_records.MAX_DECOMPRESSED_BYTES,
     }
     for what, size in sizes.items():
         assert f"| {what} | {size // MIB} MiB |" in table
+    assert f"| Marks that repeat an offset | {MAX_REPEATED_MARKS:,} |" in table
+    assert f"| Values in any JSON but marks | {envelope.MAX_JSON_VALUES:,} |" in table
     assert f"| Headers of one record | {kafka_records.MAX_RECORD_HEADERS:,} |" in table
     assert f"| Records of one batch, in a restore of a topic | {splicing.MAX_LOOSE_RECORDS:,} |" in table
 

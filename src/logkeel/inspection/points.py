@@ -16,6 +16,7 @@ from logkeel.archive.timeline import ObjectDamaged, Timeline
 from logkeel.errors import BackupDamaged, UsageError
 from logkeel.formats.kafka_batch import walk
 from logkeel.formats.restore_signature import FILLER_EPOCH, begins_restore, is_restored
+from logkeel.inspection.quoting import printable
 from logkeel.inspection.times import format_time
 
 
@@ -79,7 +80,7 @@ async def choose_timeline(backup: Backup, name: str, number: int | None) -> Time
     lines = [await _describe(timeline) for timeline in asked or found.readable]
     lines += [f"  {folder}: unreadable" for folder in found.ruined]
     problem = "several timelines" if number is None else f"no readable timeline {number}"
-    raise UsageError("\n".join([f"{log} has {problem}; choose one with --timeline:", *lines]))
+    raise UsageError("\n".join([f"{log} has {problem}; choose one with --timeline:", *map(printable, lines)]))
 
 
 async def _was_removed(timeline: Timeline) -> bool:
