@@ -124,6 +124,7 @@ def test_every_metric_is_documented_and_tells_the_truth(cluster_factory, minio, 
         assert began < kraft(f"{name}_timestamp_seconds") <= now, name
     for name in (
         *("standby", "gaps", "last_gap_timestamp_seconds", "last_disk_change_timestamp_seconds"),
+        *("unaccepted_gaps", "last_deletion_timestamp_seconds"),
         *("missing_offsets", "damaged_objects", "disputed_objects", "verification_failed"),
         *("replay_guard_failed", "replay_guard_offset", "durability_lag_seconds", "durability_lag_offsets"),
     ):

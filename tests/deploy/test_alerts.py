@@ -35,7 +35,8 @@ STOPPED_AT_10 = until(10, "0+60", steady(600))
 SOUND = {
     "last_synced_timestamp_seconds": NOW,
     "durability_lag_seconds": 0,
-    "last_gap_timestamp_seconds": 0,
+    "unaccepted_gaps": 0,
+    "last_deletion_timestamp_seconds": 0,
     "timeline": 1,
     "timeline_opened_timestamp_seconds": LONG_AGO,
     "last_snapshot_timestamp_seconds": 1,
@@ -200,7 +201,10 @@ SCENARIOS = {
     ),
     "one replica reaches the brokers": quiet(searching("a", 0, 0) | searching("b", NOW, 3)),
     "no topic can be seen": Scenario(searching("a", NOW, 0), {20: (), 65: ("NoTopicSelected",)}),
-    "a gap": fires(one_of_three(last_gap_timestamp_seconds=60), "Gap"),
+    "a gap, until it is accepted": Scenario(
+        one_of_three(unaccepted_gaps=until(30, 1, steady(0))), {20: ("Gap",), 31: ()}
+    ),
+    "a deletion that was repaired": fires(one_of_three(last_deletion_timestamp_seconds=60), "ObjectsDeleted"),
     "a new timeline": fires(all_three(timeline=2, timeline_opened_timestamp_seconds=60), "NewTimeline"),
     "the first timeline": quiet(all_three(timeline_opened_timestamp_seconds=60)),
     "an old timeline": quiet(all_three(timeline=2, timeline_opened_timestamp_seconds=-DAY)),
@@ -294,7 +298,7 @@ def test_the_charts_rules_do_the_same(tmp_path):
 
 
 def test_alerts_about_an_event_end_after_a_day(tmp_path):
-    events = {"last_gap_timestamp_seconds": 1, "last_disk_change_timestamp_seconds": 1}
+    events = {"last_deletion_timestamp_seconds": 1, "last_disk_change_timestamp_seconds": 1}
     series = daemon(
         "a",
         last_synced_timestamp_seconds="0+3600x30",
@@ -304,7 +308,7 @@ def test_alerts_about_an_event_end_after_a_day(tmp_path):
         timeline_opened_timestamp_seconds=1,
         **events,
     )
-    scenario = Scenario(series, {23 * 60: ("Gap", "DiskChanged", "NewTimeline"), 25 * 60: ()})
+    scenario = Scenario(series, {23 * 60: ("ObjectsDeleted", "DiskChanged", "NewTimeline"), 25 * 60: ()})
     judge(tmp_path, ALERTS, {"a day passes": scenario}, interval="1h")
 
 

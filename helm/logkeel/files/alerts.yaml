@@ -160,14 +160,14 @@ groups:
 
       - alert: LogkeelGap
         expr: |
-          time() - max by (namespace, job, cluster_id, log) (
-            logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () logkeel_last_gap_timestamp_seconds > 0
-          ) < 86400
+          max by (namespace, job, cluster_id, log) (
+            logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () logkeel_unaccepted_gaps
+          ) > 0
         labels:
           severity: warning
         annotations:
-          summary: The backup of {{ $labels.log }} has a new gap.
-          description: Offsets that could not be captured were recorded {{ humanizeDuration $value }} ago.
+          summary: The backup of {{ $labels.log }} has a gap.
+          description: It lacks something for good. Find the cause, and then run `logkeel accept-gaps`.
           runbook_url: docs/alerts.md#logkeelgap
 
       - alert: LogkeelNewTimeline
@@ -233,6 +233,19 @@ groups:
           summary: The daemon at {{ $labels.instance }} has read corrupt data from {{ $labels.log }}.
           description: It was not uploaded. The node's disk may be failing.
           runbook_url: docs/alerts.md#logkeelsourcecorrupt
+
+      - alert: LogkeelObjectsDeleted
+        # A repair takes seconds, so LogkeelObjectsMissing would never tell of the cause.
+        expr: |
+          time() - max by (namespace, job, cluster_id, log) (
+            logkeel_log_info * ignoring (cluster_id, exported_cluster_id) group_left () logkeel_last_deletion_timestamp_seconds > 0
+          ) < 86400
+        labels:
+          severity: warning
+        annotations:
+          summary: Something has deleted from the backup of {{ $labels.log }}.
+          description: It was noticed {{ humanizeDuration $value }} ago. The daemon puts back what the source still has.
+          runbook_url: docs/alerts.md#logkeelobjectsdeleted
 
       - alert: LogkeelObjectsMissing
         expr: |

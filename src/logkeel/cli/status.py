@@ -78,7 +78,8 @@ def print_restorable(status: TimelineStatus) -> None:
         print_row("restorable", f"from offset {window.start} to {window.end}: {times}")
     for gap in status.gaps:
         why = f"{gap.kind}: {gap.detail}" if gap.detail else gap.kind
-        print_row("gap", f"{_ranges(gap.ranges, status)} ({why}), recorded {_local(gap.recorded_at)}")
+        text = f"{_ranges(gap.ranges, status)} ({why}), recorded {_local(gap.recorded_at)}"
+        print_row(*(("GAP", f"{text}, not accepted") if gap.unaccepted else ("gap", text)))
 
 
 def _ranges(spans: Sequence[Span], status: TimelineStatus) -> str:

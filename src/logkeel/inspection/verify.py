@@ -29,7 +29,7 @@ NO_SETTINGS = (
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
     kind: str
-    """damaged, missing, disagreement, no_base, no_settings, or the kind of a `ReplayFault`."""
+    """docs/verification.md lists them."""
     message: str
     key: str | None = None
     offset: int | None = None
