@@ -61,7 +61,7 @@ def test_a_gap_without_a_baseline_still_warns_after_every_fold(topic):
         result = exported(topic)
         assert "doomed" in result.out
         assert WARNING in result.err
-    topic("verify")
+    topic("verify", status=1)
 
 
 def test_a_fold_that_was_cut_short_does_not_pass_for_a_baseline(topic, monkeypatch):

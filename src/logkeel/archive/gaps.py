@@ -19,13 +19,16 @@ _MOST_NAMED = 3
 
 def unaccepted_gaps(catalog: Catalog) -> list[Gap]:
     """Oldest first."""
-    gaps = [gap for gap in (*catalog.gaps, *catalog.lost_moments) if gap.kind.alarming and not gap.accepted]
-    counted = [
-        gap
-        for gap in gaps
-        if gap.kind is not GapKind.TOMBSTONES or _drops_offsets(catalog, gap) or lacks_baseline(catalog, gap)
+    gaps = [
+        gap for gap in (*catalog.gaps, *catalog.lost_moments) if is_loss(catalog, gap) and not gap.accepted
     ]
-    return sorted(counted, key=lambda gap: gap.recorded_at)
+    return sorted(gaps, key=lambda gap: gap.recorded_at)
+
+
+def is_loss(catalog: Catalog, gap: Gap) -> bool:
+    if gap.kind is GapKind.TOMBSTONES:
+        return _drops_offsets(catalog, gap) or lacks_baseline(catalog, gap)
+    return gap.kind.alarming
 
 
 def lacks_baseline(catalog: Catalog, gap: Gap) -> bool:

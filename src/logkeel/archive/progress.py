@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from logkeel.archive.backlog import Backlog
 from logkeel.archive.catalog import Catalog, Gap
-from logkeel.archive.gaps import unaccepted_gaps
+from logkeel.archive.gaps import is_loss, unaccepted_gaps
 from logkeel.archive.header import Identity
 from logkeel.archive.ranges import Offsets
 
@@ -64,7 +64,7 @@ class Progress:
 
     def note_gaps(self, catalog: Catalog) -> None:
         gaps = [*catalog.gaps, *catalog.lost_moments]
-        alarming = [gap.recorded_at / 1000 for gap in gaps if gap.kind.alarming]
+        alarming = [gap.recorded_at / 1000 for gap in gaps if is_loss(catalog, gap)]
         self.last_gap, self.gaps = max(alarming, default=0.0), len(gaps)
         self.unaccepted_gaps = unaccepted_gaps(catalog)
 

@@ -16,6 +16,7 @@ from logkeel.archive.attach import Attachment
 from logkeel.archive.backlog import Backlog, Capture
 from logkeel.archive.budget import Budget
 from logkeel.archive.faults import Faults, GivenUp
+from logkeel.archive.gaps import is_loss
 from logkeel.archive.header import GapKind, GapNote
 from logkeel.archive.packer import Packer
 from logkeel.archive.peers import Peers
@@ -241,7 +242,8 @@ class Shipper:
             entry = await self.writer.write_gap(spans, note)
             self.side_files.expect([entry])
             catalog = replace(catalog, gap_records=(*catalog.gap_records, entry))
-            say = self._faults.logger.error if note.kind.alarming else self._faults.logger.info
+            lost = any(gap.key == entry.key and is_loss(catalog, gap) for gap in catalog.gaps)
+            say = self._faults.logger.error if lost else self._faults.logger.info
             described = [span.describe(name_partition=not self._timeline.controller) for span in spans[:10]]
             say("recorded a gap", kind=str(note.kind), offsets=described, detail=note.detail)
         self._progress.note_gaps(catalog)

@@ -329,6 +329,7 @@ async def test_a_daemon_that_is_behind_takes_a_baseline_only_if_it_saw_tombstone
                 produce(servers, topic, [(b"doomed", None)] + [(b"filler", b"1")] * 2)
                 await eventually(compacted, "the cleaner")
         await capture.synced(topic)
+        assert capture.metric("last_gap_timestamp_seconds", topic) == 0
 
     (timeline,) = await timelines(tmp_path, topic)
     assert any(run.records < run.width for run in await stored_runs(timeline))
