@@ -93,11 +93,13 @@ def _candidates(timelines: Sequence[Timeline], own: Identity) -> Iterator[Timeli
 
 
 def _mismatch(stored: Identity, own: Identity) -> str | None:
+    if stored.admits(own):
+        return None
     if stored.cluster_id != own.cluster_id:
         return f"the cluster id changed from {shown_id(stored.cluster_id)} to {shown_id(own.cluster_id)}"
     if stored.topic_id != own.topic_id:
         return f"the topic id changed from {stored.topic_id} to {own.topic_id}"
-    return None if stored == own else "the kind of source changed"
+    return "the kind of source changed"
 
 
 async def _judge(timeline: Timeline, session: Session) -> tuple[Catalog, Continues | Contradicts]:

@@ -129,7 +129,7 @@ class Follower:
                 before = (await self._heartbeats.read()).get(self._source.log)
             # A timeline whose folder was deleted goes on, so that what it has lost shows as a gap.
             was_gone = False
-            if before and before.timeline.identity == session.identity:
+            if before and before.timeline.identity.admits(session.identity):
                 store, overwrite = self._backup.store, self._policy.allow_delete
                 was_gone = await restore_timeline_file(store, before.timeline, overwrite=overwrite)
             attachment = await attach(self._backup, self._source.log, session, self._ruled_out)

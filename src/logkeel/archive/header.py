@@ -1,6 +1,6 @@
 """What an object says about itself. These classes are the stored JSON: docs/format.md specifies them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Annotated, TypeVar
 
@@ -27,6 +27,19 @@ class Identity:
     batch_format: str
     controller: bool
     """A controller log has one partition, whose bytes never change, and needs a base to be replayed."""
+
+    @property
+    def of_redpanda_topic(self) -> bool:
+        return self.cluster_id.startswith("redpanda.")
+
+    def admits(self, source: "Identity") -> bool:
+        """Whether a timeline of this identity can be the source's.
+
+        An upgrade of Redpanda gives its topics ids. A Kafka topic that gains one needs a timeline under that
+        id, by which `restore cluster` finds it.
+        """
+        anonymous = self.of_redpanda_topic and self.topic_id is None
+        return self == (replace(source, topic_id=None) if anonymous else source)
 
 
 def shown_id(cluster_id: str) -> str:

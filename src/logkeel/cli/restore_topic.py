@@ -117,7 +117,7 @@ async def command(
     async with invocation.backup(settings) as backup, cluster_of(settings.kafka) as cluster:
         source = await choose_timeline(backup, name, point.timeline)
         topic = source.info.log.removeprefix(TOPICS)
-        own = await own_batches(cluster, new_name or topic, source.info.identity)
+        own = await own_batches(cluster, new_name or topic, source)
         read = partial(origin_in_backup, source, point, skip_offsets=skip_offset or [], own=own or ())
         origin = await read(skip_damaged=skip_damaged, thorough=bool(preserve_offsets))
         if not origin.survey.exact and preserve_offsets is None and profile_of(origin).needs_offsets:

@@ -1,8 +1,11 @@
 """Real Kafka, held to the requests and versions that Redpanda 24.3 serves. Those carry no topic ids."""
 
+from dataclasses import replace
+
 import pytest
 
 from logkeel.kafka.connection import Connection
+from logkeel.kafka.descriptions import Descriptions
 from tests.support.topic_capture import (
     capture_config,
     capturing,
@@ -29,6 +32,7 @@ REDPANDA = {
 }
 PRODUCE = 0
 """Never sent. It is how a broker's listener is told from a controller's."""
+ALL_SERVED = Connection.serves
 
 
 @pytest.fixture
@@ -88,3 +92,53 @@ async def test_a_topic_created_again_unseen_opens_a_timeline_though_it_outgrew_t
     assert [await stored(tmp_path, topic, number) for number in (1, 2)] == [old, new]
     _, second = await timelines(tmp_path, topic)
     assert "created again" in second.info.reason
+
+
+@pytest.fixture
+def upgrade(servers, monkeypatch):
+    """The cluster names itself as Redpanda does. After a call to this, it serves topic ids."""
+    real = Descriptions.topic
+
+    async def topic(self, name):
+        return replace(await real(self, name), cluster_id="redpanda.made-up")
+
+    monkeypatch.setattr(Descriptions, "topic", topic)
+    return lambda: monkeypatch.setattr(Connection, "serves", ALL_SERVED)
+
+
+async def test_a_topic_that_gains_an_id_keeps_its_timeline_until_that_id_changes(
+    shared_kafka, servers, upgrade, tmp_path
+):
+    topic = shared_kafka.create_topic()
+    config = capture_config(servers, tmp_path, [topic])
+    written = produce(servers, topic, [b"before"])
+    async with capturing(config) as capture:
+        await capture.synced(topic)
+        upgrade()
+        written += produce(servers, topic, [b"after"])
+        await capture.synced(topic)
+    assert await catch_up(config) == {}
+    (timeline,) = await timelines(tmp_path, topic)
+    assert await stored(tmp_path, topic) == written
+    assert timeline.info.identity.topic_id is None and (await stored_context(timeline)).topic_id
+
+    shared_kafka.delete_topic(topic)
+    shared_kafka.create_topic(topic)
+    assert await catch_up(config) == {}
+    _, second = await timelines(tmp_path, topic)
+    assert "the topic id changed" in second.info.reason
+
+
+async def test_a_new_id_does_not_hide_that_the_topic_was_created_again(
+    shared_kafka, servers, upgrade, tmp_path
+):
+    topic = shared_kafka.create_topic()
+    config = capture_config(servers, tmp_path, [topic])
+    old = produce(servers, topic, [b"old"])
+    assert await catch_up(config) == {}
+    upgrade()
+    shared_kafka.delete_topic(topic)
+    shared_kafka.create_topic(topic)
+    new = produce(servers, topic, [b"new"]) + produce(servers, topic, [b"new"])
+    assert await catch_up(config) == {}
+    assert [await stored(tmp_path, topic, number) for number in (1, 2)] == [old, new]

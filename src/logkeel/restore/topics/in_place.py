@@ -6,21 +6,22 @@ must compare the topic with the records from before, and not with its own output
 
 from functools import partial
 
-from logkeel.archive.header import Identity
+from logkeel.archive.timeline import Timeline
 from logkeel.formats.restore_signature import is_restored
 from logkeel.kafka.cluster import Cluster, retrying
 from logkeel.kafka.partition_log import PartitionLog
 from logkeel.restore.topics.origin import OwnBatches
 from logkeel.restore.topics.plan import ranges_of
 from logkeel.sources.topics.client import topic_id
+from logkeel.sources.topics.stored_id import stored_topic_id
 
 _PEEK_BYTES = 2**20
 
 
-async def own_batches(cluster: Cluster, name: str, backed_up: Identity) -> OwnBatches | None:
+async def own_batches(cluster: Cluster, name: str, backed_up: Timeline) -> OwnBatches | None:
     """Those of a restore that the topic already holds. None if it is not the backed-up topic."""
     topic = await retrying(partial(cluster.topic, name))
-    if topic is None or backed_up.topic_id is None or topic_id(topic) != backed_up.topic_id:
+    if topic is None or topic.id is None or topic_id(topic) != await stored_topic_id(backed_up):
         return None
     ranges = await ranges_of(cluster, name)
     # Beside an emptied partition, an intact one holds what the timeline has no other copy of. If none was

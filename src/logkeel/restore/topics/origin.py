@@ -135,7 +135,7 @@ async def origin_in_backup(
         read=read,
         survey=survey,
         notes=tuple(notes),
-        from_redpanda=timeline.info.identity.cluster_id.startswith("redpanda."),
+        from_redpanda=timeline.info.identity.of_redpanda_topic,
     )
 
 

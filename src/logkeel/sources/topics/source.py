@@ -33,6 +33,7 @@ from logkeel.kafka.topology import TopicInfo
 from logkeel.sources.topics.client import TopicClient, answered, topic_id
 from logkeel.sources.topics.context import ContextKeeper
 from logkeel.sources.topics.continuity import Objection, Place, offsets_of, places_in, weigh_floor
+from logkeel.sources.topics.stored_id import stored_topic_id
 from logkeel.sources.topics.tail import Tail
 
 _NO_CLUSTER_ID_YET = "redpanda.initializing"
@@ -100,12 +101,21 @@ class TopicSession:
 
     async def judge(self, timeline: Timeline, catalog: Catalog) -> Continues | Contradicts:
         """A partition without a leader is judged when it has one, before anything is read from it."""
-        places = places_in(catalog)
+        places, own_id = places_in(catalog), self.identity.topic_id
+        stored_id = await stored_topic_id(timeline) if own_id else None
+        if stored_id not in (None, own_id):
+            return Contradicts(reason=f"the topic id changed from {stored_id} to {own_id}")
+        heard = set()
 
         async def objection(partition: int) -> Objection | None:
             if partition >= len(self.topic.partitions):
                 return Objection(reason=f"partition {partition} is gone", certain=False)
-            return await self._client.objection(leader_of(self.topic, partition), places[partition])
+            leader = leader_of(self.topic, partition)
+            if stored_id is None:  # an id that the backup has never seen proves nothing
+                leader = leader._replace(topic_id=None)
+            found = await self._client.objection(leader, places[partition])
+            heard.add(partition)
+            return found
 
         settled_at = monotonic() + self._client.timing.settle
         while objections := [each for each in (await answered(places, objection)).values() if each]:
@@ -114,6 +124,11 @@ class TopicSession:
                 return Contradicts(reason=strongest.reason)
             await asyncio.sleep(_DOUBT_PAUSE)
             await self.refresh()
+        if own_id and stored_id is None and (silent := places.keys() - heard):
+            raise SourceUnavailable(
+                f"topic {self.topic.name!r} has gained an id, and partition {min(silent)} has no leader yet "
+                "to show that it is still the topic of the backup"
+            )
         if catalog.pruned and (hollow := weigh_floor(catalog, await self._client.log_starts(self.topic))):
             return Contradicts(reason=hollow.reason)
         self._places, self._opened_at, self._first_context = places, None, None
