@@ -1,12 +1,17 @@
 """A restore whose own output is captured by the daemon that goes on backing up the topic."""
 
+from functools import partial
+
 import pytest
 
+from logkeel.archive.runtime import monotonic
 from logkeel.errors import SourceError
 from logkeel.restore.topics.writer import PartitionWriter
+from logkeel.sources.topics.client import TopicClient
 from tests.inspection.backups import json_lines
 from tests.restore.topics.scene import moment, numbered
 from tests.support.kafka_admin import delete_records
+from tests.support.topic_capture import capture_config, capturing, eventually, stored_context, timelines
 
 
 @pytest.fixture
@@ -59,6 +64,18 @@ def test_what_a_restore_in_place_left_out_stays_out_and_an_earlier_moment_has_it
     scene.back_up(topic)
     assert scene.values(scene.copy(topic)) == exported(scene, topic) == kept
     assert exported(scene, topic, "--at", before) == numbered(10)
+
+
+async def test_a_running_daemon_records_at_once_that_a_topic_was_emptied(scene, topic, monkeypatch):
+    async def recorded(starts):
+        return (await stored_context(timeline)).log_starts == starts
+
+    monkeypatch.setattr(TopicClient, "next_round", lambda *_: monotonic() + 3600)
+    (timeline,) = await timelines(scene.store, topic)
+    async with capturing(capture_config(scene.servers, scene.store, [topic])) as capture:
+        await capture.synced(topic)
+        empty(scene, topic)
+        await eventually(partial(recorded, {0: 10}), "the new log start")
 
 
 def test_an_interrupted_restore_in_place_neither_doubles_nor_costs_a_record(scene, monkeypatch):

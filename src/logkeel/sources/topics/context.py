@@ -34,6 +34,11 @@ class ContextKeeper:
         self._context: TopicContext | None = None
         self._settings_due = self._starts_due = 0.0
 
+    def note_emptied(self, partition: int, log_start: int) -> None:
+        """Readers tell a restore in place by this log start, so it does not wait for its round."""
+        if self._context and log_start > self._context.log_starts.get(partition, 0):
+            self._starts_due = 0.0
+
     async def current(self, topic: TopicInfo) -> TopicContext:
         client, known = self._client, self._context
         context = replace(

@@ -226,6 +226,9 @@ class TopicSession:
             for partition in range(len(self._tails), len(self.topic.partitions)):
                 self._add_tail(partition, Place(offset=0))
 
+    def note_emptied(self, partition: int, log_start: int) -> None:
+        self._keeper.note_emptied(partition, log_start)
+
     def notify(self, tail: Tail) -> None:
         if tail.run:
             self._ready[tail.partition] = tail

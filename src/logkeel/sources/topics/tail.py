@@ -41,6 +41,9 @@ class Owner(Protocol):
 
     async def refresh(self) -> None: ...
 
+    def note_emptied(self, partition: int, log_start: int) -> None:
+        """The leader has nothing left of what was read."""
+
     def notify(self, tail: "Tail") -> None:
         """The tail has a run, a problem, or its first answer."""
 
@@ -171,6 +174,8 @@ class Tail:
             return
         if fetched.high_watermark < offset:
             raise SourceUnavailable(f"the leader of {leader} has yet to learn that {offset} is committed")
+        if fetched.log_start >= offset > 0:
+            self._owner.note_emptied(self.partition, fetched.log_start)
         run = await self._run_from(leader, fetched, offset)
         news = run is not None or self.asked_at is None or self.problem is not None
         self._high_watermark, self.asked_at = fetched.high_watermark, fetched.asked_at
