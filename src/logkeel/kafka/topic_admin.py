@@ -23,6 +23,7 @@ from kio.static.primitive import i8, i16, i32, i32Timedelta
 from logkeel.kafka.cluster import Cluster
 from logkeel.kafka.connection import Connection
 from logkeel.kafka.errors import Acl
+from logkeel.kafka.partitions import PER_REQUEST
 
 SERVER_TIMEOUT = i32Timedelta.parse(datetime.timedelta(seconds=30))
 REPLY_TIMEOUT = 40.0
@@ -105,14 +106,30 @@ async def alter_config(
     cluster: Cluster, name: str, changes: Mapping[str, str | None], *, validate_only: bool = False
 ) -> None:
     """All changes take effect together. None removes a setting."""
-    configs = tuple(
-        AlterableConfig(name=key, config_operation=_DELETE if value is None else _SET, value=value)
-        for key, value in changes.items()
-    )
-    resource = AlterConfigsResource(resource_type=_TOPIC, resource_name=name, configs=configs)
-    request = IncrementalAlterConfigsRequest(resources=(resource,), validate_only=validate_only)
-    connection = await cluster.controller()
-    reply = await connection.send(request, IncrementalAlterConfigsResponse, or_versions=(1,))
-    for result in reply.responses:
-        action, needs = f"change the config of topic {name}", topic_acl("AlterConfigs", name)
-        connection.check(result.error_code, action, needs=needs, detail=result.error_message)
+    await alter_configs(cluster, {name: changes}, validate_only=validate_only)
+
+
+async def alter_configs(
+    cluster: Cluster, changes: Mapping[str, Mapping[str, str | None]], *, validate_only: bool = False
+) -> None:
+    """The same for many topics."""
+    resources = [
+        AlterConfigsResource(
+            resource_type=_TOPIC,
+            resource_name=name,
+            configs=tuple(
+                AlterableConfig(name=key, config_operation=_DELETE if value is None else _SET, value=value)
+                for key, value in values.items()
+            ),
+        )
+        for name, values in changes.items()
+    ]
+    for start in range(0, len(resources), PER_REQUEST):
+        some = tuple(resources[start : start + PER_REQUEST])
+        request = IncrementalAlterConfigsRequest(resources=some, validate_only=validate_only)
+        connection = await cluster.controller()
+        reply = await connection.send(request, IncrementalAlterConfigsResponse, or_versions=(1,))
+        for result in reply.responses:
+            name = result.resource_name
+            action, needs = f"change the config of topic {name}", topic_acl("AlterConfigs", name)
+            connection.check(result.error_code, action, needs=needs, detail=result.error_message)

@@ -11,6 +11,7 @@ from kio.schema.types import TopicName
 
 from logkeel.kafka.access import Address
 from logkeel.kafka.connection import Connection
+from logkeel.kafka.errors import Acl
 
 # v10 brought topic ids and v7 leader epochs. Below v4, asking about a topic creates it.
 _OTHER_VERSIONS = (11, 10, 13, 9, 8, 7, 6, 5, 4)
@@ -62,6 +63,23 @@ async def describe_cluster(
         topics={name: _topic(name, t) for name, t in named.items() if t.error_code == ErrorCode.none},
         topic_errors={name: t.error_code for name, t in named.items() if t.error_code != ErrorCode.none},
     )
+
+
+async def require_deleted(
+    connection: Connection, topic_ids: Iterable[uuid.UUID], *, but: ClusterInfo
+) -> None:
+    """Raises if one of these topics is missing from a listing only because an ACL hides it."""
+    if not (missing := set(topic_ids) - {topic.id for topic in but.topics.values()}):
+        return
+    request = MetadataRequest(
+        topics=tuple(MetadataRequestTopic(topic_id=each, name=None) for each in missing),
+        allow_auto_topic_creation=False,
+        include_topic_authorized_operations=False,
+    )
+    for topic in (await connection.send(request, MetadataResponse, or_versions=(13,))).topics:
+        if topic.error_code == ErrorCode.topic_authorization_failed:
+            needs = Acl(operations=("Describe",), resource="topic", name="*")
+            connection.check(topic.error_code, "describe every topic", needs=needs)
 
 
 def _topic(name: str, topic: MetadataResponseTopic) -> TopicInfo:
