@@ -27,6 +27,7 @@ CASES = {
     "topic-shapes": bulk_topic.topic_shapes,
     "long-log": bulk_controller.long_controller_log,
     "large-cluster": large_cluster.large_cluster,
+    "held-partitions": large_cluster.held_partitions,
     "wide-topic": many_topics.wide_topic,
     "many-topics": many_topics.many_topics,
     "traffic": traffic.bytes_and_requests,

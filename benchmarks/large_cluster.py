@@ -3,7 +3,10 @@
 It is the worst case: without a snapshot the whole log is replayed, and every partition is edited.
 """
 
+import itertools
 import time
+
+from confluent_kafka import Producer
 
 from benchmarks.rig import measure, report
 from logkeel.formats.kafka_records import Record, build_batch
@@ -12,6 +15,7 @@ from logkeel.metadata import records as r
 from logkeel.metadata.codec import encode
 from logkeel.metadata.ids import id_text
 from tests.metadata.logs import broker
+from tests.restore.kraft import drills
 from tests.support.cli import COMMAND, back_up_files
 from tests.support.kafka_cluster import Cluster
 
@@ -75,7 +79,9 @@ def large_cluster(rig):
             "--to",
             restored,
         ]
-        cost = measure([*COMMAND, "restore", "kraft", "--yes", *options])
+        cost = measure(
+            [*COMMAND, "restore", "kraft", "--yes", "--controllers-fenced", "--brokers-stopped", *options]
+        )
         figure, met = (
             f"{cost.seconds:.1f} s, peak {cost.peak_mib:.0f} MiB",
             cost.seconds < 30 and cost.peak_mib < 1024,
@@ -92,3 +98,34 @@ def large_cluster(rig):
         seconds = time.monotonic() - began
     loaded = node.log_text().count("Replayed PartitionRecord for new partition")
     report("Kafka boots from it", f"{loaded:,} partitions in {seconds:.1f} s", "all", loaded == partitions)
+
+
+def held_partitions(rig):
+    """The preferred leader of half of them has lost its disk, so those are reordered twice."""
+    topics, store, plan = rig.scaled(100), rig.new_folder(), rig.new_folder() / "plan.json"
+    patient = {"broker.session.timeout.ms": 60_000, "controller.quorum.fetch.timeout.ms": 60_000}
+    cluster = Cluster(rig.dist, rig.new_folder(), controllers=1, brokers=2, properties=patient)
+    for node in cluster.nodes:
+        node.heap = "2g"
+    with cluster:
+        began = time.monotonic()
+        names = [cluster.create_topic(f"topic-{number}", 100, 2) for number in range(topics)]
+        creating = time.monotonic() - began
+        producer = Producer({"bootstrap.servers": cluster.bootstrap_servers, "acks": "all", "log_level": 0})
+        for name, number in itertools.product(names, range(100)):
+            producer.produce(name, b"kept", partition=number)
+        assert producer.flush(300) == 0
+        cluster.close()
+        controller, wiped = cluster.node(1), cluster.brokers[0]
+        back_up_files(controller.metadata_log_dir, store)
+        for node in (controller, wiped):
+            node.wipe()
+        wiped.format()
+        drills.restore(store, controller, "--plan", plan)
+        cluster.start()
+        asked = ["--store", store, "--plan", plan, "--bootstrap-servers", cluster.bootstrap_servers]
+        cost = measure([*COMMAND, "restore", "kraft", "--finish", "--yes", "--wait", "5m", *asked])
+    figure = (
+        f"{cost.seconds:.1f} s, {cost.seconds / creating:.2f} of the {creating:.0f} s that creating them took"
+    )
+    report(f"--finish of {topics * 100:,} held partitions, with its check", figure, "60 s", cost.seconds < 60)

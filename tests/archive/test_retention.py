@@ -22,6 +22,7 @@ from tests.inspection.backups import (
     made_up,
     moment,
 )
+from tests.restore.kraft.made_up import ALL_DOWN
 from tests.support.cli import logkeel, write_config
 
 
@@ -59,7 +60,17 @@ def test_a_pruned_backup_restores_the_same_state(kraft, tmp_path):
     before = kraft.fill()("show", "--json").json
     logkeel("prune", "--keep", "5s", "--yes", "--store", kraft.store)
     assert kraft("show", "--json").json == before
-    kraft("restore kraft", "--node-id", 1, "--plan", tmp_path / "plan", "--to", tmp_path / "node", "--yes")
+    kraft(
+        "restore kraft",
+        "--node-id",
+        1,
+        "--plan",
+        tmp_path / "plan",
+        "--to",
+        tmp_path / "node",
+        "--yes",
+        *ALL_DOWN,
+    )
     assert list(tmp_path.glob("node/*/*.checkpoint"))
 
 
@@ -104,6 +115,7 @@ def test_a_poison_record_keeps_all_that_its_repair_needs(store, offset, tmp_path
         "--drop-offset",
         offset,
         "--yes",
+        *ALL_DOWN,
     )
 
 

@@ -14,6 +14,7 @@ from logkeel.metadata.manifest import manifest
 from logkeel.metadata.snapshot import fold_snapshot, load_snapshot
 from tests.inspection.backups import StoredKraft
 from tests.metadata.logs import BASE, ORDERS, an_id, broker, directory, log_of, partition, replayed
+from tests.restore.kraft.made_up import ALL_DOWN
 
 CONFLUENT = r.FeatureLevelRecord(name="confluent.metadata.version", feature_level=114)
 ELR = r.FeatureLevelRecord(name=versions.ELR_VERSION, feature_level=1)
@@ -133,7 +134,17 @@ def test_a_restore_writes_what_it_writes_for_apache_but_for_the_feature(name, tm
         stored = StoredKraft(folder / "store", data)
         stored.part(0, replayed(data).next_offset)
         assert stored("verify", "--json").json["ok"]
-        stored("restore kraft", "--node-id", 1, "--to", folder / "node", "--plan", folder / "plan", "--yes")
+        stored(
+            "restore kraft",
+            "--node-id",
+            1,
+            "--to",
+            folder / "node",
+            "--plan",
+            folder / "plan",
+            "--yes",
+            *ALL_DOWN,
+        )
         (snapshot,) = (folder / "node").glob("*/*.checkpoint")
         return snapshot.read_bytes()
 

@@ -111,7 +111,8 @@ def _recover(player: Player, folder: Path) -> None:
     say("\n3. The controller's disk is lost. The backup still tells what happened, and when.")
     _run(folder, "history", "--kind", "topic", *_STORE)
     say("\n4. A restore shows its plan, and writes a directory that Kafka boots from.")
-    _run(folder, "restore", "kraft", "--node-id", str(player.node_id), "--to", "restored", "--yes", *_STORE)
+    where = ("--node-id", str(player.node_id), "--to", "restored")
+    _run(folder, "restore", "kraft", *where, "--controllers-fenced", "--brokers-stopped", "--yes", *_STORE)
 
 
 def _run(folder: Path, *arguments: str) -> None:

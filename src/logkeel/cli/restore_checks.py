@@ -12,48 +12,73 @@ from logkeel.errors import UsageError
 from logkeel.inspection.checks import Check, Outcome
 from logkeel.inspection.times import parse_duration
 from logkeel.kafka.access import KafkaAccess
-from logkeel.metadata.snapshot import load_snapshot
+from logkeel.metadata.state import ClusterState
 from logkeel.restore.cluster.check import DELETIONS, check_logs
 from logkeel.restore.cluster.plan_file import SealedClusterPlan
-from logkeel.restore.kraft.check import STRAYS, check_cluster
-from logkeel.restore.kraft.plan_file import SealedPlan
-from logkeel.restore.kraft.planner import open_plan
+from logkeel.restore.kraft.check import check_cluster
+from logkeel.restore.kraft.elections import Waivers
+from logkeel.restore.kraft.plan import Plan
+from logkeel.restore.kraft.planner import finished_state, open_plan
+from logkeel.restore.kraft.strays_check import STRAYS, judge_strays
 
 _PAUSE = 1.0
+_MATCHES = "The cluster matches the plan.", "The cluster does NOT match the plan."
+_IN_SYNC = "Every partition is led and in sync. --plan FILE would check more.", "The cluster is NOT ready."
 
 
 async def check_kraft(
-    backup: Backup, sealed: SealedPlan, access: KafkaAccess, folders: Sequence[Path], wait: str
-) -> int:
-    seconds = _seconds(wait)
-    _brokers_of(access)
-    restore = await open_plan(backup, sealed)
-    state = load_snapshot(restore.snapshot, end_offset=restore.plan.far.offset).state
+    plan: Plan | None,
+    state: ClusterState | None,
+    access: KafkaAccess,
+    folders: Sequence[Path],
+    waivers: Waivers,
+    seconds: float,
+) -> list[Check]:
+    async def ask() -> list[Check]:
+        checks = await check_cluster(plan, state, access, waivers)
+        return [*checks, await asyncio.to_thread(judge_strays, plan, state, folders)] if plan else checks
+
     # Waiting cures no stray, and a directory that is marked for deletion is gone within a minute.
-    matches = await _settle(lambda: check_cluster(restore.plan, state, access, folders), seconds, STRAYS)
-    return 0 if matches else 1
+    return await _settle(ask, seconds, STRAYS, _MATCHES if plan else _IN_SYNC)
 
 
 async def check_whole_cluster(
     backup: Backup, sealed: SealedClusterPlan, access: KafkaAccess, wait: str
-) -> int:
-    seconds, servers = _seconds(wait), _brokers_of(access)
+) -> list[Check]:
+    seconds, servers = seconds_of(wait), brokers_of(access, "--check")
     restore = sealed.complete(await open_plan(backup, sealed.controllers))
-    plan = restore.controllers.plan
-    state = load_snapshot(restore.controllers.snapshot, end_offset=plan.far.offset).state
+    state = finished_state(restore.controllers)
 
     async def ask() -> list[Check]:
-        # New disks have no strays.
-        checks = [each for each in await check_cluster(plan, state, access, ()) if each.name != STRAYS]
+        checks = await check_cluster(restore.controllers.plan, state, access, Waivers())
         return checks + await check_logs(restore, access)
 
-    if not await _settle(ask, seconds, DELETIONS):
-        return 1
-    print_retention(restore.plan, servers)
-    return 0
+    checks = await _settle(ask, seconds, DELETIONS, _MATCHES)
+    if all_pass(checks):
+        print_retention(restore.plan, servers)
+    return checks
 
 
-async def _settle(ask: Callable[[], Awaitable[list[Check]]], seconds: float, urgent: str) -> bool:
+def all_pass(checks: Sequence[Check]) -> bool:
+    return not any(check.outcome is Outcome.FAILED for check in checks)
+
+
+def concluded(checks: Sequence[Check], report: Callable[[object], None]) -> int:
+    """Reports them, and returns the exit status."""
+    report({"ok": all_pass(checks), "checks": checks})
+    return 0 if all_pass(checks) else 1
+
+
+def print_checks(checks: Sequence[Check]) -> None:
+    for check in checks:
+        say(f"{check.outcome:<9}{check.name:<11} {check.detail}")
+        for line in (check.fix or "").splitlines():
+            say(f"{'':<21}{line}")
+
+
+async def _settle(
+    ask: Callable[[], Awaitable[list[Check]]], seconds: float, urgent: str, verdicts: tuple[str, str]
+) -> list[Check]:
     """Asks until nothing fails, the `urgent` check does, or the time is up. Prints the last answer."""
     deadline = time.monotonic() + seconds
     while True:
@@ -62,22 +87,19 @@ async def _settle(ask: Callable[[], Awaitable[list[Check]]], seconds: float, urg
         if not failures or urgent in failures or time.monotonic() >= deadline:
             break
         await asyncio.sleep(_PAUSE)
-    for check in checks:
-        say(f"{check.outcome:<9}{check.name:<12}{check.detail}")
-        if check.fix:
-            say(f"{'':<21}{check.fix}")
-    say(f"\nThe cluster {'does NOT match' if failures else 'matches'} the plan.")
-    return not failures
+    print_checks(checks)
+    say(f"\n{verdicts[bool(failures)]}")
+    return checks
 
 
-def _seconds(wait: str) -> float:
+def seconds_of(wait: str) -> float:
     try:
         return parse_duration(wait)
     except ValueError as error:
         raise UsageError(f"--wait: {error}") from None
 
 
-def _brokers_of(access: KafkaAccess) -> str:
+def brokers_of(access: KafkaAccess, flag: str) -> str:
     if access.brokers is None:
-        raise UsageError("--check asks the brokers: give --bootstrap-servers HOST:PORT")
+        raise UsageError(f"{flag} asks the brokers: give --bootstrap-servers HOST:PORT")
     return ",".join(map(str, access.brokers.addresses))

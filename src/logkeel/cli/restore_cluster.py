@@ -1,16 +1,18 @@
 """`logkeel restore cluster`."""
 
 import asyncio
+import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from logkeel.archive.backup import Backup
 from logkeel.cli import restore_cluster_aiven as aiven
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import (
+    AsJson,
     At,
     BootstrapControllers,
     BootstrapServers,
@@ -22,19 +24,29 @@ from logkeel.cli.options import (
     Yes,
     point_of,
 )
-from logkeel.cli.output import confirmed, progress_bar, say
-from logkeel.cli.restore_checks import check_whole_cluster
-from logkeel.cli.restore_cluster_report import print_plan, print_steps
-from logkeel.cli.restore_plans import RequirePlan, Sequel, Voters, existing_plan, new_plan_warning, voters_of
-from logkeel.errors import Refused, UsageError
+from logkeel.cli.output import progress_bar, reporting, say
+from logkeel.cli.restore_admission import Gate
+from logkeel.cli.restore_checks import check_whole_cluster, concluded
+from logkeel.cli.restore_cluster_report import plan_document, print_plan, steps_of
+from logkeel.cli.restore_kraft_report import print_steps
+from logkeel.cli.restore_plans import (
+    ControllersFenced,
+    NewPlan,
+    RequirePlan,
+    Sequel,
+    Voters,
+    existing_plan,
+    voters_of,
+)
+from logkeel.errors import UsageError
 from logkeel.inspection.times import format_time
-from logkeel.restore.cluster.plan import ClusterRequest, ClusterRestore, require_same_options
+from logkeel.restore.cluster.plan import ClusterRequest, require_same_options
 from logkeel.restore.cluster.plan_file import read_cluster_plan, write_cluster_plan
 from logkeel.restore.cluster.planner import plan_cluster
 from logkeel.restore.cluster.writer import require_room, write_nodes
-from logkeel.restore.kraft.live import Liveness, is_restored_by, probe
+from logkeel.restore.kraft.admission import Attempt, Statements
 from logkeel.restore.kraft.plan import Request, require_agreement
-from logkeel.restore.kraft.planner import open_plan, since_plan
+from logkeel.restore.kraft.planner import open_plan
 
 _DEFAULT_PLAN = "plan.json"
 _MOST_LOG_DIRS = 256
@@ -55,6 +67,7 @@ async def command(
         ),
     ] = None,
     require_plan: RequirePlan = False,
+    new_plan: NewPlan = False,
     at: At = None,
     before_offset: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Stop the controller log just before this offset.")
@@ -91,12 +104,14 @@ async def command(
     aiven_endpoint: aiven.Endpoint = None,
     aiven_region: aiven.Region = None,
     aiven_key: aiven.Keys = None,
+    controllers_fenced: ControllersFenced = False,
     check: CheckOnly = False,
     wait: CheckWait = "60s",
     bootstrap_servers: BootstrapServers = None,
     bootstrap_controllers: BootstrapControllers = None,
     yes: Yes = False,
     dry_run: DryRun = False,
+    as_json: AsJson = False,
 ) -> int:
     """Write every node's log directories from the backup, after all disks are lost."""
     point = Request(
@@ -135,48 +150,48 @@ async def command(
         if sealed is None:
             raise UsageError("--check compares the cluster with a plan: give the restore's --plan FILE")
         async with invocation.backup(settings) as backup:
-            return await check_whole_cluster(backup, sealed, access, wait)
+            with reporting(as_json) as report:
+                return concluded(await check_whole_cluster(backup, sealed, access, wait), report)
     if to is None or plan_file is None:
         raise UsageError("say where to write the nodes: --to DIR")
 
+    stated = Statements(controllers_fenced=controllers_fenced, new_plan=new_plan)
+    attempt = Attempt(
+        node_id=node_id, following=sealed is not None, stated=stated, now=int(time.time() * 1000)
+    )
     async with invocation.backup(settings) as backup:
-        liveness = await probe(access)
-        with progress_bar() as meter:
-            if sealed:
-                restore = sealed.complete(await open_plan(backup, sealed.controllers, meter))
-            else:
-                place = aiven.Place(aiven_bucket, aiven_prefix, aiven_endpoint, aiven_region, aiven_key or [])
+        gate = await Gate(backup=backup, access=access, attempt=attempt).look()
+        if sealed:
+            restore = sealed.complete(await open_plan(backup, sealed.controllers))
+        else:
+            place = aiven.Place(aiven_bucket, aiven_prefix, aiven_endpoint, aiven_region, aiven_key or [])
+            with progress_bar() as meter:
                 async with aiven.opened(place, settings.store.options()) as bucket:
                     restore = await plan_cluster(backup, point, request, bucket, meter)
         nodes = restore.plan.nodes if node_id is None else (restore.plan.node(node_id),)
         await asyncio.to_thread(require_room, to, nodes)
-        warnings = []
-        if sealed:
-            warnings = await _reuse_warnings(backup, restore, whole=node_id is None)
-            say(f"Following the plan in {plan_file}, made {format_time(restore.controllers.plan.made_at)}.\n")
-        elif len(nodes) < len(restore.plan.nodes):
-            warnings = [new_plan_warning(plan_file)]
-        print_plan(restore, to, quorum=liveness.describe(), warnings=warnings, whole=dry_run)
         sequel = Sequel(
             invocation=invocation,
             command="cluster",
             plan_file=plan_file,
             bootstrap_controllers=bootstrap_controllers,
             bootstrap_servers=bootstrap_servers,
+            stated=stated,
         )
-        print_steps(restore, node_id, sequel)
-        late_node = sealed is not None and node_id is not None
-        if not dry_run:
-            _require_dead(liveness, restore, late_node=late_node)
-        if confirmed(yes=yes, dry_run=dry_run):
-            if not yes:  # controllers may have come back while the question stood
-                _require_dead(await probe(access), restore, late_node=late_node)
-            if not sealed:
-                await asyncio.to_thread(write_cluster_plan, plan_file, restore)
-                say(f"\nWrote the plan to {plan_file}.")
-            with progress_bar() as meter:
-                await write_nodes(backup, restore, to, nodes, meter)
-            say(f"\nRestored node {', '.join(str(node.id) for node in nodes)} to {to}.")
+        plan = restore.controllers.plan
+        admission, steps = gate.admit(plan), steps_of(restore, node_id, sequel)
+        with reporting(as_json) as report:
+            if sealed:
+                say(f"Following the plan in {plan_file}, made {format_time(plan.made_at)}.\n")
+            print_plan(restore, admission, to, quorum=gate.describe(), whole=dry_run)
+            print_steps(steps, admission.questions if dry_run else ())
+            report(plan_document(restore, admission, steps))
+            if await gate.passes(plan, yes=yes, dry_run=dry_run):
+                if not sealed:
+                    await gate.publish(plan, plan_file, partial(write_cluster_plan, plan_file, restore))
+                with progress_bar() as meter:
+                    await write_nodes(backup, restore, to, nodes, meter)
+                say(f"\nRestored node {', '.join(str(node.id) for node in nodes)} to {to}.")
     return 0
 
 
@@ -200,28 +215,3 @@ def _log_dirs(texts: Sequence[str]) -> dict[int, int]:
 
 def _is_number(text: str) -> bool:
     return text.isascii() and text.isdecimal() and len(text) <= 10
-
-
-def _require_dead(liveness: Liveness, restore: ClusterRestore, *, late_node: bool) -> None:
-    quorum = liveness.quorum
-    if quorum and not (late_node and is_restored_by(quorum, restore.controllers.plan)):
-        raise Refused(
-            f"the cluster is alive: node {quorum.leader_id} leads its quorum. A restored controller would "
-            "win the next election and erase every later change. Stop every node first; a node that has lost "
-            "its disk beside a living quorum needs no backup"
-        )
-
-
-async def _reuse_warnings(backup: Backup, restore: ClusterRestore, *, whole: bool) -> list[str]:
-    since, warnings = await since_plan(backup, restore.controllers.plan), []
-    if since.grown_to is not None:
-        warnings.append(
-            "The controller log's backup has grown since the plan was made. If a node of the old cluster is "
-            "still running, stop it and make a new plan."
-        )
-    if since.booted is not None:
-        ran = f"The cluster that this plan rebuilt has already run, as kraft timeline {since.booted}."
-        if whole:
-            raise Refused(f"{ran} To rebuild it once more, make a new plan in another file")
-        warnings.append(f"{ran} Go on only if it is still running, and this node has never been started.")
-    return warnings

@@ -1,15 +1,19 @@
-"""The plan of `logkeel restore cluster`, as it is printed."""
+"""The plan of `logkeel restore cluster`, as text and as JSON."""
 
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from logkeel.cli import restore_kraft_report
-from logkeel.cli.output import COMMAND_INDENT, format_size, print_table, say, say_fitted
+from logkeel.cli.output import COMMAND_INDENT, format_size, print_table, say
 from logkeel.cli.restore_plans import Sequel
+from logkeel.restore.cluster.codes import WORDING
 from logkeel.restore.cluster.layout import METADATA_DIRECTORY
 from logkeel.restore.cluster.plan import ClusterPlan, ClusterRestore, Node, Returns
+from logkeel.restore.kraft.admission import Admission
 
 _RETURNS = {
     Returns.ALL: "all of it",
@@ -20,12 +24,12 @@ _RETURNS = {
 
 
 def print_plan(
-    restore: ClusterRestore, root: Path, *, quorum: str, warnings: Sequence[str], whole: bool
+    restore: ClusterRestore, admission: Admission, root: Path, *, quorum: str, whole: bool
 ) -> None:
     plan = restore.plan
-    # No broker is left to give a verdict on, and no disk to hold a stray.
-    controllers = replace(restore.controllers.plan, brokers=(), stop_reasons=(), strays=())
-    restore_kraft_report.print_plan(controllers, quorum=quorum, warnings=warnings, whole=whole)
+    # No broker is left to give a verdict on.
+    controllers = replace(admission.plan, brokers=(), stop_reasons=(), stops_all=False)
+    restore_kraft_report.print_plan(controllers, quorum=quorum, whole=whole, wording=WORDING)
     say("\nTopics (partition: offsets)")
     rows = ((topic.name, _RETURNS[topic.returns], topic.detail) for topic in plan.topics)
     print_table(("TOPIC", "RETURNS", "DETAIL"), rows, indent="  ")
@@ -34,7 +38,12 @@ def print_plan(
     print_table(("NODE", "ROLES", "DIRECTORIES"), nodes, indent="  ")
 
 
-def print_steps(restore: ClusterRestore, node_id: int | None, sequel: Sequel) -> None:
+def plan_document(restore: ClusterRestore, admission: Admission, steps: Sequence[str]) -> dict[str, object]:
+    document = restore_kraft_report.plan_document(admission, steps, WORDING)
+    return document | {"cluster": TypeAdapter(ClusterPlan).dump_python(restore.plan, mode="json")}
+
+
+def steps_of(restore: ClusterRestore, node_id: int | None, sequel: Sequel) -> list[str]:
     controllers = restore.controllers.plan
     tiered = any(topic.returns is Returns.REBUILT for topic in restore.plan.topics)
     steps = ["Deny deletes on the tiered bucket, until the check below has passed."] if tiered else []
@@ -58,13 +67,11 @@ def print_steps(restore: ClusterRestore, node_id: int | None, sequel: Sequel) ->
     steps += [
         "Start the controllers and every broker, each on its restored directories. Format nothing"
         + (": a broker that starts empty deletes remote data." if tiered else "."),
-        f"Check the cluster:\n{COMMAND_INDENT}{sequel.check()}",
+        f"Check the cluster:\n{COMMAND_INDENT}{sequel.after_start('--check')}",
     ]
     if tiered:
         steps.append("Allow deletes again, and put retention back with the commands that the check prints.")
-    say("\nSteps")
-    for number, step in enumerate(steps, 1):
-        say_fitted(f"  {number}. {step}")
+    return steps
 
 
 def print_retention(plan: ClusterPlan, servers: str) -> None:

@@ -1,22 +1,34 @@
-"""The plan of `logkeel restore kraft`, as it is printed."""
+"""The plan of `logkeel restore kraft`, as text and as JSON."""
 
-import shlex
 import time
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from logkeel.cli.output import COMMAND_INDENT, printable, say, say_fitted
 from logkeel.cli.restore_plans import Sequel
 from logkeel.inspection.listing import listed
 from logkeel.inspection.times import format_age, format_time
-from logkeel.restore.kraft.plan import Plan
+from logkeel.restore.entries import Entry, Wording, documents, sentence
+from logkeel.restore.kraft.admission import Admission
+from logkeel.restore.kraft.codes import WORDING
+from logkeel.restore.kraft.plan import Plan, StrayReason
+from logkeel.restore.kraft.strays_check import rename_command
 
 _MOST_LINES = 40
+_STRAY_REASONS = {
+    StrayReason.NO_TOPIC_ID: "its topic id is not known",
+    StrayReason.OTHER_TOPIC_ID: "the topic has another id",
+    StrayReason.UNKNOWN_TOPIC: "the topic is unknown",
+    StrayReason.UNKNOWN_PARTITION: "the topic has fewer partitions",
+    StrayReason.NOT_A_REPLICA: "the broker is not among its replicas",
+}
 
 
 def print_plan(
-    plan: Plan, *, quorum: str | None = None, warnings: Sequence[str] = (), whole: bool = False
+    plan: Plan, *, quorum: str | None = None, whole: bool = False, wording: Wording = WORDING
 ) -> None:
     """Unless `whole`, the lists that can be very long are cut short."""
     most = None if whole else _MOST_LINES
@@ -33,7 +45,7 @@ def print_plan(
         "Point": point,
         "Cut": f"before offset {source.cut}; its last record is from {format_time(source.cut_timestamp)}"
         + (f"; {salvaged} offsets are salvaged" if salvaged else ""),
-        "Restores": plan.contents,
+        "Restores": plan.summary,
         "Snapshot": f"{plan.snapshot_name}, sha256 {plan.snapshot_sha256}",
         "Voters": f"{listed([voter.id for voter in plan.voters]) or 'unknown'} "
         f"({'dynamic' if plan.dynamic else 'static'} quorum)",
@@ -47,35 +59,66 @@ def print_plan(
         print_section(
             "Voters", [f"{v.id}: {', '.join(v.endpoints)}, directory {v.directory_id}" for v in plan.voters]
         )
-    print_section("Salvage", plan.salvaged)
-    print_section("Undone (these happened after the cut, or are dropped)", plan.undone, most)
-    print_section("Edits", plan.edits)
+
+    def worded(entries: Sequence[Entry]) -> list[str]:
+        return [sentence(each, wording) for each in entries]
+
+    print_section("Evidence", worded(plan.evidence))
+    print_section(
+        "Learned from the brokers (these happened after the backup's end)", worded(plan.learned), most
+    )
+    print_section("Undone (these happened after the cut, or are dropped)", worded(plan.undone), most)
+    print_section("Edits", worded(plan.edits))
     print_section(
         "Strays (a broker that starts sets them aside, a running one deletes them; --adopt TOPIC keeps them)",
         _stray_lines(plan),
         most,
     )
-    print_section("Warnings", [*plan.warnings, *warnings])
-    if plan.stop_reasons:
-        print_section("Verdict: stop brokers first", plan.stop_reasons)
+    print_section("Warnings", worded(plan.warnings))
+    reasons = worded([*plan.stop_reasons, *plan.restarts])
+    named = {
+        node
+        for each in plan.stop_reasons
+        if isinstance(nodes := each.facts.get("brokers"), tuple)
+        for node in nodes
+    }
+    if not plan.stops_all and (unknown := [node for node in plan.must_be_down if node not in named]):
+        reasons.append(f"What broker {listed(unknown)} has applied is not known, so it must not be running.")
+    if plan.stops_all or (plan.must_be_down and not plan.staying and not plan.restarts):
+        print_section("Verdict: stop brokers first", reasons)
+    elif plan.must_be_down:
+        print_section("Verdict: some brokers must be down", reasons)
     elif plan.brokers:
-        print_section("Verdict: brokers may stay up", ["The snapshot holds all that any broker has applied."])
+        print_section(
+            "Verdict: brokers may stay up",
+            ["The snapshot holds every partition that any broker has.", *reasons],
+        )
 
 
-def print_steps(plan: Plan, node_id: int, target: Path, sequel: Sequel) -> None:
-    steps = [
-        "Fence the old controllers: stop them, and make sure that none can start again on its old disk.",
-        "Stop every broker. Leave its directories as they are."
-        if plan.stop_reasons
-        else "Leave the brokers and their directories as they are.",
-    ]
-    if not plan.brokers:
-        steps.pop()
-    steps += (
-        f"On broker {each.broker}, rename this back:\n"
-        f"{COMMAND_INDENT}{shlex.join(['mv', each.path, each.to])}"
-        for each in plan.renames
-    )
+def plan_document(
+    admission: Admission, steps: Sequence[str], wording: Wording = WORDING
+) -> dict[str, object]:
+    plan = admission.plan
+    document = TypeAdapter(Plan).dump_python(plan, mode="json", exclude={"reached", "old_strays"})
+    lists = ("evidence", "learned", "undone", "edits", "warnings", "stop_reasons", "restarts")
+    return {
+        "plan": document | {name: documents(getattr(plan, name), wording) for name in lists},
+        "refusals": documents(admission.refusals, wording),
+        "questions": documents(admission.questions, wording),
+        "steps": [step.replace(COMMAND_INDENT, "") for step in steps],
+    }
+
+
+def steps_of(plan: Plan, node_id: int, target: Path, sequel: Sequel) -> list[str]:
+    steps = ["Fence the old controllers: stop them, and make sure that none can start again on its old disk."]
+    down = "every broker" if plan.stops_all else f"broker {listed(plan.must_be_down)}"
+    if plan.must_be_down:
+        steps.append(f"Make sure that {down} is stopped. Delete and format nothing.")
+    if plan.staying:
+        steps.append(f"Leave broker {listed(plan.staying)} running.")
+    for broker, renames in groupby(plan.renames, key=lambda each: each.broker):
+        commands = "".join(f"\n{COMMAND_INDENT}{rename_command(each)}" for each in renames)
+        steps.append(f"On broker {broker}, while it is stopped, rename its partitions back:{commands}")
     steps.append(f"On node {node_id}: this command writes the snapshot to {target}.")
     others = [str(voter.id) for voter in plan.voters if voter.id != node_id] if plan.voters else ["N"]
     steps += (
@@ -89,17 +132,22 @@ def print_steps(plan: Plan, node_id: int, target: Path, sequel: Sequel) -> None:
         "Start the controllers, but only once every voter has the snapshot. Do not format them. Brokers then "
         "replace their metadata logs, so copy first any that you may want to salvage."
     )
-    if plan.stop_reasons:
-        steps.append("Start the brokers.")
-    if sequel.plan_file:
-        steps.append(
-            f"Check the cluster, since a healthy quorum proves nothing:\n{COMMAND_INDENT}{sequel.check()}"
-        )
-    else:
-        steps.append("Check leaders and ISRs. With --plan FILE, `--check` would do that and more.")
+    steps += (sentence(each, {each.code: "Restart broker {brokers}."}) for each in plan.restarts)
+    if plan.must_be_down:
+        steps.append(f"Start {down}. Format one first only if its disk is new.")
+    task = f"Give the {plan.held} held partition(s) their leaders, and check" if plan.held else "Check"
+    steps.append(
+        f"{task} the cluster. A healthy quorum proves "
+        f"nothing:\n{COMMAND_INDENT}{sequel.after_start('--finish')}"
+    )
+    return steps
+
+
+def print_steps(steps: Sequence[str], questions: Sequence[Entry] = ()) -> None:
     say("\nSteps")
     for number, step in enumerate(steps, 1):
         say_fitted(f"  {number}. {step}")
+    print_section("Before anything is written", [sentence(each, WORDING) for each in questions])
 
 
 def _stray_lines(plan: Plan) -> list[str]:
@@ -108,7 +156,7 @@ def _stray_lines(plan: Plan) -> list[str]:
         strays = list(group)
         brokers = sorted({broker for stray in strays for broker in stray.brokers})
         names = listed([f"{topic}-{stray.partition}" for stray in strays], 6)
-        lines.append(f"{names} on broker {listed(brokers)}: {reason}")
+        lines.append(f"{names} on broker {listed(brokers)}: {_STRAY_REASONS[reason]}")
     return lines
 
 

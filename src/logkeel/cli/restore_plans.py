@@ -11,9 +11,20 @@ import typer
 
 from logkeel.cli.invocation import Invocation
 from logkeel.errors import UsageError
+from logkeel.restore.kraft.admission import Statements
 
 RequirePlan = Annotated[
     bool, typer.Option("--require-plan", help="Make no new plan: refuse unless the plan file exists.")
+]
+NewPlan = Annotated[
+    bool,
+    typer.Option("--new-plan", help="Abandon a plan that was made before, on any host, and make another."),
+]
+ControllersFenced = Annotated[
+    bool,
+    typer.Option(
+        "--controllers-fenced", help="State that the old controllers are stopped, and cannot start."
+    ),
 ]
 Voters = Annotated[
     list[str] | None,
@@ -39,13 +50,6 @@ def existing_plan(path: Path | None, *, required: bool) -> Path | None:
     )
 
 
-def new_plan_warning(path: Path) -> str:
-    return (
-        f"This is a NEW plan, since {path} does not exist. If another node is already restored, do not go "
-        "on: copy its plan file here, or the two get different snapshots."
-    )
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sequel:
     """The commands that the steps print, which reach the backup and the cluster as this one did."""
@@ -55,16 +59,24 @@ class Sequel:
     plan_file: Path | None
     bootstrap_controllers: str | None
     bootstrap_servers: str | None
+    stated: Statements
 
     def on_node(self, node: str) -> str:
         addresses = _given(
             ("--bootstrap-controllers", self.bootstrap_controllers),
             ("--bootstrap-servers", self.bootstrap_servers),
         )
+        stated = {
+            "--controllers-fenced": self.stated.controllers_fenced,
+            "--brokers-stopped": self.stated.brokers_stopped,
+        }
+        addresses += (flag for flag, given in stated.items() if given)
         return shlex.join([*self._words(), "--require-plan", *addresses, "--node-id", node, "--to", "DIR"])
 
-    def check(self) -> str:
-        return shlex.join([*self._words(), "--check", "--bootstrap-servers", "HOST:PORT"])
+    def after_start(self, flag: str) -> str:
+        return shlex.join(
+            [*self._words(), flag, "--bootstrap-servers", self.bootstrap_servers or "HOST:PORT"]
+        )
 
     def _words(self) -> list[str]:
         overrides = self.invocation.overrides

@@ -128,7 +128,7 @@ class Scene:
 
     def restore(self, *options, status=0, to=None):
         where = ["--store", self.store, "--to", to or self.to]
-        return run("restore cluster", *where, "--yes", *options, status=status)
+        return run("restore cluster", *where, "--yes", "--controllers-fenced", *options, status=status)
 
     def refused(self, *options, status=1):
         error = self.restore(*options, status=status).err

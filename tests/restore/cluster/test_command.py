@@ -10,7 +10,7 @@ from logkeel.metadata import records as r
 from tests.inspection.backups import files_in, flip, run
 from tests.metadata.logs import ORDERS, an_id, broker, partition, voter
 from tests.restore.cluster.made_up import TIERED_ORDERS, batch, segment, uploaded
-from tests.restore.kraft.made_up import LATE_TOPIC, founding
+from tests.restore.kraft.made_up import ALL_DOWN, LATE_TOPIC, founding
 
 
 def identities(scene):
@@ -115,14 +115,23 @@ def test_a_plan_for_controllers_alone_is_not_taken(scene):
     scene.controller_log()
     plan = ["--plan", scene.folder / "plan.json"]
     run(
-        "restore kraft", "--store", scene.store, *plan, "--node-id", 11, "--to", scene.folder / "one", "--yes"
+        "restore kraft",
+        "--store",
+        scene.store,
+        *plan,
+        "--node-id",
+        11,
+        "--to",
+        scene.folder / "one",
+        "--yes",
+        *ALL_DOWN,
     )
     assert "is not a plan of `logkeel restore cluster`" in scene.refused(*plan, status=2)
 
 
 def test_a_living_cluster_is_not_restored(scene, shared_kafka):
     scene.controller_log()
-    assert "the cluster is alive" in scene.refused(
+    assert "the quorum is alive" in scene.refused(
         "--bootstrap-controllers", shared_kafka.bootstrap_controllers
     )
 

@@ -99,7 +99,9 @@ def test_the_runbook_brings_back_a_tiered_cluster(
     runbook.next()
     assert "nothing was changed" in runbook.next().out
     assert not to.exists()
-    plan = runbook.next(NODE_ID=1, CONTROLLERS=cluster.bootstrap_controllers).out
+    plan = runbook.next(
+        NODE_ID=1, CONTROLLERS=cluster.bootstrap_controllers, BROKERS=cluster.bootstrap_servers
+    ).out
     runbook.on_each({"NODE_ID": node.id} for node in cluster.brokers)
     rows = {line.split()[0]: line for line in plan.splitlines() if line.startswith("  ")}
     assert f"up to an offset  0: 0-{end - 1};" in rows["orders"]
@@ -110,7 +112,7 @@ def test_the_runbook_brings_back_a_tiered_cluster(
     assert int(epochs[1]) >= 3
 
     t.boot(cluster, to, tmp_path / "plan.json")
-    checked = runbook.check(cluster).out
+    checked = runbook.finish(cluster).out
     assert "each has a leader and a full ISR" in checked
     assert identities == t.directory_ids(cluster)
 

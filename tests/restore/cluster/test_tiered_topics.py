@@ -206,7 +206,7 @@ def test_a_bucket_on_the_backups_server_is_read_with_the_backups_credentials(tie
         "--aiven-endpoint",
         minio.endpoint,
     ]
-    run("restore cluster", "--config", settings, "--to", tiered.to, "--yes", *place)
+    run("restore cluster", "--config", settings, "--to", tiered.to, "--yes", "--controllers-fenced", *place)
     assert tiered.announced() == [(0, 10)]
 
 

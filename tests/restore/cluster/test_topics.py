@@ -6,6 +6,7 @@ from logkeel.archive.header import GapKind, GapNote
 from logkeel.archive.prune_plan import BY_AGE
 from logkeel.archive.ranges import Span
 from logkeel.formats import consumer_offsets as offsets
+from logkeel.metadata.records import RemoveTopicRecord
 from logkeel.metadata.state import ConfigType
 from tests.inspection.backups import flip, moment, spoil_header
 from tests.metadata.logs import ORDERS, an_id, config
@@ -153,6 +154,14 @@ def test_a_topic_that_is_newer_than_the_controller_log_is_defined_from_its_backu
     assert len(scene.state.topic_named("new").partitions) == 3
     assert scene.state.config_values(ConfigType.TOPIC, "new") == context["overrides"]
     assert held(scene, "new-0") == [0]
+
+
+def test_a_topic_that_was_made_and_deleted_after_the_cut_does_not_return(scene):
+    scene.controller_log(*topic("late", an_id(5)), RemoveTopicRecord(topic_id=an_id(5)))
+    scene.topic("late", an_id(5), opened_at=LATE).part(batch(0))
+    plan = scene.restore("--before-offset", 7, "--json").json["plan"]
+    assert "late" not in scene.state.topic_ids
+    assert [each["topics"] for each in plan["warnings"] if each["code"] == "topics_unknown"] == [["late"]]
 
 
 def test_transaction_state_is_not_restored(scene):

@@ -106,7 +106,18 @@ def back_up(cluster, store, include=None, kraft=True):
 
 
 def restore(store, to, *options, status=0):
-    return logkeel("restore", "cluster", "--store", store, "--to", to, "--yes", *options, status=status)
+    return logkeel(
+        "restore",
+        "cluster",
+        "--store",
+        store,
+        "--to",
+        to,
+        "--yes",
+        "--controllers-fenced",
+        *options,
+        status=status,
+    )
 
 
 def check(store, to, cluster, status=0):

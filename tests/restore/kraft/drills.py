@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import subprocess
 import threading
 from pathlib import Path
 from string import Template
@@ -14,7 +15,7 @@ from confluent_kafka import admin as a
 from tests.support.cli import logkeel
 from tests.support.controller_logs import sidecar_config
 from tests.support.kafka_admin import results
-from tests.support.kafka_wire import describe_topics
+from tests.support.kafka_wire import describe_topics, kafka_id
 
 RUNBOOKS = Path(__file__).parents[3] / "docs" / "runbooks"
 RELEASES = ["kafka_dist", pytest.param("oldest_kafka_dist", marks=pytest.mark.long)]
@@ -46,7 +47,7 @@ class Runbook:
         for variables in hosts:
             assert "Following the plan" in self.again(**variables).out
 
-    def check(self, cluster, *more):
+    def finish(self, cluster, *more):
         """The last command of each page."""
         result = self.next("--wait", "200s", *more, BROKERS=cluster.bootstrap_servers)
         assert "The cluster matches the plan" in result.out
@@ -70,8 +71,29 @@ def set_log_aside(node, kept):
 
 
 def restore(store, node, *options, status=0):
+    """As the runbooks do it: with the cluster's addresses, and no other option."""
+    cluster = node.cluster
     where = ["--node-id", node.id, "--to", node.metadata_log_dir]
+    where += ["--bootstrap-controllers", cluster.bootstrap_controllers]
+    where += ["--bootstrap-servers", cluster.bootstrap_servers] if cluster.brokers else []
     return logkeel("restore", "kraft", "--store", store, *where, "--yes", *options, status=status)
+
+
+def finish(cluster, *options, wait="200s", status=0):
+    asked = ["--finish", "--wait", wait, "--bootstrap-servers", cluster.bootstrap_servers]
+    return logkeel("restore", "kraft", *asked, "--yes", *options, status=status)
+
+
+def codes(entries):
+    return [each["code"] for each in entries]
+
+
+def run_renames(printed):
+    """The `mv` commands that logkeel has printed. Returns how many."""
+    commands = [line for line in printed.splitlines() if line.lstrip().startswith(("mv ", "rm "))]
+    for line in commands:
+        subprocess.run(["sh", "-c", line], check=True)
+    return len(commands)
 
 
 def check(store, plan, cluster, *options, wait="200s", status=0):
@@ -111,12 +133,12 @@ def partition_of(broker, topic):
     return reply.topics[0].partitions[0] if reply and reply.topics[0].partitions else None
 
 
-def produce(cluster, topic, values, **config):
+def produce(cluster, topic, values, partition=0, **config):
     """With acks=all. Every value must be acknowledged."""
     errors = []
     producer = Producer({"bootstrap.servers": cluster.bootstrap_servers, "acks": "all", **QUIET, **config})
     for value in values:
-        producer.produce(topic, value, partition=0, on_delivery=lambda error, _: errors.append(error))
+        producer.produce(topic, value, partition=partition, on_delivery=lambda error, _: errors.append(error))
     assert producer.flush(200) == 0
     assert errors == [None] * len(values)
 
@@ -176,3 +198,15 @@ class Load:
 
     def _delivered(self, error, message):
         (self.errors if error else self.acknowledged).append(error or message.value())
+
+
+def create_topic(config, name, assignment):
+    """Through one broker, while others may be frozen."""
+    admin = a.AdminClient(config | QUIET)
+    admin.create_topics([a.NewTopic(name, len(assignment), replica_assignment=assignment)])[name].result()
+
+
+def format_controllers(cluster):
+    """As a launcher does on finding their disks empty."""
+    voters = ",".join(f"{node.id}@{node.controller_address}:{kafka_id()}" for node in cluster.controllers)
+    cluster.format(cluster.controllers, *(["--initial-controllers", voters] if cluster.dynamic else []))

@@ -9,6 +9,8 @@ from logkeel.formats.kafka_records import Record, build_batch
 from logkeel.formats.kraft_files import PARTITION_FOLDER, segment_name, snapshot_name
 from logkeel.metadata import records as r
 from logkeel.metadata.snapshot import fold_snapshot
+from logkeel.restore.entries import sentence
+from logkeel.restore.kraft.codes import WORDING
 from logkeel.restore.kraft.plan import Request
 from logkeel.restore.kraft.planner import draft_restore
 from logkeel.stores.directory import DirectoryStore
@@ -17,6 +19,8 @@ from tests.metadata.logs import ORDERS, an_id, broker, config, log, partition, r
 CLUSTER = an_id(7000)
 LATE = an_id(102)
 PASSWORD = "a-keystore-password"
+ALL_DOWN = ("--controllers-fenced", "--brokers-stopped")
+"""In place of addresses, for a cluster that never ran."""
 
 
 def election(*voters):
@@ -90,6 +94,24 @@ def opened(store):
 async def draft(store, *salvage, target=None, **request):
     return await draft_restore(
         opened(store), Request(salvage=tuple(map(str, salvage)), **request), target=target
+    )
+
+
+def said(drafted):
+    """The plan's entries, by code. Each must have a sentence."""
+    plan = drafted.plan
+    entries = (*plan.stop_reasons, *plan.restarts, *plan.evidence, *plan.undone, *plan.edits, *plan.warnings)
+    assert PASSWORD not in "".join(sentence(each, WORDING) for each in entries)
+    return {each.code: each.facts for each in entries}
+
+
+def orders(drafted):
+    return drafted.state.topics[ORDERS].partitions[0]
+
+
+def is_held(partition):
+    return partition.leader == -1 and not (
+        partition.isr or partition.eligible_leader_replicas or partition.last_known_elr
     )
 
 

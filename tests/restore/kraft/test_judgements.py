@@ -6,13 +6,19 @@ from dataclasses import replace
 import pytest
 
 from logkeel.kafka.access import Address, Endpoints, KafkaAccess
+from logkeel.kafka.partitions import Partition
 from logkeel.kafka.quorum import QuorumState, Replica
+from logkeel.kafka.replica_logs import LogEnd
 from logkeel.kafka.topology import ClusterInfo, PartitionInfo, TopicInfo
 from logkeel.metadata.ids import id_bytes
-from logkeel.restore.kraft.check import judge_quorum, judge_strays, judge_topics
-from logkeel.restore.kraft.live import awaits_voter, lost_disk_advice
+from logkeel.restore.kraft.check import judge_partitions, judge_quorum, judge_topics, judge_unplanned_quorum
+from logkeel.restore.kraft.hold import Reached
+from logkeel.restore.kraft.lost_disk import lost_disk_advice
+from logkeel.restore.kraft.records_check import Measured, judge_records
+from logkeel.restore.kraft.strays_check import judge_strays
 from tests.metadata.logs import ORDERS
-from tests.restore.kraft.made_up import CLUSTER, draft, founding, stored
+from tests.restore.kraft import drills
+from tests.restore.kraft.made_up import CLUSTER, disk, draft, founding, replica, stored
 
 ACCESS = KafkaAccess(controllers=Endpoints(addresses=(Address(host="127.0.0.1", port=9093),)))
 
@@ -58,21 +64,23 @@ def test_the_advice_says_whether_a_majority_has_caught_up_without_the_lost_voter
     assert "is that leader" in lost_disk_advice(quorum, 1, CLUSTER, ACCESS)
 
 
-def test_only_a_voter_that_the_restored_quorum_never_heard_from_may_be_restored_late(drafted):
-    plan = drafted.plan
-    assert awaits_voter(restored_quorum(plan, 13), plan, 13)
-    assert not awaits_voter(restored_quorum(plan), plan, 13)
-    assert not awaits_voter(replace(restored_quorum(plan, 13), leader_epoch=4), plan, 13)
-
-
 def test_a_healthy_quorum_fails_the_check_while_a_broker_or_voter_does_not_follow_it(drafted):
     def judged(quorum):
-        return "".join(failures(judge_quorum(drafted.plan, drafted.state, quorum)))
+        return "".join(failures(judge_quorum(drafted.plan, quorum)))
 
     assert judged(restored_quorum(drafted.plan)) == ""
     assert "broker 2 has not fetched past" in judged(restored_quorum(drafted.plan, 2))
     assert "voter 13 has not passed" in judged(restored_quorum(drafted.plan, 13))
     assert "before the plan's snapshot" in judged(replace(restored_quorum(drafted.plan), leader_epoch=4))
+    later = replace(restored_quorum(drafted.plan), leader_epoch=drafted.plan.far.epoch + 1_500_000)
+    assert "later restore" in judged(later)
+
+
+def test_without_a_plan_a_quorum_that_was_never_restored_fails(drafted):
+    quorum = restored_quorum(drafted.plan)
+    assert judge_unplanned_quorum(quorum).outcome == "ok"
+    assert judge_unplanned_quorum(replace(quorum, leader_epoch=4)).outcome == "failed"
+    assert judge_unplanned_quorum(restored_quorum(drafted.plan, 13)).outcome == "failed"
 
 
 @pytest.mark.parametrize(
@@ -95,16 +103,75 @@ def test_a_partition_needs_a_new_epoch_a_leader_and_a_full_isr(changes, failure,
     info = ClusterInfo(
         cluster_id=CLUSTER, controller_id=1, brokers={}, topics={"orders": topic}, topic_errors={}
     )
-    found = failures(judge_topics(drafted.plan, drafted.state, info))
+    found = failures(judge_partitions(drafted.state, info))
     assert [failure in each for each in found] == ([True] if failure else [])
     namesake = replace(info, topics={"orders": replace(topic, id=uuid.UUID(int=5))})
-    assert failures(judge_topics(drafted.plan, drafted.state, namesake)) == ["topics: different: orders"]
+    assert failures([judge_topics(drafted.state, namesake)]) == ["topics: different: orders"]
 
 
 def test_only_a_stray_that_the_plan_did_not_know_fails_the_check(drafted, tmp_path):
     plan = replace(drafted.plan, old_strays=("old-0.abc-stray",))
-    (tmp_path / "meta.properties").touch()
+    tmp_path = disk(tmp_path / "broker", 1)
     (tmp_path / "old-0.abc-stray").mkdir()
-    assert judge_strays(plan, [tmp_path]).outcome == "ok"
+    assert judge_strays(plan, drafted.state, [tmp_path]).outcome == "ok"
     (tmp_path / "new-0.abc-delete").mkdir()
-    assert "new-0.abc-delete" in failures([judge_strays(plan, [tmp_path])])[0]
+    assert "new-0.abc-delete" in failures([judge_strays(plan, drafted.state, [tmp_path])])[0]
+
+
+def test_the_wrong_folder_and_a_broker_that_was_never_seen_do_not_pass_for_free_of_strays(drafted, tmp_path):
+    assert judge_strays(drafted.plan, drafted.state, [tmp_path]).outcome == "warning"
+    assert judge_strays(drafted.plan, drafted.state, []).outcome == "warning"
+
+
+def test_a_wanted_directory_fails_the_check_for_as_long_as_it_is_set_aside(drafted, tmp_path):
+    log_dir = disk(tmp_path / "it's a broker", 1)
+    stray = replica(log_dir, "orders-0.abc-stray", ORDERS, [0])
+    replica(log_dir, "orders-0", ORDERS, [])
+    plan = replace(drafted.plan, old_strays=(stray.name,))
+    check = judge_strays(plan, drafted.state, [log_dir / "__cluster_metadata-0"])
+    assert check.outcome == "failed" and drills.run_renames(check.fix) == 2
+    assert judge_strays(plan, drafted.state, [log_dir]).outcome == "ok"
+
+
+SOUND = {"start": 0, "mark": 100, "inherited": LogEnd(3, 100), "follower": 100}
+
+
+@pytest.mark.parametrize(
+    ("changes", "failure"),
+    [
+        ({}, None),
+        ({"inherited": LogEnd(3, 95), "mark": 95}, "at 95 of 100"),
+        ({"inherited": LogEnd(-1, 0), "mark": 500, "follower": 500}, "at 0 of 100"),
+        ({"inherited": LogEnd(4, 95), "mark": 95}, None),
+        ({"inherited": LogEnd(4, 80), "mark": 80}, "at 80 of 100"),
+        ({"follower": 99}, "orders-0 on broker 2"),
+        ({"start": 100}, "had records, and serves none"),
+        ({"mark": 40}, "do not serve their records"),
+    ],
+    ids=[
+        "sound",
+        "short",
+        "wiped and written to again",
+        "an uncommitted tail that a later leader had replaced",
+        "short of the backup",
+        "a short follower",
+        "emptied",
+        "not yet committed",
+    ],
+)
+def test_the_check_compares_records_with_what_was_seen(changes, failure):
+    key, now = Partition("orders", 0), SOUND | changes
+    led = {key: PartitionInfo(index=0, leader=1, leader_epoch=1004, replicas=(1, 2), in_sync=(1, 2))}
+    measured = Measured(
+        starts={key: now["start"]},
+        high_watermarks={key: now["mark"]},
+        inherited={key: now["inherited"]},
+        ends={1: {key: 500}, 2: {key: now["follower"]}},
+    )
+    reached = {key: Reached(seen=LogEnd(3, 100), backed_up=90)}
+    found = failures(judge_records(led, measured, reached, ["orders"]))
+    assert [failure in each for each in found] == ([True] if failure else [])
+    if failure and ("of 100" in failure or "had" in failure):
+        assert [each.outcome for each in judge_records(led, measured, reached, ["orders"], ["orders"])] == [
+            "warning"
+        ]

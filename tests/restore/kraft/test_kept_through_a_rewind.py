@@ -5,10 +5,11 @@ import pytest
 from logkeel.metadata import records as r
 from logkeel.metadata.diff import disagreements
 from logkeel.metadata.snapshot import load_snapshot
+from logkeel.restore.kraft.planner import finished_state
 from tests.metadata.logs import ORDERS, an_id, config
 from tests.restore.cluster import tiered as t
 from tests.restore.kraft import drills
-from tests.restore.kraft.made_up import draft, founding, stored
+from tests.restore.kraft.made_up import draft, founding, said, stored
 from tests.support.controller_logs import moment_between_changes
 from tests.support.kafka_admin import alter_config
 
@@ -18,15 +19,15 @@ TIERING = config("remote.storage.enable", "true")
 async def test_a_topic_stays_tiered_and_its_other_settings_go_back(tmp_path):
     store = await stored(tmp_path, (*founding(), TIERING, config("retention.ms", "1")))
     drafted = await draft(store, before_offset=7)
-    assert drafted.state.config_values(2, "orders") == {"remote.storage.enable": "true"}
-    assert any("orders became tiered after the cut" in edit for edit in drafted.plan.edits)
+    assert finished_state(drafted.finish()).config_values(2, "orders") == {"remote.storage.enable": "true"}
+    assert said(drafted)["tiering_kept"]["topic"] == "orders"
     assert len(drafted.plan.undone) == 1
 
 
 async def test_a_topic_that_was_compacted_stays_tiered_and_keeps_every_record(tmp_path):
     policies = config("cleanup.policy", "compact"), config("cleanup.policy", "delete")
     drafted = await draft(await stored(tmp_path, (*founding(), *policies, TIERING)), before_offset=8)
-    assert drafted.state.config_values(2, "orders") == {
+    assert finished_state(drafted.finish()).config_values(2, "orders") == {
         "remote.storage.enable": "true",
         "cleanup.policy": "delete",
         "retention.ms": "-1",
@@ -60,5 +61,5 @@ def test_records_that_were_tiered_after_the_cut_are_still_served(kafka_dist, clu
     kept = drills.set_log_aside(node, tmp_path / "kept")
     drills.restore(store, node, "--at", moment, "--plan", plan, "--salvage", kept)
     cluster.start()
-    drills.check(store, plan, cluster)
+    drills.finish(cluster, "--store", store, "--plan", plan)
     assert t.read(cluster, "events") == dict(enumerate("abcdefg"))

@@ -44,13 +44,12 @@ def test_three_lost_controllers_return_under_running_brokers_and_lose_no_record(
     daemons = [daemon_factory(sidecar(node, store)) for node in cluster.controllers[:2]]
     furnish(cluster)
     orders, pids = drills.topic_id(cluster, "orders"), [broker.pid for broker in cluster.brokers]
-    dirs = {f"BROKER_{n}_DIR": broker.metadata_log_dir for n, broker in enumerate(cluster.brokers, 1)}
     book = Runbook(
         "lost-quorum.md",
         STORE=store,
         PLAN=tmp_path / "plan",
         CONTROLLERS=cluster.bootstrap_controllers,
-        **dirs,
+        BROKERS=cluster.bootstrap_servers,
     )
 
     with Load(cluster, "orders") as load:
@@ -63,18 +62,19 @@ def test_three_lost_controllers_return_under_running_brokers_and_lose_no_record(
         assert "brokers may stay up" in book.next(**at(first)).out
         book.on_each(map(at, others))
         cluster.start()
-        report = book.check(cluster, *(f"--salvage={path}" for path in dirs.values())).out
+        report = book.finish(cluster, *(f"--salvage={node.log_dirs[0]}" for node in cluster.brokers)).out
         load.wait_for_more()
 
     assert not load.errors
     assert [broker.pid for broker in cluster.brokers] == pids
-    assert [line.split()[:2] for line in report.splitlines()[:9]] == [
+    assert [line.split()[:2] for line in report.splitlines()[2:12]] == [
         ["ok", name]
         for name in [
             "quorum",
             "brokers",
             "topics",
             "partitions",
+            "records",
             "configs",
             "acls",
             "users",
@@ -149,11 +149,18 @@ def test_a_dynamic_quorum_comes_up_on_new_ports_node_ids_and_directory_ids(
 
     new = [cluster.add_node(node_id, CONTROLLER) for node_id in (11, 12, 13)]
     voters = {f"VOTER_{n}": f"{node.id}@{node.controller_address}" for n, node in enumerate(new, 1)}
-    book = Runbook("new-hosts.md", STORE=store, PLAN=tmp_path / "plan", CONTROLLERS=old_address, **voters)
+    book = Runbook(
+        "new-hosts.md",
+        STORE=store,
+        PLAN=tmp_path / "plan",
+        CONTROLLERS=old_address,
+        BROKERS=broker.address(),
+        **voters,
+    )
     assert "controller.quorum.bootstrap.servers" in book.next(**at(new[0])).out
     book.on_each(map(at, new[1:]))
     cluster.start()
-    book.check(cluster)
+    book.finish(cluster)
 
     directories = {node_id: voter.directory_id for node_id, voter in cluster.quorum().voters.items()}
     assert directories == {node.id: node.directory_id for node in new}
@@ -179,31 +186,30 @@ def test_three_combined_nodes_return_although_one_has_lost_its_partitions_too(
     for node in cluster.nodes[1:]:
         shutil.rmtree(node.metadata_partition_dir)
 
-    assert "--empty-broker" in drills.restore(store, cluster.node(1), "--dry-run").out
     for node in cluster.nodes:
-        drills.restore(store, node, "--plan", tmp_path / "plan", "--empty-broker", 1)
+        drills.restore(store, node, "--plan", tmp_path / "plan")
     cluster.start()
-    drills.check(store, tmp_path / "plan", cluster)
+    drills.finish(cluster, "--store", store, "--plan", tmp_path / "plan")
 
     assert {node.id: node.directory_id for node in cluster.nodes[1:]} == kept
     assert consume(cluster, "orders") == [b"kept"]
 
 
 @pytest.mark.long
-def test_a_voter_that_is_restored_late_joins_and_brokers_that_were_not_stopped_recover(
+def test_a_voter_that_is_restored_late_joins_under_running_brokers(
     any_kafka_dist, cluster_factory, daemon_factory, tmp_path
 ):
     cluster, store = cluster_factory(any_kafka_dist, controllers=3, brokers=2), tmp_path / "store"
     daemon = daemon_factory(sidecar(cluster.node(1), store))
     cluster.create_topic("orders", 2, 2, {"min.insync.replicas": 2})
-    options = ["--plan", tmp_path / "plan", "--bootstrap-controllers", cluster.bootstrap_controllers]
+    options = ["--plan", tmp_path / "plan"]
     with Load(cluster, "orders") as load:
         load.wait_for_more()
         daemon.wait_synced()
         for node in cluster.controllers:
             node.wipe()
         for node in cluster.controllers[:2]:
-            assert "stop brokers first" in drills.restore(store, node, *options).out
+            assert "brokers may stay up" in drills.restore(store, node, *options).out
         for node in cluster.controllers[:2]:
             node.start()
         cluster.wait_ready()

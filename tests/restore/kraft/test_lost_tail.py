@@ -83,6 +83,10 @@ def salvage(cluster):
     return [f"--salvage={broker.metadata_log_dir}" for broker in cluster.brokers]
 
 
+def finish(disaster, plan, *options):
+    return drills.finish(disaster.cluster, "--store", disaster.store, "--plan", plan, *options)
+
+
 def start_the_lagging_broker_first(cluster):
     cluster.node(1).start()
     cluster.brokers[0].start()
@@ -93,9 +97,9 @@ def start_the_lagging_broker_first(cluster):
 def test_with_salvage_nothing_is_lost(disaster, tmp_path):
     cluster, plan = disaster.cluster, tmp_path / "plan"
     printed = drills.restore(disaster.store, cluster.node(1), "--plan", plan, *salvage(cluster)).out
-    assert "offsets are salvaged" in printed and "At risk" not in printed
+    assert "offsets are salvaged" in printed and "neither asked nor salvaged" not in printed
     start_the_lagging_broker_first(cluster)
-    drills.check(disaster.store, plan, cluster, *salvage(cluster))
+    finish(disaster, plan, *salvage(cluster))
 
     assert consume(cluster, "orders") == EARLY + LATE
     assert consume(cluster, "late") == LATE
@@ -104,35 +108,38 @@ def test_with_salvage_nothing_is_lost(disaster, tmp_path):
     assert new_producer_id(cluster.brokers[0]) > disaster.producer_id
 
 
-def test_without_salvage_the_plan_names_the_risks_and_no_epoch_or_producer_id_goes_back(disaster, tmp_path):
+def test_with_no_evidence_nothing_is_erased_and_a_second_restore_serves_the_newer_topic(disaster, tmp_path):
     cluster, plan = disaster.cluster, tmp_path / "plan"
     printed = drills.restore(disaster.store, cluster.node(1), "--plan", plan).out
-    assert "stop brokers first" in printed
-    assert "At risk: acknowledged records of 1 partition(s) (orders-0)" in printed
-    assert "A topic made since then is unknown" in printed
-    cluster.start()
-    drills.check(disaster.store, plan, cluster)
+    assert "Broker 101, 102 was neither asked nor salvaged" in printed
+    start_the_lagging_broker_first(cluster)
+    assert "warning  strays" in finish(disaster, plan).out
 
     assert partition_of(cluster.brokers[0], "orders").leader_epoch > disaster.leader_epoch
     assert new_producer_id(cluster.brokers[1]) > disaster.producer_id
     produce(cluster, "orders", [b"after"], **{"enable.idempotence": True})
-    values = consume(cluster, "orders")
-    assert values[: len(EARLY)] == EARLY and values[-1] == b"after"
+    assert consume(cluster, "orders") == [*EARLY, *LATE, b"after"]
     report = drills.check(disaster.store, plan, cluster, *salvage(cluster), status=1).out
     assert "late-0." in report and "-stray" in report
 
+    cluster.close()
+    cluster.node(1).wipe()
+    again = drills.restore(disaster.store, cluster.node(1), "--plan", tmp_path / "again", *salvage(cluster))
+    assert drills.run_renames(again.out) == 1
+    cluster.start()
+    finish(disaster, tmp_path / "again", *salvage(cluster))
+    assert [consume(cluster, topic) for topic in ("late", "orders")] == [LATE, [*EARLY, *LATE, b"after"]]
 
+
+@pytest.mark.long
 def test_partition_directories_alone_give_the_fullest_leader_and_an_adopted_topic(disaster, tmp_path):
     cluster, plan = disaster.cluster, tmp_path / "plan"
     for broker in cluster.brokers:
         shutil.rmtree(broker.metadata_partition_dir)
-    preview = drills.restore(disaster.store, cluster.node(1), "--dry-run", *salvage(cluster)).out
-    assert "late-0 on broker 102: the topic is unknown" in preview
-
-    options = ["--plan", plan, "--adopt", "late", *salvage(cluster)]
-    assert "acknowledged records" not in drills.restore(disaster.store, cluster.node(1), *options).out
+    printed = drills.restore(disaster.store, cluster.node(1), "--plan", plan, *salvage(cluster)).out
+    assert "Topic late is adopted" in printed
     start_the_lagging_broker_first(cluster)
-    drills.check(disaster.store, plan, cluster, *salvage(cluster))
+    finish(disaster, plan, *salvage(cluster))
 
     assert consume(cluster, "orders") == EARLY + LATE
     assert consume(cluster, "late") == LATE

@@ -3,18 +3,24 @@
 import json
 import random
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
-from logkeel.errors import Refused, UnsupportedVersion, UsageError
+from logkeel.archive.backup import Backup
+from logkeel.archive.keyring import Keyring, generate_key, parse_key
+from logkeel.errors import KeyUnavailable, Refused, UnsupportedVersion, UsageError
+from logkeel.formats.framings import FRAMINGS
+from logkeel.restore.kraft import plan_file
 from logkeel.restore.kraft.leap import EPOCH_MARGIN, LAST_EPOCH, OFFSET_MARGIN, leap
 from logkeel.restore.kraft.plan import Position, Request, require_agreement
 from logkeel.restore.kraft.plan_file import read_plan, write_plan
-from logkeel.restore.kraft.planner import open_plan, since_plan
-from logkeel.restore.kraft.target import write_controller
+from logkeel.restore.kraft.planner import draft_restore, open_plan
+from logkeel.stores.directory import DirectoryStore
 from tests.metadata.logs import an_id, config
 from tests.restore.kraft import made_up
 from tests.restore.kraft.made_up import LATE_TOPIC, draft, founding, opened, stored
+from tests.support.cli import back_up_files
 
 BASE = founding(11, 12, 13)
 
@@ -30,7 +36,44 @@ async def test_a_plan_gives_the_same_bytes_after_the_backup_has_grown(restore, t
     backup = opened(await stored(tmp_path, BASE + LATE_TOPIC, snapshots={7: BASE}))
     again = await open_plan(backup, read_plan(tmp_path / "plan"))
     assert (again.plan, again.snapshot) == (restore.plan, restore.snapshot)
-    assert (await since_plan(backup, restore.plan)).grown_to == 9
+
+
+async def test_a_plan_opens_after_retention_has_passed_its_cut(restore, tmp_path):
+    later = (*BASE, *LATE_TOPIC, config("retention.ms", "5"))
+    store = await stored(tmp_path, later, snapshots={10: later})
+    for path in made_up.objects(store):
+        path.unlink()
+    assert (await open_plan(opened(store), read_plan(tmp_path / "plan"))).snapshot == restore.snapshot
+
+
+async def test_the_plan_of_an_encrypted_backup_opens_only_with_its_key(tmp_path):
+    keys = [tmp_path / "key", tmp_path / "newer"]
+    for path in keys:
+        path.write_text(generate_key())
+    source, store = made_up.disk(tmp_path / "source", 11, BASE), tmp_path / "store"
+    back_up_files(source, store, "--key-file", keys[0])
+    old, new = (parse_key(path.read_bytes(), "") for path in keys)
+
+    def backup(*held):
+        return Backup(DirectoryStore(store, create=False), FRAMINGS, Keyring(held))
+
+    restore = (await draft_restore(backup(old), Request())).finish()
+    write_plan(tmp_path / "plan", restore)
+    assert (await open_plan(backup(new, old), read_plan(tmp_path / "plan"))).snapshot == restore.snapshot
+    with pytest.raises(KeyUnavailable):
+        await open_plan(backup(new), read_plan(tmp_path / "plan"))
+
+
+@pytest.mark.parametrize("endless", [False, True])
+def test_a_file_past_the_limit_is_refused_in_one_line(endless, tmp_path, monkeypatch):
+    path = Path("/dev/zero") if endless else tmp_path / "plan"
+    if endless:
+        monkeypatch.setattr(plan_file, "MOST_PLAN_BYTES", 2**20)
+    else:
+        with path.open("wb") as sparse:
+            sparse.truncate(3 * 2**30)
+    with pytest.raises(UsageError, match=r"a plan has at most \d+ MiB$"):
+        read_plan(path)
 
 
 def test_a_plan_shows_no_secret_and_is_never_overwritten(restore, tmp_path):
@@ -61,12 +104,12 @@ def test_a_file_that_is_no_whole_plan_is_named(spoil, restore, tmp_path):
         read_plan(path)
 
 
-def test_a_directory_and_a_later_version_are_named(restore, tmp_path):
+def test_a_directory_and_another_version_are_named(restore, tmp_path):
     with pytest.raises(UsageError, match="cannot read the plan"):
         read_plan(tmp_path)
     path = tmp_path / "plan"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
-    with pytest.raises(UnsupportedVersion, match="version 2"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 1}))
+    with pytest.raises(UnsupportedVersion, match="version 1"):
         read_plan(path)
 
 
@@ -92,16 +135,6 @@ async def test_a_plan_opens_with_no_other_backup(cluster, restore, tmp_path):
     other = await stored(tmp_path / "other", records, cluster=cluster)
     with pytest.raises(Refused, match="another backup"):
         await open_plan(opened(other), read_plan(tmp_path / "plan"))
-
-
-async def test_a_plan_that_a_later_restore_has_leapt_past_is_refused(restore, tmp_path):
-    far = restore.plan.far
-    later = replace(restore.plan, far=Position(offset=far.offset - 1, epoch=far.epoch + 1))
-    rival = await draft(tmp_path / "store")
-    write_controller(tmp_path / "rival", replace(rival, plan=later).finish(), 11)
-    assert await made_up.back_up(tmp_path / "store", tmp_path / "rival") is None
-    with pytest.raises(Refused, match="comes from another restore"):
-        await since_plan(opened(tmp_path / "store"), restore.plan)
 
 
 def test_options_may_be_repeated_or_left_out_but_not_changed(restore):

@@ -1,15 +1,16 @@
 """What a plan says and does, given a backup and whatever disks survived."""
 
+import shutil
+
 import pytest
 
 from logkeel.errors import BackupDamaged, Refused, UnsupportedVersion, UsageError
 from logkeel.metadata import records as r
-from logkeel.metadata.ids import UNASSIGNED_DIRECTORY
 from logkeel.restore.kraft.edits import LEADER_EPOCH_MARGIN, PRODUCER_ID_MARGIN
 from logkeel.restore.kraft.leap import EPOCH_MARGIN, OFFSET_MARGIN
 from tests.metadata.logs import ORDERS, an_id, config, voter
 from tests.restore.kraft import made_up
-from tests.restore.kraft.made_up import LATE, LATE_TOPIC, disk, draft, founding, replica, stored
+from tests.restore.kraft.made_up import LATE, LATE_TOPIC, disk, draft, founding, orders, replica, said, stored
 
 BASE = founding()
 NO_OPS = (r.NoOpRecord(),) * 3
@@ -19,74 +20,29 @@ def brokers(folder, records=(), **options):
     return [disk(folder / f"broker-{node}", node, records, **options) for node in (1, 2)]
 
 
-def orders(drafted):
-    return drafted.state.topics[ORDERS].partitions[0]
-
-
-def said(drafted):
-    plan = drafted.plan
-    return "\n".join([*plan.stop_reasons, *plan.salvaged, *plan.undone, *plan.edits, *plan.warnings])
-
-
-async def test_brokers_may_stay_up_only_when_every_one_was_checked(tmp_path):
+async def test_a_broker_must_be_down_unless_all_that_it_applied_is_known(tmp_path):
     store, both = await stored(tmp_path, BASE), brokers(tmp_path, BASE + NO_OPS)
-    checked = await draft(store, *both)
-    assert checked.plan.stop_reasons == ()
-    assert (orders(checked).leader, orders(checked).leader_epoch) == (1, 0)
-    assert "broker 2 was not checked" in (await draft(store, both[0])).plan.stop_reasons[0]
-    assert "broker 1, 2 was not checked" in (await draft(store)).plan.stop_reasons[0]
+    checked = (await draft(store, *both)).plan
+    assert (checked.stop_reasons, checked.must_be_down) == ((), ())
+    assert (await draft(store, both[0])).plan.must_be_down == (2,)
+    blind = await draft(store)
+    assert blind.plan.must_be_down == said(blind)["tail_unseen"]["brokers"] == (1, 2)
 
 
 async def test_a_broker_log_that_cannot_be_read_to_its_end_does_not_count_as_checked(tmp_path):
     store, both = await stored(tmp_path, BASE), brokers(tmp_path, BASE + LATE_TOPIC)
     made_up.spoil(next(both[1].rglob("*.log")))
     drafted = await draft(store, *both)
-    assert "broker 2 was not checked" in said(drafted) and "unreadable from there on" in said(drafted)
+    assert drafted.plan.must_be_down == (2,) and said(drafted)["log_unreadable"]["node"] == 2
 
 
-async def test_without_disks_epochs_and_producer_ids_rise_and_every_broker_is_fenced(tmp_path):
+async def test_epochs_and_producer_ids_rise_and_every_broker_is_fenced(tmp_path):
     block = r.ProducerIdsRecord(broker_id=1, broker_epoch=5, next_producer_id=3000)
     drafted = await draft(await stored(tmp_path, (*BASE, block)))
-    assert (orders(drafted).leader, orders(drafted).isr) == (-1, (1, 2))
     assert orders(drafted).leader_epoch == orders(drafted).partition_epoch == LEADER_EPOCH_MARGIN
     assert drafted.state.next_producer_id == 3000 + PRODUCER_ID_MARGIN
     assert all(broker.fenced for broker in drafted.state.brokers.values())
-    assert "At risk: acknowledged records of 1 partition(s) (orders-0)" in said(drafted)
     assert drafted.plan.far.offset > OFFSET_MARGIN and drafted.plan.far.epoch > EPOCH_MARGIN
-
-
-@pytest.mark.parametrize(
-    ("first", "second", "fullest"),
-    [([0], [0, 0], 2), ([0, 0], [0, 0], 1), ([0, 0, 0], [0, 4], 2)],
-    ids=["longer", "a tie keeps the leader", "a later epoch beats a longer log"],
-)
-async def test_only_the_fullest_replica_may_lead(first, second, fullest, tmp_path):
-    both = brokers(tmp_path)
-    for log_dir, epochs in zip(both, (first, second), strict=True):
-        replica(log_dir, "orders-0", ORDERS, epochs)
-    drafted = await draft(await stored(tmp_path, BASE), *both)
-    assert orders(drafted).isr == (fullest,)
-    assert orders(drafted).leader_epoch == max(second) + LEADER_EPOCH_MARGIN
-    assert "acknowledged records" not in said(drafted)
-
-
-async def test_with_eligible_leader_replicas_the_isr_is_left_empty_as_kafka_leaves_it(tmp_path):
-    elr = r.FeatureLevelRecord(name="eligible.leader.replicas.version", feature_level=1)
-    partition = orders(await draft(await stored(tmp_path, (*founding(level=27), elr))))
-    assert (partition.isr, partition.eligible_leader_replicas, partition.last_known_elr) == ((), (1, 2), (1,))
-
-
-async def test_a_broker_that_lost_its_disk_cannot_be_elected(tmp_path):
-    store = await stored(tmp_path, BASE)
-    partition = orders(await draft(store, empty_brokers=(1,)))
-    assert partition.isr == (2,) and partition.directories[0] == UNASSIGNED_DIRECTORY
-    with pytest.raises(UsageError, match="the brokers are 1, 2"):
-        await draft(store, empty_brokers=(9,))
-
-
-async def test_an_empty_brokers_tiered_topic_is_named_however_its_setting_is_spelt(tmp_path):
-    store = await stored(tmp_path, (*BASE, config("remote.storage.enable", "True")))
-    assert "DELETES THE TIERED DATA of topic orders" in said(await draft(store, empty_brokers=(1, 2)))
 
 
 async def test_salvage_adds_the_tail_and_changes_no_disk(tmp_path):
@@ -98,25 +54,37 @@ async def test_salvage_adds_the_tail_and_changes_no_disk(tmp_path):
     assert made_up.tree(tmp_path) == before
 
 
-async def test_a_log_of_another_history_or_cluster_is_refused(tmp_path):
+async def test_a_log_of_another_history_is_not_used_but_its_partitions_are(tmp_path):
     store = await stored(tmp_path, BASE)
     forked = disk(tmp_path / "forked", 1, (*BASE[:-1], config("retention.ms", "1"), *LATE_TOPIC))
-    with pytest.raises(Refused, match="at offset 6: it is of another history"):
-        await draft(store, forked)
+    path = replica(forked, "orders-0.0123abcd-stray", ORDERS, [0, 0])
+    drafted = await draft(store, forked)
+    assert "log_of_other_history" in said(drafted) and "late" not in drafted.state.topic_ids
+    assert [(each.path, each.to) for each in drafted.plan.renames] == [(str(path), str(forked / "orders-0"))]
+    assert drafted.plan.reached["orders"][0].offset == 2
+    assert said(drafted)["maybe_set_aside"]["brokers"] == (2,)
+
+
+async def test_a_directory_of_another_cluster_is_refused(tmp_path):
+    store = await stored(tmp_path, BASE)
     with pytest.raises(Refused, match="belongs to cluster"):
         await draft(store, disk(tmp_path / "foreign", 1, BASE, cluster=an_id(1)))
     with pytest.raises(UsageError, match=r"holds no meta\.properties"):
         await draft(store, tmp_path)
 
 
-async def test_an_unknown_directory_is_listed_as_a_stray_and_can_be_adopted(tmp_path):
-    store, both = await stored(tmp_path, BASE), brokers(tmp_path)
+async def test_an_unknown_directory_is_a_stray_if_its_topic_was_deleted_and_is_adopted_if_it_may_be_newer(
+    tmp_path,
+):
+    store, both = await stored(tmp_path, BASE), brokers(tmp_path, BASE)
     path = replica(both[1], "late-1", LATE, [3])
     (stray,) = (await draft(store, *both)).plan.strays
     assert (stray.topic, stray.brokers, stray.paths) == ("late", (2,), (str(path),))
+    assert (await draft(store, *both, adopt_all=True)).plan.strays == ()
 
-    adopted = await draft(store, *both, adopt_all=True)
-    assert adopted.plan.strays == () and "partitions 0, which start empty" in said(adopted)
+    shutil.rmtree(both[1] / "__cluster_metadata-0")
+    adopted = await draft(store, *both)
+    assert adopted.plan.strays == () and said(adopted)["adopted_in_part"]["numbers"] == (0,)
     assert adopted.state.topics[LATE].partitions[1].leader_epoch == 3 + LEADER_EPOCH_MARGIN
     assert adopted.state.config_values(2, "late")["retention.ms"] == "-1"
     with pytest.raises(UsageError, match="--adopt typo"):
@@ -133,9 +101,23 @@ async def test_an_adopted_directory_that_was_set_aside_is_to_be_renamed_back(tmp
     assert (rename.broker, rename.path, rename.to) == (2, str(path), str(both[1] / "late-0"))
 
 
+@pytest.mark.parametrize(
+    ("topic_id", "epochs", "renamed"),
+    [(ORDERS, [], True), (LATE, [0], True), (ORDERS, [0, 0, 0], False)],
+    ids=["an empty one", "a namesake", "not one that has refilled"],
+)
+async def test_a_directory_that_took_a_strays_place_gives_way(topic_id, epochs, renamed, tmp_path):
+    store, (log_dir, _) = await stored(tmp_path, BASE), brokers(tmp_path)
+    stray = replica(log_dir, "orders-0.0123abcd-stray", ORDERS, [0, 0])
+    there = replica(log_dir, "orders-0", topic_id, epochs)
+    renames = [(each.path, each.to) for each in (await draft(store, log_dir)).plan.renames]
+    both = [(str(there), f"{there}.displaced-stray"), (str(stray), str(there))]
+    assert renames == (both if renamed else [])
+
+
 async def test_old_brokers_are_said_to_delete_strays(tmp_path):
     store = await stored(tmp_path, founding(level=14) + LATE_TOPIC)
-    assert "DELETE stray directories" in said(await draft(store, before_offset=7))
+    assert "strays_deleted" in said(await draft(store, before_offset=7))
 
 
 async def test_a_rewind_lists_what_it_undoes_without_secrets_and_keeps_later_placement(tmp_path):
@@ -143,9 +125,9 @@ async def test_a_rewind_lists_what_it_undoes_without_secrets_and_keeps_later_pla
     rotated = config("ssl.keystore.password", "the-next-password", "1", kind=4)
     drafted = await draft(await stored(tmp_path, (*BASE, moved, rotated)), at=6500)
     assert drafted.state.config_values(4, "1") == {"ssl.keystore.password": made_up.PASSWORD}
-    assert "ssl.keystore.password" in drafted.plan.undone[0]
-    assert made_up.PASSWORD not in said(drafted) and "the-next-password" not in said(drafted)
-    assert orders(drafted).isr == (2,) and orders(drafted).leader_epoch == 1 + LEADER_EPOCH_MARGIN
+    assert "ssl.keystore.password" in said(drafted)["undone"]["change"]
+    assert "the-next-password" not in repr(drafted.plan)
+    assert orders(drafted).leader_epoch == 1 + LEADER_EPOCH_MARGIN
 
 
 async def test_a_record_of_an_unknown_type_stops_the_restore_and_is_named(tmp_path):
@@ -162,7 +144,21 @@ async def test_a_snapshot_that_disagrees_with_the_log_can_be_passed_over(tmp_pat
     store = await stored(tmp_path, records, snapshots={10: BASE})
     assert "late" not in (await draft(store)).state.topic_ids
     drafted = await draft(store, *brokers(tmp_path, records), replay_from=9)
-    assert "late" in drafted.state.topic_ids and "passed over" in drafted.plan.stop_reasons[0]
+    assert "late" in drafted.state.topic_ids and "snapshots_passed_over" in said(drafted)
+
+
+async def test_a_snapshot_that_is_newer_than_its_name_is_not_taken_for_a_poison_record(tmp_path):
+    store = await stored(tmp_path, (*BASE, *LATE_TOPIC), snapshots={7: BASE + LATE_TOPIC})
+    with pytest.raises(Refused, match=r"--replay-from 6$") as refusal:
+        await draft(store)
+    assert "--drop-offset" not in str(refusal.value)
+    assert "late" in (await draft(store, replay_from=6)).state.topic_ids
+
+
+async def test_a_poison_record_after_a_sound_snapshot_is_still_named(tmp_path):
+    store = await stored(tmp_path, (*BASE, *LATE_TOPIC, LATE_TOPIC[0]), snapshots={7: BASE})
+    with pytest.raises(Refused, match="--drop-offset 9"):
+        await draft(store)
 
 
 async def test_a_dynamic_quorum_gets_new_directory_ids_and_only_the_named_voters(tmp_path):
@@ -198,7 +194,7 @@ class TestGaps:
         store = await stored(tmp_path, self.RECORDS, start=10, gap=True)
         drafted = await draft(store)
         assert "late" in drafted.state.topic_ids
-        assert "lacks offsets 7 to 9. A later snapshot holds their effect" in said(drafted)
+        assert said(drafted)["gap_crossed"] == {"first": 7, "last": 9}
         with pytest.raises(BackupDamaged, match="7"):
             await draft(store, before_offset=9)
         with pytest.raises(Refused, match="lacks offsets 7 to 9"):
@@ -211,7 +207,7 @@ class TestGaps:
             snapshot.unlink()
         with pytest.raises(BackupDamaged, match="--before-offset 7 restores what precedes the hole"):
             await draft(store)
-        assert "cannot be read" in said(await draft(store, before_offset=7))
+        assert "undone_incomplete" in said(await draft(store, before_offset=7))
         filled = await draft(store, *brokers(tmp_path, self.RECORDS))
         assert "late" in filled.state.topic_ids and filled.plan.source.cut == 13
 
@@ -231,10 +227,10 @@ class TestGaps:
         for path in made_up.objects(store, f"*_{13:020}_*"):
             made_up.spoil(path)
         drafted = await draft(store, *brokers(tmp_path, self.RECORDS))
-        assert drafted.plan.source.cut == 13 and "is damaged" in said(drafted)
+        assert drafted.plan.source.cut == 13 and "object_damaged" in said(drafted)
 
     async def test_a_damaged_snapshot_gives_way_to_the_log_with_a_warning(self, tmp_path):
         store = await stored(tmp_path, self.RECORDS, snapshots={10: self.RECORDS[:10]})
         made_up.spoil(next(store.rglob("*.snapshot")))
         drafted = await draft(store)
-        assert "late" in drafted.state.topic_ids and "An older start was needed" in said(drafted)
+        assert "late" in drafted.state.topic_ids and "older_start" in said(drafted)

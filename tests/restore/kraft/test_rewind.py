@@ -44,6 +44,7 @@ def test_a_combined_node_is_rewound_to_before_a_bad_change(
         STORE=store,
         PLAN=tmp_path / "plan",
         CONTROLLERS=node.controller_address,
+        BROKERS=node.address(),
         MOMENT=moment,
     )
     assert "topic doomed deleted" in book.next().out
@@ -55,7 +56,7 @@ def test_a_combined_node_is_rewound_to_before_a_bad_change(
     assert "stop brokers first" in book.next("--adopt", "newer").out
     book.on_each([])
     cluster.start()
-    book.check(cluster, "--to", node.metadata_log_dir)
+    book.finish(cluster, "--to", node.metadata_log_dir)
 
     assert node.directory_id == directory_id
     assert drills.principals(cluster) == ["User:alice"]
@@ -142,6 +143,7 @@ def test_a_poison_record_is_found_and_dropped(release, voters, request, cluster_
         STORE=store,
         PLAN=tmp_path / "plan",
         KEPT_DIR=kept[leader.id],
+        BROKERS=cluster.bootstrap_servers,
         CONTROLLERS=cluster.bootstrap_controllers,
     )
     assert re.search(rf"\b{offset}\b.*PartitionChangeRecord.*cannot be replayed", book.next(status=None).out)
@@ -149,7 +151,7 @@ def test_a_poison_record_is_found_and_dropped(release, voters, request, cluster_
     assert "Dropped: the PartitionChangeRecord" in book.next(OFFSET=offset, **at(leader)).out
     book.on_each(at(node) for node in cluster.controllers if node is not leader)
     cluster.start()
-    book.check(cluster)
+    book.finish(cluster)
 
     assert consume(cluster, "orders") == [b"kept"]
     cluster.create_topic("after")

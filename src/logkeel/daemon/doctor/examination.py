@@ -15,6 +15,7 @@ from logkeel.config.settings import Settings
 from logkeel.config.topics import TopicsSettings
 from logkeel.daemon.doctor.coverage import coverage_checks
 from logkeel.daemon.doctor.facts import Facts
+from logkeel.daemon.doctor.history import history_checks
 from logkeel.daemon.doctor.kafka import kafka_checks
 from logkeel.daemon.doctor.secrets import secret_file_checks
 from logkeel.daemon.doctor.store import store_checks
@@ -44,6 +45,8 @@ async def examine(given: Settings, config: Path | None, *, timeout: float) -> Re
     groups = {"files": _local_checks(settings, config), "store": _store_checks(settings, facts)}
     if settings.kraft or settings.topics:
         groups["cluster"] = kafka_checks(settings, facts)
+    if settings.kraft:
+        groups["kraft"] = history_checks(settings)
     if settings.redpanda:
         groups["redpanda"] = _redpanda_checks(settings.redpanda)
     reports = await asyncio.gather(*(_collect(area, checks, timeout) for area, checks in groups.items()))

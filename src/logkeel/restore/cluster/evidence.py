@@ -10,11 +10,11 @@ from logkeel.errors import MalformedData, Refused, UnsupportedVersion, UsageErro
 from logkeel.inspection.listing import listed
 from logkeel.inspection.meter import Meter
 from logkeel.inspection.points import damaged_tail
-from logkeel.inspection.times import format_time
 from logkeel.inspection.topic_records import CommittedReader, route_to
 from logkeel.metadata.ids import Uuid
 from logkeel.metadata.state import ClusterState
 from logkeel.restore.cluster.aiven_bucket import AivenBucket
+from logkeel.restore.cluster.codes import Edit, Warn
 from logkeel.restore.cluster.lineage import drop_other_histories
 from logkeel.restore.cluster.notes import Notes
 from logkeel.restore.cluster.plan import ClusterRequest
@@ -27,6 +27,7 @@ from logkeel.restore.cluster.remote_records import (
 )
 from logkeel.restore.cluster.tiered import Evidence, catch_up, obstacle
 from logkeel.restore.cluster.topic_backups import Moment, TopicBackup, select
+from logkeel.restore.entries import entry
 
 
 async def gather_evidence(
@@ -62,21 +63,15 @@ async def gather_evidence(
     if notes.obstacles:
         raise _refusal(notes.obstacles)
     if notes.left_out:
-        notes.edits.append(f"Left out: {listed(sorted(notes.left_out))}. Any remote segments stay, unused.")
+        notes.edits.append(entry(Edit.LEFT_OUT, topics=sorted(notes.left_out)))
     if names and bucket:
-        notes.edits.append(f"{added} remote segment(s) that the backup lacks were found in {bucket.url}.")
+        notes.edits.append(entry(Edit.SEGMENTS_FOUND, count=added, bucket=bucket.url))
     elif names and stored:
-        notes.warnings.append(
-            f"The last change to the remote segments was captured {format_time(stored.captured_at)}. "
-            "Any later upload stays in the bucket unused, and its offsets are given out again."
-        )
+        notes.warnings.append(entry(Warn.LATER_UPLOADS_UNUSED, captured=stored.captured_at))
         if evidence.incomplete or damaged_tail(stored.selection.catalog):
-            notes.warnings.append(
-                f"GAP: the backup of {METADATA_TOPIC} lacks records. Uploads that they told of stay unused "
-                "too, and reads fail at segments whose deletion they told of."
-            )
+            notes.warnings.append(entry(Warn.REMOTE_METADATA_INCOMPLETE))
     if names and moment.at is not None:
-        notes.warnings.append("Remote segments with later records stay in the bucket, unused.")
+        notes.warnings.append(entry(Warn.LATER_SEGMENTS_UNUSED))
     return evidence
 
 
@@ -97,7 +92,7 @@ async def _read_bucket(
         faults = [] if name in request.leave_out else await bucket.reconcile(name, topic_id, known)
         if faults and request.skip_damaged:
             notes.warnings.append(
-                f"{len(faults)} manifest(s) of {name} are passed over, such as {faults[0]}."
+                entry(Warn.MANIFESTS_PASSED_OVER, count=len(faults), topic=name, example=faults[0])
             )
         elif faults:
             notes.obstacles[name] = (

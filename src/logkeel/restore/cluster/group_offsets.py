@@ -13,19 +13,6 @@ SHARE_STATE = "__share_group_state"
 """Kafka creates it for the first share group."""
 
 
-def share_group_warning(*, backed_up: bool) -> str:
-    """`__consumer_offsets` says which partitions a share group has state for, and Kafka then expects it."""
-    fate = (
-        "are not moved back: a group that is past a partition's end skips the next records there"
-        if backed_up
-        else f"are lost, since {SHARE_STATE} is not in the backup, and a group may fail every fetch"
-    )
-    return (
-        f"Share groups' offsets {fate}. Before their consumers start, set them with "
-        "`kafka-share-groups.sh --reset-offsets`."
-    )
-
-
 def corrections(
     commits: Mapping[CommitKey, Commit], state: ClusterState, ends: Mapping[tuple[str, int], int]
 ) -> dict[CommitKey, Commit | None]:

@@ -14,13 +14,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum, auto
 
-from logkeel.inspection.listing import listed
 from logkeel.metadata.state import ClusterState
+from logkeel.restore.cluster.codes import Warn
 from logkeel.restore.cluster.notes import Notes
 from logkeel.restore.cluster.remote_records import METADATA_TOPIC, metadata_partition
 from logkeel.restore.cluster.remote_segments import Segment
 from logkeel.restore.cluster.tiered import Evidence
 from logkeel.restore.cluster.topic_backups import Moment
+from logkeel.restore.entries import entry
 from logkeel.restore.kraft.edits import LEADER_EPOCH_MARGIN
 
 _RESTORE_APART = LEADER_EPOCH_MARGIN // 2
@@ -35,11 +36,9 @@ class _Lineage(Enum):
 
 
 _WARNINGS = {
-    _Lineage.ABANDONED: f"precede an earlier restore, and the backup of {METADATA_TOPIC} since then does not "
-    "tell of them. They were left out then, and stay in the bucket, unused.",
-    _Lineage.DOUBTFUL: "precede an earlier restore. If that left some out, they may return now: only a whole "
-    f"backup of {METADATA_TOPIC} since then would tell.",
-    _Lineage.LATER: "are of a cluster that was restored after this point. They stay in the bucket, unused.",
+    _Lineage.ABANDONED: Warn.SEGMENTS_ABANDONED,
+    _Lineage.DOUBTFUL: Warn.SEGMENTS_DOUBTFUL,
+    _Lineage.LATER: Warn.SEGMENTS_OF_LATER_RESTORE,
 }
 
 
@@ -55,8 +54,8 @@ def drop_other_histories(
             del evidence.segments.of(owner).segments[segment.id]
             dropped += 1
     notes.warnings += (
-        f"{len(names)} remote segment(s) of {listed(sorted(set(names)), 5)} {text}"
-        for lineage, text in _WARNINGS.items()
+        entry(code, count=len(names), partitions=sorted(set(names)))
+        for lineage, code in _WARNINGS.items()
         if (names := judged[lineage])
     )
     return dropped

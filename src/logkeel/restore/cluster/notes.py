@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from logkeel.restore.entries import Entry
+
 
 @dataclass(slots=True, kw_only=True)
 class Notes:
-    edits: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    edits: list[Entry] = field(default_factory=list)
+    warnings: list[Entry] = field(default_factory=list)
     left_out: set[str] = field(default_factory=set)
     """The names in --leave-out that have proved to be topics."""
     obstacles: dict[str, str] = field(default_factory=dict)

@@ -11,14 +11,14 @@ from dataclasses import replace
 
 from logkeel.archive.backup import Backup
 from logkeel.formats import consumer_offsets
-from logkeel.inspection.listing import listed
 from logkeel.inspection.meter import Meter
 from logkeel.metadata.state import ClusterState
 from logkeel.restore.cluster import tiered
 from logkeel.restore.cluster.aiven_bucket import AivenBucket
 from logkeel.restore.cluster.cluster_state import raise_leader_epochs, suspend_retention
+from logkeel.restore.cluster.codes import Edit, Warn
 from logkeel.restore.cluster.evidence import gather_evidence
-from logkeel.restore.cluster.group_offsets import SHARE_STATE, corrections, share_group_warning
+from logkeel.restore.cluster.group_offsets import SHARE_STATE, corrections
 from logkeel.restore.cluster.layout import place_replicas, plan_nodes
 from logkeel.restore.cluster.notes import Notes
 from logkeel.restore.cluster.partition_logs import empty_log, with_records
@@ -26,10 +26,12 @@ from logkeel.restore.cluster.plan import ClusterPlan, ClusterRequest, ClusterRes
 from logkeel.restore.cluster.remote_records import METADATA_TOPIC, metadata_partition
 from logkeel.restore.cluster.topic_backups import Moment, TopicBackup, find_backups
 from logkeel.restore.cluster.topic_plans import Material, examine, local_seeds, plan_topic
+from logkeel.restore.entries import entry
 from logkeel.restore.groups import read_groups
-from logkeel.restore.kraft import edits
-from logkeel.restore.kraft.decisions import decide
+from logkeel.restore.kraft import codes, edits
+from logkeel.restore.kraft.decisions import Draft, changes_between, outline
 from logkeel.restore.kraft.plan import Request
+from logkeel.restore.kraft.planner import key_of, writing_key_id
 from logkeel.restore.kraft.recovery import recover
 from logkeel.restore.kraft.voters import parse_voters
 
@@ -42,36 +44,31 @@ async def plan_cluster(
     parse_voters(point.voters)
     now = int(time.time() * 1000)
     recovered = await recover(backup, point, (), meter)
-    draft = decide(recovered, point, (), {}, reasons=(), here=None, now=now)
-    state, notes = draft.state, Notes(warnings=list(recovered.warnings))
-    notes.edits += (f"Dropped: {text}." for text in recovered.dropped)
+    plan = outline(recovered, point, here=None, key_id=writing_key_id(backup), now=now)
+    state, notes = recovered.state, Notes(edits=list(plan.edits), warnings=list(plan.warnings))
+    undone = changes_between(codes.Edit.UNDONE, state, recovered.latest)
     info = recovered.timeline.info
     moment = Moment(
         cluster_id=recovered.source.cluster_id,
         at=point.at,
         reopened_at=info.opened_at if info.number > 1 else 0,
         cut_timestamp=recovered.source.cut_timestamp,
-        is_latest=point.at is None and not recovered.superseded,
+        is_latest=point.at is None and point.before_offset is None and not recovered.superseded,
     )
     for name in set(request.leave_out) & set(state.topic_ids):
         state.remove_topic(state.topic_ids[name])
         notes.left_out.add(name)
     backups = await find_backups(backup, state, moment, request, notes)
     if backups and point.at is None:
-        notes.warnings.append(
-            "Each log is restored to its own end, so of two writes to different topics only the later may "
-            "return. --at TIME cuts all logs at one moment."
-        )
+        notes.warnings.append(entry(Warn.NO_COMMON_MOMENT))
     evidence = await gather_evidence(state, backups, moment, request, bucket, notes, meter)
 
     materials = _materials(state, backups, evidence, point.at)
     for material in materials:
         await examine(material, bucket, notes, meter)
     _pass_all_that_was_issued(state, materials, backups, evidence, recovered.later)
-    notes.edits.append(
-        f"Leader epochs rise by {edits.LEADER_EPOCH_MARGIN} past all in the backup. "
-        f"Producer ids go on from {state.next_producer_id}."
-    )
+    notes.edits.append(entry(codes.Edit.EPOCHS_RAISED, by=edits.LEADER_EPOCH_MARGIN))
+    notes.edits.append(entry(codes.Edit.PRODUCER_IDS_RAISED, next=state.next_producer_id))
 
     topics, logs, size = {}, Logs(), 0
     for material in materials:
@@ -81,31 +78,32 @@ async def plan_cluster(
         if material.tiered:
             topics[name] = replace(topics[name], retention=suspend_retention(state, name))
     if notes.exposed:
-        notes.warnings.append(
-            f"At risk: read_committed may return aborted records of {listed(sorted(notes.exposed))}, if a "
-            "transaction's records were uploaded and its marker is lost. With Aiven's plugin, "
-            "--aiven-bucket and --aiven-key close that hole at the log's end."
-        )
+        notes.warnings.append(entry(Warn.ABORTED_MAY_RETURN, partitions=sorted(notes.exposed)))
     if seeded := [material for material in materials if material.tiered]:
         logs[METADATA_TOPIC] = _announce(state, seeded, now)
         detail = "tells of the remote segments in this plan, and of no others"
         topics[METADATA_TOPIC] = replace(topics[METADATA_TOPIC], returns=Returns.REBUILT, detail=detail)
-        notes.edits.append("Retention is off for tiered topics until you put it back.")
+        notes.edits.append(entry(Edit.RETENTION_SUSPENDED))
     if offsets := backups.get(consumer_offsets.TOPIC):
         await _clamp_groups(state, offsets, logs, notes, meter, now)
     if SHARE_STATE in state.topic_ids:
-        notes.warnings.append(share_group_warning(backed_up=SHARE_STATE in backups))
+        code = Warn.SHARE_OFFSETS_STALE if SHARE_STATE in backups else Warn.SHARE_OFFSETS_LOST
+        notes.warnings.append(entry(code, topic=SHARE_STATE))
 
-    nodes = plan_nodes(state, draft.plan.voters, request)
+    nodes = plan_nodes(state, plan.voters, request)
     places = place_replicas(state, nodes)
     plan = replace(
-        draft.plan,
+        plan,
+        undone=undone,
+        stops_all=True,
         edits=tuple(notes.edits),
         warnings=tuple(notes.warnings),
-        stop_reasons=("This plan replaces every broker's directories, by `logkeel restore cluster`.",),
+        stop_reasons=(entry(codes.Stop.DISKS_REPLACED),),
     )
     return ClusterRestore(
-        controllers=replace(draft, plan=plan).finish(),
+        controllers=Draft(
+            plan=plan, state=state, key=await key_of(backup, plan, recovered.timeline)
+        ).finish(),
         plan=ClusterPlan(request=request, nodes=tuple(nodes), topics=tuple(topics.values()), size=size),
         logs={
             name: tuple(replace(log, places=places[topics[name].id, n]) for n, log in sorted(held.items()))
@@ -139,7 +137,7 @@ def _pass_all_that_was_issued(
 ) -> None:
     seen = {key: partition.highest_epoch for key, partition in evidence.segments.partitions.items()}
     for name, found in backups.items():
-        for header in filter(None, (entry.header for entry in found.selection.catalog.objects)):
+        for header in filter(None, (each.header for each in found.selection.catalog.objects)):
             for section in header.partitions:
                 key = (state.topic_ids[name], section.partition)
                 seen[key] = max([seen.get(key, -1), *(epoch for epoch, _ in section.epochs)])
@@ -152,7 +150,8 @@ def _pass_all_that_was_issued(
     if (highest := max(producers, default=-1)) >= state.next_producer_id - edits.PRODUCER_ID_MARGIN:
         state.set_next_producer_id(highest + 1 + edits.PRODUCER_ID_MARGIN)
     raise_leader_epochs(state, seen)
-    edits.guard_lost_tail(state, later, {}, isr_known=True)
+    edits.raise_epochs(state, later, {})
+    edits.await_brokers(state)
 
 
 def _announce(state: ClusterState, seeded: Sequence[Material], now: int) -> dict[int, PartitionLog]:
@@ -191,6 +190,6 @@ async def _clamp_groups(
         if commit
     ]
     if clamped:
-        notes.edits.append(f"{len(clamped)} group offset(s) move back to the end: {listed(clamped, 5)}.")
+        notes.edits.append(entry(Edit.OFFSETS_MOVED_BACK, offsets=clamped))
     if dropped := len(changes) - len(clamped):
-        notes.edits.append(f"{dropped} group offset(s) on partitions that do not return are deleted.")
+        notes.edits.append(entry(Edit.OFFSETS_DELETED, count=dropped))

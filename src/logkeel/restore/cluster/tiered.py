@@ -14,12 +14,14 @@ from logkeel.formats.topic_context import TieredTopic
 from logkeel.metadata.ids import Uuid
 from logkeel.metadata.state import ClusterState, Topic
 from logkeel.restore.cluster.cluster_state import grow, make_tiered
+from logkeel.restore.cluster.codes import Edit, Warn
 from logkeel.restore.cluster.notes import Notes
 from logkeel.restore.cluster.plan import ClusterRequest
 from logkeel.restore.cluster.remote_records import METADATA_TOPIC, SegmentState, metadata_partition
 from logkeel.restore.cluster.remote_segments import RemotePartition, RemoteSegments
 from logkeel.restore.cluster.seeding import Seed, plan_seed
 from logkeel.restore.cluster.topic_backups import Moment
+from logkeel.restore.entries import entry
 
 _BUCKET_CURES = "With Aiven's plugin, --aiven-bucket finds its segments"
 
@@ -65,9 +67,7 @@ def catch_up(
             grow(state, state.add_topic(name, topic_id), count)
             make_tiered(state, name)
             adopted.add(name)
-            notes.edits.append(
-                f"Topic {name} is adopted with {count} partition(s). Its other settings are not known."
-            )
+            notes.edits.append(entry(Edit.TOPIC_ADOPTED, topic=name, partitions=count))
         elif topic is None and newer:
             what = "another topic of that name" if name in state.topic_ids else "no such topic"
             notes.obstacles[name] = (
@@ -75,16 +75,13 @@ def catch_up(
                 "from its segments, with default settings"
             )
         elif topic is None or not (newer or state.is_tiered(name)):
-            notes.warnings.append(
-                f"The remote segments of {name} ({topic_id}) are of no tiered topic at this point. "
-                "They stay in the bucket, unused."
-            )
+            notes.warnings.append(entry(Warn.SEGMENTS_OF_NO_TOPIC, topic=name, topic_id=topic_id))
         else:
             if not state.is_tiered(name):
                 make_tiered(state, name)
-                notes.edits.append(f"Topic {name} became tiered after the controller log's backup ends.")
+                notes.edits.append(entry(Edit.TOPIC_TIERED, topic=name))
             if moment.is_latest and grow(state, topic, count):
-                notes.edits.append(f"Topic {name} grows to the {count} partitions that its segments show.")
+                notes.edits.append(entry(Edit.TOPIC_GROWN, topic=name, partitions=count))
     return adopted
 
 

@@ -14,8 +14,10 @@ from logkeel.inspection.points import Cut, Point, Selection, damaged_tail, resol
 from logkeel.inspection.times import format_time
 from logkeel.metadata.state import ClusterState
 from logkeel.restore.cluster.cluster_state import grow
+from logkeel.restore.cluster.codes import Edit, Warn
 from logkeel.restore.cluster.notes import Notes
 from logkeel.restore.cluster.plan import ClusterRequest
+from logkeel.restore.entries import entry
 from logkeel.restore.topics.origin import context_at
 
 TRANSACTION_STATE = "__transaction_state"
@@ -71,10 +73,7 @@ async def find_backups(
     if absent := sorted(
         set(names) - set(state.topic_ids) - {*request.leave_out, *request.adopt, TRANSACTION_STATE}
     ):
-        notes.warnings.append(
-            f"Backed up, but unknown to the controller log at this point, and so not restored: "
-            f"{listed(absent)}. `logkeel restore topic` can produce them into the running cluster."
-        )
+        notes.warnings.append(entry(Warn.TOPICS_UNKNOWN, topics=absent))
     return found
 
 
@@ -88,7 +87,7 @@ async def _choose(
             "tells more; --skip-damaged restores the rest"
         )
     notes.warnings += (
-        f"{name}: GAP: {folder} is unreadable, and is passed over." for folder in stored.ruined
+        entry(Warn.TOPIC_TIMELINE_UNREADABLE, topic=name, folder=folder) for folder in stored.ruined
     )
     own = [each for each in stored.readable if each.info.identity.cluster_id == moment.cluster_id]
     topic_id = state.topic_ids.get(name)
@@ -110,8 +109,7 @@ async def _choose(
         fitting, following = fitting[:count], fitting[count:]
     if name in state.topic_ids and stored.readable and stored.readable[-1].info.identity.topic_id != topic_id:
         notes.warnings.append(
-            f"{stored.readable[-1]} is of another topic with that name, and is not restored. "
-            "`logkeel restore topic` can produce it into the running cluster."
+            entry(Warn.NAMESAKE_NOT_RESTORED, topic=name, timeline=stored.readable[-1].info.number)
         )
     scanned = [(each, await each.scan()) for each in fitting]
     # A timeline that had fallen silent before the controllers' began is from before an earlier restore.
@@ -119,9 +117,7 @@ async def _choose(
     silent = [each for each, catalog in scanned[:-1] if _captured_at(catalog) < moment.reopened_at]
     scanned = [pair for pair in scanned if pair[0] not in silent]
     notes.warnings += (
-        f"{each} is passed over: it ends before the controllers' timeline begins. If the later one is the "
-        f"accident, add --topic-timeline {name}={each.info.number}."
-        for each in silent[-1:]
+        entry(Warn.TOPIC_TIMELINE_PASSED_OVER, topic=name, timeline=each.info.number) for each in silent[-1:]
     )
     # The same doubt, where the point lies between a restored cluster's start and its daemon's.
     if following and _captured_at(scanned[-1][1]) < moment.reopened_at:
@@ -158,14 +154,12 @@ def _define(state: ClusterState, name: str, found: TopicBackup, moment: Moment, 
         count = max(count, context.partitions)
     if topic := state.topic_named(name):
         if grow(state, topic, count):
-            notes.edits.append(f"Topic {name} grows to the {count} partitions that its own backup has.")
+            notes.edits.append(entry(Edit.TOPIC_GROWN, topic=name, partitions=count))
         return
     topic = state.add_topic(name, found.selection.timeline.info.identity.topic_id or "")
     grow(state, topic, count, context.replication_factor if context else 3)
     state.configure_topic(name, context.overrides if context else {})
-    notes.edits.append(
-        f"Topic {name} is newer than the controller log's backup, and is defined from its own."
-    )
+    notes.edits.append(entry(Edit.TOPIC_DEFINED, topic=name))
 
 
 def _captured_at(catalog: Catalog) -> int:

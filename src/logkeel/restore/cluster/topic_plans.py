@@ -14,12 +14,14 @@ from logkeel.inspection.times import format_time
 from logkeel.inspection.topic_records import route_to
 from logkeel.metadata.state import ClusterState, ConfigType, Topic
 from logkeel.restore.cluster.aiven_bucket import UNREADABLE, AivenBucket
+from logkeel.restore.cluster.codes import Edit, Warn
 from logkeel.restore.cluster.notes import Notes
 from logkeel.restore.cluster.partition_logs import continues, join
 from logkeel.restore.cluster.plan import PartitionLog, Returns, TopicPlan
 from logkeel.restore.cluster.seeding import Seed, plan_seed
 from logkeel.restore.cluster.survey import PartitionSurvey, Survey, survey
 from logkeel.restore.cluster.topic_backups import TopicBackup
+from logkeel.restore.entries import Entry, entry
 from logkeel.restore.topics.origin import lack_notes
 
 _SEGMENT_BYTES = 256 * 2**20
@@ -68,13 +70,13 @@ async def examine(material: Material, bucket: AivenBucket | None, notes: Notes, 
                 f"{error}. --skip-damaged restores the rest of {name}; --leave-out {name} does without it"
             ) from None
         route = route_to(selection.catalog.without(selection.timeline.damage), selection.ends)
-        notes.warnings += (f"{name}: {note}" for note in lack_notes(route, found.cut))
+        notes.warnings += (
+            entry(Warn.RECORDS_LACKING, topic=name, detail=note) for note in lack_notes(route, found.cut)
+        )
         if damaged_tail(selection.catalog):
-            notes.warnings.append(f"{name}: GAP: the last objects of its backup are damaged.")
+            notes.warnings.append(entry(Warn.TOPIC_TAIL_DAMAGED, topic=name))
         if count := material.surveyed.undecided_records:
-            notes.warnings.append(
-                f"{name}: {count} record(s) of transactions whose outcome the backup lacks are left out."
-            )
+            notes.warnings.append(entry(Warn.UNDECIDED_LEFT_OUT, topic=name, count=count))
         for number, seed in material.seeds.items():
             stored = selection.catalog.covered.holds(
                 [Span(partition=number, start=seed.log_start, end=seed.local_start)]
@@ -87,15 +89,17 @@ async def examine(material: Material, bucket: AivenBucket | None, notes: Notes, 
 
 
 async def _ask_bucket(material: Material, bucket: AivenBucket, notes: Notes) -> None:
-    async def fault(number: int) -> str | None:
+    async def fault(number: int) -> Entry | None:
         try:
             material.inherited[number] = await bucket.open_transactions(material.seeds[number])
         except UNREADABLE as error:
-            return f"The last remote segment of {material.topic.name}-{number} cannot be read: {error}."
+            return entry(
+                Warn.SEGMENT_UNREADABLE, partition=f"{material.topic.name}-{number}", reason=str(error)
+            )
         return None
 
     faults = await fetch_all([number for number, seed in material.seeds.items() if seed.segments], fault)
-    notes.warnings += [text for text in faults if text][:1]
+    notes.warnings += [each for each in faults if each][:1]
 
 
 def plan_topic(
@@ -107,7 +111,7 @@ def plan_topic(
     for number, seed in sorted(material.seeds.items()):
         partition, found, label = topic.partitions[number], material.found(number), f"{topic.name}-{number}"
         if not continues(seed, found):
-            notes.warnings.append(f"The backup of {label} contradicts its remote segments, and is not used.")
+            notes.warnings.append(entry(Warn.BACKUP_CONTRADICTS_SEGMENTS, partition=label))
             found = PartitionSurvey()
         inherited = material.inherited.get(number, found.inherited) if seed.segments else []
         if seed.segments and (number not in material.inherited or seed.holes):
@@ -118,13 +122,13 @@ def plan_topic(
             if inherited and found.first is not None:  # their markers may be in the hole
                 notes.exposed.add(label)
         if holes:
-            spans = listed([f"{start} to {end - 1}" for start, end in holes], 5)
-            notes.warnings.append(f"No segment holds offsets {spans} of {label}. Consumers pass over them.")
+            spans = (f"{start} to {end - 1}" for start, end in holes)
+            notes.warnings.append(entry(Warn.OFFSETS_IN_NO_SEGMENT, partition=label, spans=spans))
         cut = backup.cut.ends.get(number, 0) if backup else 0
         logs[number], count = join(number, seed, found, cut, inherited, epoch=partition.leader_epoch, now=now)
         aborted, size = aborted + count, size + found.size * len(partition.replicas)
     if aborted:
-        notes.edits.append(f"{aborted} open transaction(s) in {topic.name} are aborted.")
+        notes.edits.append(entry(Edit.TRANSACTIONS_ABORTED, topic=topic.name, count=aborted))
     reads = backup is not None and any(log.local_start < log.tail_start for log in logs.values())
     setting = state.config_values(ConfigType.TOPIC, topic.name).get("segment.bytes", "").strip()
     returns, detail = _describe(material, logs)

@@ -19,6 +19,9 @@ from logkeel.metadata.diff import disagreements
 from logkeel.metadata.snapshot import load_snapshot
 from logkeel.metadata.state import ClusterState
 from logkeel.restore import redpanda
+from logkeel.restore.entries import sentence
+from logkeel.restore.kraft import hold
+from logkeel.restore.kraft.codes import WORDING
 from logkeel.restore.kraft.plan import Plan, Request
 from logkeel.restore.kraft.plan_file import read_plan, write_plan
 from logkeel.restore.kraft.planner import draft_restore, open_plan
@@ -41,22 +44,23 @@ async def restore_kraft(backup: Backup, request: Request, folder: Path, meter: M
     """The first voter is restored from the backup, and the others from the plan file, as on their hosts."""
     draft = await draft_restore(backup, request, meter=meter)
     restore = await asyncio.to_thread(draft.finish)
-    plan, warnings = restore.plan, draft.backup_warnings
+    plan, warnings = restore.plan, tuple(sentence(each, WORDING) for each in draft.backup_warnings)
     first, *others = [voter.id for voter in plan.voters] or [0]
     # No thread writes here: it could go on after an interrupted drill has removed the folder.
     write_controller(folder / f"node-{first}", restore, first)
     if others:
         write_plan(folder / "plan.json", restore)
-        restore = await open_plan(backup, read_plan(folder / "plan.json"), meter)
+        restore = await open_plan(backup, read_plan(folder / "plan.json"))
         for node in others:
             write_controller(folder / f"node-{node}", restore, node)
     written = (folder / f"node-{[first, *others][-1]}" / PARTITION_FOLDER / plan.snapshot_name).read_bytes()
     state = (await asyncio.to_thread(load_snapshot, written, end_offset=plan.far.offset)).state
     if changes := [change.text for change in disagreements(draft.state, state)]:
         raise MalformedData(f"the restored snapshot differs from the backup: {listed(changes, 5)}")
+    hold.release(state)  # no replica boots, so nothing needs holding
     voters = f"voter {listed([voter.id for voter in plan.voters])}" if plan.voters else "a voter"
     return Restored(
-        detail=f"{voters} before offset {plan.source.cut}: {plan.contents}",
+        detail=f"{voters} before offset {plan.source.cut}: {plan.summary}",
         warnings=warnings,
         bootable=(plan, state),
     )

@@ -8,7 +8,7 @@ from logkeel.archive.backup import Backup
 from logkeel.archive.heartbeats import Heartbeats, Reached
 from logkeel.archive.keys import TOPICS
 from logkeel.archive.timeline import Timeline
-from logkeel.errors import BackupDamaged, ConfigError, LogkeelError, UsageError
+from logkeel.errors import BackupDamaged, ConfigError, LogkeelError, Refused, UsageError
 from logkeel.inspection.checks import Outcome, warned
 from logkeel.inspection.completeness import (
     age_findings,
@@ -28,6 +28,7 @@ from logkeel.restore.drill.installation import Installation
 from logkeel.restore.drill.logs import Restored, read_topic, restore_kraft, restore_redpanda
 from logkeel.restore.drill.report import KafkaResult, LogResult, Report
 from logkeel.restore.drill.scratch import scratch_in
+from logkeel.restore.kraft.formatted import newest_if_formatted
 from logkeel.restore.kraft.plan import Request
 from logkeel.sources.kraft_common import KRAFT_LOG
 from logkeel.sources.topics.choice import Choice
@@ -160,5 +161,7 @@ async def _choose(backup: Backup, log: str, number: int | None, warnings: list[s
         raise BackupDamaged(f"nothing is left of {log}")
     if newest is None or any(folder > newest.folder for folder in found.ruined):
         raise BackupDamaged(f"the newest timeline of {log} is unreadable; `logkeel verify` tells more")
+    if log == KRAFT_LOG and (accident := await newest_if_formatted(backup)):
+        raise Refused(f"{accident.problem}. {accident.fix}")
     warnings += (f"{folder} is unreadable." for folder in found.ruined if log != KRAFT_LOG)
     return newest

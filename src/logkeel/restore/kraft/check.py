@@ -4,13 +4,10 @@ A quorum can look healthy while no broker follows it, so each finding comes from
 Nothing is changed, and no value of a config is printed.
 """
 
-import asyncio
-from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping
 from typing import TypeVar
 
 from logkeel.errors import SourceDenied, SourceError, UnsupportedVersion
-from logkeel.formats.kraft_files import META_PROPERTIES, PARTITION_FOLDER
 from logkeel.inspection.checks import Check, failed, passed, skipped, warned
 from logkeel.inspection.listing import listed
 from logkeel.kafka.access import KafkaAccess
@@ -21,33 +18,53 @@ from logkeel.metadata.diff import RETIRED_TOPIC_CONFIGS
 from logkeel.metadata.ids import id_text
 from logkeel.metadata.state import ClusterState
 from logkeel.restore.kraft import served
-from logkeel.restore.kraft.disks import PARTITION_DIRECTORY, reading
-from logkeel.restore.kraft.leap import EPOCH_MARGIN
+from logkeel.restore.kraft.elections import Waivers
+from logkeel.restore.kraft.hold import is_note
+from logkeel.restore.kraft.leap import EPOCH_MARGIN, OFFSET_MARGIN
 from logkeel.restore.kraft.plan import Plan
-
-STRAYS = "strays"
+from logkeel.restore.kraft.records_check import check_records
 
 _K = TypeVar("_K", bound=Hashable)
 
+_FINISH = (
+    "Run `logkeel restore kraft --finish`. Elect no leader by hand: the others would erase what it lacks."
+)
+_START = "Start their brokers, or restart one that runs and is not registered."
 _SINCE = "If nobody has changed this since the restore, the brokers do not follow the restored quorum."
 
 
 async def check_cluster(
-    plan: Plan, state: ClusterState, access: KafkaAccess, folders: Sequence[Path]
+    plan: Plan | None, state: ClusterState | None, access: KafkaAccess, waivers: Waivers
 ) -> list[Check]:
-    """`folders` are brokers' log directories on this host."""
+    """`state` is the plan's, as it should be once nothing is held. Without them, less can be compared."""
     async with QuorumClient(access) as quorum, Cluster(access) as cluster:
 
         async def of_quorum() -> list[Check]:
-            return judge_quorum(plan, state, await quorum.describe())
+            found = await quorum.describe()
+            return judge_quorum(plan, found, waivers.brokers) if plan else [judge_unplanned_quorum(found)]
 
         async def of_topics() -> list[Check]:
-            return judge_topics(plan, state, await cluster.metadata(None))
+            info = await cluster.metadata(None)
+            if plan and info.cluster_id != plan.source.cluster_id:
+                detail = f"the brokers are of cluster {info.cluster_id}, not {plan.source.cluster_id}"
+                return [failed("topics", detail, "Give the restored cluster's --bootstrap-servers.")]
+            quotas = await served.quotas(await cluster.any_broker())
+            holding = any(is_note(entity) for entity, _ in quotas)
+            return [
+                *([judge_topics(state, info)] if state else []),
+                *judge_partitions(state, info, waivers.brokers, holding=holding),
+                *await check_records(cluster, info, plan, state, waivers.topics),
+            ]
 
         checks = await guarded("quorum", of_quorum)
         checks += await guarded("topics", of_topics)
-        checks += await check_served(cluster, state)
-    return [*checks, await asyncio.to_thread(judge_strays, plan, folders)]
+        if state:
+            return checks + await check_served(cluster, state)
+    lacking = "--store" if plan else "--plan and --store"
+    return [
+        *checks,
+        skipped("metadata", f"topics, configs, ACLs, users and quotas are compared with {lacking}"),
+    ]
 
 
 async def check_served(cluster: Cluster, state: ClusterState, fix: str = _SINCE) -> list[Check]:
@@ -59,29 +76,44 @@ async def check_served(cluster: Cluster, state: ClusterState, fix: str = _SINCE)
         expected = {
             key: value
             for key, value in served.expected_configs(state).items()
-            if key in found or key[2] not in RETIRED_TOPIC_CONFIGS
+            if key in found or key[1] not in RETIRED_TOPIC_CONFIGS
         }
-        return [compared("configs", expected, found, " ".join, fix)]
+        return [compared("configs", expected, found, served.describe_config, fix)]
 
     async def of_acls() -> list[Check]:
-        if (found := await served.acls(cluster)) is None and not state.acls:
+        if (found := await served.acls(await cluster.any_broker())) is None and not state.acls:
             return [passed("acls", "the brokers have no authorizer, and the plan has no ACL")]
         return [compared("acls", served.expected_acls(state), found or {}, served.Acl.describe, fix)]
 
     async def of_users() -> list[Check]:
-        found = await served.scram_users(cluster)
+        found = await served.scram_users(await cluster.any_broker())
         return [compared("users", served.expected_scram_users(state), found, lambda key: key.user, fix)]
 
     async def of_quotas() -> list[Check]:
-        found = await served.quotas(cluster)
+        quotas = await served.quotas(await cluster.any_broker())
+        found = {key: value for key, value in quotas.items() if not is_note(key[0])}
         return [compared("quotas", served.expected_quotas(state), found, served.describe_quota, fix)]
 
     questions = {"configs": of_configs, "acls": of_acls, "users": of_users, "quotas": of_quotas}
     return [check for name, ask in questions.items() for check in await guarded(name, ask)]
 
 
-def judge_quorum(plan: Plan, state: ClusterState, quorum: QuorumState) -> list[Check]:
-    where = f"node {quorum.leader_id} leads in epoch {quorum.leader_epoch}, at offset {quorum.high_watermark}"
+def judge_unplanned_quorum(quorum: QuorumState) -> Check:
+    if quorum.leader_epoch < EPOCH_MARGIN:
+        fix = "Stop every controller, and start each on the directory that the restore wrote."
+        return failed("quorum", f"{_where(quorum)}, which no restored quorum does", fix)
+    if absent := [each.id for each in quorum.voters if each.log_end_offset < OFFSET_MARGIN]:
+        detail = f"{_where(quorum)}, but voter {listed(absent)} has not passed the snapshot"
+        return failed("quorum", detail, "Restore it with the same plan, and start it.")
+    return passed("quorum", _where(quorum))
+
+
+def _where(quorum: QuorumState) -> str:
+    return f"node {quorum.leader_id} leads in epoch {quorum.leader_epoch}, at offset {quorum.high_watermark}"
+
+
+def judge_quorum(plan: Plan, quorum: QuorumState, excused: Collection[int] = ()) -> list[Check]:
+    where = _where(quorum)
     if quorum.leader_epoch <= plan.far.epoch or quorum.high_watermark <= plan.far.offset:
         fix = "Stop every controller, and start each on the directory that this plan wrote."
         return [failed("quorum", f"{where}, which is before the plan's snapshot", fix)]
@@ -91,8 +123,6 @@ def judge_quorum(plan: Plan, state: ClusterState, quorum: QuorumState) -> list[C
         ]
     past = {each.id for each in (*quorum.voters, *quorum.observers) if each.log_end_offset > plan.far.offset}
     voters = {each.id for each in plan.voters} | {each.id for each in quorum.voters}
-    # A broker that was fenced in the backup and holds nothing was probably retired long ago.
-    holders = {node for _, partition in state.partitions() for node in partition.replicas}
     checks = [passed("quorum", where)]
     if absent := sorted(voters - past):
         detail = f"{where}, but voter {listed(absent)} has not passed the snapshot"
@@ -101,68 +131,45 @@ def judge_quorum(plan: Plan, state: ClusterState, quorum: QuorumState) -> list[C
     fix = "Restart it, and check the controllers' addresses in its configuration."
     if not behind:
         return [*checks, passed("brokers", f"all {len(plan.brokers)} have fetched past the snapshot")]
-    verdict = failed if holders.intersection(behind) or len(behind) == len(plan.brokers) else warned
+    verdict = failed if set(behind) - {*plan.retired, *excused} else warned
     return [*checks, verdict("brokers", f"broker {listed(behind)} has not fetched past the snapshot", fix)]
 
 
-def judge_topics(plan: Plan, state: ClusterState, info: ClusterInfo) -> list[Check]:
-    if info.cluster_id != plan.source.cluster_id:
-        detail = f"the brokers are of cluster {info.cluster_id}, not {plan.source.cluster_id}"
-        return [failed("topics", detail, "Give the restored cluster's --bootstrap-servers.")]
+def judge_topics(state: ClusterState, info: ClusterInfo) -> Check:
     expected = {topic.name: (topic.id, len(topic.partitions)) for topic in state.topics.values()}
     found = {name: (t.id and id_text(t.id.bytes), len(t.partitions)) for name, t in info.topics.items()}
+    return compared("topics", expected, found, str, _SINCE)
+
+
+def judge_partitions(
+    state: ClusterState | None, info: ClusterInfo, excused: Collection[int] = (), *, holding: bool = False
+) -> list[Check]:
+    """`holding`: the cluster has notes on held partitions."""
     leaderless, shrunk, stale = [], [], []
-    for topic, partition in state.partitions():
-        if found.get(topic.name) != expected[topic.name]:
-            continue
-        live = info.topics[topic.name].partitions[partition.partition_id]
-        name = f"{topic.name}-{partition.partition_id}"
-        if 0 <= live.leader_epoch < partition.leader_epoch:
-            stale.append(name)
-        elif live.leader is None:
-            leaderless.append(name)
-        elif set(live.replicas) - set(live.in_sync):
-            shrunk.append(name)
+    for topic in info.topics.values():
+        planned = state.topics.get(id_text(topic.id.bytes)) if state and topic.id else None
+        for live in topic.partitions:
+            name, restored = f"{topic.name}-{live.index}", planned and planned.partitions.get(live.index)
+            if restored and 0 <= live.leader_epoch < restored.leader_epoch:
+                stale.append(name)
+            elif live.leader is None:
+                leaderless.append(name)
+            elif set(live.replicas) - {*live.in_sync, *excused}:
+                shrunk.append(name)
     faults = [
         (stale, "have a leader epoch from before the restore", "Restart the brokers."),
-        (
-            leaderless,
-            "have no leader",
-            "Start their brokers. If one is gone for good, elect a leader uncleanly.",
-        ),
-        (shrunk, "have an incomplete ISR", "Start their brokers, or --wait longer for them to catch up."),
+        (leaderless, "have no leader", _FINISH if holding else _START),
+        (shrunk, "have an incomplete ISR", f"{_START} Or --wait longer for them to catch up."),
     ]
-    partitions = [
+    checks = [
         failed("partitions", f"{len(names)} {what}: {listed(names, 8)}", fix)
         for names, what, fix in faults
         if names
     ]
-    healthy = passed("partitions", "each has a leader and a full ISR")
-    return [compared("topics", expected, found, str, _SINCE), *(partitions or [healthy])]
-
-
-def judge_strays(plan: Plan, folders: Sequence[Path]) -> Check:
-    if not folders:
-        return skipped(STRAYS, "brokers do not report them: pass --salvage DIR on each broker's host")
-    foreseen = {(stray.topic, stray.partition) for stray in plan.strays}
-    new, unlike = [], []
-    for folder in (each.parent if each.name == PARTITION_FOLDER else each for each in folders):
-        with reading(folder):
-            names = sorted(path.name for path in folder.iterdir())
-        if META_PROPERTIES not in names:
-            unlike.append(str(folder))
-        for named in filter(None, map(PARTITION_DIRECTORY.fullmatch, names)):
-            known = named[0] in plan.old_strays or (named["topic"], int(named["partition"])) in foreseen
-            if named["fate"] in ("stray", "delete") and not known:
-                new.append(str(folder / named[0]))
-    if unlike and not new:
-        return warned(
-            STRAYS, f"{listed(unlike)} holds no {META_PROPERTIES}", "Give each of the broker's log.dirs."
-        )
-    if not new:
-        return passed(STRAYS, f"none in {listed([str(folder) for folder in folders])} but the plan's")
-    fix = "Copy any -delete directory away NOW: it is erased within a minute. A new plan can --adopt them."
-    return failed(STRAYS, f"the plan did not foresee {listed(new, 8)}", fix)
+    if holding and not leaderless:
+        checks.append(failed("partitions", "the hold's changes are not all put back", _FINISH))
+    but = f", but for broker {listed(sorted(excused))}" if excused else ""
+    return checks or [passed("partitions", f"each has a leader and a full ISR{but}")]
 
 
 async def guarded(name: str, ask: Callable[[], Awaitable[list[Check]]]) -> list[Check]:

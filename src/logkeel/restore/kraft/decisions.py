@@ -1,33 +1,36 @@
-"""From what was recovered to the plan. No I/O.
+"""From what was recovered, and the evidence, to the plan. No I/O.
 
 Invariants:
-- Brokers may stay up only if the metadata log of every one of them was read to its end, and the snapshot
-  takes away nothing that any of them holds.
-- Where records may be lost or are undone, the lost-tail edits are made.
-- Whatever is undone, edited, guessed or at risk is a sentence in the plan, and no sentence holds a secret.
+- A broker may stay up only if all that it has applied is known, and the snapshot takes none of it away.
+- Every epoch and producer id is above any that may have been issued.
+- Whatever is undone, edited, guessed or at risk is an entry of the plan, and no entry holds a secret.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from logkeel.errors import UsageError
 from logkeel.formats.kraft_files import NodeIdentity
 from logkeel.inspection.listing import listed
-from logkeel.metadata.changes import quoted
 from logkeel.metadata.diff import diff
 from logkeel.metadata.snapshot import fold_snapshot
 from logkeel.metadata.state import ClusterState
-from logkeel.restore.kraft import absences, edits
+from logkeel.restore.entries import Entry, entry
+from logkeel.restore.kraft import edits, hold, strays
+from logkeel.restore.kraft.catch_up import catch_up
+from logkeel.restore.kraft.codes import Edit, Restart, Seen, Stop, Warn
 from logkeel.restore.kraft.disks import Disk
+from logkeel.restore.kraft.evidence import Evidence, PartitionId, Replica, replicas_of
+from logkeel.restore.kraft.leaders import Brokers, Leaders, settle_leaders
 from logkeel.restore.kraft.leap import leap
 from logkeel.restore.kraft.plan import Plan, Request
 from logkeel.restore.kraft.plan_file import Restore
 from logkeel.restore.kraft.recovery import Recovered
-from logkeel.restore.kraft.strays import adopt, find_renames, find_strays
+from logkeel.restore.kraft.salvage import Standing
 from logkeel.restore.kraft.voters import parse_voters, settle_voters
 
-_NOT_REWOUND = ("partition", "broker", "controller", "voter", "producer_ids", "quorum")
+_MACHINERY = ("partition", "broker", "controller", "voter", "producer_ids", "quorum")
 _RENAMES_STRAYS = 15
 """The first metadata.version of Kafka 3.7. Older brokers may delete a stray instead of renaming it."""
 
@@ -39,229 +42,267 @@ class Draft:
     plan: Plan
     state: ClusterState
     key: bytes = field(repr=False)
-    backup_warnings: tuple[str, ...] = ()
+    backup_warnings: tuple[Entry, ...] = ()
     """Those of the plan's warnings that are about the backup itself, whatever the disaster."""
 
     def finish(self) -> Restore:
         plan = self.plan
         snapshot = fold_snapshot(self.state, epoch=plan.far.epoch, timestamp=plan.source.cut_timestamp)
         digest = hashlib.sha256(snapshot).hexdigest()
-        plan = replace(plan, snapshot_sha256=digest, contents=_contents(self.state))
+        plan = replace(plan, snapshot_sha256=digest, contents=plan.contents or _contents(self.state))
         return Restore(plan=plan, snapshot=snapshot, key=self.key)
 
 
-def reasons_for_edits(recovered: Recovered, request: Request, disks: Sequence[Disk]) -> list[str]:
-    """Why brokers may hold something that the state does not. Empty if they cannot."""
-    reasons = []
-    if unchecked := _unchecked_brokers(recovered):
-        reasons.append(
-            f"The metadata log of broker {listed(unchecked)} was not checked. A running broker that knows a "
-            "topic which the backup lacks deletes its data. "
-            "--salvage with each broker's directory checks them."
-        )
-    if recovered.dropped:
-        reasons.append("A record is dropped, and brokers have met it.")
-    elif recovered.latest and recovered.latest != recovered.state:
-        reasons.append("Changes that brokers have applied are undone.")
-    if request.replay_from is not None:
-        reasons.append("Newer snapshots are passed over, and brokers may have loaded one that differs.")
-    if not recovered.complete:
-        reasons.append("Some records could not be read, and brokers may have applied them.")
-    if recovered.superseded:
-        reasons.append("This cluster id has a newer timeline, which brokers may have followed.")
-    if request.adopt or request.adopt_all:
-        reasons.append("Directories are adopted, which a broker looks at only when it starts.")
-    elif find_strays(recovered.state, None, (replica for disk in disks for replica in disk.replicas)):
-        reasons.append("Brokers hold partitions that the restored metadata does not give them.")
-    if request.empty_brokers or absences.find_absences(recovered, disks):
-        reasons.append("A broker has lost its partitions, so leaders are elected anew.")
-    return reasons
-
-
-def decide(
-    recovered: Recovered,
-    request: Request,
-    disks: Sequence[Disk],
-    ends: edits.ReplicaEnds,
-    *,
-    reasons: Sequence[str],
-    here: NodeIdentity | None,
-    now: int,
-) -> Draft:
-    """Edits `recovered.state` in place. `reasons` are those of `reasons_for_edits`."""
-    state, latest, later = recovered.state, recovered.latest, recovered.later
-    replicas = [replica for disk in disks for replica in disk.replicas]
-    isr_known = recovered.complete and not recovered.superseded and not _unchecked_brokers(recovered)
-    made, warnings = [f"Dropped: {text}." for text in recovered.dropped], list(recovered.warnings)
-
-    if latest:
-        edits.keep_membership(state, latest)
-    if reasons and (moved := edits.keep_placement(state, later)):
-        made.append(f"{moved} partition(s) were reassigned after the cut, and stay where their data now is.")
-    if reasons and latest:
-        made += edits.keep_tiering(state, latest)
-    names = set(request.adopt)
-    if request.adopt_all:
-        names |= {stray.topic for stray in find_strays(state, latest, replicas)}
-    made += adopt(state, names, latest, replicas)
-    absent = absences.find_absences(recovered, disks, empty=request.empty_brokers, adopted=names)
-    absences.require_stand_ins(absent)
-    if absent:
-        warnings.append(
-            f"The {absences.describe(absent)}, so another will lead. If they are on a disk that was not "
-            "given, add it with --salvage: it may be the fullest."
-        )
-    undone = [change for change in diff(state, latest) if change.kind not in _NOT_REWOUND] if latest else []
-    if revived := [each.subject for each in undone if (each.kind, each.action) == ("topic", "deleted")]:
-        warnings.append(
-            f"The records of a deleted topic do not return. Brokers have erased them, so "
-            f"{listed([quoted(name) for name in revived])} will exist again, empty."
-        )
-    if undone:
-        warnings.append(
-            "Rewinding also revives credentials and ACLs that were revoked, and older retention limits."
-        )
-
-    if reasons:
-        guarded = edits.guard_lost_tail(
-            state,
-            later,
-            ends,
-            isr_known=isr_known and not names,
-            empty_brokers=request.empty_brokers,
-            absent={each.key: each.brokers for each in absent},
-        )
-        made += _guard_sentences(guarded)
-        warnings += _risks(guarded, lost=bool(_unchecked_brokers(recovered)))
-    edits.raise_producer_ids(state, later)
-    made.append(f"Producer ids go on from {state.next_producer_id}.")
-
-    stop_reasons, named = list(reasons), parse_voters(request.voters)
-    voters = settle_voters(state, recovered.voter_ids, named, here)
-    if named and state.brokers:
-        stop_reasons.append(
-            "The voters are named anew, and brokers read their addresses only when they start."
-        )
-    if not voters:
-        warnings.append("The backup does not name the voters: restore each one in controller.quorum.voters.")
-    combined = [voter.id for voter in voters if voter.is_broker]
-    made += _reassign_directories(state, request, [*combined, *absences.brokers_of(absent)])
-    if len(state.brokers) > 1 and (
-        unseen := sorted(set(combined) - {r.broker for r in replicas} - set(request.empty_brokers))
-    ):
-        warnings.append(
-            f"Node {listed(unseen)} is a broker too, and its partitions were not seen. If they are lost, "
-            "pass --empty-broker for it: an empty replica that is elected makes the others erase their "
-            "records."
-        )
-
-    strays = find_strays(state, latest, replicas)
-    if strays and state.metadata_version < _RENAMES_STRAYS:
-        warnings.append(
-            "Brokers older than Kafka 3.7 DELETE stray directories. Adopt them, or move them away."
-        )
-    salvaged = [log.describe(recovered.source.backup_end) for log in recovered.logs]
-    salvaged += (
-        f"node {disk.node.node_id}, {disk.path}: {len(disk.replicas)} partition directories, no metadata log"
-        for disk in disks
-        if not disk.has_metadata_log
-    )
-    plan = Plan(
+def outline(
+    recovered: Recovered, request: Request, *, here: NodeIdentity | None, key_id: str | None, now: int
+) -> Plan:
+    """What every restore of controllers does, whatever is left of the brokers. Edits `recovered.state`."""
+    state = recovered.state
+    old_voters = (recovered.latest or state).voters
+    if recovered.latest:
+        edits.keep_membership(state, recovered.latest)
+    edits.raise_producer_ids(state, recovered.later)
+    voters = settle_voters(state, recovered.voter_ids, parse_voters(request.voters), here)
+    return Plan(
         made_at=now,
         request=request,
         source=recovered.source,
         far=leap(recovered.seen, unreadable=recovered.unreadable_timelines),
         dynamic=state.voters is not None,
         voters=voters,
+        old_voters=tuple(each.voter_id for each in old_voters.voters) if old_voters else recovered.voter_ids,
+        key_id=key_id,
         brokers=tuple(sorted(state.brokers)),
-        contents=_contents(state),
-        stop_reasons=tuple(stop_reasons),
-        salvaged=tuple(salvaged),
-        undone=tuple(change.text for change in undone),
-        edits=tuple(made),
-        warnings=tuple(warnings),
-        strays=tuple(strays),
-        renames=tuple(find_renames(state, replicas)),
-        old_strays=(
-            *(replica.path.name for replica in replicas if replica.set_aside),
-            *(name for disk in disks for name in disk.discarded),
-        ),
-        snapshot_sha256="",
+        retired=tuple(sorted(state.brokers.keys() - _members(state, recovered.latest))),
+        edits=tuple(entry(Edit.DROPPED, record=text) for text in recovered.dropped),
+        warnings=(*recovered.warnings, *([] if voters else [entry(Warn.VOTERS_UNKNOWN)])),
     )
-    return Draft(plan=plan, state=state, key=recovered.key, backup_warnings=recovered.warnings)
 
 
-def _unchecked_brokers(recovered: Recovered) -> list[int]:
-    """Fenced ones count: a broker that cannot reach the controllers is fenced, and still running."""
-    brokers = {*recovered.state.brokers, *(recovered.latest.brokers if recovered.latest else ())}
-    return sorted(brokers - {log.disk.node.node_id for log in recovered.logs if log.accounted_for})
+def changes_between(code: Edit, before: ClusterState, after: ClusterState | None) -> tuple[Entry, ...]:
+    return tuple(
+        entry(code, kind=change.kind, action=change.action, subject=change.subject, change=change.text)
+        for change in (diff(before, after) if after else ())
+        if change.kind not in _MACHINERY
+    )
 
 
-def _guard_sentences(guarded: edits.Guarded) -> list[str]:
-    sentences = [
-        f"Leader and partition epochs rise by {edits.LEADER_EPOCH_MARGIN}. Brokers start fenced, and leaders "
-        "are elected as they return."
+def evidence_of(recovered: Recovered, disks: Sequence[Disk]) -> list[Evidence]:
+    logs = {log.disk.path: log for log in recovered.logs}
+    return [
+        Evidence(
+            node=disk.node.node_id,
+            running=False,
+            # What an abandoned log holds past the cut was never committed, so never applied.
+            applied=(log.tip.offset if log.usable else 0)
+            if log and log.accounted_for and log.tip.offset
+            else None,
+            of_other_history=bool(log and log.standing is Standing.OTHER_HISTORY),
+            replicas=disk.replicas,
+            lists_partitions=disk.is_log_directory or not log,
+        )
+        for disk in disks
+        for log in [logs.get(disk.path)]
     ]
-    if guarded.chosen_from_disks:
-        sentences.append(
-            f"{guarded.chosen_from_disks} partition(s) will be led by the replica with the fullest disk."
-        )
-    return sentences
 
 
-def _risks(guarded: edits.Guarded, *, lost: bool) -> list[str]:
-    risks = []
-    if lost:
-        risks.append(
-            "At risk: any change after the backup's end. A topic made since then is unknown, and brokers set "
-            "its directories aside; configs, ACLs and users are as they were at the cut."
-        )
-    if guarded.unproven:
-        risks.append(
-            f"At risk: acknowledged records of {len(guarded.unproven)} partition(s) "
-            f"({listed(guarded.unproven, 5)}). If an ISR shrank after the backup's end, "
-            "a lagging replica may be elected, and the others then drop what it lacks. --salvage with every "
-            "broker's log directories prevents that. For a broker that has lost its partitions, pass "
-            "--empty-broker."
-        )
-    return risks
+def decide(
+    recovered: Recovered,
+    request: Request,
+    evidence: Sequence[Evidence],
+    backed_up: Mapping[PartitionId, int],
+    *,
+    here: NodeIdentity | None,
+    key_id: str | None,
+    now: int,
+) -> Plan:
+    """Edits `recovered.state` in place. Of `evidence`, the brokers that were asked come first."""
+    state, latest = recovered.state, recovered.latest
+    replicas, to_stop_all = replicas_of(evidence), _reasons_to_stop_all(recovered, request)
+    newest = None if to_stop_all else next((each for each in evidence if each.served), None)
+    learned, warnings = tuple[Entry, ...](), list[Entry]()
+    if newest and newest.served:
+        before = state.copy()
+        warnings += catch_up(state, newest.served)
+        hold.release(state)
+        learned = changes_between(Edit.LEARNED, before, state)
+    known_through = max(recovered.source.cut, (newest and newest.applied) or 0)
+    accounted = {each.node for each in evidence if each.applied is not None}
 
+    plan = outline(recovered, request, here=here, key_id=key_id, now=now)
+    made = list(plan.edits)
+    if moved := edits.keep_placement(state, recovered.later):
+        made.append(entry(Edit.PLACEMENT_KEPT, count=moved))
+    made += edits.keep_tiering(state, latest) if latest else []
+    names = set(request.adopt) | (
+        strays.stray_topics(state, latest, replicas) if request.adopt_all else set()
+    )
+    if not latest:
+        names |= strays.newer_topics(state, replicas, {each.node for each in evidence} - accounted)
+    made += strays.adopt(state, names, latest, replicas)
+    undone = changes_between(Edit.UNDONE, state, latest)
+    warnings += _rewind_warnings(undone)
 
-def _reassign_directories(state: ClusterState, request: Request, renewed: Sequence[int]) -> list[str]:
-    """`renewed` may have a new directory, as a combined node has if the restore replaces its own."""
-    holders = {*state.brokers, *(node for _, partition in state.partitions() for node in partition.replicas)}
-    if unknown := sorted(set(request.empty_brokers) - holders):
-        raise UsageError(f"--empty-broker {listed(unknown)}: the brokers are {listed(sorted(holders))}")
-    unassigned = sorted({*request.empty_brokers, *renewed})
-    edits.unassign_directories(state, unassigned)
-    sentences = []
-    if unassigned:
-        sentences.append(f"Broker {listed(unassigned)} will report anew which directory holds each replica.")
-    if request.empty_brokers:
-        empty = set(request.empty_brokers)
-        gone = sorted(
-            {topic.name for topic, partition in state.partitions() if set(partition.replicas) <= empty}
-        )
-        sentences.append(f"Broker {listed(request.empty_brokers)} leads nothing that another broker holds.")
-        if gone:
-            sentences.append(f"Partitions with no other replica start empty, in topic {listed(gone)}.")
-        if tiered := [name for name in gone if state.is_tiered(name)]:
-            sentences.append(
-                f"AN EMPTY LEADER DELETES THE TIERED DATA of topic {listed(tiered)}. "
-                "`logkeel restore cluster` prepares such partitions."
-            )
-    return sentences
-
-
-def _contents(state: ClusterState) -> str:
-    counts = {
-        "broker": len(state.brokers),
-        "topic": len(state.topics),
-        "partition": sum(len(topic.partitions) for topic in state.topics.values()),
-        "config": sum(map(len, state.configs.values())),
-        "ACL": len(state.acls),
-        "SCRAM credential": len(state.scram_credentials),
-        "quota": sum(map(len, state.quotas.values())),
-        "delegation token": len(state.tokens),
+    found = strays.find_strays(state, latest, replicas)
+    renames, in_place = strays.put_back(state, replicas)
+    to_stop = {
+        Stop.OTHER_HISTORY: {each.node for each in evidence if each.running and each.of_other_history},
+        Stop.DIRECTORIES_ADOPTED: {each.broker for each in replicas if each.path and each.topic in names},
+        Stop.DIRECTORIES_TO_RENAME: {each.broker for each in renames},
+        Stop.WOULD_DELETE: {node for each in found for node in each.brokers},
     }
-    return ", ".join(f"{number} {noun}{'' if number == 1 else 's'}" for noun, number in counts.items())
+    if found and state.metadata_version < _RENAMES_STRAYS:
+        warnings.append(entry(Warn.STRAYS_DELETED))
+
+    members = _members(state, latest)
+    if unseen := sorted(members - accounted - set(request.empty_brokers)):
+        warnings.append(entry(Warn.TAIL_UNSEEN, brokers=unseen))
+    must_be_down = members if to_stop_all else members - accounted
+    must_be_down = must_be_down | {node for nodes in to_stop.values() for node in nodes}
+    running = sorted(each.node for each in evidence if each.running)
+    up = [node for node in running if node not in must_be_down and not to_stop_all]
+    restarts = _restarts(state, request, up)
+    brokers = Brokers(
+        running=running,
+        staying=set(up) - {node for _, nodes in restarts for node in nodes},
+        empty=request.empty_brokers,
+        doubted=_doubted(recovered, evidence, members - set(request.empty_brokers)),
+    )
+    if brokers.doubted:
+        warnings.append(entry(Warn.MAYBE_SET_ASIDE, brokers=brokers.doubted))
+
+    contents = _contents(state)
+    made += _reassign_directories(state, request, [voter.id for voter in plan.voters if voter.is_broker])
+    edits.raise_epochs(state, recovered.later, _highest_epochs(replicas))
+    # Brokers have erased the records of a topic that was deleted after the cut.
+    backed_up = {key: end for key, end in backed_up.items() if not latest or key[0] in latest.topics}
+    leaders = settle_leaders(state, in_place, backed_up, brokers)
+    return replace(
+        plan,
+        contents=contents,
+        known_through=known_through,
+        staying=tuple(sorted(brokers.staying)),
+        must_be_down=tuple(sorted(must_be_down)),
+        stops_all=bool(to_stop_all),
+        stop_reasons=(
+            *to_stop_all,
+            *(entry(code, brokers=sorted(nodes)) for code, nodes in to_stop.items() if nodes),
+        ),
+        restarts=tuple(entry(code, brokers=nodes) for code, nodes in restarts),
+        evidence=tuple(_evidence_entries(recovered, evidence)),
+        learned=learned,
+        undone=undone,
+        edits=(
+            *made,
+            *_leader_entries(leaders),
+            entry(Edit.PRODUCER_IDS_RAISED, next=state.next_producer_id),
+        ),
+        warnings=(*plan.warnings, *warnings),
+        held=len(leaders.held),
+        strays=tuple(found),
+        renames=tuple(renames),
+        reached=dict(leaders.reached),
+        with_records=tuple(sorted(leaders.with_records)),
+    )
+
+
+def _reasons_to_stop_all(recovered: Recovered, request: Request) -> list[Entry]:
+    """Why brokers may have applied something that the state must not, or cannot, be given."""
+    rewound = recovered.latest is not None and recovered.latest != recovered.state
+    # A broker may be ahead of a point that lies at the backup's very end.
+    rewound |= request.point.at is not None or request.point.before_offset is not None
+    reasons = {
+        Stop.RECORD_DROPPED: bool(recovered.dropped),
+        Stop.CHANGES_UNDONE: rewound and not recovered.dropped,
+        Stop.SNAPSHOTS_PASSED_OVER: request.replay_from is not None,
+        Stop.RECORDS_UNREADABLE: not recovered.complete,
+        Stop.NEWER_TIMELINE: recovered.superseded,
+    }
+    return [entry(code) for code, applies in reasons.items() if applies]
+
+
+def _members(state: ClusterState, latest: ClusterState | None) -> set[int]:
+    """A broker that is fenced and holds nothing was retired, or has nothing to lose."""
+    states = [state, latest] if latest else [state]
+    live = {node for each in states for node, broker in each.brokers.items() if not broker.fenced}
+    return live | {
+        node for each in states for _, partition in each.partitions() for node in partition.replicas
+    }
+
+
+def _restarts(
+    state: ClusterState, request: Request, running: Sequence[int]
+) -> list[tuple[Restart, list[int]]]:
+    if request.voters and running:
+        return [(Restart.VOTERS_CHANGED, list(running))]
+    unknown = [node for node in running if node not in state.brokers or state.brokers[node].fenced]
+    return [(Restart.REGISTRATION_LOST, unknown)] if unknown else []
+
+
+def _doubted(recovered: Recovered, evidence: Sequence[Evidence], members: Collection[int]) -> list[int]:
+    """The brokers that a formatted quorum may have made set their partitions aside, unseen."""
+    if not recovered.formatted and not any(each.of_other_history for each in evidence):
+        return []
+    seen = {each.node for each in evidence if each.applied is not None or each.lists_partitions}
+    return sorted(set(members) - seen)
+
+
+def _highest_epochs(replicas: Sequence[Replica]) -> dict[PartitionId, int]:
+    ordered = sorted(replicas, key=lambda each: each.highest_epoch)
+    return {(each.topic_id, each.partition): each.highest_epoch for each in ordered if each.topic_id}
+
+
+def _rewind_warnings(undone: Sequence[Entry]) -> list[Entry]:
+    deleted = (
+        each.facts for each in undone if (each.facts["kind"], each.facts["action"]) == ("topic", "deleted")
+    )
+    revived = [str(facts["subject"]) for facts in deleted]
+    warnings = [entry(Warn.DELETED_TOPICS_EMPTY, topics=revived)] if revived else []
+    return [*warnings, entry(Warn.REVOCATIONS_UNDONE)] if undone else []
+
+
+def _evidence_entries(recovered: Recovered, evidence: Sequence[Evidence]) -> list[Entry]:
+    entries = []
+    for each in (each for each in evidence if each.running):
+        ahead = max((each.applied or 0) - recovered.source.cut, 0)
+        code = Seen.BROKER_AHEAD if ahead else Seen.BROKER_ASKED
+        code = Seen.BROKER_OF_OTHER_HISTORY if each.of_other_history else code
+        entries.append(entry(code, broker=each.node, replicas=len(each.replicas), ahead=ahead))
+    return entries + [found for log in recovered.logs for found in log.entries(recovered.source.backup_end)]
+
+
+def _leader_entries(leaders: Leaders) -> list[Entry]:
+    entries = [entry(Edit.EPOCHS_RAISED, by=edits.LEADER_EPOCH_MARGIN)]
+    if leaders.kept:
+        entries.append(entry(Edit.LEADERS_KEPT, count=leaders.kept))
+    if leaders.held:
+        entries.append(entry(Edit.HELD, count=len(leaders.held), first=map(str, leaders.held[:5])))
+    if leaders.ended_reassignments:
+        entries.append(entry(Edit.REASSIGNMENTS_ENDED, partitions=map(str, leaders.ended_reassignments)))
+    return entries
+
+
+def _reassign_directories(state: ClusterState, request: Request, combined: Sequence[int]) -> list[Entry]:
+    """A combined node has a new directory if the restore replaces its own."""
+    holders = {*state.brokers, *(node for _, partition in state.partitions() for node in partition.replicas)}
+    empty = set(request.empty_brokers)
+    if unknown := sorted(empty - holders):
+        raise UsageError(f"--empty-broker {listed(unknown)}: the brokers are {listed(sorted(holders))}")
+    unassigned = sorted({*empty, *combined})
+    edits.unassign_directories(state, unassigned)
+    entries = [entry(Edit.DIRECTORIES_UNASSIGNED, brokers=unassigned)] if unassigned else []
+    gone = {topic.name for topic, partition in state.partitions() if set(partition.replicas) <= empty}
+    return [*entries, entry(Edit.START_EMPTY, topics=sorted(gone))] if gone else entries
+
+
+def _contents(state: ClusterState) -> dict[str, int]:
+    return {
+        "brokers": len(state.brokers),
+        "topics": len(state.topics),
+        "partitions": sum(len(topic.partitions) for topic in state.topics.values()),
+        "configs": sum(map(len, state.configs.values())),
+        "acls": len(state.acls),
+        "scram_credentials": len(state.scram_credentials),
+        "quotas": sum(map(len, state.quotas.values())),
+        "delegation_tokens": len(state.tokens),
+    }

@@ -21,6 +21,8 @@ from logkeel.formats.kraft_files import (
     parse_snapshot_name,
 )
 from logkeel.formats.partition_files import EPOCH_CHECKPOINT, PARTITION_METADATA
+from logkeel.kafka.replica_logs import EMPTY, LogEnd, ReplicaLog
+from logkeel.restore.kraft.evidence import Replica
 from logkeel.restore.kraft.plan import Position
 
 PARTITION_DIRECTORY = re.compile(
@@ -29,27 +31,6 @@ PARTITION_DIRECTORY = re.compile(
 _TOPIC_ID = re.compile(rb"^topic_id: *([\w-]{22})\s*$", re.MULTILINE)
 _INDEX_ENTRY = struct.Struct(">ii")
 _CHUNK = 4 * 2**20
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Replica:
-    """One partition's directory."""
-
-    broker: int
-    path: Path
-    topic: str
-    partition: int
-    topic_id: str | None
-    set_aside: bool
-    """The broker has already renamed it as a stray."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ReplicaEnd:
-    last_batch_epoch: int
-    offset: int
-    highest_epoch: int
-    """A leader notes its epoch before it has written anything in it."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -63,8 +44,8 @@ class Disk:
     voted_epoch: int
     discarded: tuple[str, ...] = ()
     """Names of the directories that its broker has marked for deletion."""
-    only_target: bool = False
-    """It is where the restore writes, and was not given as salvage."""
+    is_log_directory: bool = False
+    """A broker has kept partitions here, or has run here with none."""
 
     @property
     def has_metadata_log(self) -> bool:
@@ -103,10 +84,12 @@ def read_disk(path: Path) -> Disk:
         folder = path / PARTITION_FOLDER
         files = sorted(folder.iterdir()) if folder.exists() else []
         snapshots = [(found, file) for file in files if (found := parse_snapshot_name(file.name))]
+        replicas = tuple(read_replicas(path, node.node_id))
         return Disk(
             path=path,
             node=node,
-            replicas=tuple(_replicas(path, node.node_id)),
+            replicas=replicas,
+            is_log_directory=bool(replicas) or any(path.glob("*-offset-checkpoint")),
             segments=_segments(files),
             snapshots=tuple((Position(offset=end, epoch=e), file) for (end, e), file in snapshots if end),
             voted_epoch=_voted_epoch(folder / "quorum-state"),
@@ -127,38 +110,40 @@ def batches_in(path: Path, start: int = 0) -> Iterator[tuple[BatchHeader, memory
             rest = data[used:]
 
 
-def measure(replica: Replica) -> ReplicaEnd:
-    """Where a replica's sound batches end. Its index spares reading the whole of the last segment."""
-    with reading(replica.path):
-        segments = _segments(sorted(replica.path.iterdir()))
-        epochs = _checkpointed_epochs(replica.path / EPOCH_CHECKPOINT)
-        offset, epoch = (segments[-1][0] if segments else 0), None
-        for base, path in reversed(segments):
-            if last := _last_batch(path, _indexed_position(path, base)) or _last_batch(path, 0):
-                offset, epoch = max(offset, last.end_offset), last.leader_epoch
-                break
-    if epoch is None:  # retention has emptied it
-        epoch = max((each for each, first in epochs if first < offset), default=-1)
-        epoch = min((each for each, _ in epochs), default=-1) if epoch < 0 and offset else epoch
-    highest = max([epoch, *(each for each, _ in epochs)])
-    return ReplicaEnd(last_batch_epoch=epoch, offset=offset, highest_epoch=highest)
-
-
-def _replicas(folder: Path, broker: int) -> Iterator[Replica]:
+def read_replicas(folder: Path, broker: int) -> Iterator[Replica]:
     for path in sorted(folder.iterdir()):
         named = PARTITION_DIRECTORY.fullmatch(path.name)
         if not named or named["fate"] in ("delete", "future") or path.name == PARTITION_FOLDER:
             continue
         if path.is_dir():
             found = _TOPIC_ID.search(_read_if_there(path / PARTITION_METADATA))
+            epochs = _checkpointed_epochs(path / EPOCH_CHECKPOINT)
+            segments = _segments(sorted(path.iterdir()))
+            log = _measure(segments, epochs)
             yield Replica(
                 broker=broker,
                 path=path,
                 topic=named["topic"],
                 partition=int(named["partition"]),
                 topic_id=found[1].decode() if found else None,
+                log=log,
+                highest_epoch=max([log.end.epoch, *(each for each, _ in epochs)]),
                 set_aside=named["fate"] == "stray",
+                last_segment=segments[-1][1] if segments else None,
             )
+
+
+def _measure(segments: tuple[tuple[int, Path], ...], epochs: list[tuple[int, int]]) -> ReplicaLog:
+    """Where a replica's sound batches end. Its index spares reading the whole of the last segment."""
+    offset = segments[-1][0] if segments else 0
+    for base, path in reversed(segments):
+        if last := _last_batch(path, _indexed_position(path, base)) or _last_batch(path, 0):
+            # The epoch checkpoint begins at the log's start, which DeleteRecords may put inside a segment.
+            start = max(segments[0][0], epochs[0][1] if epochs else 0)
+            return ReplicaLog(start=start, end=LogEnd(last.leader_epoch, max(offset, last.end_offset)))
+    # Retention has emptied it, or it never had a record.
+    epoch = max((each for each, first in epochs if first < offset), default=min(epochs, default=EMPTY)[0])
+    return ReplicaLog(start=offset, end=LogEnd(epoch, offset) if offset else EMPTY)
 
 
 def _segments(files: list[Path]) -> tuple[tuple[int, Path], ...]:

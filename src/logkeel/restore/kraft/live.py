@@ -1,147 +1,148 @@
-"""Whether a quorum is alive at the addresses that were given, and what to do instead if it is.
+"""What runs at the addresses that were given, and at those that running brokers name.
 
-A far snapshot wins any election, so one restored voter would overwrite a living cluster's metadata.
+A far snapshot wins any election, and a running broker deletes the partitions that it lacks. So a restore must
+know what runs. Only a listener that cannot be dialled counts as down: one that takes a connection and stays
+silent may be frozen, and wake.
 """
 
 import asyncio
-import shlex
 import time
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
 
 from logkeel.errors import Refused, SourceDenied, SourceError, SourceUnavailable
-from logkeel.inspection.listing import listed
 from logkeel.kafka.access import Address, KafkaAccess, Role
 from logkeel.kafka.dialer import Dialer
 from logkeel.kafka.quorum import QuorumClient, QuorumState
-from logkeel.metadata.ids import id_text
-from logkeel.restore.kraft.leap import EPOCH_MARGIN
-from logkeel.restore.kraft.plan import Plan
+from logkeel.kafka.replica_logs import applied_metadata
+from logkeel.kafka.topology import describe_cluster
+from logkeel.restore.kraft import served
 
 ELECTION_SECONDS = 6.0
 """How long nodes that answer are given to name a leader: a failover takes up to 3.5 s."""
-_CAUGHT_UP_MS = 2000
-"""Kafka's default fetch timeout. A busy log is always a little ahead of its followers."""
+_ACCEPT_SECONDS = 2.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunningBroker:
+    id: int
+    address: Address
+    cluster_id: str | None
+    applied: int
+    """It has applied the metadata log up to this offset."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Liveness:
-    asked: bool
+    asked: bool = True
     quorum: QuorumState | None = None
+    formatted_since: int | None = None
+    """The timeline that this quorum should continue, and does not."""
     running_controllers: tuple[Address, ...] = ()
-    running_brokers: tuple[Address, ...] = ()
+    down_controllers: int = 0
+    running_brokers: tuple[RunningBroker, ...] = ()
+    """Looked for only where no quorum lives."""
+    down_brokers: frozenset[int] = frozenset()
+    down_addresses: int = 0
+    """Of brokers too, but no running one names them, so their ids are unknown."""
 
-    def describe(self) -> str:
-        if not self.asked:
-            return (
-                "could not check whether a quorum is alive, since no address was given "
-                "(--bootstrap-controllers). If a majority of the controllers lives, do NOT restore."
-            )
-        if self.quorum:
-            return f"alive, led by node {self.quorum.leader_id} in epoch {self.quorum.leader_epoch}."
-        if self.running_controllers:
-            running = listed([str(address) for address in self.running_controllers])
-            return (
-                f"no leader, but a controller runs at {running}. Stop it unless it has this plan's snapshot."
-            )
-        if self.running_brokers:
-            return "brokers run, and they reach no leader."
-        return "nothing answers at the given addresses. Make sure that this is not just the network."
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Answer:
+    cluster_id: str | None
+    applied: int
+    named: Mapping[int, Address]
 
 
 async def probe(access: KafkaAccess, *, patience: float = ELECTION_SECONDS) -> Liveness:
     if not (access.controllers or access.brokers):
         return Liveness(asked=False)
     try:
-        controllers, brokers = await asyncio.gather(
-            _answering(access, Role.CONTROLLER), _answering(access, Role.BROKER)
-        )
-        quorum = await _await_leader(access, patience) if controllers or brokers else None
+        controllers, brokers = await asyncio.gather(_probe_controllers(access), _probe_brokers(access))
+        running, down = controllers
+        quorum = await _await_leader(access, patience) if running or brokers.running_brokers else None
     except SourceDenied as error:
         raise Refused(
             f"a node is running, and will not say whether its quorum is alive: {error}. Mend that, or leave "
-            "out the addresses once you are sure that every controller is stopped"
+            "out the addresses once you are sure that every node is stopped"
         ) from None
-    return Liveness(asked=True, quorum=quorum, running_controllers=controllers, running_brokers=brokers)
+    if quorum:
+        return Liveness(quorum=quorum, running_controllers=running)
+    return replace(brokers, running_controllers=running, down_controllers=down)
 
 
-def is_restored_by(quorum: QuorumState, plan: Plan) -> bool:
-    in_its_epochs = plan.far.epoch < quorum.leader_epoch < plan.far.epoch + EPOCH_MARGIN
-    return in_its_epochs and plan.far.offset < quorum.high_watermark
+async def _probe_controllers(access: KafkaAccess) -> tuple[tuple[Address, ...], int]:
+    if not access.controllers:
+        return (), 0
+    dialer = Dialer(access, Role.CONTROLLER)
 
-
-def awaits_voter(quorum: QuorumState, plan: Plan, node_id: int) -> bool:
-    """Whether this is the quorum that the plan restored, and its leader has never heard from this voter."""
-    unheard = any(voter.id == node_id and voter.log_end_offset < 0 for voter in quorum.voters)
-    return unheard and is_restored_by(quorum, plan)
-
-
-def lost_disk_advice(quorum: QuorumState, node_id: int, cluster_id: str, access: KafkaAccess) -> str:
-    others = [voter for voter in quorum.voters if voter.id != node_id]
-    newest = max((voter.last_caught_up_ms or 0 for voter in quorum.voters), default=0)
-    caught_up = [
-        voter.id
-        for voter in others
-        if voter.id == quorum.leader_id
-        or (voter.last_caught_up_ms and newest - voter.last_caught_up_ms <= _CAUGHT_UP_MS)
-        or (voter.last_caught_up_ms is None and voter.log_end_offset >= quorum.high_watermark)
-    ]
-    lines = [
-        f"the quorum is alive: node {quorum.leader_id} leads it in epoch {quorum.leader_epoch}. "
-        "A backup must not be used, since its snapshot would win the next election and erase every "
-        "later change.",
-        "To rewind the cluster on purpose, stop every controller first.",
-    ]
-    if quorum.leader_id == node_id:
-        return "\n".join([*lines, f"Node {node_id} is that leader, so it has not lost its disk."])
-    own = next((voter for voter in quorum.voters if voter.id == node_id), None)
-    dynamic = any(voter.directory_id for voter in quorum.voters)
-    tally = f"{len(caught_up)} of {len(quorum.voters)} voters ({listed(caught_up)})"
-    if 2 * len(caught_up) > len(quorum.voters):
-        verdict = f"The majority has caught up without it: {tally}. It is safe to go on."
-    else:
-        verdict = f"The majority has NOT caught up without it: only {tally}. Wait, and run this again."
-    flag, given = ("controller", access.controllers) if access.controllers else ("server", access.brokers)
-    addresses = ",".join(map(str, given.addresses if given else ()))
-    tool = f"kafka-metadata-quorum.sh --bootstrap-{flag} {shlex.quote(addresses)}"
-    formatting = (
-        f"kafka-storage.sh format {shlex.quote(f'--cluster-id={cluster_id}')} --config server.properties"
-    )
-    steps = [
-        f"Keep node {node_id} stopped until a majority shows no lag:\n       {tool} describe --replication",
-        "Format its empty disk. On a combined node whose other directories survive, add --ignore-formatted:\n"
-        f"       {formatting}{' --no-initial-controllers' if dynamic else ''}",
-        f"Start node {node_id}, and wait until it shows no lag{' as an observer' if dynamic else ''}.",
-    ]
-    if own and own.directory_id:
-        steps.append(
-            f"Remove the voter that had the lost disk:\n       {tool} remove-controller "
-            f"--controller-id {node_id} "
-            f"--controller-directory-id={id_text(own.directory_id.bytes)}"
-        )
-    if dynamic:
-        steps.append(
-            f"On node {node_id}, add it again:\n       {tool} --command-config server.properties "
-            "add-controller"
-        )
-    kind = "dynamic" if dynamic else "static"
-    lines += ["", f"If node {node_id} has lost its disk, this {kind} quorum refills it. {verdict}"]
-    return "\n".join([*lines, *(f"  {number}. {step}" for number, step in enumerate(steps, 1))])
-
-
-async def _answering(access: KafkaAccess, role: Role) -> tuple[Address, ...]:
-    if not (access.controllers if role is Role.CONTROLLER else access.brokers):
-        return ()
-    dialer = Dialer(access, role)
-
-    async def answers(address: Address) -> bool:
+    async def runs(address: Address) -> bool | None:
         try:
             (await dialer.connect(address)).close()
         except SourceUnavailable:
-            return False
+            return None if await _accepts(address) else False
         return True
 
-    found = await asyncio.gather(*map(answers, dialer.addresses))
-    return tuple(address for address, up in zip(dialer.addresses, found, strict=True) if up)
+    addresses = list(dict.fromkeys(dialer.addresses))
+    found = await asyncio.gather(*map(runs, addresses))
+    return tuple(address for address, up in zip(addresses, found, strict=True) if up), found.count(False)
+
+
+async def _probe_brokers(access: KafkaAccess) -> Liveness:
+    if not access.brokers:
+        return Liveness()
+    dialer = Dialer(access, Role.BROKER)
+    answers: dict[Address, _Answer] = {}
+    down: set[Address] = set()
+
+    async def ask(address: Address) -> None:
+        try:
+            with closing(await dialer.connect(address)) as connection:
+                applied, info = await applied_metadata(connection), await describe_cluster(connection, ())
+            answers[address] = _Answer(cluster_id=info.cluster_id, applied=applied.end, named=info.brokers)
+        except SourceUnavailable:
+            if not await _accepts(address):
+                down.add(address)
+
+    await asyncio.gather(*map(ask, set(dialer.addresses)))
+    named: dict[int, Address] = {}
+    for answer in sorted(answers.values(), key=lambda answer: answer.applied):
+        named |= answer.named
+    await asyncio.gather(*map(ask, set(named.values()) - set(dialer.addresses)))
+    running = {node: address for node, address in named.items() if address in answers}
+    # A given address may be an alias, or belong to a broker that was fenced and so is named by none.
+    for address in answers.keys() - running.values():
+        if (node := await _identify(dialer, address, but=running)) is not None:
+            running[node] = address
+    return Liveness(
+        running_brokers=tuple(
+            RunningBroker(id=node, address=at, cluster_id=answers[at].cluster_id, applied=answers[at].applied)
+            for node, at in sorted(running.items())
+        ),
+        down_brokers=frozenset(node for node, at in named.items() if at in down and node not in running),
+        down_addresses=len(down - set(named.values())),
+    )
+
+
+async def _identify(dialer: Dialer, address: Address, *, but: Iterable[int]) -> int | None:
+    with closing(await dialer.connect(address)) as connection:
+        info = await describe_cluster(connection, None)
+        holders = {
+            node for topic in info.topics.values() for each in topic.partitions for node in each.replicas
+        }
+        candidates = {*holders, *info.brokers} - set(but)
+        return await served.own_id(connection, sorted(candidates)) if candidates else None
+
+
+async def _accepts(address: Address) -> bool:
+    try:
+        async with asyncio.timeout(_ACCEPT_SECONDS):
+            _, writer = await asyncio.open_connection(address.host, address.port)
+    except (OSError, UnicodeError):
+        return False
+    writer.close()
+    return True
 
 
 async def _await_leader(access: KafkaAccess, patience: float) -> QuorumState | None:

@@ -1,13 +1,16 @@
 """What was asked of a restore, and what was decided. These classes are the plan file's JSON."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
+from enum import StrEnum, auto
 
 from logkeel.errors import UsageError
 from logkeel.formats.kraft_files import snapshot_name
 from logkeel.inspection.listing import listed
 from logkeel.inspection.points import Point
+from logkeel.restore.entries import Entry
+from logkeel.restore.kraft.hold import Reached
 
-PLAN_VERSION = 1
+PLAN_VERSION = 2
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,6 +51,14 @@ class PlannedVoter:
     is_broker: bool = False
 
 
+class StrayReason(StrEnum):
+    NO_TOPIC_ID = auto()
+    OTHER_TOPIC_ID = auto()
+    UNKNOWN_TOPIC = auto()
+    UNKNOWN_PARTITION = auto()
+    NOT_A_REPLICA = auto()
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Stray:
     """A partition that brokers hold and the restored metadata does not give them."""
@@ -55,17 +66,20 @@ class Stray:
     topic: str
     partition: int
     brokers: tuple[int, ...]
-    reason: str
+    reason: StrayReason
     paths: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rename:
-    """A directory that a broker has set aside as a stray, and that is wanted again."""
+    """Of a directory that a broker has set aside and that is wanted again, or of one that is in its way."""
 
     broker: int
     path: str
     to: str
+    stale_indexes: tuple[str, ...] = ()
+    """To be removed first. A broker never closes a stray, so its last time index stays padded with zeros.
+    After a clean shutdown Kafka takes those for the records' time, and retention deletes them at once."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -93,19 +107,46 @@ class Plan:
     dynamic: bool
     voters: tuple[PlannedVoter, ...]
     """Empty if a static quorum's backup does not name them."""
-    brokers: tuple[int, ...]
-    contents: str
-    stop_reasons: tuple[str, ...]
-    """Why brokers must be stopped first. Empty if they may stay up."""
-    salvaged: tuple[str, ...]
-    undone: tuple[str, ...]
-    edits: tuple[str, ...]
-    warnings: tuple[str, ...]
-    strays: tuple[Stray, ...]
-    renames: tuple[Rename, ...]
-    old_strays: tuple[str, ...]
+    old_voters: tuple[int, ...]
+    key_id: str | None
+    """Of the backup's key that seals the plan."""
+    contents: dict[str, int] = field(default_factory=dict)
+    brokers: tuple[int, ...] = ()
+    retired: tuple[int, ...] = ()
+    """Those of `brokers` that were fenced and hold nothing. Nobody waits for them."""
+    known_through: int = 0
+    """A running broker that has applied no offset from here on takes no harm, unless it must be down."""
+    staying: tuple[int, ...] = ()
+    """Brokers that were asked, and may stay up."""
+    must_be_down: tuple[int, ...] = ()
+    """Brokers that would or might take harm if they ran."""
+    stops_all: bool = False
+    """No broker at all may run."""
+    stop_reasons: tuple[Entry, ...] = ()
+    restarts: tuple[Entry, ...] = ()
+    evidence: tuple[Entry, ...] = ()
+    learned: tuple[Entry, ...] = ()
+    undone: tuple[Entry, ...] = ()
+    edits: tuple[Entry, ...] = ()
+    warnings: tuple[Entry, ...] = ()
+    held: int = 0
+    strays: tuple[Stray, ...] = ()
+    renames: tuple[Rename, ...] = ()
+    old_strays: tuple[str, ...] = ()
     """Names of directories that were already set aside, or marked for deletion, when the plan was made."""
-    snapshot_sha256: str
+    reached: dict[str, dict[int, Reached]] = field(default_factory=dict)
+    """By topic and partition, of those that are known to have had a record."""
+    with_records: tuple[str, ...] = ()
+    """Topics that were seen to hold records."""
+    snapshot_sha256: str = ""
+
+    @property
+    def summary(self) -> str:
+        nouns = {
+            name: name.replace("_", " ").replace("acl", "ACL").replace("scram", "SCRAM")
+            for name in self.contents
+        }
+        return ", ".join(f"{n} {nouns[name][: -1 if n == 1 else None]}" for name, n in self.contents.items())
 
     @property
     def snapshot_name(self) -> str:
@@ -128,7 +169,7 @@ _FLAGS = {"drop_offsets": "--drop-offset", "voters": "--voter", "empty_brokers":
 
 def require_agreement(plan: Plan, given: Request) -> None:
     """Every host may repeat the options that made the plan, or leave them out."""
-    for name in (field.name for field in fields(Request)):
+    for name in (each.name for each in fields(Request)):
         wanted, planned = getattr(given, name), getattr(plan.request, name)
         if name == "timeline":
             planned = plan.source.timeline

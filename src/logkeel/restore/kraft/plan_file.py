@@ -2,7 +2,8 @@
 
 The snapshot travels with the plan, so every host writes the same bytes, whatever the backup or logkeel has
 become and although only one host saw the salvage. It holds passwords, so it is encrypted with a key that
-only a reader of the backup can derive. The readable part is authenticated by the same key.
+only a reader of the backup can derive, whatever retention has pruned. The readable part is authenticated by
+the same key.
 """
 
 import base64
@@ -18,12 +19,16 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from pydantic import TypeAdapter, ValidationError
 
+from logkeel.archive.keyring import Keyring
+from logkeel.archive.timeline_file import TimelineInfo
 from logkeel.errors import Refused, UnsupportedVersion, UsageError
 from logkeel.inspection.staging import staged_file
-from logkeel.metadata.state import ClusterState, ConfigType
 from logkeel.restore.kraft.plan import PLAN_VERSION, Plan
 
+MOST_PLAN_BYTES = 512 * 2**20
+
 _SEALED = "sealed_snapshot"
+_COMPACT = ("reached", "with_records")
 _NONCE_BYTES = 12
 _JSON = TypeAdapter(Plan)
 
@@ -54,21 +59,16 @@ class SealedPlan:
         return Restore(plan=self.plan, snapshot=zstandard.decompress(packed), key=key)
 
 
-def sealing_key(state: ClusterState) -> bytes:
-    """From the random ids and the secrets in a state, which no choice of base snapshot changes."""
-    material = [
-        sorted(broker.incarnation_id for broker in state.brokers.values()),
-        sorted(controller.incarnation_id for controller in state.controllers.values()),
-        sorted(state.topics),
-        sorted(state.acls),
-        sorted((each.salt + each.server_key).hex() for each in state.scram_credentials.values()),
-        [
-            sorted(state.config_values(*resource).items())
-            for resource in sorted(state.configs)
-            if resource.type == ConfigType.BROKER
-        ],
-    ]
-    return hashlib.sha256(b"logkeel plan 1\0" + json.dumps(material).encode()).digest()
+def sealing_key(keyring: Keyring, key_id: str | None, timeline: TimelineInfo) -> bytes:
+    """From the backup's key. Without one, from the exact moment and place at which the timeline opened."""
+    cluster_id = timeline.identity.cluster_id.encode()
+    if key_id is None:
+        origin = timeline.origin
+        secret = json.dumps([timeline.opened_at, origin and (origin.end, origin.timestamp)]).encode()
+        return hashlib.scrypt(secret, salt=cluster_id, n=2**14, r=8, p=1, dklen=32)
+    if key_id not in keyring.ids:
+        raise keyring.lacking(key_id)
+    return keyring.sign(key_id, b"logkeel plan", cluster_id)
 
 
 def write_plan(path: Path, restore: Restore, more: Mapping[str, object] | None = None) -> None:
@@ -77,8 +77,19 @@ def write_plan(path: Path, restore: Restore, more: Mapping[str, object] | None =
     nonce = os.urandom(_NONCE_BYTES)
     body = AESGCM(restore.key).encrypt(nonce, zstandard.compress(restore.snapshot), _canonical(document))
     document[_SEALED] = base64.b64encode(nonce + body).decode()
+    # One line for each of a million partitions would make it unreadable.
+    fields = (
+        f"  {json.dumps(name)}: {_indented(value, name in _COMPACT)}" for name, value in document.items()
+    )
+    data = ("{\n" + ",\n".join(fields) + "\n}\n").encode()
+    if len(data) > MOST_PLAN_BYTES:
+        raise Refused(f"the plan would be larger than the {MOST_PLAN_BYTES >> 20} MiB that a host reads")
     with staged_file(path) as file:
-        file.write(json.dumps(document, indent=2).encode() + b"\n")
+        file.write(data)
+
+
+def _indented(value: object, compact: bool) -> str:
+    return json.dumps(value, indent=None if compact else 2).replace("\n", "\n  ")
 
 
 def read_plan(path: Path) -> SealedPlan:
@@ -87,7 +98,11 @@ def read_plan(path: Path) -> SealedPlan:
         "or name a file that does not exist yet"
     )
     try:
-        document = json.loads(path.read_bytes())
+        with path.open("rb") as file:
+            too_large = os.fstat(file.fileno()).st_size > MOST_PLAN_BYTES
+            if too_large or len(data := file.read(MOST_PLAN_BYTES + 1)) > MOST_PLAN_BYTES:
+                raise UsageError(f"{path} is no plan: a plan has at most {MOST_PLAN_BYTES >> 20} MiB")
+        document = json.loads(data)
     except OSError as error:
         raise UsageError(f"cannot read the plan {path}: {error.strerror}") from None
     except (ValueError, RecursionError):
@@ -96,7 +111,8 @@ def read_plan(path: Path) -> SealedPlan:
         raise not_a_plan
     if document.get("version") != PLAN_VERSION:
         raise UnsupportedVersion(
-            f"the plan {path} has version {document.get('version')!r}; use the logkeel that made it"
+            f"the plan {path} has version {document.get('version')!r}, and this logkeel follows version "
+            f"{PLAN_VERSION}; use the logkeel that made it, or make a new plan in another file"
         )
     try:
         sealed = base64.b64decode(document.pop(_SEALED), validate=True)

@@ -5,22 +5,34 @@ acted on it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.timeline import Timeline
 from logkeel.errors import BackupDamaged, Refused, UsageError
 from logkeel.inspection.listing import listed
 from logkeel.inspection.meter import Meter
-from logkeel.inspection.points import choose_timeline, end_of
+from logkeel.inspection.points import end_of
 from logkeel.inspection.status import last_captured
 from logkeel.metadata.replay import Fault, Replay, ReplayError
 from logkeel.metadata.state import ClusterState
+from logkeel.restore.entries import Entry, entry
+from logkeel.restore.kraft import hold
+from logkeel.restore.kraft.codes import Warn
 from logkeel.restore.kraft.disks import Disk
+from logkeel.restore.kraft.formatted import Formatted, choose_kraft_timeline, formatted_timelines
 from logkeel.restore.kraft.leap import tip_of
 from logkeel.restore.kraft.plan import Position, Request, Source
-from logkeel.restore.kraft.replays import Elections, History, last_electors, replay_to_end, replay_to_point
-from logkeel.restore.kraft.salvage import SurvivingLog, examine, fullest
+from logkeel.restore.kraft.plan_records import read_plan_records
+from logkeel.restore.kraft.replays import (
+    Elections,
+    History,
+    last_electors,
+    replay_to_end,
+    replay_to_point,
+    sound_start,
+)
+from logkeel.restore.kraft.salvage import Standing, SurvivingLog, examine, fullest
 from logkeel.sources.kraft_common import KRAFT_LOG
 
 
@@ -29,21 +41,22 @@ class Recovered:
     timeline: Timeline
     source: Source
     state: ClusterState
-    key: bytes = field(repr=False)
     voter_ids: tuple[int, ...]
     latest: ClusterState | None
     """The end of this history, if the state is not simply that."""
     elsewhere: tuple[ClusterState, ...]
     """The ends of the other timelines with this cluster id."""
     superseded: bool
-    """One of those is newer."""
+    """One of those is newer, and is not of a formatted quorum."""
+    formatted: tuple[Formatted, ...]
+    """The formatted quorums that have run since this timeline."""
     complete: bool
     """Nothing that the backup or the salvage knows of was unreadable."""
     dropped: tuple[str, ...]
     logs: tuple[SurvivingLog, ...]
     seen: tuple[Position, ...]
     unreadable_timelines: int
-    warnings: tuple[str, ...]
+    warnings: tuple[Entry, ...]
 
     @property
     def later(self) -> tuple[ClusterState, ...]:
@@ -51,7 +64,7 @@ class Recovered:
 
 
 async def recover(backup: Backup, request: Request, disks: Sequence[Disk], meter: Meter) -> Recovered:
-    timeline = await choose_timeline(backup, KRAFT_LOG, request.timeline)
+    timeline = await choose_kraft_timeline(backup, request.timeline)
     whole = await timeline.scan()
     tip = await tip_of(timeline, whole)
     while True:
@@ -76,12 +89,25 @@ async def _recover(
             )
     stored = replace(tip, offset=end_of(catalog)[0])
     logs = [await examine(disk, timeline, catalog, stored) for disk in disks if disk.has_metadata_log]
+    accidents = await formatted_timelines(backup)
+    formatted = tuple(each for each in accidents if each.before == timeline.info.number)
+    # In its own epoch, a broker appends a formatted quorum's log to the old one, which then seems to match.
+    joined = {broker for each in formatted for broker in each.brokers}
+    logs = [
+        replace(log, standing=Standing.OTHER_HISTORY) if log.disk.node.node_id in joined else log
+        for log in logs
+    ]
     history = replace(history, tail=fullest(logs, replace(stored, offset=history.restorable_end)))
 
-    elections, warnings = Elections(), list[str]()
+    elections, warnings = Elections(), list[Entry]()
     try:
-        replay, backup_cut, key = await replay_to_point(history, request, elections, warnings)
+        replay, backup_cut = await replay_to_point(history, request, elections, warnings)
     except ReplayError as error:
+        if (start := await sound_start(history, request, error.offset)) is not None:
+            raise Refused(
+                f"{error}. The record is sound, and the snapshot at offset {start + 1} is not: it disagrees "
+                f"with the log before it. Pass --replay-from {start}"
+            ) from None
         raise Refused(
             f"{error}. Kafka's controllers die on such a record. Leave it out with --drop-offset "
             f"{error.offset}, or stop short of it with --before-offset"
@@ -98,11 +124,9 @@ async def _recover(
         latest, faults = (ending.state, ending.faults) if ending else (None, [])
         complete = complete and not any(fault.unsupported for fault in faults)
     if not complete and not replay.unmerged_tags:
-        warnings.append(
-            "Part of what followed the cut cannot be read, so the list of what is undone is short."
-        )
+        warnings.append(entry(Warn.UNDONE_INCOMPLETE))
 
-    warnings += (f"{key} is damaged, and the restore does without it." for key in sorted(timeline.damage))
+    warnings += (entry(Warn.OBJECT_DAMAGED, key=key) for key in sorted(timeline.damage))
 
     found = await backup.timelines(KRAFT_LOG)
     seen = [tip, *(replace(log.tip, epoch=max(log.tip.epoch, log.disk.voted_epoch)) for log in logs)]
@@ -112,16 +136,26 @@ async def _recover(
         others = History(timeline=other, listed=scanned, catalog=scanned, meter=meter)
         seen.append(await tip_of(other, others.catalog))
         if other.info.identity.cluster_id == cluster_id:
-            superseded = superseded or other.info.number > timeline.info.number
+            accident = any(each.timeline == other.info.number for each in formatted)
+            superseded = superseded or (other.info.number > timeline.info.number and not accident)
             if ending := await replay_to_end(others, None):
                 elsewhere.append(ending.state)
             else:
-                warnings.append(f"{other} cannot be replayed, so its leader epochs are unknown.")
-    warnings += (f"{folder} is unreadable, so the leap is made longer for it." for folder in found.ruined)
+                warnings.append(entry(Warn.TIMELINE_UNREPLAYABLE, timeline=other.info.number))
+    warnings += (entry(Warn.TIMELINE_UNREADABLE, folder=folder) for folder in found.ruined)
+    warnings += (
+        entry(Warn.FORMATTED_TIMELINE, timeline=each.timeline, before=each.before)
+        for each in accidents
+        if each.timeline == timeline.info.number
+    )
+    seen += (record.far for record in await read_plan_records(backup.store) if record.far)
 
     voter_ids = elections.voter_ids or tuple(sorted(replay.state.controllers))
     if not voter_ids and replay.state.voters is None:
         voter_ids = await last_electors(history)
+    # An earlier restore may not have been finished.
+    for state in filter(None, (replay.state, latest, *elsewhere)):
+        hold.release(state)
     reasons = {fault.offset: fault.message for fault in faults}
     return Recovered(
         timeline=timeline,
@@ -135,11 +169,11 @@ async def _recover(
             cut_timestamp=replay.timestamp,
         ),
         state=replay.state,
-        key=key,
         voter_ids=voter_ids,
         latest=latest,
         elsewhere=tuple(elsewhere),
         superseded=superseded,
+        formatted=formatted,
         complete=complete,
         dropped=tuple(reasons.get(offset, f"the record at offset {offset}") for offset in replay.skipped),
         logs=tuple(logs),
@@ -163,15 +197,10 @@ def _require_clean_cut(replay: Replay, request: Request) -> None:
         )
 
 
-def _replay_warnings(replay: Replay) -> list[str]:
+def _replay_warnings(replay: Replay) -> list[Entry]:
     warnings = [
-        f"A {kind} (first at offset {offset}) has fields that this logkeel does not know, and whatever they "
-        "changed is not restored. A newer logkeel may know them."
-        for kind, offset in replay.unmerged_tags.items()
+        entry(Warn.UNKNOWN_FIELDS, record=kind, offset=at) for kind, at in replay.unmerged_tags.items()
     ]
     if replay.open_transaction is not None:
-        warnings.append(
-            f"The metadata transaction that began at offset {replay.open_transaction} had not ended at the "
-            "cut. Nothing of it is restored."
-        )
+        warnings.append(entry(Warn.OPEN_TRANSACTION, offset=replay.open_transaction))
     return warnings

@@ -20,10 +20,11 @@ from logkeel.inspection.points import end_of, resolve_cut
 from logkeel.inspection.times import format_time
 from logkeel.metadata import records as r
 from logkeel.metadata.codec import decode
-from logkeel.metadata.replay import Fault, Replay
+from logkeel.metadata.replay import Fault, Replay, ReplayError
 from logkeel.metadata.state import ClusterState
+from logkeel.restore.entries import Entry, entry
+from logkeel.restore.kraft.codes import Warn
 from logkeel.restore.kraft.plan import Request
-from logkeel.restore.kraft.plan_file import sealing_key
 from logkeel.restore.kraft.salvage import SurvivingLog, feed_from, first_snapshot
 
 _NO_END = 2**63 - 1
@@ -67,9 +68,9 @@ class History:
 
 
 async def replay_to_point(
-    history: History, request: Request, elections: Elections, warnings: list[str]
-) -> tuple[Replay, int, bytes]:
-    """The replay, where the backup's share of it ends, and the sealing key at that offset."""
+    history: History, request: Request, elections: Elections, warnings: list[Entry]
+) -> tuple[Replay, int]:
+    """The replay, and where the backup's share of it ends."""
     timeline, catalog, tail = history.timeline, history.catalog, history.tail
     point = request.point
     if tail and point.at is None and history.end < (point.before_offset or 0) <= tail.tip.offset:
@@ -103,20 +104,37 @@ async def replay_to_point(
         base_at_most=request.replay_from,
         meter=history.meter,
     )
-    replay, key = replayed.replay, sealing_key(replayed.replay.state)
-    warnings += (f"An older start was needed: {reason}." for reason in replayed.passed_over)
+    replay = replayed.replay
+    warnings += (entry(Warn.OLDER_START, reason=reason) for reason in replayed.passed_over)
     for span in [*(span for gap in catalog.gaps for span in gap.spans), *catalog.missing()]:
         if span.end <= end:
-            warnings.append(
-                f"The backup lacks offsets {span.start} to {span.end - 1}. "
-                "A later snapshot holds their effect."
-            )
+            warnings.append(entry(Warn.GAP_CROSSED, first=span.start, last=span.end - 1))
     if goes_on and tail:
         if tail.start > replay.next_offset:
             replay = await _restart_from(tail, replay, request, elections)
-            warnings.append(f"The state comes from a snapshot in {tail.disk.path}, not from the backup.")
+            warnings.append(entry(Warn.STATE_FROM_SALVAGE, path=str(tail.disk.path)))
         await asyncio.to_thread(feed_from, tail, replay)
-    return replay, end, key
+    return replay, end
+
+
+async def sound_start(history: History, request: Request, offset: int) -> int | None:
+    """A --replay-from with which the record at `offset` does not fail. A snapshot is then at fault."""
+    catalog, latest = history.catalog, min(offset, request.replay_from or _NO_END, *request.drop_offsets)
+    for snapshot in reversed([each for each in catalog.snapshots if 0 < each.name.position <= latest]):
+        try:
+            await replay_timeline(
+                history.timeline,
+                catalog,
+                offset + 1,
+                skip_offsets=request.drop_offsets,
+                base_at_most=snapshot.name.position - 1,
+            )
+        except BackupDamaged:
+            return None
+        except ReplayError:
+            continue
+        return snapshot.name.position - 1
+    return None
 
 
 async def _restart_from(tail: SurvivingLog, replay: Replay, request: Request, elections: Elections) -> Replay:

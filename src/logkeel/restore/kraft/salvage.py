@@ -4,7 +4,7 @@ Invariants:
 - Two logs that share a batch share all before it, so one batch proves a log to be of the backup's history.
 - Of such logs, the one with the highest last epoch, and then the longest, holds every committed record that
   any of them holds. Its last records may be uncommitted; nobody can have been told that they failed.
-- A log of another history is refused, never merged.
+- A log of another history is never merged. The partitions beside it still count.
 """
 
 import asyncio
@@ -21,6 +21,8 @@ from logkeel.errors import MalformedData, Refused
 from logkeel.formats.kafka_batch import BatchHeader, walk
 from logkeel.metadata.replay import Replay
 from logkeel.metadata.snapshot import Snapshot, load_snapshot
+from logkeel.restore.entries import Entry, entry
+from logkeel.restore.kraft.codes import Seen
 from logkeel.restore.kraft.disks import Disk, batches_in, reading
 from logkeel.restore.kraft.leap import EPOCH_MARGIN
 from logkeel.restore.kraft.plan import Position
@@ -36,6 +38,8 @@ class Standing(Enum):
     """It ends in batches that a later leader replaced. They were never committed, so never applied."""
     RESTORED = auto()
     """It has already taken the snapshot of a restore."""
+    OTHER_HISTORY = auto()
+    """Its node has followed a formatted quorum, or another timeline."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,19 +58,25 @@ class SurvivingLog:
     @property
     def accounted_for(self) -> bool:
         """Whether all that its node can have applied is known."""
-        return self.fault is None and self.standing is not Standing.RESTORED
+        return self.fault is None and self.standing not in (Standing.RESTORED, Standing.OTHER_HISTORY)
 
-    def describe(self, backup_end: int) -> str:
-        lead = self.tip.offset - backup_end
-        extent = f"ends {lead} offsets past the backup" if lead > 0 else "holds nothing that the backup lacks"
-        text = {
-            Standing.MATCHES: f"matches the backup, and {extent}",
-            Standing.UNPROVEN: f"{extent}; they share no batch, so only cluster id and epochs were compared",
-            Standing.ABANDONED: "ends in records that were never committed, and is not used",
-            Standing.RESTORED: "was replaced by another restore, and is not used",
-        }[self.standing]
-        fault = f"; it is unreadable from there on ({self.fault})" if self.fault else ""
-        return f"node {self.disk.node.node_id}, {self.disk.path}: its metadata log {text}{fault}"
+    def entries(self, backup_end: int) -> list[Entry]:
+        node, path, ahead = self.disk.node.node_id, str(self.disk.path), max(self.tip.offset - backup_end, 0)
+        found = [entry(_CODES[self.standing], node=node, path=path, ahead=ahead if self.usable else 0)]
+        if self.fault:
+            found.append(
+                entry(Seen.LOG_UNREADABLE, node=node, path=path, offset=self.tip.offset, fault=self.fault)
+            )
+        return found
+
+
+_CODES = {
+    Standing.MATCHES: Seen.LOG_MATCHES,
+    Standing.UNPROVEN: Seen.LOG_UNPROVEN,
+    Standing.ABANDONED: Seen.LOG_ABANDONED,
+    Standing.RESTORED: Seen.LOG_RESTORED,
+    Standing.OTHER_HISTORY: Seen.LOG_OF_OTHER_HISTORY,
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,21 +91,17 @@ class _Scan:
 
 async def examine(disk: Disk, timeline: Timeline, catalog: Catalog, backup: Position) -> SurvivingLog:
     scan = await asyncio.to_thread(_scan, disk, backup.offset)
-    same = await _is_stored(timeline, catalog, scan.witness)
+    same = await is_stored(timeline, catalog, scan.witness)
     if scan.tip.epoch >= backup.epoch + EPOCH_MARGIN:
         standing = Standing.RESTORED
     elif same:
         standing = Standing.MATCHES
     elif same is None and _may_be_one_history(scan, backup):
         standing = Standing.UNPROVEN
-    elif scan.tip.epoch < backup.epoch and await _is_stored(timeline, catalog, scan.first):
+    elif scan.tip.epoch < backup.epoch and await is_stored(timeline, catalog, scan.first):
         standing = Standing.ABANDONED
     else:
-        where = f"at offset {scan.witness[0].base_offset}" if scan.witness else "in its epochs"
-        raise Refused(
-            f"the metadata log in {disk.path} differs from {timeline} {where}: it is of another history. "
-            "Leave that directory out, or choose the --timeline that it belongs to"
-        )
+        standing = Standing.OTHER_HISTORY
     return SurvivingLog(disk=disk, start=scan.start, tip=scan.tip, standing=standing, fault=scan.fault)
 
 
@@ -181,7 +187,7 @@ def _scan(disk: Disk, backup_end: int) -> _Scan:
     )
 
 
-async def _is_stored(
+async def is_stored(
     timeline: Timeline, catalog: Catalog, batch: tuple[BatchHeader, bytes] | None
 ) -> bool | None:
     """None if the backup has nothing at that offset."""

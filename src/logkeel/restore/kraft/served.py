@@ -1,6 +1,6 @@
 """Configs, ACLs, users and quotas as the brokers serve them, and as a state says that they should."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from kio.schema.describe_acls.v3.request import DescribeAclsRequest
@@ -12,21 +12,27 @@ from kio.schema.describe_configs.v4.response import DescribeConfigsResponse
 from kio.schema.describe_user_scram_credentials.v0.request import DescribeUserScramCredentialsRequest
 from kio.schema.describe_user_scram_credentials.v0.response import DescribeUserScramCredentialsResponse
 from kio.schema.errors import ErrorCode
+from kio.schema.list_config_resources.v0 import ListConfigResourcesRequest as ListClientMetricsRequest
+from kio.schema.list_config_resources.v0 import ListConfigResourcesResponse as ListClientMetricsResponse
+from kio.schema.list_config_resources.v1 import ListConfigResourcesRequest, ListConfigResourcesResponse
 from kio.static.primitive import i8
 
 from logkeel.kafka import errors
 from logkeel.kafka.cluster import Cluster
 from logkeel.kafka.connection import Connection
+from logkeel.metadata.records import AccessControlEntryRecord
 from logkeel.metadata.state import ClusterState, ConfigResource, ConfigType, QuotaEntity, ScramKey
 from logkeel.metadata.views import config_type_name
 
 HIDDEN = "a value that brokers do not tell"
 
-ConfigKey = tuple[str, str, str]
+ConfigKey = tuple[ConfigResource, str]
 QuotaKey = tuple[QuotaEntity, str]
 
 _ANY = i8(1)
-_TOPIC_SOURCE, _BROKER_SOURCE, _BROKER_DEFAULT_SOURCE = 1, 2, 3
+_SET_ON = {ConfigType.TOPIC: 1, ConfigType.BROKER: 2, ConfigType.CLIENT_METRICS: 7, ConfigType.GROUP: 8}
+"""The source that Kafka gives a config which is set on a resource itself."""
+_SET_ON_ALL_BROKERS = 3
 _RESOURCES_PER_REQUEST = 500
 _DESCRIBE = errors.Acl(operations=("Describe",))
 _DESCRIBE_CONFIGS = errors.Acl(operations=("DescribeConfigs",))
@@ -41,6 +47,10 @@ class Acl(NamedTuple):
     operation: int
     permission_type: int
 
+    @classmethod
+    def of(cls, record: AccessControlEntryRecord) -> "Acl":
+        return cls(*(getattr(record, name) for name in cls._fields))
+
     def describe(self) -> str:
         return f"{self.principal} on {self.resource_name}"
 
@@ -49,9 +59,14 @@ def describe_quota(key: QuotaKey) -> str:
     return " ".join([*(f"{kind}={'<default>' if name is None else name}" for kind, name in key[0]), key[1]])
 
 
+def describe_config(key: ConfigKey) -> str:
+    resource, name = key
+    return f"{config_type_name(resource.type)} {resource.name or '<default>'} {name}"
+
+
 def expected_configs(state: ClusterState) -> dict[ConfigKey, str]:
     return {
-        _config_key(resource, name): value.strip()
+        (resource, name): value.strip()
         for resource in _config_resources(state)
         for name, value in state.config_values(*resource).items()
     }
@@ -59,23 +74,56 @@ def expected_configs(state: ClusterState) -> dict[ConfigKey, str]:
 
 async def configs(cluster: Cluster, state: ClusterState) -> dict[ConfigKey, str]:
     """Those of topics and brokers. Only a broker itself tells its own."""
-    found: dict[ConfigKey, str] = {}
     resources = _config_resources(state)
     own = [each for each in resources if each.type == ConfigType.BROKER and each.name]
     shared = [each for each in resources if each.type != ConfigType.BROKER or not each.name]
-    for start in range(0, len(shared), _RESOURCES_PER_REQUEST):
-        some = shared[start : start + _RESOURCES_PER_REQUEST]
-        found |= await _describe_configs(await cluster.any_broker(), some)
+    found = await configs_of(await cluster.any_broker(), shared)
     for resource in own:
-        found |= await _describe_configs(await cluster.broker(int(resource.name)), [resource])
+        found |= await configs_of(await cluster.broker(int(resource.name)), [resource])
     return found
 
 
+async def configs_of(connection: Connection, resources: Sequence[ConfigResource]) -> dict[ConfigKey, str]:
+    found: dict[ConfigKey, str] = {}
+    for start in range(0, len(resources), _RESOURCES_PER_REQUEST):
+        found |= await _describe_configs(connection, resources[start : start + _RESOURCES_PER_REQUEST])
+    return found
+
+
+async def client_resources(connection: Connection) -> list[ConfigResource]:
+    """The groups (from Kafka 4.1) and metrics subscriptions (from 3.7) that have configs."""
+    key = ListConfigResourcesRequest.__api_key__
+    if connection.serves(key, 1):
+        kinds = (i8(ConfigType.CLIENT_METRICS), i8(ConfigType.GROUP))
+        reply = await connection.send(
+            ListConfigResourcesRequest(resource_types=kinds), ListConfigResourcesResponse
+        )
+        connection.check(reply.error_code, "list config resources", needs=_DESCRIBE_CONFIGS)
+        return [ConfigResource(each.resource_type, each.resource_name) for each in reply.config_resources]
+    if not connection.serves(key):
+        return []
+    older = await connection.send(ListClientMetricsRequest(), ListClientMetricsResponse)
+    connection.check(older.error_code, "list config resources", needs=_DESCRIBE_CONFIGS)
+    return [ConfigResource(ConfigType.CLIENT_METRICS, each.resource_name) for each in older.config_resources]
+
+
+async def own_id(connection: Connection, candidates: Iterable[int]) -> int | None:
+    """Which of these a broker is. No reply names it, but it describes no other broker's configs."""
+    resources = tuple(
+        DescribeConfigsResource(
+            resource_type=i8(ConfigType.BROKER), resource_name=str(node), configuration_keys=("node.id",)
+        )
+        for node in candidates
+    )
+    reply = await connection.send(DescribeConfigsRequest(resources=resources), DescribeConfigsResponse)
+    return next((int(each.resource_name) for each in reply.results if not each.error_code), None)
+
+
 def expected_acls(state: ClusterState) -> dict[Acl, bool]:
-    return {Acl(*(getattr(acl, name) for name in Acl._fields)): True for acl in state.acls.values()}
+    return dict.fromkeys(map(Acl.of, state.acls.values()), True)
 
 
-async def acls(cluster: Cluster) -> dict[Acl, bool] | None:
+async def acls(connection: Connection) -> dict[Acl, bool] | None:
     """None if the brokers have no authorizer."""
     request = DescribeAclsRequest(
         resource_type_filter=_ANY,
@@ -86,7 +134,6 @@ async def acls(cluster: Cluster) -> dict[Acl, bool] | None:
         operation=_ANY,
         permission_type=_ANY,
     )
-    connection = await cluster.any_broker()
     reply = await connection.send(request, DescribeAclsResponse, or_versions=(2, 1))
     if reply.error_code == ErrorCode.security_disabled:
         return None
@@ -110,8 +157,7 @@ def expected_scram_users(state: ClusterState) -> dict[ScramKey, int]:
     return {key: credential.iterations for key, credential in state.scram_credentials.items()}
 
 
-async def scram_users(cluster: Cluster) -> dict[ScramKey, int]:
-    connection = await cluster.any_broker()
+async def scram_users(connection: Connection) -> dict[ScramKey, int]:
     request = DescribeUserScramCredentialsRequest(users=None)
     reply = await connection.send(request, DescribeUserScramCredentialsResponse)
     connection.check(reply.error_code, "describe SCRAM users", needs=_DESCRIBE)
@@ -128,8 +174,7 @@ def expected_quotas(state: ClusterState) -> dict[QuotaKey, float]:
     }
 
 
-async def quotas(cluster: Cluster) -> dict[QuotaKey, float]:
-    connection = await cluster.any_broker()
+async def quotas(connection: Connection) -> dict[QuotaKey, float]:
     request = DescribeClientQuotasRequest(components=(), strict=False)
     reply = await connection.send(request, DescribeClientQuotasResponse)
     connection.check(reply.error_code, "describe quotas", needs=_DESCRIBE_CONFIGS)
@@ -155,10 +200,6 @@ def _config_resources(state: ClusterState) -> list[ConfigResource]:
     ]
 
 
-def _config_key(resource: ConfigResource, name: str) -> ConfigKey:
-    return config_type_name(resource.type).lower(), resource.name or "<default>", name
-
-
 async def _describe_configs(
     connection: Connection, resources: Sequence[ConfigResource]
 ) -> dict[ConfigKey, str]:
@@ -177,20 +218,18 @@ async def _describe_configs(
         if result.error_code == ErrorCode.unknown_topic_or_partition:
             continue
         resource = ConfigResource(result.resource_type, result.resource_name)
-        source, needs = (_BROKER_SOURCE if resource.name else _BROKER_DEFAULT_SOURCE), _DESCRIBE_CONFIGS
-        if resource.type == ConfigType.TOPIC:
-            source, needs = (
-                _TOPIC_SOURCE,
-                errors.Acl(operations=needs.operations, resource="topic", name=resource.name),
-            )
+        source, needs = _SET_ON[ConfigType(resource.type)], _DESCRIBE_CONFIGS
+        if resource.type == ConfigType.BROKER and not resource.name:
+            source = _SET_ON_ALL_BROKERS
+        elif resource.type == ConfigType.TOPIC:
+            needs = errors.Acl(operations=needs.operations, resource="topic", name=resource.name)
+        elif resource.type == ConfigType.GROUP:
+            needs = errors.Acl(operations=needs.operations, resource="group", name=resource.name)
         connection.check(result.error_code, "describe configs", needs=needs)
         for config in result.configs:
             # A synonym has the text that was set. The entry itself has it parsed and printed again.
             as_set = [(each.name, each.value) for each in config.synonyms if each.source == source]
             if not as_set and config.config_source == source:
                 as_set = [(config.name, config.value)]
-            found |= {
-                _config_key(resource, name): HIDDEN if value is None else value.strip()
-                for name, value in as_set
-            }
+            found |= {(resource, name): HIDDEN if value is None else value.strip() for name, value in as_set}
     return found

@@ -1,0 +1,105 @@
+"""What a cluster's plan says beyond the controllers' entries. docs/restore-cluster.md lists the codes."""
+
+from enum import StrEnum, auto
+
+from logkeel.restore.cluster.remote_records import METADATA_TOPIC
+from logkeel.restore.entries import Wording
+from logkeel.restore.kraft import codes
+
+
+class Edit(StrEnum):
+    TOPIC_DEFINED = auto()
+    TOPIC_GROWN = auto()
+    TOPIC_ADOPTED = auto()
+    TOPIC_TIERED = auto()
+    LEFT_OUT = auto()
+    SEGMENTS_FOUND = auto()
+    TRANSACTIONS_ABORTED = auto()
+    RETENTION_SUSPENDED = auto()
+    OFFSETS_MOVED_BACK = auto()
+    OFFSETS_DELETED = auto()
+
+
+class Warn(StrEnum):
+    NO_COMMON_MOMENT = auto()
+    TOPICS_UNKNOWN = auto()
+    TOPIC_TIMELINE_UNREADABLE = auto()
+    NAMESAKE_NOT_RESTORED = auto()
+    TOPIC_TIMELINE_PASSED_OVER = auto()
+    RECORDS_LACKING = auto()
+    TOPIC_TAIL_DAMAGED = auto()
+    UNDECIDED_LEFT_OUT = auto()
+    SHARE_OFFSETS_STALE = auto()
+    SHARE_OFFSETS_LOST = auto()
+    LATER_UPLOADS_UNUSED = auto()
+    REMOTE_METADATA_INCOMPLETE = auto()
+    LATER_SEGMENTS_UNUSED = auto()
+    MANIFESTS_PASSED_OVER = auto()
+    SEGMENTS_OF_NO_TOPIC = auto()
+    SEGMENTS_ABANDONED = auto()
+    SEGMENTS_DOUBTFUL = auto()
+    SEGMENTS_OF_LATER_RESTORE = auto()
+    SEGMENT_UNREADABLE = auto()
+    BACKUP_CONTRADICTS_SEGMENTS = auto()
+    OFFSETS_IN_NO_SEGMENT = auto()
+    ABORTED_MAY_RETURN = auto()
+
+
+_SEGMENTS = "{count} remote segment(s) of {partitions:5}"
+_RESET = "Before their consumers start, set them with `kafka-share-groups.sh --reset-offsets`."
+
+WORDING: Wording = {
+    **codes.WORDING,
+    Edit.TOPIC_DEFINED: "Topic {topic} is newer than the controller log's backup, and is defined from its "
+    "own.",
+    Edit.TOPIC_GROWN: "Topic {topic} grows to the {partitions} partitions that its records show.",
+    Edit.TOPIC_ADOPTED: "Topic {topic} is adopted with {partitions} partition(s). Its other settings are not "
+    "known.",
+    Edit.TOPIC_TIERED: "Topic {topic} became tiered after the controller log's backup ends.",
+    Edit.LEFT_OUT: "Left out: {topics}. Any remote segments stay, unused.",
+    Edit.SEGMENTS_FOUND: "{count} remote segment(s) that the backup lacks were found in {bucket}.",
+    Edit.TRANSACTIONS_ABORTED: "{count} open transaction(s) in {topic} are aborted.",
+    Edit.RETENTION_SUSPENDED: "Retention is off for tiered topics until you put it back.",
+    Edit.OFFSETS_MOVED_BACK: "{offsets:#} group offset(s) move back to the end: {offsets:5}.",
+    Edit.OFFSETS_DELETED: "{count} group offset(s) on partitions that do not return are deleted.",
+    Warn.NO_COMMON_MOMENT: "Each log is restored to its own end, so of two writes to different topics only "
+    "the later may return. --at TIME cuts all logs at one moment.",
+    Warn.TOPICS_UNKNOWN: "Backed up, but unknown to the controller log at this point, and so not restored: "
+    "{topics}. `logkeel restore topic` can produce them into the running cluster.",
+    Warn.TOPIC_TIMELINE_UNREADABLE: "{topic}: GAP: {folder} is unreadable, and is passed over.",
+    Warn.NAMESAKE_NOT_RESTORED: "topics/{topic} timeline {timeline} is of another topic with that name, and "
+    "is not restored. `logkeel restore topic` can produce it into the running cluster.",
+    Warn.TOPIC_TIMELINE_PASSED_OVER: "topics/{topic} timeline {timeline} is passed over: it ends before the "
+    "controllers' timeline begins. If the later one is the accident, add --topic-timeline "
+    "{topic}={timeline}.",
+    Warn.RECORDS_LACKING: "{topic}: {detail}",
+    Warn.TOPIC_TAIL_DAMAGED: "{topic}: GAP: the last objects of its backup are damaged.",
+    Warn.UNDECIDED_LEFT_OUT: "{topic}: {count} record(s) of transactions whose outcome the backup lacks are "
+    "left out.",
+    Warn.SHARE_OFFSETS_STALE: "Share groups' offsets are not moved back: a group that is past a partition's "
+    f"end skips the next records there. {_RESET}",
+    Warn.SHARE_OFFSETS_LOST: "Share groups' offsets are lost, since {topic} is not in the backup, and a "
+    f"group may fail every fetch. {_RESET}",
+    Warn.LATER_UPLOADS_UNUSED: "The last change to the remote segments was captured {captured:time}. Any "
+    "later upload stays in the bucket unused, and its offsets are given out again.",
+    Warn.REMOTE_METADATA_INCOMPLETE: f"GAP: the backup of {METADATA_TOPIC} lacks records. Uploads that they "
+    "told of stay unused too, and reads fail at segments whose deletion they told of.",
+    Warn.LATER_SEGMENTS_UNUSED: "Remote segments with later records stay in the bucket, unused.",
+    Warn.MANIFESTS_PASSED_OVER: "{count} manifest(s) of {topic} are passed over, such as {example}.",
+    Warn.SEGMENTS_OF_NO_TOPIC: "The remote segments of {topic} ({topic_id}) are of no tiered topic at this "
+    "point. They stay in the bucket, unused.",
+    Warn.SEGMENTS_ABANDONED: f"{_SEGMENTS} precede an earlier restore, and the backup of {METADATA_TOPIC} "
+    "since then does not tell of them. They were left out then, and stay in the bucket, unused.",
+    Warn.SEGMENTS_DOUBTFUL: f"{_SEGMENTS} precede an earlier restore. If that left some out, they may return "
+    f"now: only a whole backup of {METADATA_TOPIC} since then would tell.",
+    Warn.SEGMENTS_OF_LATER_RESTORE: f"{_SEGMENTS} are of a cluster that was restored after this point. They "
+    "stay in the bucket, unused.",
+    Warn.SEGMENT_UNREADABLE: "The last remote segment of {partition} cannot be read: {reason}.",
+    Warn.BACKUP_CONTRADICTS_SEGMENTS: "The backup of {partition} contradicts its remote segments, and is not "
+    "used.",
+    Warn.OFFSETS_IN_NO_SEGMENT: "No segment holds offsets {spans:5} of {partition}. Consumers pass over "
+    "them.",
+    Warn.ABORTED_MAY_RETURN: "At risk: read_committed may return aborted records of {partitions}, if a "
+    "transaction's records were uploaded and its marker is lost. With Aiven's plugin, --aiven-bucket and "
+    "--aiven-key close that hole at the log's end.",
+}

@@ -1,0 +1,118 @@
+"""Who leads each restored partition, and which are held. No I/O.
+
+A replica that is elected makes the others drop what it lacks. The metadata cannot tell which is the fullest:
+an ISR may have shrunk after the backup's end, and any broker may have lost its disk.
+
+Invariants:
+- A partition with several replicas gets a leader only if every replica was seen, and its own leader's is the
+  fullest. Its ISR then has only replicas that are level with that one, or are seen to follow it.
+- Every other is held. So is a sole replica that may have been set aside, or is tiered and was not seen.
+- Only brokers that were asked, and stay up, are unfenced.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from logkeel.kafka.partitions import Partition
+from logkeel.kafka.replica_logs import EMPTY, LogEnd
+from logkeel.metadata import records as r
+from logkeel.metadata import versions
+from logkeel.metadata.state import ClusterState, ConfigType
+from logkeel.restore.kraft import edits, hold
+from logkeel.restore.kraft.evidence import PartitionId, Replica
+from logkeel.restore.kraft.hold import Held, Reached
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Brokers:
+    running: Collection[int] = ()
+    staying: Collection[int] = ()
+    """Those of `running` that go on without a restart."""
+    empty: Collection[int] = ()
+    """By the operator's word."""
+    doubted: Collection[int] = ()
+    """They may have set their partitions aside."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Leaders:
+    kept: int = 0
+    """Of the partitions with several replicas."""
+    held: list[Partition] = field(default_factory=list)
+    ended_reassignments: list[Partition] = field(default_factory=list)
+    reached: dict[str, dict[int, Reached]] = field(default_factory=lambda: defaultdict(dict))
+    with_records: set[str] = field(default_factory=set)
+
+
+def settle_leaders(
+    state: ClusterState, replicas: Sequence[Replica], backed_up: Mapping[PartitionId, int], brokers: Brokers
+) -> Leaders:
+    """`replicas` are those that will be in place. `backed_up` is where the topics' own backups end."""
+    found: dict[tuple[str | None, int], dict[int, Replica]] = defaultdict(dict)
+    for replica in replicas:
+        found[replica.topic_id, replica.partition].setdefault(replica.broker, replica)
+    uses_elr = bool(state.feature_level(versions.ELR_VERSION))
+    outcome, held = Leaders(), []
+    for topic, partition in state.partitions():
+        number = partition.partition_id
+        own = [each for node, each in found.get((topic.id, number), {}).items() if node in partition.replicas]
+        logs = {each.broker: each.log for each in own if each.log and each.broker not in brokers.empty}
+        ends = {node: log.end for node, log in logs.items()}
+        ends |= {node: EMPTY for node in partition.replicas if node in brokers.empty}
+        reached = Reached(max(ends.values(), default=EMPTY), backed_up.get((topic.id, number), 0))
+        if reached.offset:
+            outcome.reached[topic.name][number] = reached
+        if any(log.start < log.end.offset for log in logs.values()):
+            outcome.with_records.add(topic.name)
+        doubted = tuple(node for node in partition.replicas if node in brokers.doubted)
+        tiered = state.is_tiered(topic.name)
+        eligible: tuple[int, ...] | None
+        if doubted or any(each.set_aside for each in own):
+            eligible = None
+        elif len(partition.replicas) == 1:
+            eligible = None if tiered and reached.seen == EMPTY and not logs else partition.replicas
+        else:
+            eligible = None if tiered and not logs else _proven(partition, ends, brokers)
+            outcome.kept += eligible is not None
+        if eligible:
+            up = tuple(node for node in eligible if node in brokers.staying)
+            if not logs:  # its broker may have a new disk, and could then never lead it
+                partition = edits.unassigned(state, partition, eligible)
+            state.put_partition(_led(partition, up) if up else edits.awaiting(partition, eligible, uses_elr))
+            continue
+        outcome.held.append(Partition(topic.name, number))
+        if partition.adding_replicas or partition.removing_replicas:
+            outcome.ended_reassignments.append(outcome.held[-1])
+        unclean = state.config_values(ConfigType.TOPIC, topic.name).get(hold.UNCLEAN)
+        held.append(Held(topic.id, number, partition.replicas, unclean, reached, tiered, doubted))
+        # An election passes over a replica whose directory is not registered, even if it is the fullest.
+        state.put_partition(edits.unassigned(state, hold.without_leader(partition), partition.replicas))
+    hold.hold(state, held)
+    state.brokers = {
+        node: replace(broker, fenced=node not in brokers.staying) for node, broker in state.brokers.items()
+    }
+    return outcome
+
+
+def _proven(
+    partition: r.PartitionRecord, ends: Mapping[int, LogEnd], brokers: Brokers
+) -> tuple[int, ...] | None:
+    """The leader and those in sync with it, if the evidence shows that no replica holds more."""
+    if any(n not in ends or (n in brokers.running and n not in brokers.staying) for n in partition.replicas):
+        return None
+    holders = [node for node in partition.replicas if node not in brokers.empty]
+    leader, *others = edits.eligible_to_lead(partition, holders)
+    if ends[leader] < max(ends.values()):
+        return None
+
+    def follows(node: int) -> bool:
+        fetching = leader == partition.leader and {leader, node} <= set(brokers.staying)
+        return ends[node] == ends[leader] or (fetching and node in partition.isr and ends[node] != EMPTY)
+
+    return (leader, *filter(follows, others))
+
+
+def _led(partition: r.PartitionRecord, isr: tuple[int, ...]) -> r.PartitionRecord:
+    """Kafka elects when a broker is unfenced, which one that stays up already is."""
+    return replace(partition, leader=isr[0], isr=isr, eligible_leader_replicas=None, last_known_elr=None)

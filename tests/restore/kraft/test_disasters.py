@@ -1,0 +1,225 @@
+"""Disasters drawn at random on real Kafka, and restored with nothing but the cluster's addresses.
+
+The oracle is the brokers' disks: every acknowledged value that is in a surviving segment file must be served
+afterwards. A refusal must change nothing, and the operator then does what it says.
+"""
+
+import random
+import re
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+
+import pytest
+
+from tests.restore.kraft import drills
+from tests.restore.kraft.made_up import tree
+from tests.support.kafka_admin import commit_offsets, group_offsets
+from tests.support.kafka_wire import describe_topics
+from tests.support.machine import wait_until
+
+FATES = ("running", "stopped", "killed", "lagging", "wiped")
+IN_CI = (7, 9, 31)
+SEEDS = range(48)
+
+
+@dataclass(frozen=True)
+class Disaster:
+    voters: int
+    dynamic: bool
+    fates: tuple
+    """Of each broker. One that lags was `frozen` and runs again, or was `stopped early`."""
+    stale: bool
+    formatted: bool
+
+    @classmethod
+    def drawn(cls, chance):
+        fates = chance.choices(FATES, k=chance.choice((2, 3)))
+        if set(fates) == {"lagging"}:
+            fates[0] = "killed"  # someone must lead while the others lag
+        return cls(
+            voters=chance.choice((1, 3)),
+            dynamic=chance.random() < 0.5,
+            fates=tuple(chance.choice(("frozen", "stopped early")) if f == "lagging" else f for f in fates),
+            stale=chance.random() < 0.5,
+            formatted=chance.random() < 0.25,
+        )
+
+
+class Scenario:
+    def __init__(self, cluster, disaster, chance, folder):
+        self.cluster, self.disaster, self.chance, self.folder = cluster, disaster, chance, folder
+        self.store, self.plan = folder / "store", folder / "plan.json"
+        self.acknowledged = defaultdict(list)
+        self.assignments = {}
+
+    def brokers(self, *fates):
+        return [
+            node
+            for node, fate in zip(self.cluster.brokers, self.disaster.fates, strict=True)
+            if fate in fates
+        ]
+
+    def up(self):
+        return [node for node in self.cluster.brokers if node.alive and not node.paused]
+
+    def create(self, topic, assignment):
+        self.assignments[topic] = assignment
+        self.cluster.create_topic(topic, assignment=assignment)
+
+    def write(self):
+        """To every partition that has a replica up."""
+        up = self.up()
+        for topic, assignment in self.assignments.items():
+            for number, replicas in enumerate(assignment):
+                if {node.id for node in up} & set(replicas):
+                    start = len(self.acknowledged[topic])
+                    values = [
+                        f"<{topic}:{n}>".encode() for n in range(start, start + self.chance.randint(1, 9))
+                    ]
+                    servers = {"bootstrap.servers": ",".join(node.address() for node in up)}
+                    drills.produce(self.cluster, topic, values, number, **servers)
+                    self.acknowledged[topic] += values
+
+    def wait_fenced(self, node):
+        def fenced():
+            views = [describe_topics(each.address()) for each in self.up()]
+            return all(view and node.id not in {broker.node_id for broker in view.brokers} for view in views)
+
+        self.cluster.wait_for(fenced, f"{node} to be fenced")
+
+    def strike(self, daemon):
+        cluster, ids = self.cluster, [node.id for node in self.cluster.brokers]
+        for topic, size in (("orders", len(ids)), ("pairs", 2), ("single", 1)):
+            self.create(topic, [self.chance.sample(ids, size) for _ in range(2)])
+        self.write()
+        commit_offsets(cluster, "billing", {"orders": 1})
+        if self.disaster.stale:
+            daemon.wait_synced()
+            daemon.kill()
+        for node in self.brokers("frozen", "stopped early"):
+            node.pause() if node in self.brokers("frozen") else node.stop()
+            self.wait_fenced(node)
+            self.write()
+        if self.disaster.stale:
+            self.assignments["late"] = [self.chance.sample([node.id for node in self.up()], len(self.up()))]
+            admin = {"bootstrap.servers": self.up()[0].address()}
+            drills.create_topic(admin, "late", self.assignments["late"])
+        self.write()
+        for node in self.brokers("stopped"):
+            node.stop()
+        if not self.disaster.stale:
+            daemon.wait_synced()
+        for node in (*cluster.controllers, *self.brokers("wiped")):
+            node.wipe()
+        for node in self.brokers("killed"):
+            node.kill()
+        for node in self.brokers("frozen"):
+            node.resume()
+        if wiped := self.brokers("wiped"):
+            cluster.format(wiped)
+
+    def on_disk(self):
+        segments = (path for node in self.cluster.brokers for path in node.log_dirs[0].glob("*/*.log"))
+        return {value for path in segments for value in re.findall(rb"<\w+:\d+>", path.read_bytes())}
+
+    def format_the_quorum(self, daemon):
+        """As a launcher does. Each start of it raises its epoch, which decides what brokers make of it."""
+        cluster = self.cluster
+        drills.format_controllers(cluster)
+        for _ in range(self.chance.randint(1, 3)):
+            for node in cluster.controllers:
+                node.kill()
+                node.start()
+            wait_until(cluster.try_quorum, "the formatted quorum", 200)
+        restarted = [node for node in cluster.brokers if not node.alive and self.chance.random() < 0.7]
+        for node in restarted:
+            node.start()
+        with suppress(AssertionError):  # one whose epoch is above the quorum's never gets that far
+            wait_until(lambda: all(node.ready or node.crashed for node in restarted), "the brokers", 25)
+        if not self.disaster.stale:
+            daemon.wait_synced()
+
+    def restore(self, *options):
+        first, *others = self.cluster.controllers
+        result = drills.restore(self.store, first, "--plan", self.plan, "--json", *options)
+        for node in others:
+            drills.restore(self.store, node, "--plan", self.plan)
+        return result
+
+    def follow_the_runbook_for_a_formatted_quorum(self):
+        cluster, spare = self.cluster, self.folder / "spare"
+        first = cluster.controllers[0]
+        refused = drills.restore(self.store, first, "--plan", self.plan, "--json", "--to", spare, status=1)
+        assert drills.codes(refused.json["refusals"]) == ["quorum_formatted"]
+        assert not spare.exists() and not self.plan.exists() and not tree(self.store / "restore-plans")
+        for node in cluster.nodes:
+            node.kill()
+        for node in cluster.controllers:
+            node.wipe()
+        result = self.restore("--timeline", 1, *(f"--salvage={node.log_dirs[0]}" for node in cluster.brokers))
+        drills.run_renames(result.err)
+        return result
+
+    def served(self):
+        found = describe_topics(self.cluster.brokers[0].address(), *self.assignments).topics
+        topics = {topic.name for topic in found if not topic.error_code}
+        return {
+            value
+            for topic, assignment in self.assignments.items()
+            if topic in topics
+            for value in drills.consume(self.cluster, topic, len(assignment))
+        }
+
+
+def case(seed):
+    marks = () if seed in IN_CI else pytest.mark.long
+    release = "kafka_dist" if seed % 2 else "oldest_kafka_dist"
+    return pytest.param(seed, release, marks=marks, id=f"seed {seed}")
+
+
+@pytest.mark.parametrize(("seed", "release"), [case(seed) for seed in SEEDS])
+def test_every_acknowledged_record_on_a_surviving_disk_is_served(
+    seed, release, request, cluster_factory, daemon_factory, tmp_path
+):
+    chance = random.Random(seed)
+    print(disaster := Disaster.drawn(chance))
+    shape = {"controllers": disaster.voters, "brokers": len(disaster.fates), "dynamic": disaster.dynamic}
+    cluster = cluster_factory(request.getfixturevalue(release), **shape)
+    scenario = Scenario(cluster, disaster, chance, tmp_path)
+    daemon = daemon_factory(drills.sidecar(cluster.controllers[0], scenario.store))
+    scenario.strike(daemon)
+    owed = scenario.on_disk() & {value for values in scenario.acknowledged.values() for value in values}
+
+    if disaster.formatted:
+        scenario.format_the_quorum(daemon)
+        plan = scenario.follow_the_runbook_for_a_formatted_quorum().json["plan"]
+    else:
+        plan = scenario.restore().json["plan"]
+    daemon.kill()
+    for node in (cluster.node(node) for each in plan["restarts"] for node in each["brokers"]):
+        node.kill()
+    for node in chance.sample(cluster.nodes, len(cluster.nodes)):
+        if not node.alive:
+            node.start()
+    options = ["--store", scenario.store, "--plan", scenario.plan]
+    drills.finish(cluster, *options, wait="120s")
+    # The first restart of a wiped broker is when a wrong election shows.
+    for node in scenario.brokers("wiped")[:1]:
+        node.kill()
+        cluster.start()
+        drills.check(scenario.store, scenario.plan, cluster)
+
+    late = {value for value in owed if value.startswith(b"<late:")}
+    if late and not disaster.formatted and "running" not in disaster.fates:
+        # Only stopped brokers knew the topic, and nothing can ask those. It is set aside, and not erased.
+        assert "tail_unseen" in drills.codes(plan["warnings"]) and late <= scenario.on_disk()
+        folders = (f"--salvage={node.log_dirs[0]}" for node in cluster.brokers)
+        assert "late-0." in drills.check(scenario.store, scenario.plan, cluster, *folders, status=1).out
+        owed -= late
+    assert owed <= scenario.served()
+    if set(disaster.fates) != {"wiped"}:
+        assert [each.offset for each in group_offsets(cluster, "billing")] == [1]
+    live = describe_topics(cluster.brokers[0].address(), "orders").topics[0].partitions
+    orders = {each.partition_index: list(each.replica_nodes) for each in live}
+    assert orders == dict(enumerate(scenario.assignments["orders"]))
