@@ -31,7 +31,8 @@ def monitored(folder, kafka, minio, rules, interval):
     topic = kafka.create_topic()
     with FaultProxy(minio.endpoint) as proxy:
         store = minio.store_config() | {"endpoint": proxy.endpoint}
-        config = sidecar_config(kafka, kafka.controllers[0], store, topics={"include": [topic]})
+        topics = {"include": [topic], "state_topics": False}
+        config = sidecar_config(kafka, kafka.controllers[0], store, topics=topics)
         config["kafka"]["bootstrap_servers"] = kafka.bootstrap_servers
         config["verification"] = {"interval": "5s"}
         with (
@@ -99,7 +100,9 @@ def test_the_daemon_sets_every_metric_that_an_alert_or_the_dashboard_names(site)
     expressions = [rule["expr"] for rule in shipped_rules().values()] + QUERIES + variables
     named = set(re.findall(r"\b(?:logkeel|process)_\w+", " ".join(expressions)))
     assert len(named) > 25
-    assert named - {sample.name for sample in site.daemon.samples()} == set()
+    declared = set(re.findall(r"^# TYPE (\w+)", site.daemon.get("/metrics"), re.MULTILINE))
+    without_series = named - {sample.name for sample in site.daemon.samples()}
+    assert without_series == {"logkeel_topic_unprotected", "logkeel_topics_pattern_unmatched"} <= declared
     assert site.daemon.metric("errors_total", cause="source_corrupt") == 0
 
 

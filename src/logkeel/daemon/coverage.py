@@ -17,7 +17,7 @@ from logkeel.archive.runtime import monotonic
 from logkeel.config.settings import Settings
 from logkeel.config.topics import TopicsSettings
 from logkeel.daemon.roster import Roster
-from logkeel.errors import LogkeelError
+from logkeel.errors import LogkeelError, StoreError
 from logkeel.inspection.coverage.folder import CoverageFolder
 from logkeel.inspection.coverage.record import CoverageRecord, DaemonNote, merge
 from logkeel.inspection.coverage.rules import Reason, StoredTopic, TopicCoverage
@@ -66,16 +66,25 @@ class CoverageWatch(Collector):
     async def run(self) -> None:
         """The store is asked when this daemon has learnt something, and otherwise seldom."""
         due, known = monotonic() + (self._tick if self._capture else 0), None  # time for the first search
+        failing = False
         while True:
             await asyncio.sleep(min(self._tick, max(due - monotonic(), 0)))
             facts = (self._news().outline(), self._in_sync().keys(), self._roster.cluster_topics)
-            if facts != known or monotonic() >= due:
-                known = facts
-                await self._faults.persist("coverage", self._review)
+            if facts == known and monotonic() < due:
+                continue
+            try:
+                await self._review()
+            except Exception as error:  # noqa: BLE001 - not even a bug here may end the daemon
+                # A store that is down has had its line from each log, by the second attempt at the latest.
+                told = any(follower.progress.problems for follower in self._roster.followers.values())
+                if not isinstance(error, StoreError) or (failing and not told):
+                    self._faults.record("coverage", error)
+                failing, known, due = True, None, math.inf
+            else:
+                self._faults.clear("coverage")
                 troubled = self._roster.coverage.unprotected or (self._capture and self._capture.missing())
-                due = monotonic() + min(
-                    _REVIEW_SECONDS, self._tick * _TROUBLED_ROUNDS if troubled else math.inf
-                )
+                pause = self._tick * _TROUBLED_ROUNDS if troubled else math.inf
+                failing, known, due = False, facts, monotonic() + min(pause, _REVIEW_SECONDS)
 
     async def conclude(self) -> dict[str, LogkeelError]:
         """After a catch-up. A stored topic that is still selected, and was not found, is a failure."""

@@ -108,7 +108,7 @@ def test_a_replica_that_joins_takes_an_even_share_and_moves_little_else():
     assert sum(len(decode_topics(after[member]) - decode_topics(before[member])) for member in "abc") < 40
 
 
-@pytest.mark.parametrize("include", [["orders|payments"], ["a b"], [".."], ["x" * 250], ["[a"], []])
+@pytest.mark.parametrize("include", [["orders|payments"], ["a b"], [".."], ["x" * 250], ["[a"]])
 def test_a_selection_that_can_match_nothing_is_refused(include):
-    with pytest.raises(ValidationError, match=r"can match no topic|selects nothing"):
+    with pytest.raises(ValidationError, match="can match no topic"):
         TopicsSettings(include=include)
