@@ -384,7 +384,7 @@ async def test_a_restart_and_an_idle_topic_write_nothing(kafka, servers, tmp_pat
         await capture.synced(topic)
         calls = capture.roster.backup.store.calls
     assert calls["put"] <= 1  # the process's heartbeat
-    assert calls["list"] + calls["get"] <= 12
+    assert calls["list"] + calls["get"] <= 32  # the timeline, heartbeats and coverage; none by partition
     (timeline,) = await timelines(tmp_path, topic)
     assert len(await timeline.list(Kind.CONTEXT)) == 1
 

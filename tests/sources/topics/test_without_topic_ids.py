@@ -12,6 +12,7 @@ from tests.support.topic_capture import (
     catch_up,
     eventually,
     produce,
+    producer,
     stored,
     stored_context,
     timelines,
@@ -142,3 +143,21 @@ async def test_a_new_id_does_not_hide_that_the_topic_was_created_again(
     new = produce(servers, topic, [b"new"]) + produce(servers, topic, [b"new"])
     assert await catch_up(config) == {}
     assert [await stored(tmp_path, topic, number) for number in (1, 2)] == [old, new]
+
+
+async def test_so_does_one_whose_records_carry_old_timestamps(shared_kafka, servers, tmp_path):
+    topic = shared_kafka.create_topic(config={"retention.ms": -1})
+    config = capture_config(servers, tmp_path, [topic])
+    old = produce(servers, topic, [b"old"])
+    assert await catch_up(config) == {}
+    shared_kafka.delete_topic(topic)
+    shared_kafka.create_topic(topic, config={"retention.ms": -1})
+    client = producer(servers)
+    for value in b"replayed", b"later":
+        client.produce(topic, value, partition=0, timestamp=1000)
+        assert client.flush(120) == 0
+    for _ in range(2):
+        assert await catch_up(config) == {}
+    new = [(0, 0, None, b"replayed"), (0, 1, None, b"later")]
+    assert [await stored(tmp_path, topic, number) for number in (1, 2)] == [old, new]
+    assert len(await timelines(tmp_path, topic)) == 2

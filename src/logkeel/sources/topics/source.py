@@ -33,6 +33,7 @@ from logkeel.kafka.topology import TopicInfo
 from logkeel.sources.topics.client import TopicClient, answered, topic_id
 from logkeel.sources.topics.context import ContextKeeper
 from logkeel.sources.topics.continuity import Objection, Place, offsets_of, places_in, weigh_floor
+from logkeel.sources.topics.last_records import weigh_last_records
 from logkeel.sources.topics.stored_id import stored_topic_id
 from logkeel.sources.topics.tail import Tail
 
@@ -114,6 +115,9 @@ class TopicSession:
             if stored_id is None:  # an id that the backup has never seen proves nothing
                 leader = leader._replace(topic_id=None)
             found = await self._client.objection(leader, places[partition])
+            found = found or await weigh_last_records(
+                self._client, leader, places[partition], timeline, catalog
+            )
             heard.add(partition)
             return found
 
