@@ -9,7 +9,8 @@ from logkeel.errors import SourceError
 from logkeel.restore.topics.writer import PartitionWriter
 from logkeel.sources.topics.client import TopicClient
 from tests.inspection.backups import json_lines
-from tests.restore.topics.scene import moment, numbered
+from tests.restore.cluster import tiered
+from tests.restore.topics.scene import Scene, moment, numbered
 from tests.support.kafka_admin import delete_records
 from tests.support.topic_capture import capture_config, capturing, eventually, stored_context, timelines
 
@@ -109,6 +110,25 @@ def test_records_that_were_deleted_from_the_middle_of_a_batch_before_the_first_b
     assert [event["offset"] for event in scene.run("history", topic, "--json").json["events"]] == [
         *range(4, 10)
     ]
+
+
+@pytest.mark.long
+def test_a_whole_cluster_comes_back_without_repeats_or_deleted_records(cluster_factory, kafka_dist, tmp_path):
+    cluster = cluster_factory(kafka_dist, combined=1)
+    scene = Scene(cluster, tmp_path / "store")
+    topics = trimmed, emptied = [cluster.create_topic() for _ in range(2)]
+    for topic in topics:
+        scene.send(topic, numbered(6), numbered(4, 6))
+    delete_records(cluster, trimmed, 4)
+    tiered.back_up(cluster, scene.store, topics)
+    empty(scene, emptied)
+    scene.restore(emptied)
+    tiered.back_up(cluster, scene.store, topics)
+
+    tiered.lose_every_disk(cluster)
+    tiered.restore(scene.store, tmp_path / "to")
+    tiered.boot(cluster, tmp_path / "to")
+    assert (scene.values(trimmed), scene.values(emptied)) == (numbered(6, 4), numbered(10))
 
 
 def test_the_backup_of_half_a_restore_does_not_pass_for_the_whole(scene, topic):
