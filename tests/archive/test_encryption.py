@@ -343,7 +343,8 @@ def test_logs_that_0_1_0_stored_with_and_without_a_key_open_together(tmp_path):
     before = files_in(store)
     export = ("export", "events", "--format", "jsonl", "--to", "-", "--store")
     key = ("--key-file", FORMAT_1 / "key")
-    run("verify", "--store", store, *key)
+    timelines = run("verify", "--json", "--store", store, *key, status=1).json["timelines"]
+    assert [finding["kind"] for each in timelines for finding in each["findings"]] == ["gap"]
     assert run(*export, store, *key).out == run(*export, FORMAT_1 / "plain").out != ""
     assert files_in(store) == before
 

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import shutil
 
 import pytest
 
@@ -32,16 +33,28 @@ def options(store):
     return ["--store", store, *(["--key-file", FIXTURE / "key"] if store.name == "encrypted" else [])]
 
 
-def test_it_verifies_and_tells_its_gap(options):
-    run("verify", *options)
+@pytest.fixture
+def accepted(options, store, tmp_path):
+    """The options for a copy in which the gap has been accepted."""
+    copied = ["--store", shutil.copytree(store, tmp_path / "copy"), *options[2:]]
+    run("accept-gaps", "--yes", *copied)
+    return copied
+
+
+def test_it_verifies_and_tells_its_gap(options, accepted):
+    report = run("verify", "--json", *options, status=1).json
+    assert [(each["log"], x["kind"]) for each in report["timelines"] for x in each["findings"]] == [
+        ("kraft", "gap")
+    ]
+    run("verify", *accepted)
     logs = {log["log"]: log["timelines"][0] for log in run("status", "--json", *options).json["logs"]}
     assert list(logs) == ["kraft", "redpanda", "topics/events", "topics/paused", "topics/settings"]
     assert [gap["ranges"] for gap in logs["kraft"]["gaps"]] == [[{"partition": 0, "start": 82, "end": 143}]]
     assert [(span["start"], span["end"]) for span in logs["kraft"]["restorable"]] == [(0, 82), (247, 272)]
 
 
-def test_kafka_boots_from_it_with_the_topics_that_the_cluster_had(options, kafka_dist):
-    report = run("drill", "--class-path", kafka_dist.class_path, "--json", *options).json
+def test_kafka_boots_from_it_with_the_topics_that_the_cluster_had(options, accepted, kafka_dist):
+    report = run("drill", "--class-path", kafka_dist.class_path, "--json", *accepted).json
     assert report["ok"] and {check["outcome"] for check in report["kafka"]["checks"]} == {"ok"}
     shown = run("show", *options).out
     assert all(name in shown for name in ("orders", "payments", "customers.compacted", "audit"))

@@ -104,7 +104,7 @@ async def test_a_gap_whose_header_only_claims_to_be_encrypted_moves_no_floor():
 def test_the_setting_makes_commands_refuse_only_what_is_in_the_clear(tmp_path, monkeypatch):
     monkeypatch.setenv("LOGKEEL_ENCRYPTION__REQUIRED", "true")
     key = ("--key-file", FORMAT_1 / "key")
-    run("verify", "--store", FORMAT_1 / "encrypted", *key)
+    run("verify", "events", "--store", FORMAT_1 / "encrypted", *key)
     export = ("export", "events", "--to", tmp_path / "out", "--store", FORMAT_1 / "plain")
     assert "is not encrypted, and encryption.required is set" in run(*export, *key, status=1).err
     assert not (tmp_path / "out").exists()

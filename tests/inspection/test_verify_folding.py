@@ -36,7 +36,7 @@ def test_the_state_before_a_gap_is_tried_too(tmp_path):
     stored.gap(20, 40)
     stored.snapshot(40, snapshot_of(made_up(), 40))
     stored.part(40, 60)
-    assert findings(stored) == [("unrestorable", 20)]
+    assert findings(stored) == [("unrestorable", 20), ("gap", None)]
 
 
 def test_a_log_that_ends_before_the_cluster_was_set_up_is_excused_only_by_a_later_timeline(tmp_path):

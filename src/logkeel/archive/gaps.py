@@ -15,6 +15,9 @@ from logkeel.archive.writer import Writer
 from logkeel.errors import BackupDamaged
 
 _MOST_NAMED = 3
+_NO_BASELINE = (
+    "tombstones may have been missed, so deleted keys may come back until a daemon takes a baseline"
+)
 
 
 def unaccepted_gaps(catalog: Catalog) -> list[Gap]:
@@ -49,8 +52,7 @@ def explain(gap: Gap, *, controller: bool) -> str:
     if len(lacking) > _MOST_NAMED:
         named += f" and {len(lacking) - _MOST_NAMED} more ranges"
     if not lacking:
-        doubt = "keys that were deleted may come back: " if gap.kind is GapKind.TOMBSTONES else ""
-        return doubt + gap.detail
+        return _NO_BASELINE if gap.kind is GapKind.TOMBSTONES else gap.detail
     if gap.kind is GapKind.LOST:
         return f"{named} vanished from the store, and the cluster no longer had them"
     return f"the cluster dropped {named} before they were backed up"

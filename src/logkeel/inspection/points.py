@@ -17,6 +17,7 @@ from logkeel.errors import BackupDamaged, UsageError
 from logkeel.formats.kafka_batch import walk
 from logkeel.formats.restore_signature import FILLER_EPOCH, begins_restore, is_restored
 from logkeel.inspection.quoting import printable
+from logkeel.inspection.status import last_captured
 from logkeel.inspection.times import format_time
 
 
@@ -89,10 +90,9 @@ async def _was_removed(timeline: Timeline) -> bool:
 
 async def _describe(timeline: Timeline) -> str:
     info, catalog = timeline.info, await timeline.scan()
-    written = max((entry.modified for entry in catalog.objects), default=info.opened_at / 1000)
     return (
         f"  {info.number}: opened {format_time(info.opened_at)} ({info.reason}), last written "
-        f"{format_time(int(written * 1000))}, ends at position {position(catalog.ends)}"
+        f"{format_time(await last_captured(timeline, catalog))}, ends at position {position(catalog.ends)}"
     )
 
 
