@@ -12,6 +12,7 @@ from logkeel.archive.source import SnapshotOffer
 from logkeel.formats.kafka_records import Producer, Record, build_batch
 from logkeel.formats.restore_signature import FILLER_EPOCH
 from logkeel.inspection.points import Point
+from logkeel.restore.entries import entry
 from logkeel.restore.topics.origin import context_at, origin_in_backup
 from tests.inspection.backups import StoredTopic, flip, moment
 
@@ -61,7 +62,10 @@ def test_what_kafka_had_deleted_before_the_baseline_is_named(topic):
     assert text in topic("export", topic.log, "--format", "jsonl", "--to", "-").err
     assert text in topic("history", topic.log).out
     origin = origin_in_backup(topic.timeline, Point(), skip_offsets=(), skip_damaged=False, thorough=False)
-    assert any(note.startswith(f"GAP: {text}") for note in asyncio.run(origin).notes)
+    assert (
+        entry("gap_before_baseline", partition=0, first_offset=0, last_offset=0)
+        in asyncio.run(origin).warnings
+    )
 
 
 def test_a_restores_filler_is_left_out_and_records_of_the_same_epoch_are_not(tmp_path):

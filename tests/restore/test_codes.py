@@ -8,12 +8,13 @@ import pytest
 
 from logkeel.restore import groups_codes, lacks, redpanda_codes
 from logkeel.restore.entries import entry, sentences
+from logkeel.restore.topics import codes as topic_codes
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "plans.md").read_text().splitlines()
 RANGE = "`partition` `first_offset` `last_offset`"
 
 
-@pytest.mark.parametrize("module", [groups_codes, lacks, redpanda_codes])
+@pytest.mark.parametrize("module", [groups_codes, lacks, redpanda_codes, topic_codes])
 def test_every_code_is_worded_and_documented(module):
     kinds = [x for x in vars(module).values() if isinstance(x, type) and issubclass(x, StrEnum)]
     codes = [code for kind in kinds if kind.__module__ == module.__name__ for code in kind]

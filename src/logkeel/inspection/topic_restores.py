@@ -106,22 +106,6 @@ async def find_repeats(
     return replace(found, copies=found.copies | known.copies)
 
 
-def describe_repeats(repeats: Repeats, own: Collection[tuple[int, int]] = ()) -> list[str]:
-    notes = []
-    if repeats.starts:
-        partition, start = min(repeats.starts.items())
-        more = f", and likewise in {len(repeats.starts) - 1} more" if len(repeats.starts) > 1 else ""
-        notes.append(
-            f"The topic was emptied and restored in place, so the records are taken from that restore on: "
-            f"from offset {start} of partition {partition}{more}. An --at before it gives the earlier ones."
-        )
-    if repeats.copies.difference(own):
-        notes.append(
-            "What an earlier restore wrote into the emptied topic repeats its records, and is left out."
-        )
-    return notes
-
-
 def _may_repeat(selection: Selection) -> bool:
     route = passable_route(selection)
     for step in plan_reads(selection.catalog.objects, between(route.start, selection.ends)):

@@ -81,15 +81,19 @@ def test_settings_that_would_undo_the_restore_are_changed_and_named():
     config = plan({"retention.bytes": "10", "min.insync.replicas": "2"}, age=8 * DAY)
 
     assert config.final == {"retention.ms": "-1", "retention.bytes": "-1", "min.insync.replicas": "1"}
-    assert {note.split()[0] for note in config.notes} == config.final.keys()
+    assert [(edit.code, edit.facts["key"]) for edit in config.edits] == [
+        ("retention_time_lifted", "retention.ms"),
+        ("retention_size_lifted", "retention.bytes"),
+        ("min_isr_lowered", "min.insync.replicas"),
+    ]
 
 
 def test_the_operators_choice_stands_with_a_warning():
     config = plan(profile=KSQLDB, chosen={"retention.ms": "5"})
 
     assert config.final["retention.ms"] == "5"
-    assert config.notes
-    assert all(note.startswith("WARNING") for note in config.notes)
+    assert [warning.code for warning in config.warnings] == ["setting_overruled", "retention_time_short"]
+    assert not config.edits
 
 
 def test_rejected_settings_and_old_brokers_throttles_are_left_out():

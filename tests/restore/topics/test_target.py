@@ -32,6 +32,21 @@ def test_a_topic_that_holds_records_is_refused_and_left_alone(scene, topic):
     assert (scene.values(topic), scene.config(topic)) == (numbered(10), {"segment.ms": "777777"})
 
 
+def test_with_json_standard_output_holds_the_plan_or_the_refusal_alone(scene, topic):
+    refused = scene.restore(topic, "--json", status=1).json
+    assert (refused["plan"], [x["code"] for x in refused["refusals"]]) == (None, ["topic_not_empty"])
+
+    name = new_name()
+    document = scene.restore(topic, "--as", name, "--skip-offset", 3, "--json").json
+    found = document["plan"]
+    assert (found["topic"], found["source_topic"], found["kind"]) == (name, topic, "ordinary")
+    assert (found["records"], found["end_offsets"], found["exists"]) == (9, {"0": 10}, False)
+    assert found["config"] == scene.config(name)
+    assert ("record_skipped", 3) in [(x["code"], x.get("offset")) for x in found["edits"]]
+    assert [x["code"] for x in found["warnings"]] == ["offsets_change"]
+    assert len(scene.values(name)) == 9
+
+
 def test_nothing_is_created_until_the_plan_is_confirmed(scene, topic):
     name = new_name()
     arguments = ["restore", "topic", topic, "--as", name, "--bootstrap-servers", scene.servers]

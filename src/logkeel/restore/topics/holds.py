@@ -7,10 +7,11 @@ change to a topic in `kafka_nodelete_topics`, as if the login lacked `AlterConfi
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
-from logkeel.errors import Refused
 from logkeel.kafka.cluster import Cluster
 from logkeel.kafka.errors import AclDenied, RequestDeferred, RequestFailed
 from logkeel.kafka.topic_admin import alter_config
+from logkeel.restore.entries import Stopped, entry
+from logkeel.restore.topics.codes import WORDING, Refusal, Warn
 from logkeel.restore.topics.settings import TIMESTAMP_TYPE, ConfigPlan
 
 Validate = Callable[[Mapping[str, str]], Awaitable[object]]
@@ -46,10 +47,6 @@ async def with_usable_holds(config: ConfigPlan, validate: Validate, *, alterable
             usable[key] = value
     refused = sorted(config.holds.keys() - usable.keys())
     if TIMESTAMP_TYPE in refused and config.effective.get(TIMESTAMP_TYPE) == "LogAppendTime":
-        raise Refused(
-            f"every record would get the present time, since {TIMESTAMP_TYPE} is LogAppendTime and cannot be "
-            f"changed for the restore. Allow AlterConfigs on the topic, or pass --topic-config "
-            f"{TIMESTAMP_TYPE}=CreateTime"
-        )
-    note = f"The restore does without changing {', '.join(refused)}: the cluster does not allow it."
-    return replace(config, holds=usable, notes=(*config.notes, note) if refused else config.notes)
+        raise Stopped(entry(Refusal.TIMESTAMPS_OVERWRITTEN), WORDING)
+    warnings = [entry(Warn.HOLDS_REFUSED, keys=refused)] if refused else []
+    return replace(config, holds=usable, warnings=(*config.warnings, *warnings))

@@ -17,21 +17,21 @@ from logkeel.formats.kafka_batch import BatchHeader, walk
 from logkeel.formats.kafka_records import Record, build_batch, codec_of, read_records
 from logkeel.formats.ksqldb import Command, parse_file
 from logkeel.formats.topic_context import SUBJECT, TopicContext, decode_context
-from logkeel.formats.transactions import Transactions
 from logkeel.inspection.points import Cut, Point, Selection, require_sound_tail, resolve_cut
 from logkeel.inspection.times import format_time
 from logkeel.inspection.topic_records import (
-    BASE_LOST,
     Committed,
     CommittedReader,
+    Repeats,
     Route,
-    describe_deleted,
-    describe_gap,
     passable_route,
     require_skipped,
     route_to,
 )
-from logkeel.inspection.topic_restores import describe_repeats, find_repeats
+from logkeel.inspection.topic_restores import find_repeats
+from logkeel.restore.entries import Entry, entry, sentences
+from logkeel.restore.lacks import lacks
+from logkeel.restore.topics.codes import WORDING, Edit, Warn
 
 _SURVEY_BYTES = 64 * 2**20
 """A larger backup is planned from its objects' headers, so that it is downloaded only once."""
@@ -70,11 +70,18 @@ class Origin:
     read: Reader
     """Starts a new pass over the same records at each call."""
     survey: Survey
-    notes: tuple[str, ...] = ()
-    """What is left out, or may be."""
+    edits: tuple[Entry, ...] = ()
+    """What is left out on purpose."""
+    warnings: tuple[Entry, ...] = ()
+    """What is absent, or may be."""
+    timeline: int | None = None
     is_file: bool = False
     """A file holds no timestamps and no offsets."""
     from_redpanda: bool = False
+
+    @property
+    def notes(self) -> list[str]:
+        return sentences(self.warnings, WORDING)
 
 
 async def origin_in_backup(
@@ -121,10 +128,13 @@ async def origin_in_backup(
     context = await context_at(timeline, cut.ends, point.at)
     used = [span.partition + 1 for span in between(catalog.floor, cut.ends)]
     whole = context is None or (point.at is None and cut.ends == catalog.ends)
-    notes = lack_notes(route_to(catalog.without(timeline.damage), cut.ends), cut)
-    notes += _transaction_notes(reader.transactions)
-    notes += describe_repeats(reader.repeats, own)
-    notes += [f"The record at offset {offset} is left out, as asked." for offset in sorted(set(skip_offsets))]
+    warnings = lacks(route_to(catalog.without(timeline.damage), cut.ends), cut)
+    edits = [entry(Edit.RECORD_SKIPPED, offset=offset) for offset in sorted(set(skip_offsets))]
+    edits += _repeat_edits(reader.repeats, own)
+    if (found := reader.transactions) is not None:
+        edits += _counted(Edit.ABORTED_LEFT_OUT, found.aborted_records)
+        edits += _counted(Edit.UNFINISHED_LEFT_OUT, sum(each.records for each in found.open))
+        warnings += _counted(Warn.UNDECIDED_LEFT_OUT, sum(each.records for each in found.undecided))
     return Origin(
         description=f"{timeline}, {_moment(point, catalog)}",
         topic=log.removeprefix(TOPICS),
@@ -134,7 +144,9 @@ async def origin_in_backup(
         ends=cut.ends,
         read=read,
         survey=survey,
-        notes=tuple(notes),
+        edits=tuple(edits),
+        warnings=tuple(warnings),
+        timeline=timeline.info.number,
         from_redpanda=timeline.info.identity.of_redpanda_topic,
     )
 
@@ -206,7 +218,7 @@ def _without(read: Reader, offsets: frozenset[int], unmet: set[int]) -> Reader:
 
 def _estimate(catalog: Catalog, route: Route, ends: Offsets) -> Survey:
     entries = {step.entry.key: step.entry for step in plan_reads(catalog.objects, between(route.start, ends))}
-    headers = [entry.header for entry in (*entries.values(), route.base) if entry and entry.header]
+    headers = [each.header for each in (*entries.values(), route.base) if each and each.header]
     sections = [section for header in headers for section in header.partitions]
     sizes: Counter[int] = Counter()
     for section in sections:
@@ -251,8 +263,8 @@ async def _survey(read: Reader) -> Survey:
 
 async def context_at(timeline: Timeline, ends: Offsets, at: int | None) -> TopicContext | None:
     """The topic's config at the cut. A setting can change while the position stands still."""
-    listed = [entry for entry in await timeline.list(Kind.CONTEXT) if entry.name.subject == SUBJECT]
-    oldest = sorted(listed, key=lambda entry: (entry.name.position, entry.modified))[:1]
+    listed = [each for each in await timeline.list(Kind.CONTEXT) if each.name.subject == SUBJECT]
+    oldest = sorted(listed, key=lambda each: (each.name.position, each.modified))[:1]
     stored = (
         await read_context(timeline, listed, SUBJECT, at=position(ends), written_by=at)
         or await read_context(timeline, oldest, SUBJECT)
@@ -266,37 +278,21 @@ def _moment(point: Point, catalog: Catalog) -> str:
         return f"as of {format_time(point.at)}"
     if point.before_offset is not None:
         return f"before offset {point.before_offset}"
-    newest = max((entry.header.captured_at for entry in catalog.objects if entry.header), default=None)
+    newest = max((each.header.captured_at for each in catalog.objects if each.header), default=None)
     return "to its end" + (f" (captured {format_time(newest)})" if newest else "")
 
 
 def lack_notes(route: Route, cut: Cut) -> list[str]:
-    notes = [f"GAP: {describe_gap(gap, gap.spans)}." for gap in route.gaps]
-    notes += [
-        f"GAP: the objects that held {s.describe(name_partition=True)} are damaged." for s in route.missing
+    return sentences(lacks(route, cut), WORDING)
+
+
+def _repeat_edits(repeats: Repeats, own: OwnBatches) -> list[Entry]:
+    edits = [
+        entry(Edit.FROM_EARLIER_RESTORE, partition=partition, offset=start)
+        for partition, start in sorted(repeats.starts.items())
     ]
-    if route.deleted:
-        notes.append(f"GAP: {describe_deleted(route.deleted)}.")
-    if route.lacks_base:
-        notes.append(f"GAP: {BASE_LOST}.")
-    if cut.hole:
-        hole = cut.hole.describe(name_partition=True)
-        notes.append(f"GAP: the backup lacks {hole}, which may be from before that time.")
-    if route.base:
-        notes.append("The older offsets come from a snapshot, which holds what compaction would have kept.")
-    elif dropped := position(route.start):
-        notes.append(f"The first {dropped} offsets are older than the backup, or were pruned from it.")
-    if cut.by_record_time:
-        notes.append("That time falls in a catch-up, so the records' own timestamps decided the cut.")
-    return notes
+    return [*edits, entry(Edit.REPEATS_LEFT_OUT)] if repeats.copies.difference(own) else edits
 
 
-def _transaction_notes(transactions: Transactions | None) -> list[str]:
-    if transactions is None:
-        return []
-    counts = {
-        "aborted transactions": transactions.aborted_records,
-        "transactions that are unfinished at that point": sum(each.records for each in transactions.open),
-        "transactions whose outcome the backup lacks": sum(each.records for each in transactions.undecided),
-    }
-    return [f"Records of {kind} are left out: {count}." for kind, count in counts.items() if count]
+def _counted(code: str, count: int) -> list[Entry]:
+    return [entry(code, count=count)] if count else []

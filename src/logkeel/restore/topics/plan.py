@@ -8,7 +8,8 @@ from functools import partial
 
 from kio.schema.errors import ErrorCode
 
-from logkeel.errors import Refused, SourceUnavailable, UsageError
+from logkeel.archive.ranges import position
+from logkeel.errors import SourceUnavailable, UsageError
 from logkeel.inspection.meter import Meter
 from logkeel.kafka.cluster import Cluster, retrying
 from logkeel.kafka.errors import AclDenied, RequestFailed
@@ -16,11 +17,20 @@ from logkeel.kafka.partition_log import LogRange, log_ranges
 from logkeel.kafka.producing import require_marker_rights, serves_markers
 from logkeel.kafka.topic_admin import TopicConfig, alter_config, create_topic, describe_config
 from logkeel.kafka.topology import TopicInfo
+from logkeel.restore.entries import Entry, Stopped, entry
+from logkeel.restore.topics.codes import WORDING, Edit, Refusal, Warn
 from logkeel.restore.topics.comparison import Differs, Standing, compare
 from logkeel.restore.topics.holds import Validate, accepts, may_alter, with_usable_holds
 from logkeel.restore.topics.origin import Origin
-from logkeel.restore.topics.profiles import BROKERS_OWN, KSQLDB, Profile, profile_for
-from logkeel.restore.topics.settings import UNCOMPACTED, ConfigPlan, changes_to, is_compacted, plan_config
+from logkeel.restore.topics.profiles import BROKERS_OWN, KSQLDB, ORDINARY, Profile, profile_for
+from logkeel.restore.topics.settings import (
+    MAX_MESSAGE_BYTES,
+    UNCOMPACTED,
+    ConfigPlan,
+    changes_to,
+    is_compacted,
+    plan_config,
+)
 
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _LONGEST_MARKED_LEAD = 1000
@@ -61,11 +71,42 @@ class TopicPlan:
     filling: Filling | None
     """None unless offsets are preserved."""
     standings: Mapping[int, Standing]
-    notes: tuple[str, ...]
+    rejected: Mapping[str, str]
+    """The backup's settings that this cluster does not take, with its reasons."""
 
     @property
     def records_held(self) -> int:
         return sum(standing.records for standing in self.standings.values())
+
+    @property
+    def breaks_group_offsets(self) -> bool:
+        holes = self.origin.survey.records != position(self.origin.ends)
+        moved = holes or any(standing.start for standing in self.standings.values())
+        return self.profile is ORDINARY and self.filling is None and moved
+
+    @property
+    def edits(self) -> list[Entry]:
+        edits = [*self.origin.edits, *self.config.edits]
+        edits += (entry(Edit.SETTING_LEFT_OUT, key=key, detail=why) for key, why in self.rejected.items())
+        if self.origin.survey.largest_batch > self.config.number(MAX_MESSAGE_BYTES, 2**20):
+            edits.append(entry(Edit.MESSAGE_LIMIT_RAISED))
+        return edits
+
+    @property
+    def warnings(self) -> list[Entry]:
+        origin, profile = self.origin, self.profile
+        warnings = [*origin.warnings, *self.config.warnings]
+        if origin.context is None and not origin.is_file:
+            warnings.append(entry(Warn.NO_CONFIG))
+        if profile.one_partition and origin.partitions > 1:
+            warnings.append(entry(Warn.NEEDS_ONE_PARTITION, system=profile.system, count=origin.partitions))
+        if profile.needs_offsets and self.filling is None:
+            warnings.append(entry(Warn.OFFSETS_NEEDED, detail=profile.needs_offsets))
+        if not origin.survey.records:
+            warnings.append(entry(Warn.NO_RECORDS))
+        if self.breaks_group_offsets:
+            warnings.append(entry(Warn.OFFSETS_CHANGE))
+        return warnings
 
 
 def check_name(name: str) -> None:
@@ -95,10 +136,8 @@ async def plan_restore(cluster: Cluster, origin: Origin, wishes: Wishes, now: in
     info = await cluster.metadata(())
     existing = await retrying(partial(cluster.topic, name))
     if existing and len(existing.partitions) > origin.partitions:
-        raise Refused(
-            f"topic {name} has {len(existing.partitions)} partitions and needs {origin.partitions}, or keys "
-            "would go to other partitions than their earlier records. Delete it, or restore --as another name"
-        )
+        count, needed = len(existing.partitions), origin.partitions
+        raise Stopped(entry(Refusal.TOO_MANY_PARTITIONS, topic=name, count=count, needed=needed), WORDING)
     preserve = bool(profile.needs_offsets) if wishes.preserve_offsets is None else wishes.preserve_offsets
     factor = _replication_factor(origin, wishes, existing, len(info.brokers))
     current, validate = await _current_config(cluster, name, origin.partitions, factor, existing is not None)
@@ -128,16 +167,6 @@ async def plan_restore(cluster: Cluster, origin: Origin, wishes: Wishes, now: in
         filling = await _filling(cluster, name, origin, profile, compacted=compacted, deletable=deletable)
         if compacted and filling.deleted:
             config = replace(config, holds={**config.holds, **UNCOMPACTED})
-    notes = [*origin.notes, *config.notes]
-    notes += [f"{key} is left out: {reason}" for key, reason in rejected.items()]
-    if origin.context is None and not origin.is_file:
-        notes.append("The backup holds no config of this topic, so the cluster's defaults apply.")
-    if profile.one_partition and origin.partitions > 1:
-        notes.append(
-            f"WARNING: {profile.system} must have one partition, and the backup has {origin.partitions}."
-        )
-    if profile.needs_offsets and not preserve:
-        notes.append(f"WARNING: offsets are not preserved, and {profile.needs_offsets}.")
     return TopicPlan(
         origin=origin,
         profile=profile,
@@ -149,7 +178,7 @@ async def plan_restore(cluster: Cluster, origin: Origin, wishes: Wishes, now: in
         config_changes=changes_to(config.final, current.overrides) if existing else {},
         filling=filling,
         standings={index: standings.get(index, Standing()) for index in range(origin.partitions)},
-        notes=tuple(notes),
+        rejected=rejected,
     )
 
 
@@ -174,10 +203,7 @@ async def _standings(
             cluster, name, ranges, origin, offsets=preserve, compacted=compacted, meter=meter
         )
     except Differs as error:
-        raise Refused(
-            f"{error}. Only an empty topic, or an interrupted restore with the same options, is written to. "
-            "Restore --as another name, or delete the topic if what it holds is not needed"
-        ) from None
+        raise Stopped(entry(Refusal.TOPIC_NOT_EMPTY, topic=name, detail=str(error)), WORDING) from None
 
 
 def _replication_factor(
@@ -186,17 +212,12 @@ def _replication_factor(
     if existing:
         factor = min(len(partition.replicas) for partition in existing.partitions)
         if wishes.replication_factor not in (None, factor):
-            raise Refused(
-                f"topic {existing.name} exists with replication factor {factor}; delete it, or leave out "
-                "--replication-factor"
-            )
+            reason = entry(Refusal.REPLICATION_FACTOR_DIFFERS, topic=existing.name, factor=factor)
+            raise Stopped(reason, WORDING)
         return factor
     wanted = wishes.replication_factor or (origin.context.replication_factor if origin.context else None)
     if wanted and wanted > brokers:
-        raise Refused(
-            f"replication factor {wanted} needs more brokers than the {brokers} that the cluster has up; "
-            f"start the others, or pass --replication-factor {brokers}"
-        )
+        raise Stopped(entry(Refusal.TOO_FEW_BROKERS, factor=wanted, brokers=brokers), WORDING)
     return wanted
 
 
@@ -276,8 +297,5 @@ async def _filling(
     if unused and markers:
         await retrying(partial(require_marker_rights, cluster, name))
     elif unused and not profile.filler_key:
-        raise Refused(
-            f"{unused} offsets hold no record, and this cluster cannot leave an offset empty (it does not "
-            "serve WriteTxnMarkers); pass --no-preserve-offsets"
-        )
+        raise Stopped(entry(Refusal.HOLES_UNFILLABLE, count=unused), WORDING)
     return Filling(deleted=deleted, unused=unused, markers=markers)

@@ -9,6 +9,7 @@ from logkeel.formats.ksqldb import COMMAND_TOPIC
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Profile:
+    code: str
     system: str
     config: Mapping[str, str] = field(default_factory=dict)
     """The system refuses to start, or loses state, with other values."""
@@ -28,11 +29,13 @@ _START_WORKERS = (
 )
 
 ORDINARY = Profile(
+    code="ordinary",
     system="an ordinary topic",
     before=("Stop the topic's producers and consumers.",),
     after=("If consumer groups read it, run `logkeel restore groups` before you start them.",),
 )
 KSQLDB = Profile(
+    code="ksqldb",
     system="ksqlDB's command topic",
     config={"cleanup.policy": "delete", "retention.ms": "-1", "unclean.leader.election.enable": "false"},
     one_partition=True,
@@ -45,6 +48,7 @@ KSQLDB = Profile(
     ),
 )
 SCHEMA_REGISTRY = Profile(
+    code="schema_registry",
     system="a schema registry's topic",
     config=_COMPACT,
     one_partition=True,
@@ -58,6 +62,7 @@ SCHEMA_REGISTRY = Profile(
 )
 REDPANDA_REGISTRY = replace(
     SCHEMA_REGISTRY,
+    code="redpanda_registry",
     system="the topic of Redpanda's schema registry",
     needs_offsets="Redpanda silently ignores a schema whose key names another offset than the one it is at",
     before=(
@@ -70,6 +75,7 @@ REDPANDA_REGISTRY = replace(
     ),
 )
 CONNECT_CONFIGS = Profile(
+    code="connect_configs",
     system="Kafka Connect's config topic",
     config=_COMPACT,
     one_partition=True,
@@ -77,12 +83,14 @@ CONNECT_CONFIGS = Profile(
     after=(_START_WORKERS,),
 )
 CONNECT_OFFSETS = Profile(
+    code="connect_offsets",
     system="Kafka Connect's offsets topic",
     config=_COMPACT,
     before=(_STOP_WORKERS,),
     after=(_START_WORKERS, "Source connectors will send again what they sent after the restored point."),
 )
 CONNECT_STATUS = Profile(
+    code="connect_status",
     system="Kafka Connect's status topic",
     config=_COMPACT,
     before=(_STOP_WORKERS,),

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 
 from logkeel.formats.topic_context import TopicContext
 from logkeel.kafka.topic_admin import TopicConfig
+from logkeel.restore.entries import Entry, entry
+from logkeel.restore.topics.codes import Edit, Warn
 from logkeel.restore.topics.origin import Survey
 from logkeel.restore.topics.profiles import Profile
 
@@ -44,6 +46,12 @@ _INHERITED = (*_ON_EVERY_CLUSTER, "delete.retention.ms", MAX_MESSAGE_BYTES)
 """Where the source took these from its brokers, the topic gets them unless this cluster's are the same."""
 _NAME_OLD_BROKERS = ("leader.replication.throttled.replicas", "follower.replication.throttled.replicas")
 _RETENTION_MARGIN = 3_600_000
+_HAZARD_CODES = {
+    "retention.ms": (Edit.RETENTION_TIME_LIFTED, Warn.RETENTION_TIME_SHORT),
+    "retention.bytes": (Edit.RETENTION_SIZE_LIFTED, Warn.RETENTION_SIZE_SMALL),
+    "min.insync.replicas": (Edit.MIN_ISR_LOWERED, Warn.MIN_ISR_HIGH),
+}
+"""For when it is changed, and for when the operator has chosen it."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,7 +61,8 @@ class ConfigPlan:
     holds: Mapping[str, str]
     """What differs until then."""
     defaults: Mapping[str, str]
-    notes: tuple[str, ...]
+    edits: tuple[Entry, ...]
+    warnings: tuple[Entry, ...]
 
     @property
     def during(self) -> dict[str, str]:
@@ -103,24 +112,31 @@ def plan_config(
                 del final[key]
         final |= {key: value for key, value in context.overrides.items() if key not in _NAME_OLD_BROKERS}
     final = {key: value for key, value in final.items() if key not in rejected}
-    notes = []
+    edits, warnings = [], []
     for key, value in profile.config.items():
         if final.get(key, value) != value and key not in chosen:
-            notes.append(f"{key} becomes {value}, not {final[key]}: {profile.system} needs that.")
+            edits.append(
+                entry(Edit.SETTING_REQUIRED, key=key, value=value, old=final[key], system=profile.system)
+            )
         elif chosen.get(key, value) != value:
-            notes.append(f"WARNING: {profile.system} needs {key}={value}, and you chose {chosen[key]}.")
+            warnings.append(
+                entry(Warn.SETTING_OVERRULED, key=key, value=chosen[key], needed=value, system=profile.system)
+            )
     final |= {**profile.config, **chosen}
     _keep_spelling_of_policy(final, current)
 
-    for key, value, reason in _hazards({**current.defaults, **final}, survey, replication_factor, now):
-        old = final.get(key, current.defaults.get(key))
+    effective = {**current.defaults, **final}
+    for key, value in _hazards(effective, survey, replication_factor, now).items():
+        edit, warning = _HAZARD_CODES[key]
         if key in chosen:
-            notes.append(f"WARNING: with {key}={old}, as you chose, {reason}.")
+            warnings.append(entry(warning, key=key, value=effective[key]))
         else:
             final[key] = value
-            notes.append(f"{key} becomes {value}: with {old}, {reason}. Change it when you are ready.")
+            edits.append(entry(edit, key=key, value=value, old=effective[key]))
     holds = _holds({**current.defaults, **final}, current.overrides)
-    return ConfigPlan(final=final, holds=holds, defaults=current.defaults, notes=tuple(notes))
+    return ConfigPlan(
+        final=final, holds=holds, defaults=current.defaults, edits=tuple(edits), warnings=tuple(warnings)
+    )
 
 
 def _keep_spelling_of_policy(final: dict[str, str], current: TopicConfig) -> None:
@@ -135,18 +151,18 @@ def _keep_spelling_of_policy(final: dict[str, str], current: TopicConfig) -> Non
 
 def _hazards(
     effective: Mapping[str, str], survey: Survey, replication_factor: int | None, now: int
-) -> list[tuple[str, str, str]]:
-    """Each setting that would undo the restore, with a safe value and the reason."""
-    hazards = []
+) -> dict[str, str]:
+    """Each setting that would undo the restore, with a safe value."""
+    hazards = {}
     if "delete" in effective.get("cleanup.policy", "delete") and survey.oldest_timestamp is not None:
         age, size = _number(effective.get("retention.ms")), _number(effective.get("retention.bytes"))
         # Kafka ages records by their own timestamps, and those without one from the time of writing.
         if age is not None and 0 <= age < now - min(survey.oldest_timestamp, now) + _RETENTION_MARGIN:
-            hazards.append(("retention.ms", "-1", "Kafka would delete restored records within the hour"))
+            hazards["retention.ms"] = "-1"
         if size is not None and 0 <= size < max(survey.sizes.values(), default=0):
-            hazards.append(("retention.bytes", "-1", "Kafka would delete restored records at once"))
+            hazards["retention.bytes"] = "-1"
     if replication_factor and (_number(effective.get("min.insync.replicas")) or 1) > replication_factor:
-        hazards.append(("min.insync.replicas", str(replication_factor), "the topic has too few replicas"))
+        hazards["min.insync.replicas"] = str(replication_factor)
     return hazards
 
 

@@ -1,0 +1,37 @@
+"""Reading a topic's backup as thoroughly as its restore into one cluster needs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from logkeel.archive.keys import TOPICS
+from logkeel.archive.timeline import Timeline
+from logkeel.inspection.points import Point
+from logkeel.kafka.cluster import Cluster
+from logkeel.restore.entries import entry
+from logkeel.restore.topics.codes import Warn
+from logkeel.restore.topics.in_place import own_batches
+from logkeel.restore.topics.origin import Origin, origin_in_backup
+from logkeel.restore.topics.plan import profile_of
+
+
+async def choose_origin(
+    cluster: Cluster,
+    source: Timeline,
+    point: Point,
+    *,
+    new_name: str | None,
+    preserve_offsets: bool | None,
+    skip_offsets: Sequence[int],
+    skip_damaged: bool,
+) -> Origin:
+    topic = source.info.log.removeprefix(TOPICS)
+    own = await own_batches(cluster, new_name or topic, source)
+    read = partial(origin_in_backup, source, point, skip_offsets=skip_offsets, own=own or ())
+    origin = await read(skip_damaged=skip_damaged, thorough=bool(preserve_offsets))
+    if not origin.survey.exact and preserve_offsets is None and profile_of(origin).needs_offsets:
+        origin = await read(skip_damaged=False, thorough=True)
+    if own is None and point.timeline is None and new_name in (None, topic):
+        advice = entry(Warn.REPEAT_WITH_TIMELINE, timeline=source.info.number)
+        origin = replace(origin, warnings=(*origin.warnings, advice))
+    return origin
