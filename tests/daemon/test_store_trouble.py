@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from tests.support.cli import logkeel
 from tests.support.controller_logs import exported_log, sidecar_config
 from tests.support.machine import unavailable
 from tests.support.store_servers import ALLOW_EVERYTHING, bucket_of
+from tests.support.topic_capture import capture_config
 
 
 @pytest.fixture
@@ -115,3 +117,18 @@ def test_a_daemon_that_starts_before_its_bucket_exists_waits_for_it(shared_kafka
     assert sum(bucket in event["event"] for event in daemon.events()) == 1
     minio.s3.create_bucket(Bucket=bucket)
     daemon.wait_synced()
+
+
+def test_a_store_that_refuses_everything_makes_a_quiet_topic_stale(
+    shared_kafka, minio, fault_proxy, daemon_factory
+):
+    topic, proxy = shared_kafka.create_topic(), fault_proxy(minio.endpoint)
+    config = capture_config(shared_kafka.bootstrap_servers, "", [topic], state_topics=False)
+    store = minio.store_config() | {"endpoint": proxy.endpoint}
+    daemon = daemon_factory(config | {"store": store, "archive": {"consolidate_interval": "500ms"}})
+    daemon.wait_synced(f"topics/{topic}")
+    proxy.fail(403, "AccessDenied")
+    daemon.wait_for(lambda: time.time() - daemon.metric("last_synced_timestamp_seconds") > 4, "staleness")
+    assert daemon.metric("errors_total", cause="store") > 0
+    proxy.heal()
+    daemon.wait_synced(f"topics/{topic}")

@@ -13,6 +13,8 @@ from logkeel.archive.prune_plan import BEHIND_SNAPSHOT, REMOVED, floor_detail, i
 from logkeel.archive.ranges import Coverage, Span, ends_of, position, reached
 from logkeel.archive.timeline_file import TimelineInfo
 
+_BATCHES, _SNAPSHOTS = 0, 1
+
 
 def same_timeline(one: TimelineInfo, other: TimelineInfo) -> bool:
     """By what headers repeat, since either may have been recovered from them."""
@@ -23,9 +25,9 @@ def same_timeline(one: TimelineInfo, other: TimelineInfo) -> bool:
 def extent_of(names: Iterable[Name]) -> list[Span]:
     """What a timeline holds, in a few spans: the positions of its batches, and apart, of its snapshots."""
     spans = (
-        Span(partition=1, start=name.position, end=name.position + 1)
+        Span(partition=_SNAPSHOTS, start=name.position, end=name.position + 1)
         if name.kind is Kind.SNAPSHOT
-        else Span(partition=0, start=name.position, end=name.end)
+        else Span(partition=_BATCHES, start=name.position, end=name.end)
         for name in names
         if name.kind in (Kind.PART, Kind.SEGMENT, Kind.SNAPSHOT)
     )
@@ -33,12 +35,18 @@ def extent_of(names: Iterable[Name]) -> list[Span]:
 
 
 def has_shrunk(extent: Sequence[Span], catalog: Catalog) -> bool:
-    """Whether a timeline that nobody writes has lost any of that, other than to `prune`."""
+    """Whether a timeline that nobody writes has lost any of that, other than to `prune`.
+
+    Positions alone cannot tell: a merge of two writers' parts need not span the positions of both.
+    """
     if floor_detail(catalog) == REMOVED:
         return False
-    pruned = (Span(partition=part, start=0, end=position(catalog.pruned)) for part in (0, 1))
-    held = extent_of(entry.name for entry in (*catalog.entries, *catalog.damaged))
-    return not Coverage([*held, *pruned]).holds(extent)
+    settled = (
+        Span(partition=_BATCHES, start=0, end=position(catalog.ends)),
+        Span(partition=_SNAPSHOTS, start=0, end=position(catalog.pruned)),
+    )
+    held = extent_of(entry.name for entry in (*catalog.snapshots, *catalog.damaged))
+    return bool(catalog.missing()) or not Coverage([*held, *settled]).holds(extent)
 
 
 def wrongly_deleted(gone: Iterable[Entry], catalog: Catalog, contexts: Sequence[Entry]) -> list[Entry]:
