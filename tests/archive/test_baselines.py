@@ -43,8 +43,8 @@ def fold_all_before(topic, second, status=0):
     topic("prune", "--keep", "5s", "--yes", status=status)
 
 
-def exported(topic):
-    return topic("export", topic.log, "--format", "jsonl", "--to", "-")
+def exported(topic, *options, status=0):
+    return topic("export", topic.log, "--format", "jsonl", "--to", "-", *options, status=status)
 
 
 def gaps(topic):
@@ -58,7 +58,8 @@ def test_a_gap_without_a_baseline_still_warns_after_every_fold(topic):
         assert len(topic.positions("part")) == 1
         assert gaps(topic) == ["tombstones"]
         assert WARNING in topic("history", topic.log).out
-        result = exported(topic)
+        assert not exported(topic, status=1).out
+        result = exported(topic, "--skip-damaged")
         assert "doomed" in result.out
         assert WARNING in result.err
     topic("verify", status=1)
@@ -74,9 +75,9 @@ def test_a_fold_that_was_cut_short_does_not_pass_for_a_baseline(topic, monkeypat
         patch.setattr(Writer, "write_gap", refuse)
         fold_all_before(topic, 100, status=1)
     assert topic.positions("snapshot") == [3]
-    assert WARNING in exported(topic).err
+    assert WARNING in exported(topic, "--skip-damaged").err
     fold_all_before(topic, 200)
-    assert WARNING in exported(topic).err
+    assert WARNING in exported(topic, "--skip-damaged").err
 
 
 def test_a_gap_goes_when_the_floor_passes_its_baseline_and_no_sooner(topic):

@@ -218,6 +218,7 @@ def test_a_loss_that_the_source_cannot_make_good_becomes_a_gap(kafka, daemon_fac
     daemon.wait_for(lambda: daemon.metric("gaps") == 1, "a gap")
     assert daemon.metric("last_gap_timestamp_seconds") > 0
     assert "(lost)" in run("status", "--store", store).out
+    run("accept-gaps", topic, "--store", store, "--yes")
     assert [record["value"] for record in records_of(store, topic)] == ["kept"]
 
 

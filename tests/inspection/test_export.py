@@ -145,3 +145,17 @@ def test_only_its_owner_can_read_an_export(rich, tmp_path):
     rich("export", "kraft", "--side-files", "--to", tmp_path / "out")
     modes = {(path.is_dir(), path.stat().st_mode & 0o777) for path in (tmp_path / "out").rglob("*")}
     assert modes == {(False, 0o600), (True, 0o700)}
+
+
+def test_a_topic_is_exported_across_a_gap_only_once_that_is_accepted(tmp_path):
+    topic = StoredTopic(tmp_path / "store", policy="delete")
+    topic.capture(100, [(b"before", b"1")])
+    topic.gap(1, 5)
+    topic.ends[0] = 5
+    topic.capture(200, [(b"after", b"1")])
+    topic("export", "state", "--to", tmp_path / "out", status=1)
+    assert not (tmp_path / "out").exists()
+    assert topic.last_values("--before-offset", 1) == {"before": "1"}
+    assert topic.last_values("--skip-damaged") == {"before": "1", "after": "1"}
+    topic("accept-gaps", "state", "--yes")
+    assert topic.last_values() == {"before": "1", "after": "1"}

@@ -4,6 +4,7 @@ import pytest
 
 from tests.inspection.backups import run
 from tests.restore.kraft.drills import consume, produce
+from tests.restore.kraft.made_up import ALL_DOWN
 from tests.support.cli import write_config
 
 
@@ -29,8 +30,7 @@ def test_any_id_is_backed_up_in_every_way_and_restored(cluster_id, cluster_facto
 
     node.wipe()
     where = ["--node-id", 1, "--to", node.metadata_log_dir, "--plan", tmp_path / "plan"]
-    asked = ["--bootstrap-controllers", cluster.bootstrap_controllers]
-    run("restore kraft", "--store", store, *where, *asked, "--yes")
+    run("restore kraft", "--store", store, *where, *ALL_DOWN, "--yes")
     cluster.start()
     (view,) = cluster.views("orders")
     assert (view.cluster_id, view.topics[0].error_code) == (cluster_id, 0)

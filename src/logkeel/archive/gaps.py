@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from logkeel.archive.baselines import made_good
 from logkeel.archive.catalog import ACCEPTED, Catalog, Gap
 from logkeel.archive.header import GapKind, GapNote
-from logkeel.archive.ranges import Coverage, between
+from logkeel.archive.ranges import Coverage, Offsets, between
 from logkeel.archive.writer import Writer
 from logkeel.errors import BackupDamaged
 
@@ -26,6 +26,16 @@ def unaccepted_gaps(catalog: Catalog) -> list[Gap]:
         gap for gap in (*catalog.gaps, *catalog.lost_moments) if is_loss(catalog, gap) and not gap.accepted
     ]
     return sorted(gaps, key=lambda gap: gap.recorded_at)
+
+
+def unaccepted_below(catalog: Catalog, ends: Offsets) -> list[Gap]:
+    """Those that a reader of a topic up to `ends` would cross."""
+    return [
+        gap
+        for gap in unaccepted_gaps(catalog)
+        if any(span.start < ends.get(span.partition, 0) for span in gap.spans)
+        and gap not in catalog.lost_moments
+    ]
 
 
 def is_loss(catalog: Catalog, gap: Gap) -> bool:

@@ -11,6 +11,7 @@ import typer
 
 from logkeel.archive.baselines import doubts, tombstone_gaps
 from logkeel.archive.catalog import Catalog
+from logkeel.archive.gaps import explain, unaccepted_below, way_out
 from logkeel.archive.prune_plan import lacks_folded_base
 from logkeel.archive.ranges import Coverage, between, position, reached
 from logkeel.archive.timeline import Timeline
@@ -55,7 +56,7 @@ async def command(
         list[int] | None, typer.Option(metavar="N", help="With ksqldb: leave this command out. Repeatable.")
     ] = None,
     skip_damaged: Annotated[
-        bool, typer.Option("--skip-damaged", help="Go on past offsets whose objects are damaged or missing.")
+        bool, typer.Option("--skip-damaged", help="Go on past gaps, and damaged or missing objects.")
     ] = False,
     show_secrets: ShowSecrets = False,
 ) -> None:
@@ -109,6 +110,12 @@ def _require_whole(source: Timeline, catalog: Catalog, cut: Cut, *, skip_damaged
     require_sound_tail(catalog, cut)
     if lacks_folded_base(catalog):
         raise BackupDamaged(f"{source}: {_BASE_LOST}; --skip-damaged exports the rest")
+    # A controller's log goes on from a snapshot, which the export holds too.
+    if not source.controller and (gaps := unaccepted_below(catalog, cut.ends)):
+        raise BackupDamaged(
+            f"{source} has a gap: {explain(gaps[0], controller=False)}; {way_out(source.info.log)}, or pass "
+            "--skip-damaged to export the rest"
+        )
 
 
 def _warnings(source: Timeline, catalog: Catalog, cut: Cut, kind: Format) -> Iterator[str]:

@@ -22,6 +22,8 @@ class Lack(StrEnum):
     CUT_BY_RECORD_TIME = auto()
 
 
+GAPS = frozenset(Lack) - {Lack.FROM_SNAPSHOT, Lack.STARTS_LATE, Lack.CUT_BY_RECORD_TIME}
+"""Those that mean a loss."""
 _WHERE = "offsets {first_offset} to {last_offset} of partition {partition}"
 WORDING: Wording = {
     Lack.GAP_DROPPED: f"GAP: the backup lacks {_WHERE} (dropped by the source before capture).",

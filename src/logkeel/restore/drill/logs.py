@@ -18,8 +18,8 @@ from logkeel.inspection.verify import NO_SETTINGS
 from logkeel.metadata.diff import disagreements
 from logkeel.metadata.snapshot import load_snapshot
 from logkeel.metadata.state import ClusterState
-from logkeel.restore import redpanda
-from logkeel.restore.entries import sentence
+from logkeel.restore import lacks, redpanda
+from logkeel.restore.entries import sentence, sentences
 from logkeel.restore.kraft import hold
 from logkeel.restore.kraft.codes import WORDING
 from logkeel.restore.kraft.plan import Plan, Request
@@ -28,8 +28,6 @@ from logkeel.restore.kraft.planner import draft_restore, open_plan
 from logkeel.restore.kraft.target import write_controller
 from logkeel.restore.redpanda_plan import node_ids_of
 from logkeel.restore.topics.origin import origin_in_backup
-
-_GAP = "GAP: "
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -93,7 +91,9 @@ async def read_topic(timeline: Timeline, point: Point, meter: Meter) -> Restored
             meter.advance(count)
     return Restored(
         detail=f"{records} record(s) in {origin.partitions} partition(s) read through",
-        warnings=tuple(note for note in origin.notes if note.startswith(_GAP)),
+        warnings=tuple(
+            sentences((each for each in origin.warnings if each.code in lacks.GAPS), lacks.WORDING)
+        ),
     )
 
 

@@ -79,10 +79,6 @@ class Origin:
     """A file holds no timestamps and no offsets."""
     from_redpanda: bool = False
 
-    @property
-    def notes(self) -> list[str]:
-        return sentences(self.warnings, WORDING)
-
 
 async def origin_in_backup(
     timeline: Timeline,
