@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from logkeel.archive.header import shown_id
+from logkeel.archive.header import GapKind
 from logkeel.archive.ranges import Span
 from logkeel.cli.coverage_report import print_coverage
 from logkeel.cli.invocation import Invocation
@@ -78,7 +79,9 @@ def print_restorable(status: TimelineStatus) -> None:
         print_row("restorable", f"from offset {window.start} to {window.end}: {times}")
     for gap in status.gaps:
         why = f"{gap.kind}: {gap.detail}" if gap.detail else gap.kind
-        text = f"{_ranges(gap.ranges, status)} ({why}), recorded {_local(gap.recorded_at)}"
+        no_offsets = gap.kind == GapKind.LOST and not any(span.width for span in gap.ranges)
+        what = "earlier moments" if no_offsets else _ranges(gap.ranges, status)
+        text = f"{what} ({why}), recorded {_local(gap.recorded_at)}"
         print_row(*(("GAP", f"{text}, not accepted") if gap.unaccepted else ("gap", text)))
 
 

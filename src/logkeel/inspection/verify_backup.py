@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from logkeel.archive.backup import Backup
 from logkeel.archive.heartbeats import Heartbeats, Reached
 from logkeel.archive.prune_plan import is_removed
+from logkeel.archive.runtime import fetch_all
 from logkeel.errors import BackupDamaged
 from logkeel.inspection.completeness import (
     age_findings,
@@ -93,7 +94,9 @@ async def verify_backup(backup: Backup, scope: Scope, compare: Compare | None, m
         stored if scope.timeline else {*stored, *(log for log in logs if log in heard), *comparison.lacks}
     )
     heard = await Heartbeats(backup).read()  # reading everything may have taken hours
-    whole = [await _judge_log(backup, log, scope, heard.get(log), comparison) for log in sorted(judged)]
+    whole = await fetch_all(
+        sorted(judged), lambda log: _judge_log(backup, log, scope, heard.get(log), comparison)
+    )
     return BackupVerdict(timelines=verdicts, logs=whole, unreadable_timelines=ruined)
 
 
