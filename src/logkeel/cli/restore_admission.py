@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from logkeel.archive.backup import Backup
-from logkeel.cli.output import answered, confirmed, say
+from logkeel.cli.output import answered, confirmed, progress_bar, say
 from logkeel.errors import Refused, StoreDenied
 from logkeel.inspection.listing import listed
 from logkeel.kafka.access import KafkaAccess
@@ -21,6 +21,7 @@ from logkeel.restore.kraft.lost_disk import lost_disk_advice
 from logkeel.restore.kraft.plan import Plan
 from logkeel.restore.kraft.plan_records import FOLDER, record_plan
 
+_OBSOLETE = (Refusal.PLAN_SPENT, Refusal.PLAN_OVERTAKEN, Refusal.PLAN_SUPERSEDED)
 _QUESTIONS = {
     Refusal.CONTROLLERS_NOT_ASKED: (
         "logkeel could not find out whether a quorum is alive. A restored controller would take it over.\n"
@@ -44,7 +45,9 @@ class Gate:
     stored: Stored = field(init=False)
 
     async def look(self) -> Self:
-        self.liveness = await probe(self.access)
+        with progress_bar() as meter:
+            meter.begin("Asking whether a quorum is alive", 1)
+            self.liveness = await probe(self.access)
         if quorum := self.liveness.quorum:
             displaced = await displaced_timeline(self.backup, self.access, quorum)
             self.liveness = replace(self.liveness, formatted_since=displaced)
@@ -53,6 +56,10 @@ class Gate:
 
     def admit(self, plan: Plan) -> Admission:
         return admit(plan, self.attempt, self.liveness, self.stored)
+
+    def refuse_if_obsolete(self, admission: Admission) -> None:
+        """Before an obsolete plan's steps are printed, and followed."""
+        self.refuse([each for each in admission.refusals if each.code in _OBSOLETE])
 
     def refuse(self, refusals: Sequence[Entry]) -> None:
         if not refusals:

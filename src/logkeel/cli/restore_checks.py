@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 from logkeel.archive.backup import Backup
-from logkeel.cli.output import say
+from logkeel.cli.output import say, warn
 from logkeel.cli.restore_cluster_report import print_retention
 from logkeel.errors import UsageError
 from logkeel.inspection.checks import Check, Outcome
@@ -15,7 +15,7 @@ from logkeel.kafka.access import KafkaAccess
 from logkeel.metadata.state import ClusterState
 from logkeel.restore.cluster.check import DELETIONS, check_logs
 from logkeel.restore.cluster.plan_file import SealedClusterPlan
-from logkeel.restore.kraft.check import check_cluster
+from logkeel.restore.kraft.check import check_cluster, session_seconds
 from logkeel.restore.kraft.elections import Waivers
 from logkeel.restore.kraft.plan import Plan
 from logkeel.restore.kraft.planner import finished_state, open_plan
@@ -34,8 +34,17 @@ async def check_kraft(
     waivers: Waivers,
     seconds: float,
 ) -> list[Check]:
+    # Only brokers that ran through the restore can have a registration that the quorum does not know.
+    unproven = plan is None or bool(plan.staying)
+
     async def ask() -> list[Check]:
+        nonlocal unproven
         checks = await check_cluster(plan, state, access, waivers)
+        if unproven and all_pass(checks):
+            unproven, session = False, await session_seconds(access)
+            warn(f"Waiting {session:.0f} s, to see that the quorum accepts the brokers that stayed up.")
+            await asyncio.sleep(session)
+            checks = await check_cluster(plan, state, access, waivers)
         return [*checks, await asyncio.to_thread(judge_strays, plan, state, folders)] if plan else checks
 
     # Waiting cures no stray, and a directory that is marked for deletion is gone within a minute.

@@ -181,11 +181,12 @@ async def command(
         plan = restore.controllers.plan
         admission, steps = gate.admit(plan), steps_of(restore, node_id, sequel)
         with reporting(as_json) as report:
+            report(plan_document(restore, admission, steps))
+            gate.refuse_if_obsolete(admission)
             if sealed:
                 say(f"Following the plan in {plan_file}, made {format_time(plan.made_at)}.\n")
             print_plan(restore, admission, to, quorum=gate.describe(), whole=dry_run)
             print_steps(steps, admission.questions if dry_run else ())
-            report(plan_document(restore, admission, steps))
             if await gate.passes(plan, yes=yes, dry_run=dry_run):
                 if not sealed:
                     await gate.publish(plan, plan_file, partial(write_cluster_plan, plan_file, restore))

@@ -1,15 +1,16 @@
 """`logkeel restore kraft --finish` and `--check`, which come once the restored cluster runs."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.output import confirmed, progress_bar, reporting, say
+from logkeel.cli.output import confirmed, progress_bar, reporting, say, warn
 from logkeel.cli.restore_checks import brokers_of, check_kraft, concluded, print_checks
 from logkeel.cli.restore_kraft_report import print_section
-from logkeel.errors import ConfigError, Refused
+from logkeel.errors import ConfigError, Refused, SourceUnavailable
 from logkeel.inspection.checks import Check, failed
 from logkeel.inspection.listing import listed
 from logkeel.kafka.access import KafkaAccess
@@ -104,7 +105,12 @@ async def _release(
     """A failure for whatever is still held."""
     async with Cluster(access) as cluster, QuorumClient(access) as quorum:
         release = Release(cluster, quorum, waivers)
-        holds = await retrying(release.look, patience=seconds)
+        try:
+            holds = await retrying(release.look, patience=seconds)
+        except SourceUnavailable as error:
+            raise SourceUnavailable(
+                f"start the restored controllers and the brokers, and run this again: {error}"
+            ) from None
         if plan and not (
             holds.cluster_id == plan.source.cluster_id and is_restored_by(await quorum.describe(), plan)
         ):
@@ -115,14 +121,20 @@ async def _release(
         if not holds.notes:
             say("No partition is held.\n")
             return []
-        if yes and not dry_run:
+        if not holds.held:
+            say("Every partition has its leader. Replica orders and settings are still to be put back.")
+        elif yes and not dry_run:
             say(f"{len(holds.held)} partition(s) are held.")
         else:
             _print_plan(await release.choose(holds, holds.held))
         if not confirmed(yes=yes, dry_run=dry_run):
             return []
-        with progress_bar() as meter:
-            blocked = await release.run(seconds, meter)
+        try:
+            with progress_bar() as meter:
+                blocked = await release.run(seconds, meter)
+        except asyncio.CancelledError:
+            warn("\nInterrupted, and nothing is lost. Run this again to go on.")
+            raise
     say(f"Elected the fullest replica of {release.elections} partition(s).\n")
     return _failures(blocked)
 

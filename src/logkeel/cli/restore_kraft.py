@@ -218,11 +218,12 @@ async def command(
             )
             admission = gate.admit(plan)
             steps = steps_of(admission.plan, node_id, to, sequel)
+            report(plan_document(admission, steps))
+            gate.refuse_if_obsolete(admission)
             if sealed:
                 say(f"Following the plan in {sealed.path}, made {format_time(plan.made_at)}.\n")
             print_plan(admission.plan, quorum=gate.describe(), whole=dry_run)
             print_steps(steps, admission.questions if dry_run else ())
-            report(plan_document(admission, steps))
             if await gate.passes(plan, yes=yes, dry_run=dry_run):
                 if plan_file and not sealed:
                     await gate.publish(plan, plan_file, partial(write_plan, plan_file, restore))

@@ -5,17 +5,18 @@ from typing import Annotated
 
 import typer
 
-from logkeel.archive.header import shown_id
-from logkeel.archive.header import GapKind
+from logkeel.archive.header import GapKind, shown_id
 from logkeel.archive.ranges import Span
 from logkeel.cli.coverage_report import print_coverage
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import AsJson
-from logkeel.cli.output import count_of, format_size, print_json, print_row, say
+from logkeel.cli.output import count_of, format_size, print_json, print_row, say, warn
 from logkeel.inspection.coverage.survey import survey_backup
 from logkeel.inspection.points import find_log
 from logkeel.inspection.status import LogStatus, TimelineStatus, backup_status
 from logkeel.inspection.times import format_age, format_time, parse_time
+from logkeel.restore.kraft.formatted import newest_if_formatted
+from logkeel.sources.kraft_common import KRAFT_LOG
 
 _MOST_RANGES = 6
 
@@ -31,6 +32,9 @@ async def command(
         logs = await backup_status(backup, [await find_log(backup, log)] if log else None)
         now = backup.runtime.wall_ms()
         coverage = None if log else await survey_backup(backup, settings.wanted_topics(), now=now)
+        formatted = await newest_if_formatted(backup) if any(each.log == KRAFT_LOG for each in logs) else None
+    if formatted:
+        warn(f"warning: {formatted.problem}. {formatted.fix}")
     if as_json:
         print_json({"store": backup.store.url, "logs": logs, "coverage": coverage})
     elif logs:

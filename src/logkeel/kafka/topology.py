@@ -42,6 +42,11 @@ class ClusterInfo:
     topics: Mapping[str, TopicInfo]
     topic_errors: Mapping[str, ErrorCode]  # why a topic is not in `topics`: unknown, denied, ...
 
+    @property
+    def holders(self) -> set[int]:
+        """The brokers that have a replica, live or not."""
+        return {node for topic in self.topics.values() for each in topic.partitions for node in each.replicas}
+
 
 async def describe_cluster(
     connection: Connection, topics: Iterable[str] | None, *, timeout: float | None = None

@@ -94,6 +94,7 @@ class Scenario:
             self.create(topic, [self.chance.sample(ids, size) for _ in range(2)])
         self.write()
         commit_offsets(cluster, "billing", {"orders": 1})
+        cluster.close_admin()
         if self.disaster.stale:
             daemon.wait_synced()
             daemon.kill()

@@ -61,6 +61,7 @@ def test_records_outlive_a_wiped_leader_that_nobody_names_however_often_finish_i
         produce(cluster, topic, VALUES)
     delete_records(cluster, "expired", 100)
     commit_offsets(cluster, "billing", {"orders": 42})
+    cluster.close_admin()
     back_up(cluster, store, ())
     killed.kill()
     for node in (cluster.node(1), wiped):

@@ -80,7 +80,7 @@ def test_what_brokers_know_and_the_backup_lacks_is_kept_and_they_stay_up(
     warnings = {each["code"]: each for each in made["warnings"]}
     assert warnings["users_not_learned"]["users"] == ["newcomer"]
     assert "not_learnable" in warnings and "deleted" not in admin.list_topics(timeout=60).topics
-    assert {each["kind"] for each in made["learned"]} == {"topic", "config", "acl", "quota"}
+    assert {each["kind"] for each in made["learned"]} == {"topic", "partition", "config", "acl", "quota"}
     assert not load.errors and [broker.pid for broker in cluster.brokers] == pids
     assert sorted(consume(cluster, "orders", 2)) == sorted(load.acknowledged)
     assert consume(cluster, "late") == consume(cluster, "remade") == VALUES
@@ -91,6 +91,28 @@ def test_what_brokers_know_and_the_backup_lacks_is_kept_and_they_stay_up(
     own = results(admin.describe_configs([a.ConfigResource("broker", "102")]))[0]
     assert own["log.cleaner.backoff.ms"].value == "777"
     assert drills.principals(cluster) == ["User:granted"] and "quotas      all 2 match" in report
+
+
+def test_a_broker_that_restarted_after_the_backups_end_is_named_and_nothing_is_green_before(
+    cluster_factory, tmp_path
+):
+    cluster = cluster_factory(controllers=1, brokers=2, properties={"broker.session.timeout.ms": 12_000})
+    store, plan, restarted = tmp_path / "store", tmp_path / "plan", cluster.node(102)
+    produce(cluster, cluster.create_topic("solo", assignment=[[restarted.id]]), VALUES)
+    back_up(cluster, store, ())
+    restarted.stop()
+    cluster.start()
+    cluster.node(1).wipe()
+    drills.restore(store, cluster.node(1), "--plan", plan)
+    cluster.start(wait=False).quorum()
+
+    checks = drills.finish(cluster, "--store", store, "--plan", plan, "--json", wait="10s", status=1).json[
+        "checks"
+    ]
+    assert "broker 102 runs, and is fenced" in [each["detail"] for each in checks]
+    restarted.kill()
+    cluster.start()
+    assert consume(cluster, "solo") == VALUES
 
 
 @pytest.mark.long

@@ -45,8 +45,7 @@ async def examine(given: Settings, config: Path | None, *, timeout: float) -> Re
     groups = {"files": _local_checks(settings, config), "store": _store_checks(settings, facts)}
     if settings.kraft or settings.topics:
         groups["cluster"] = kafka_checks(settings, facts)
-    if settings.kraft:
-        groups["kraft"] = history_checks(settings)
+    groups["kraft"] = history_checks(settings)
     if settings.redpanda:
         groups["redpanda"] = _redpanda_checks(settings.redpanda)
     reports = await asyncio.gather(*(_collect(area, checks, timeout) for area, checks in groups.items()))

@@ -5,6 +5,7 @@ Nothing is changed, and no value of a config is printed.
 """
 
 from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping
+from contextlib import suppress
 from typing import TypeVar
 
 from logkeel.errors import SourceDenied, SourceError, UnsupportedVersion
@@ -26,10 +27,11 @@ from logkeel.restore.kraft.records_check import check_records
 
 _K = TypeVar("_K", bound=Hashable)
 
+_FETCHING_MS = 5000
+_DEFAULT_SESSION_SECONDS = 9.0
 _FINISH = (
     "Run `logkeel restore kraft --finish`. Elect no leader by hand: the others would erase what it lacks."
 )
-_START = "Start their brokers, or restart one that runs and is not registered."
 _SINCE = "If nobody has changed this since the restore, the brokers do not follow the restored quorum."
 
 
@@ -38,12 +40,15 @@ async def check_cluster(
 ) -> list[Check]:
     """`state` is the plan's, as it should be once nothing is held. Without them, less can be compared."""
     async with QuorumClient(access) as quorum, Cluster(access) as cluster:
+        holding = False
 
         async def of_quorum() -> list[Check]:
             found = await quorum.describe()
-            return judge_quorum(plan, found, waivers.brokers) if plan else [judge_unplanned_quorum(found)]
+            checks = judge_quorum(plan, found, waivers.brokers) if plan else [judge_unplanned_quorum(found)]
+            return checks + judge_registrations(found, await cluster.metadata(None), waivers.brokers)
 
         async def of_topics() -> list[Check]:
+            nonlocal holding
             info = await cluster.metadata(None)
             if plan and info.cluster_id != plan.source.cluster_id:
                 detail = f"the brokers are of cluster {info.cluster_id}, not {plan.source.cluster_id}"
@@ -58,6 +63,11 @@ async def check_cluster(
 
         checks = await guarded("quorum", of_quorum)
         checks += await guarded("topics", of_topics)
+        if holding:
+            return [
+                *checks,
+                skipped("metadata", "configs, ACLs, users and quotas are compared after --finish"),
+            ]
         if state:
             return checks + await check_served(cluster, state)
     lacking = "--store" if plan else "--plan and --store"
@@ -135,6 +145,29 @@ def judge_quorum(plan: Plan, quorum: QuorumState, excused: Collection[int] = ())
     return [*checks, verdict("brokers", f"broker {listed(behind)} has not fetched past the snapshot", fix)]
 
 
+def judge_registrations(quorum: QuorumState, info: ClusterInfo, excused: Collection[int] = ()) -> list[Check]:
+    """A broker that registered after the backup's end goes on fetching, and is fenced for good."""
+    now = max((each.last_fetch_ms or 0 for each in (*quorum.voters, *quorum.observers)), default=0)
+    fetching = {each.id for each in quorum.observers if now - (each.last_fetch_ms or 0) < _FETCHING_MS}
+    if not (fenced := sorted((fetching & info.holders) - {*info.brokers, *excused})):
+        return []
+    detail = f"broker {listed(fenced)} runs, and is fenced"
+    return [
+        failed("brokers", detail, "Unless it is still starting, restart it. Kill it if it does not stop.")
+    ]
+
+
+async def session_seconds(access: KafkaAccess) -> float:
+    """For how long a new quorum takes a broker for alive, though it rejects its heartbeats."""
+    seconds = _DEFAULT_SESSION_SECONDS
+    with suppress(SourceError):
+        async with Cluster(access) as cluster:
+            node = min((await cluster.metadata(())).brokers)
+            told = await served.setting_of(await cluster.broker(node), node, "broker.session.timeout.ms")
+        seconds = max(seconds, int(told or 0) / 1000)
+    return seconds * 1.25  # the controller looks only now and then
+
+
 def judge_topics(state: ClusterState, info: ClusterInfo) -> Check:
     expected = {topic.name: (topic.id, len(topic.partitions)) for topic in state.topics.values()}
     found = {name: (t.id and id_text(t.id.bytes), len(t.partitions)) for name, t in info.topics.items()}
@@ -156,10 +189,12 @@ def judge_partitions(
                 leaderless.append(name)
             elif set(live.replicas) - {*live.in_sync, *excused}:
                 shrunk.append(name)
+    down = listed(sorted(info.holders - {*info.brokers, *excused}))
+    start = f"Start broker {down}, or restart it if it runs." if down else "See their brokers' logs."
     faults = [
         (stale, "have a leader epoch from before the restore", "Restart the brokers."),
-        (leaderless, "have no leader", _FINISH if holding else _START),
-        (shrunk, "have an incomplete ISR", f"{_START} Or --wait longer for them to catch up."),
+        (leaderless, "have no leader", _FINISH if holding else start),
+        (shrunk, "have an incomplete ISR", f"{start} Or --wait longer for them to catch up."),
     ]
     checks = [
         failed("partitions", f"{len(names)} {what}: {listed(names, 8)}", fix)

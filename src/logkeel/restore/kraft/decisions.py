@@ -83,7 +83,7 @@ def changes_between(code: Edit, before: ClusterState, after: ClusterState | None
     return tuple(
         entry(code, kind=change.kind, action=change.action, subject=change.subject, change=change.text)
         for change in (diff(before, after) if after else ())
-        if change.kind not in _MACHINERY
+        if change.kind not in _MACHINERY or (change.kind, change.action) == ("partition", "created")
     )
 
 

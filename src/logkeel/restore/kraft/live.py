@@ -128,10 +128,7 @@ async def _probe_brokers(access: KafkaAccess) -> Liveness:
 async def _identify(dialer: Dialer, address: Address, *, but: Iterable[int]) -> int | None:
     with closing(await dialer.connect(address)) as connection:
         info = await describe_cluster(connection, None)
-        holders = {
-            node for topic in info.topics.values() for each in topic.partitions for node in each.replicas
-        }
-        candidates = {*holders, *info.brokers} - set(but)
+        candidates = {*info.holders, *info.brokers} - set(but)
         return await served.own_id(connection, sorted(candidates)) if candidates else None
 
 

@@ -109,14 +109,24 @@ async def client_resources(connection: Connection) -> list[ConfigResource]:
 
 async def own_id(connection: Connection, candidates: Iterable[int]) -> int | None:
     """Which of these a broker is. No reply names it, but it describes no other broker's configs."""
+    return next(iter(await _settings(connection, candidates, "node.id")), None)
+
+
+async def setting_of(connection: Connection, node: int, name: str) -> str | None:
+    """As it is in force on that broker. None if the login may not know."""
+    return (await _settings(connection, [node], name)).get(node)
+
+
+async def _settings(connection: Connection, nodes: Iterable[int], name: str) -> dict[int, str | None]:
     resources = tuple(
         DescribeConfigsResource(
-            resource_type=i8(ConfigType.BROKER), resource_name=str(node), configuration_keys=("node.id",)
+            resource_type=i8(ConfigType.BROKER), resource_name=str(node), configuration_keys=(name,)
         )
-        for node in candidates
+        for node in nodes
     )
     reply = await connection.send(DescribeConfigsRequest(resources=resources), DescribeConfigsResponse)
-    return next((int(each.resource_name) for each in reply.results if not each.error_code), None)
+    told = (each for each in reply.results if not each.error_code)
+    return {int(each.resource_name): next((config.value for config in each.configs), None) for each in told}
 
 
 def expected_acls(state: ClusterState) -> dict[Acl, bool]:
