@@ -10,16 +10,22 @@ from benchmarks.batches import Batches
 from benchmarks.rig import MIB, measure, report
 from benchmarks.traffic import HOUR, SNAPSHOT
 from logkeel.archive.backup import Backup
-from logkeel.archive.keys import Kind
-from logkeel.archive.runs import Run
+from logkeel.archive.objects.context import Context
+from logkeel.archive.objects.keys import Kind
+from logkeel.archive.objects.runs import Run
+from logkeel.archive.objects.timeline_file import TimelineInfo
 from logkeel.archive.runtime import fetch_all
-from logkeel.archive.source import Context, SnapshotOffer
-from logkeel.archive.timeline_file import TimelineInfo
-from logkeel.archive.writer import Writer
+from logkeel.archive.source import SnapshotOffer
+from logkeel.archive.writing.writer import Writer
 from logkeel.config.store import StoreSettings
 from logkeel.formats.framings import FRAMINGS
-from logkeel.formats.kraft_files import NOOP_BATCH_BYTES, PARTITION_FOLDER, parse_node_identity, segment_name
-from logkeel.sources.kraft_common import KRAFT_LOG, kraft_identity
+from logkeel.formats.kafka.kraft_files import (
+    NOOP_BATCH_BYTES,
+    PARTITION_FOLDER,
+    parse_node_identity,
+    segment_name,
+)
+from logkeel.sources.kraft.common import KRAFT_LOG, kraft_identity
 from logkeel.stores.opening import open_store
 from tests.support.cli import COMMAND, write_config
 from tests.support.machine import RECORDED

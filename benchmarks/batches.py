@@ -4,10 +4,10 @@ import struct
 
 from crc32c import crc32c
 
-from logkeel.formats.kafka_batch import CRC_START
-from logkeel.formats.kafka_records import Record, build_batch
-from logkeel.metadata import records
-from logkeel.metadata.codec import encode
+from logkeel.formats.kafka.batch import CRC_START
+from logkeel.formats.kafka.records import Record, build_batch
+from logkeel.metadata.records import definitions as records
+from logkeel.metadata.records.codec import encode
 
 _OFFSET, _CRC, _TIMES = struct.Struct(">q"), struct.Struct(">I"), struct.Struct(">qq")
 _TIMES_AT = 27

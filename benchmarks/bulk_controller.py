@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from benchmarks.batches import Batches
 from benchmarks.rig import LATENCIES, MIB, measure, peak_memory, report, with_latency
-from logkeel.formats.kafka_batch import walk
+from logkeel.formats.kafka.batch import walk
 from tests.support.cli import Daemon
-from tests.support.controller_logs import sidecar_config
+from tests.support.kafka.controller_logs import sidecar_config
 
 KEEP_ALL = {
     "metadata.max.retention.bytes": -1,

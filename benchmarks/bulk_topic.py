@@ -9,8 +9,8 @@ from confluent_kafka import Consumer, TopicPartition
 
 from benchmarks.rig import LATENCIES, measure, rclone_env, report, require, with_latency
 from tests.support.cli import COMMAND, write_config
-from tests.support.kafka_wire import kafka_id
-from tests.support.topic_capture import producer
+from tests.support.kafka.topic_capture import producer
+from tests.support.kafka.wire import kafka_id
 
 
 def json_records(count):

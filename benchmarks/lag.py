@@ -10,11 +10,11 @@ from itertools import accumulate
 from urllib.parse import urlsplit
 
 from benchmarks.rig import LATENCIES, percentile, report, with_latency
-from logkeel.formats.kafka_batch import walk
+from logkeel.formats.kafka.batch import walk
 from tests.support.cli import Daemon
-from tests.support.controller_logs import sidecar_config
-from tests.support.kafka_wire import DESCRIBE_QUORUM, Connection, quota_request
-from tests.support.topic_capture import producer
+from tests.support.kafka.controller_logs import sidecar_config
+from tests.support.kafka.topic_capture import producer
+from tests.support.kafka.wire import DESCRIBE_QUORUM, Connection, quota_request
 
 CONTROLLER_FLUSH, TOPIC_FLUSH = 0.25, 1.0
 

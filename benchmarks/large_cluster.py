@@ -9,15 +9,15 @@ import time
 from confluent_kafka import Producer
 
 from benchmarks.rig import measure, report
-from logkeel.formats.kafka_records import Record, build_batch
-from logkeel.formats.kraft_files import PARTITION_FOLDER, segment_name
-from logkeel.metadata import records as r
-from logkeel.metadata.codec import encode
-from logkeel.metadata.ids import id_text
-from tests.metadata.logs import broker
-from tests.restore.kraft import drills
+from logkeel.formats.kafka.kraft_files import PARTITION_FOLDER, segment_name
+from logkeel.formats.kafka.records import Record, build_batch
+from logkeel.metadata.records import definitions as r
+from logkeel.metadata.records.codec import encode
+from logkeel.metadata.records.ids import id_text
+from tests.support.builders.metadata_logs import broker
 from tests.support.cli import COMMAND, back_up_files
-from tests.support.kafka_cluster import Cluster
+from tests.support.kafka.cluster import Cluster
+from tests.support.scenarios import kraft_restore
 
 CLUSTER_ID = id_text(b"benchmark-16byte")
 VOTER, BROKERS, PARTITIONS_PER_TOPIC = 1000, 60, 20
@@ -121,7 +121,7 @@ def held_partitions(rig):
         for node in (controller, wiped):
             node.wipe()
         wiped.format()
-        drills.restore(store, controller, "--plan", plan)
+        kraft_restore.restore(store, controller, "--plan", plan)
         cluster.start()
         asked = ["--store", store, "--plan", plan, "--bootstrap-servers", cluster.bootstrap_servers]
         cost = measure([*COMMAND, "restore", "kraft", "--finish", "--yes", "--wait", "5m", *asked])

@@ -7,7 +7,7 @@ from confluent_kafka.admin import NewTopic
 from benchmarks.bulk_topic import json_records
 from benchmarks.rig import cpu_seconds, peak_memory, report
 from tests.support.cli import Daemon
-from tests.support.topic_capture import producer
+from tests.support.kafka.topic_capture import producer
 
 OPERATIONS = ("put", "get", "list")
 

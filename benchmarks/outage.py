@@ -4,7 +4,7 @@ import time
 
 from benchmarks.rig import report
 from tests.support.cli import Daemon
-from tests.support.controller_logs import sidecar_config
+from tests.support.kafka.controller_logs import sidecar_config
 from tests.support.machine import ROOT
 
 PLOT = ROOT / "docs" / "outage.png"

@@ -13,10 +13,10 @@ from pathlib import Path
 import psutil
 
 from benchmarks.relay import Relay
-from tests.support.kafka_cluster import Cluster
-from tests.support.kafka_dist import NEWEST
-from tests.support.kafka_warmup import kafka_distribution
-from tests.support.store_servers import ACCESS_KEY, SECRET_KEY, Minio
+from tests.support.kafka.cluster import Cluster
+from tests.support.kafka.dist import NEWEST
+from tests.support.kafka.warmup import kafka_distribution
+from tests.support.stores.servers import ACCESS_KEY, SECRET_KEY, Minio
 
 MIB = 2**20
 LATENCIES = (0.0, 0.05)

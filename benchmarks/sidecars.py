@@ -8,7 +8,7 @@ import psutil
 from benchmarks.lag import in_log, lags
 from benchmarks.rig import MIB, cpu_seconds, report
 from tests.support.cli import Daemon
-from tests.support.controller_logs import sidecar_config
+from tests.support.kafka.controller_logs import sidecar_config
 from tests.support.machine import wait_until
 
 

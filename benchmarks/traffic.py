@@ -8,16 +8,16 @@ from collections import Counter
 from benchmarks.batches import Batches
 from benchmarks.rig import measure, rclone_env, report, require
 from logkeel.archive.backup import Backup
-from logkeel.archive.policy import Policy
-from logkeel.archive.runs import Run
+from logkeel.archive.objects.runs import Run
+from logkeel.archive.rules.flush_policy import FlushPolicy
 from logkeel.archive.runtime import Runtime, monotonic
 from logkeel.archive.source import Continues, Opening, Reading, SnapshotOffer
 from logkeel.config.daemon import LoggingSettings
-from logkeel.daemon.logs import configure_logging
-from logkeel.daemon.roster import Roster
+from logkeel.daemon.log_output import configure_logging
+from logkeel.daemon.supervisor import Supervisor
 from logkeel.formats.framings import FRAMINGS
-from logkeel.sources.kraft_commit import release
-from logkeel.sources.kraft_common import KRAFT_LOG, kraft_identity
+from logkeel.sources.kraft.commit_check import release
+from logkeel.sources.kraft.common import KRAFT_LOG, kraft_identity
 from logkeel.stores.counting import CountingStore
 from tests.simulation.bucket import Bucket, Client
 from tests.simulation.cluster import BOOT_TIME
@@ -89,18 +89,18 @@ async def _hourly_totals(controller, hours, daemons):
     for _ in range(daemons):
         stores.append(CountingStore(Client(bucket, chance)))
         backup = Backup(stores[-1], FRAMINGS, None, runtime)
-        rosters.append(Roster(backup, once=None, shutdown_timeout=0))
-        rosters[-1].add(controller, Policy())
+        rosters.append(Supervisor(backup, once=None, shutdown_timeout=0))
+        rosters[-1].add(controller, FlushPolicy())
         await asyncio.sleep(chance.uniform(0, _POLL / daemons))
     totals = []
     for hour in range(1, hours + 1):
         await asyncio.sleep(hour * HOUR - monotonic())
         totals.append(sum((Counter(store.calls, bytes=store.bytes_up) for store in stores), Counter()))
-    followers = [roster.followers[KRAFT_LOG] for roster in rosters]
-    if any(follower.progress.errors for follower in followers):
-        raise SystemExit(f"a daemon failed: {[follower.progress.problems for follower in followers]}")
-    for roster in rosters:
-        await roster.stop()
+    log_backups = [supervisor.log_backups[KRAFT_LOG] for supervisor in rosters]
+    if any(log_backup.progress.errors for log_backup in log_backups):
+        raise SystemExit(f"a daemon failed: {[log_backup.progress.problems for log_backup in log_backups]}")
+    for supervisor in rosters:
+        await supervisor.stop()
     return totals
 
 

@@ -34,7 +34,7 @@ writable=$(inside sh -c 'find / -xdev -writable \( -type f -o -type d \) 2>/dev/
 [ -z "$writable" ] || fail "the user can write to $writable"
 
 echo "== Every module is loaded from bytecode"
-loaded=$(inside python -v -c 'import logkeel.cli.run, logkeel.daemon.http, logkeel.stores.s3' 2>&1) ||
+loaded=$(inside python -v -c 'import logkeel.cli.commands.run, logkeel.daemon.http, logkeel.stores.s3.client' 2>&1) ||
     fail "the daemon's modules cannot be imported"
 compiled=$(echo "$loaded" | grep '^# code object from .*\.py$' || true)
 [ -z "$compiled" ] || fail "these are compiled at each start: $compiled"

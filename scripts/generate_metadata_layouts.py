@@ -15,7 +15,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-PACKAGE = Path(__file__).resolve().parents[1] / "src" / "logkeel" / "metadata"
+PACKAGE = Path(__file__).resolve().parents[1] / "src" / "logkeel" / "metadata" / "records"
 COPY_GOAL = "org.apache.maven.plugins:maven-dependency-plugin:2.8:copy"
 CONTROL_TYPES = {
     "LeaderChangeMessage": 2,
@@ -179,7 +179,8 @@ def render(merged, releases):
     records = [
         f'"""The records of the KRaft metadata log.\n\n{origin}\n"""',
         "from dataclasses import dataclass, field",
-        "from logkeel.metadata.ids import ZERO_ID, Uuid\nfrom logkeel.metadata.schema import UnknownTags",
+        "from logkeel.metadata.records.ids import ZERO_ID, Uuid\n"
+        "from logkeel.metadata.records.schema import UnknownTags",
         *classes.values(),
         f"MetadataRecord = {' | '.join(names[False])}",
         f"ControlRecord = {' | '.join(names[True])}",
@@ -187,13 +188,14 @@ def render(merged, releases):
     ]
     table = [
         f'"""How each record lies in its bytes.\n\n{origin}\n"""',
-        "from logkeel.metadata import records\nfrom logkeel.metadata.schema import Field, Layout, Struct",
+        "from logkeel.metadata.records import definitions as records\n"
+        "from logkeel.metadata.records.schema import Field, Layout, Struct",
         f'NEWEST_KAFKA = "{releases[-1]}"',
         "\n".join(layouts.values()),
         f"METADATA_LAYOUTS = ({''.join(tables[False])})",
         f"CONTROL_LAYOUTS = ({''.join(tables[True])})",
     ]
-    return {"records.py": "\n\n".join(records), "layouts.py": "\n\n".join(table)}
+    return {"definitions.py": "\n\n".join(records), "layouts.py": "\n\n".join(table)}
 
 
 def formatted(name, text):

@@ -7,9 +7,10 @@ settings.load_profile("seeded")
 
 pytest_plugins = [
     "tests.support.cli",
-    "tests.support.kafka_fixtures",
-    "tests.support.secured_kafka",
-    "tests.support.store_fixtures",
+    "tests.support.builders.fixtures",
+    "tests.support.kafka.fixtures",
+    "tests.support.kafka.secured",
+    "tests.support.stores.fixtures",
 ]
 
 

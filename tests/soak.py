@@ -22,13 +22,13 @@ from pathlib import Path
 import psutil
 
 from tests.support.cli import Daemon, logkeel
-from tests.support.controller_logs import sidecar_config
 from tests.support.fault_proxy import FaultProxy
-from tests.support.kafka_cluster import Cluster
-from tests.support.kafka_dist import NEWEST
-from tests.support.kafka_warmup import kafka_distribution
-from tests.support.store_servers import Minio
-from tests.support.topic_capture import producer
+from tests.support.kafka.cluster import Cluster
+from tests.support.kafka.controller_logs import sidecar_config
+from tests.support.kafka.dist import NEWEST
+from tests.support.kafka.topic_capture import producer
+from tests.support.kafka.warmup import kafka_distribution
+from tests.support.stores.servers import Minio
 
 KEYS = 500
 MOST_GROWTH = 1.1

@@ -10,8 +10,8 @@ import sys
 import pytest
 
 from tests.support.cli import COMMAND, logkeel
+from tests.support.kafka.topic_capture import produce
 from tests.support.machine import ROOT, free_port, wait_until
-from tests.support.topic_capture import produce
 
 COMMANDS = [
     line

@@ -7,12 +7,12 @@ import shutil
 
 import pytest
 
-from logkeel.formats.kafka_batch import walk
-from tests.archive import second_reader
-from tests.inspection.backups import run
-from tests.metadata.logs import log_of
-from tests.restore.topics.scene import Scene, new_name
+from logkeel.formats.kafka.batch import walk
+from tests.support.builders import second_reader
+from tests.support.builders.backups import run
+from tests.support.builders.metadata_logs import log_of
 from tests.support.machine import RECORDED
+from tests.support.scenarios.topic_restore import Scene, new_name
 
 FIXTURE, RICH = RECORDED / "format-1", RECORDED / "kraft-rich"
 EXPECTED = json.loads((FIXTURE / "expected.json").read_text())

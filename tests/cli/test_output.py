@@ -9,7 +9,7 @@ import structlog
 
 from logkeel.cli.output import COMMAND_INDENT, confirmed, print_row, say, say_fitted, warn, wrapped
 from logkeel.config.daemon import LoggingSettings
-from logkeel.daemon.logs import configure_logging
+from logkeel.daemon.log_output import configure_logging
 from logkeel.errors import Refused
 
 

@@ -6,6 +6,7 @@ from typing import get_args
 import pytest
 from pydantic import BaseModel, TypeAdapter
 
+from logkeel.config.kafka.access import kafka_access
 from logkeel.config.loading import load_settings
 from logkeel.config.settings import Settings
 from tests.support.machine import ROOT
@@ -53,7 +54,7 @@ def test_the_examples_of_the_reference_load(block, tmp_path):
 def test_the_example_loads_as_it_is():
     settings = load_settings(EXAMPLE)
     assert settings.kraft.metadata_log_dir
-    assert settings.kafka.access().controllers
+    assert kafka_access(settings.kafka).controllers
 
 
 def test_the_example_loads_with_every_commented_key_turned_on(tmp_path):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from logkeel.config.kafka.access import kafka_access
 from logkeel.config.loading import load_kafka_settings, load_settings
 from logkeel.errors import ConfigError
 from logkeel.stores.opening import open_store
@@ -291,7 +292,7 @@ def test_a_misspelt_key_ends_a_command_with_status_2():
 def test_a_secret_comes_from_its_file_each_time_it_is_used(environment):
     environment(LOGKEEL_KAFKA__SASL__PASSWORD_FILE="password")
     Path("password").write_text("first\n")
-    brokers = load(CLEAN.replace("hunter2", "")).kafka.access().brokers
+    brokers = kafka_access(load(CLEAN.replace("hunter2", "")).kafka).brokers
     assert brokers.security().login.password == "first"
     Path("password").write_text("second\r\n")
     assert brokers.security().login.password == "second"
@@ -318,7 +319,7 @@ async def test_a_secret_typed_in_place_of_its_file_is_not_repeated_but_a_path_is
     async def complaint(typed):
         settings = load(template % typed)
         with pytest.raises(ConfigError, match="cannot read") as failure:
-            settings.kafka.access()
+            kafka_access(settings.kafka)
             settings.encryption.keyring()
             if settings.redpanda:
                 settings.redpanda.access()

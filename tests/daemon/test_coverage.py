@@ -7,12 +7,12 @@ import pytest
 from confluent_kafka import admin
 
 from logkeel.config.loading import load_settings
-from logkeel.daemon.doctor.examination import examine
-from tests.inspection.backups import run
+from logkeel.doctor.run_checks import run_checks
+from tests.support.builders.backups import run
 from tests.support.cli import write_config
-from tests.support.kafka_admin import results
-from tests.support.kafka_cluster import AUTHORIZER, NEVER_FENCED, Cluster
-from tests.support.topic_capture import capturing, catch_up, eventually, produce, stored
+from tests.support.kafka.admin import results
+from tests.support.kafka.cluster import AUTHORIZER, NEVER_FENCED, Cluster
+from tests.support.kafka.topic_capture import capturing, catch_up, eventually, produce, stored
 
 COMPACT, FOR_GOOD = {"cleanup.policy": "compact"}, {"retention.ms": str(2**63 - 1)}
 DDL = b'{"source":{"server":"shop"},"position":{"file":"bin.3","pos":154},"ddl":"CREATE TABLE t (id INT)"}'
@@ -91,7 +91,7 @@ class Scene:
         return reasons | dict.fromkeys(found["protected"], "protected")
 
     async def doctor(self, config):
-        report = await examine(load_settings(self.file(config)), None, timeout=200)
+        report = await run_checks(load_settings(self.file(config)), None, timeout=200)
         return {(check.name, check.outcome): check.detail for check in report.checks}
 
 
@@ -117,14 +117,16 @@ def cluster(kafka_dist, tmp_path_factory):
 
 @pytest.fixture
 def scene(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr("logkeel.cli.drill._STOP_SIGNALS", ())  # only the main thread can have handlers
+    monkeypatch.setattr(
+        "logkeel.cli.commands.drill._STOP_SIGNALS", ()
+    )  # only the main thread can have handlers
     scene = Scene(cluster, tmp_path)
     yield scene
     scene.allow_everything()
 
 
 def series(capture, name):
-    families = capture.roster.registry.collect()
+    families = capture.supervisor.registry.collect()
     return [s.labels for f in families for s in f.samples if s.name == f"logkeel_{name}" and s.value]
 
 

@@ -5,14 +5,14 @@ from collections import Counter
 
 import pytest
 
-from logkeel.archive.header import GapKind
-from logkeel.archive.heartbeats import HEARTBEATS, Heartbeats
-from logkeel.archive.keyring import Keyring
+from logkeel.archive.objects.header import GapKind
+from logkeel.archive.objects.keyring import Keyring
 from logkeel.archive.runtime import monotonic
-from logkeel.daemon.roster import Roster
+from logkeel.archive.writing.heartbeats import HEARTBEATS, Heartbeats
+from logkeel.daemon.supervisor import Supervisor
 from logkeel.errors import BackupDamaged, StoreDenied
-from tests.archive.model import Scene, virtual
 from tests.simulation.cluster import BOOT_TIME, ModelSource
+from tests.support.builders.archive_model import Scene, virtual
 
 HOUR = 3600
 STALE_FOR_THE_ALERT = 60 + 120
@@ -25,20 +25,22 @@ async def quiet_scene(**policy):
 
 
 def start(scene, *names, once=None, keyring=None):
-    roster = Roster(scene.backup(keyring), once=once, shutdown_timeout=10)
+    supervisor = Supervisor(scene.backup(keyring), once=once, shutdown_timeout=10)
     for name in names or ["model"]:
         source = ModelSource(scene.cluster)
         source.log = f"topics/{name}"
-        roster.add(source, scene.policy)
-    return roster
+        supervisor.add(source, scene.policy)
+    return supervisor
 
 
 async def run_once(scene, *names, **options):
     return await start(scene, *names, once=5, **options).finish()
 
 
-def staleness(roster):
-    return min(BOOT_TIME + monotonic() - each.progress.last_synced for each in roster.followers.values())
+def staleness(supervisor):
+    return min(
+        BOOT_TIME + monotonic() - each.progress.last_synced for each in supervisor.log_backups.values()
+    )
 
 
 def refuse(client, monkeypatch, *operations):
@@ -56,26 +58,26 @@ def refuse(client, monkeypatch, *operations):
 async def test_a_store_that_refuses_makes_quiet_logs_stale_in_time_for_the_alert(
     operations, after, monkeypatch
 ):
-    roster = start(await quiet_scene(), "a", "b")
+    supervisor = start(await quiet_scene(), "a", "b")
     await sleep(after)
-    assert staleness(roster) < 3
+    assert staleness(supervisor) < 3
     with monkeypatch.context() as patch:
-        refuse(roster.backup.store, patch, *operations)
+        refuse(supervisor.backup.store, patch, *operations)
         await sleep(14 * 60)
-        assert staleness(roster) > STALE_FOR_THE_ALERT
-        assert all(each.progress.errors["store"] for each in roster.followers.values())
+        assert staleness(supervisor) > STALE_FOR_THE_ALERT
+        assert all(each.progress.errors["store"] for each in supervisor.log_backups.values())
     await sleep(400)
-    assert staleness(roster) < 3
-    assert all(each.progress.problems == {} for each in roster.followers.values())
+    assert staleness(supervisor) < 3
+    assert all(each.progress.problems == {} for each in supervisor.log_backups.values())
 
 
 @virtual
 async def test_a_single_run_with_nothing_new_fails_if_the_store_takes_no_write(monkeypatch):
     scene = await quiet_scene()
     assert await run_once(scene) == {}
-    roster = start(scene, once=5)
-    refuse(roster.backup.store, monkeypatch, "put")
-    assert [type(error) for error in (await roster.finish()).values()] == [StoreDenied]
+    supervisor = start(scene, once=5)
+    refuse(supervisor.backup.store, monkeypatch, "put")
+    assert [type(error) for error in (await supervisor.finish()).values()] == [StoreDenied]
 
 
 @pytest.mark.parametrize("topics", [1, 6])
@@ -83,11 +85,11 @@ async def test_a_single_run_with_nothing_new_fails_if_the_store_takes_no_write(m
 async def test_quiet_topics_share_their_requests(topics):
     scene, names = await quiet_scene(), [f"t{n}" for n in range(topics)]
     await run_once(scene, *names)
-    roster = start(scene, *names)
+    supervisor = start(scene, *names)
     await sleep(700)
-    roster.backup.store.requests.clear()
+    supervisor.backup.store.requests.clear()
     await sleep(HOUR)
-    requests = Counter(roster.backup.store.requests)
+    requests = Counter(supervisor.backup.store.requests)
     assert (requests["list"], requests["put"], requests["get"]) == (12, 6, 0)
     assert len(scene.bucket.keys(HEARTBEATS)) == 1
 

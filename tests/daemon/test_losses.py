@@ -4,17 +4,17 @@ import shutil
 
 import pytest
 
-from logkeel.archive.heartbeats import HEARTBEATS
-from logkeel.daemon import cluster_comparison
-from tests.inspection.backups import run
-from tests.support import redpanda_files
+from logkeel.archive.writing.heartbeats import HEARTBEATS
+from logkeel.daemon.wiring import cluster_comparison
+from tests.support.builders.backups import run
 from tests.support.cli import write_config
-from tests.support.controller_logs import sidecar_config
-from tests.support.kafka_admin import delete_records
+from tests.support.kafka.admin import delete_records
+from tests.support.kafka.controller_logs import sidecar_config
+from tests.support.kafka.topic_capture import capture_config, produce
 from tests.support.machine import free_port
-from tests.support.redpanda_backup import config_for
-from tests.support.redpanda_node import Admin, Node
-from tests.support.topic_capture import capture_config, produce
+from tests.support.redpanda import files as redpanda_files
+from tests.support.redpanda.backup import config_for
+from tests.support.redpanda.node import Admin, Node
 
 
 @pytest.fixture

@@ -5,12 +5,12 @@ import re
 import time
 
 from logkeel import __version__
-from logkeel.formats.kafka_batch import walk
-from logkeel.formats.kraft_files import NOOP_BATCH_BYTES
+from logkeel.formats.kafka.batch import walk
+from logkeel.formats.kafka.kraft_files import NOOP_BATCH_BYTES
 from tests.support.cli import logkeel
-from tests.support.controller_logs import sidecar_config
+from tests.support.kafka.controller_logs import sidecar_config
+from tests.support.kafka.topic_capture import produce
 from tests.support.machine import ROOT
-from tests.support.topic_capture import produce
 
 SYNCED, LAG = "last_synced_timestamp_seconds", "durability_lag_seconds"
 

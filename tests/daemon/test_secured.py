@@ -6,13 +6,13 @@ import shutil
 import pytest
 from confluent_kafka import Producer, admin
 
-from tests.metadata.logs import log_of
+from tests.support.builders.metadata_logs import log_of
 from tests.support.certificates import Authority
 from tests.support.cli import logkeel, write_config
-from tests.support.controller_logs import exported_log
-from tests.support.kafka_wire import kafka_id
-from tests.support.secured_kafka import NOBODY
-from tests.support.store_servers import Minio, documented_policy
+from tests.support.kafka.controller_logs import exported_log
+from tests.support.kafka.secured import NOBODY
+from tests.support.kafka.wire import kafka_id
+from tests.support.stores.servers import Minio, documented_policy
 
 LOGINS = pytest.mark.parametrize("login", ["settings", "mutual_tls_settings"], ids=["SCRAM", "mutual TLS"])
 

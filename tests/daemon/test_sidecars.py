@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.support.cli import logkeel
-from tests.support.controller_logs import end_of, exported_log, sidecar_config
+from tests.support.kafka.controller_logs import end_of, exported_log, sidecar_config
 from tests.support.machine import wait_until
 
 BUSY_UPKEEP = {"consolidate_interval": "300ms", "grace": "200ms", "segment_size": "8KiB"}

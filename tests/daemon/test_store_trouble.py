@@ -9,10 +9,10 @@ import pytest
 
 from tests.support import cli
 from tests.support.cli import logkeel
-from tests.support.controller_logs import exported_log, sidecar_config
+from tests.support.kafka.controller_logs import exported_log, sidecar_config
+from tests.support.kafka.topic_capture import capture_config
 from tests.support.machine import unavailable
-from tests.support.store_servers import ALLOW_EVERYTHING, bucket_of
-from tests.support.topic_capture import capture_config
+from tests.support.stores.servers import ALLOW_EVERYTHING, bucket_of
 
 
 @pytest.fixture
@@ -90,8 +90,8 @@ def test_throttling(start, shared_kafka, bucket_server, fault_proxy):
 def test_refused_deletes_stop_no_upload_and_are_made_up_for(start, shared_kafka, minio, fault_proxy):
     proxy = fault_proxy(minio.endpoint)
     proxy.refuse_deletes()
-    upkeep = {"consolidate_interval": "100ms", "grace": 0}
-    daemon = start(minio.store_config() | {"endpoint": proxy.endpoint}, archive=upkeep)
+    maintenance = {"consolidate_interval": "100ms", "grace": 0}
+    daemon = start(minio.store_config() | {"endpoint": proxy.endpoint}, archive=maintenance)
 
     def parts():
         (log,) = logkeel("status", "--json", "--config", daemon.config).json["logs"]

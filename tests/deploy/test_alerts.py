@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 import pytest
 import yaml
 
-from tests.deploy.prometheus import ALERTS, shipped_rules
-from tests.deploy.rendering import REMOTE, one, release_for, render
-from tests.deploy.tools import DEPLOY, program, run
+from tests.support.deploy.prometheus import ALERTS, shipped_rules
+from tests.support.deploy.rendering import REMOTE, one, release_for, render
+from tests.support.deploy.tools import DEPLOY, program, run
 from tests.support.machine import ROOT
 
 # In promtool's notation, with a sample each minute from time 0: `5x9` repeats 5, and `0+60x9` counts up.

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from tests.deploy.api_server import ApiServer
-from tests.deploy.rendering import (
+from tests.support.deploy.api_server import ApiServer
+from tests.support.deploy.rendering import (
     CHART,
     PLATFORMS,
     REMOTE,

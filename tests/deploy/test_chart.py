@@ -10,7 +10,8 @@ from pydantic import BaseModel, SecretStr
 
 from logkeel.config.loading import load_settings
 from logkeel.config.settings import Settings
-from tests.deploy.rendering import (
+from tests.support.cli import logkeel
+from tests.support.deploy.rendering import (
     CHART,
     PLATFORMS,
     REMOTE,
@@ -24,7 +25,6 @@ from tests.deploy.rendering import (
     sidecar_of,
     sidecar_pod,
 )
-from tests.support.cli import logkeel
 from tests.support.machine import ROOT
 
 WITH_SIDECAR = ["kraft", "bitnami", "confluent", "redpanda"]

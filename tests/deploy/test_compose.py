@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from logkeel.config.loading import load_settings
-from tests.deploy.tools import DEPLOY, own_environment, program, run
-from tests.support.store_servers import Minio
+from tests.support.deploy.tools import DEPLOY, own_environment, program, run
+from tests.support.stores.servers import Minio
 
 COMPOSE = DEPLOY / "compose"
 

@@ -12,11 +12,19 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from logkeel.config.loading import load_settings
-from tests.deploy.local_pods import Pod, shell
-from tests.deploy.rendering import kraft_cluster, one, pod_of, release_for, render, restore_jobs, sidecar_of
-from tests.deploy.tools import run
 from tests.support.cli import logkeel
-from tests.support.kafka_process import TetheredProcess
+from tests.support.deploy.local_pods import Pod, shell
+from tests.support.deploy.rendering import (
+    kraft_cluster,
+    one,
+    pod_of,
+    release_for,
+    render,
+    restore_jobs,
+    sidecar_of,
+)
+from tests.support.deploy.tools import run
+from tests.support.kafka.process import TetheredProcess
 from tests.support.machine import ROOT, free_port, wait_until
 
 CLUSTER_ID = "q1Sh-9_ISia_zwGINzRvyQ"

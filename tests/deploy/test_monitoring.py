@@ -8,11 +8,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.deploy.prometheus import ALERTS, Prometheus, shipped_rules
-from tests.deploy.tools import DEPLOY
 from tests.support.cli import Daemon
-from tests.support.controller_logs import sidecar_config
+from tests.support.deploy.prometheus import ALERTS, Prometheus, shipped_rules
+from tests.support.deploy.tools import DEPLOY
 from tests.support.fault_proxy import FaultProxy
+from tests.support.kafka.controller_logs import sidecar_config
 from tests.support.machine import wait_until
 
 DASHBOARD = json.loads((DEPLOY / "grafana" / "dashboard.json").read_text())

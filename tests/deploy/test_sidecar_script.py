@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.deploy.tools import DEPLOY
 from tests.support.cli import write_config
-from tests.support.kafka_process import TetheredProcess
+from tests.support.deploy.tools import DEPLOY
+from tests.support.kafka.process import TetheredProcess
 from tests.support.machine import free_port, wait_until
 
 

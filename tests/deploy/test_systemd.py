@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 from logkeel.config.loading import load_settings
-from tests.deploy.tools import DEPLOY, program, run
 from tests.support.cli import logkeel, write_config
+from tests.support.deploy.tools import DEPLOY, program, run
 from tests.support.machine import free_port
 
 UNITS = DEPLOY / "systemd"

@@ -17,44 +17,39 @@ import zstandard
 from crc32c import crc32c
 from kio.index import load_response_schema
 
-from logkeel.archive import envelope, keys
-from logkeel.archive.keyring import Keyring, parse_key
-from logkeel.archive.timeline_file import decode_timeline
-from logkeel.config import keystores
-from logkeel.config.jaas import parse_jaas
+from logkeel.archive.objects import envelope, keys
+from logkeel.archive.objects.keyring import Keyring, parse_key
+from logkeel.archive.objects.timeline_file import decode_timeline
+from logkeel.base.times import format_time, parse_time
+from logkeel.config.kafka import keystores
+from logkeel.config.kafka.jaas import parse_jaas
 from logkeel.config.yaml_file import read_yaml
 from logkeel.errors import ConfigError, MalformedData
-from logkeel.formats import (
-    aiven,
-    consumer_offsets,
-    kafka_batch,
-    kraft_files,
-    ksqldb,
-    partition_files,
-    redpanda_batch,
-    redpanda_files,
-    redpanda_kvstore,
-    splicing,
-    topic_context,
-)
-from logkeel.formats.compression import Codec, decompress
-from logkeel.formats.kafka_records import Record, build_batch, read_records
-from logkeel.formats.redpanda_commands import read_command
-from logkeel.formats.transactions import Transactions
-from logkeel.inspection.times import format_time, parse_time
-from logkeel.inspection.topic_secrets import masked_value
-from logkeel.kafka import codec as wire
-from logkeel.metadata import codec
-from logkeel.metadata.diff import diff
-from logkeel.metadata.history import History
-from logkeel.metadata.manifest import manifest, record_json
-from logkeel.metadata.replay import Replay
-from logkeel.metadata.snapshot import fold_snapshot, load_snapshot
-from logkeel.metadata.state import ClusterState
+from logkeel.formats.kafka import batch as kafka_batch
+from logkeel.formats.kafka import kraft_files, partition_files, splicing
+from logkeel.formats.kafka.compression import Codec, decompress
+from logkeel.formats.kafka.records import Record, build_batch, read_records
+from logkeel.formats.kafka.transactions import Transactions
+from logkeel.formats.redpanda import batch as redpanda_batch
+from logkeel.formats.redpanda import files as redpanda_files
+from logkeel.formats.redpanda import kvstore
+from logkeel.formats.redpanda.commands import read_command
+from logkeel.formats.tiered import aiven
+from logkeel.formats.topics import consumer_offsets, ksqldb
+from logkeel.formats.topics import context as topic_context
+from logkeel.inspection.history.topic_secrets import masked_value
+from logkeel.kafka.wire import codec as wire
+from logkeel.metadata.describe.diff import diff
+from logkeel.metadata.describe.history import History
+from logkeel.metadata.describe.manifest import manifest, record_json
+from logkeel.metadata.records import codec
+from logkeel.metadata.state.cluster import ClusterState
+from logkeel.metadata.state.replay import Replay
+from logkeel.metadata.state.snapshot import fold_snapshot, load_snapshot
 from logkeel.restore.cluster.plan_file import read_cluster_plan
-from logkeel.restore.cluster.remote_records import decode_remote, encode_remote
+from logkeel.restore.cluster.tiered.remote_records import decode_remote, encode_remote
 from logkeel.restore.kraft.voters import parse_voters
-from logkeel.sources.kraft_commit import release
+from logkeel.sources.kraft.commit_check import release
 from logkeel.sources.topics.sharing import decode_topics, encode_topics
 from logkeel.sources.topics.state_topics import named_by_connector, system_by_record
 from logkeel.stores.options import parse_url
@@ -208,16 +203,16 @@ def redpanda_snapshot(data):
 
 
 def redpanda_kvstore_log(data):
-    store, _ = redpanda_kvstore.load_kvstore({"0-0-v1.log": _with_redpanda_crcs(data)})
+    store, _ = kvstore.load_kvstore({"0-0-v1.log": _with_redpanda_crcs(data)})
     store = store.rewound(5)
-    assert redpanda_kvstore.read_snapshot(redpanda_kvstore.build_snapshot(store))[2] == store.entries
+    assert kvstore.read_snapshot(kvstore.build_snapshot(store))[2] == store.entries
 
 
 def redpanda_kvstore_snapshot(data):
     """Its records' CRC is checked last, after all of them were parsed."""
     metadata, batch = _parts(data, 2)
     batch = batch[:4] + crc32c(batch[8:65]).to_bytes(4, "little") + batch[8:]
-    redpanda_kvstore.load_kvstore({"snapshot": redpanda_files.build_frame(metadata) + batch})
+    kvstore.load_kvstore({"snapshot": redpanda_files.build_frame(metadata) + batch})
 
 
 def aiven_segment(data):
@@ -313,7 +308,7 @@ def jaas(data):
 
 
 def truststore(data):
-    keystores.load_authorities(keystores.Material(data=data, origin="ca_file"), None, "password")
+    keystores.load_authorities(keystores.KeyFile(data=data, origin="ca_file"), None, "password")
 
 
 def yaml_file(data):

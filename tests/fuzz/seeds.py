@@ -9,15 +9,15 @@ from pathlib import Path
 
 import zstandard
 
-from logkeel.archive import envelope
-from logkeel.formats import partition_files, topic_context
-from logkeel.formats.compression import Codec, compress
-from logkeel.formats.consumer_offsets import Commit, CommitKey, encode_commit, encode_key
-from logkeel.formats.kafka_batch import walk
-from logkeel.formats.kafka_records import Producer, Record, build_batch, build_marker, read_records
-from logkeel.formats.redpanda_kvstore import KvStore, build_snapshot
-from logkeel.kafka import codec as wire
-from logkeel.restore.cluster import remote_records
+from logkeel.archive.objects import envelope
+from logkeel.formats.kafka import partition_files
+from logkeel.formats.kafka.batch import walk
+from logkeel.formats.kafka.compression import Codec, compress
+from logkeel.formats.kafka.records import Producer, Record, build_batch, build_marker, read_records
+from logkeel.formats.redpanda.kvstore import KvStore, build_snapshot
+from logkeel.formats.topics import context as topic_context
+from logkeel.formats.topics.consumer_offsets import Commit, CommitKey, encode_commit, encode_key
+from logkeel.kafka.wire import codec as wire
 from logkeel.restore.cluster.plan import (
     ClusterPlan,
     ClusterRequest,
@@ -28,13 +28,14 @@ from logkeel.restore.cluster.plan import (
     TopicPlan,
 )
 from logkeel.restore.cluster.plan_file import write_cluster_plan
+from logkeel.restore.cluster.tiered import remote_records
 from tests.fuzz.drivers import CUT, KEY, REPLY_SCHEMAS
-from tests.metadata.logs import RICH, log_of
-from tests.restore.cluster import made_up as tiered
-from tests.restore.kraft import made_up as kraft
-from tests.support import redpanda_files as redpanda
+from tests.support.builders import cluster_backups as tiered
+from tests.support.builders import kraft_disks as kraft
+from tests.support.builders.metadata_logs import RICH, log_of
 from tests.support.certificates import Authority
 from tests.support.machine import RECORDED
+from tests.support.redpanda import files as redpanda
 
 DYNAMIC = RECORDED / "kraft-dynamic" / "log-dir"
 BACKUP = RECORDED / "format-1" / "plain"

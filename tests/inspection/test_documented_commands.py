@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from tests.inspection.backups import run
+from tests.support.builders.backups import run
 from tests.support.machine import ROOT
 
 

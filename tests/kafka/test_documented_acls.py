@@ -18,19 +18,20 @@ from kio.schema.offset_commit.v7.response import OffsetCommitResponse
 from kio.schema.write_txn_markers.v1 import request as markers
 from kio.schema.write_txn_markers.v1.response import WriteTxnMarkersResponse
 
-from logkeel.config.kafka import KafkaSettings
+from logkeel.config.kafka.access import kafka_access
+from logkeel.config.kafka.settings import KafkaSettings
 from logkeel.errors import SourceDenied
 from logkeel.kafka.access import Role
-from logkeel.kafka.cluster import Cluster, retrying
-from logkeel.kafka.dialer import Dialer
-from logkeel.kafka.quorum import QuorumClient
-from tests.kafka.messages import fetch_request, produce, read
+from logkeel.kafka.brokers.cluster import Cluster, retrying
+from logkeel.kafka.controllers.quorum import QuorumClient
+from logkeel.kafka.wire.dialer import Dialer
+from tests.support.kafka.messages import fetch_request, produce, read
 
 MINUTE = datetime.timedelta(minutes=1)
 
 
 def access(kafka, user):
-    return KafkaSettings.model_validate(kafka.settings(user) | {"connect_timeout": 120}).access()
+    return kafka_access(KafkaSettings.model_validate(kafka.settings(user) | {"connect_timeout": 120}))
 
 
 async def create_topic(cluster):
@@ -119,7 +120,7 @@ async def test_group_restore_commits_offsets_at_the_coordinator(secured_kafka):
         return code
 
     async with Cluster(access(secured_kafka, "group-restore")) as cluster:
-        assert await retrying(attempt, patience=200) == ErrorCode.none
+        assert await retrying(attempt, give_up_after=200) == ErrorCode.none
 
 
 async def test_a_denied_topic_or_group_is_not_taken_for_a_missing_one(secured_kafka):

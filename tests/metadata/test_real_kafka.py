@@ -8,21 +8,21 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from kio.schema.unregister_broker.v0.request import UnregisterBrokerRequest
 
-from logkeel.formats.kafka_batch import walk
-from logkeel.formats.kafka_records import read_records
-from logkeel.metadata import records as r
-from logkeel.metadata import versions
-from logkeel.metadata.codec import decode, encode
-from logkeel.metadata.diff import diff
-from logkeel.metadata.ids import UNASSIGNED_DIRECTORY
-from logkeel.metadata.layouts import METADATA_LAYOUTS
-from logkeel.metadata.snapshot import fold_snapshot
-from tests.metadata.admin_run import AdminRun, call
-from tests.metadata.logs import an_id, log_of, partition, replayed, snapshots_of, voter
-from tests.metadata.strategies import EVERY_VERSION, structs
-from tests.support.kafka_admin import alter_config
-from tests.support.kafka_cluster import AUTHORIZER, Cluster
-from tests.support.kafka_dist import NEWEST
+from logkeel.formats.kafka.batch import walk
+from logkeel.formats.kafka.records import read_records
+from logkeel.metadata.describe.diff import diff
+from logkeel.metadata.records import definitions as r
+from logkeel.metadata.records import versions
+from logkeel.metadata.records.codec import decode, encode
+from logkeel.metadata.records.ids import UNASSIGNED_DIRECTORY
+from logkeel.metadata.records.layouts import METADATA_LAYOUTS
+from logkeel.metadata.state.snapshot import fold_snapshot
+from tests.support.builders.metadata_logs import an_id, log_of, partition, replayed, snapshots_of, voter
+from tests.support.builders.metadata_strategies import EVERY_VERSION, structs
+from tests.support.kafka.admin import alter_config
+from tests.support.kafka.admin_run import AdminRun, call
+from tests.support.kafka.cluster import AUTHORIZER, Cluster
+from tests.support.kafka.dist import NEWEST
 
 OFTEN = {"metadata.log.max.record.bytes.between.snapshots": 300}
 FAR_OFFSET, FAR_EPOCH = 1_000_000, 5000

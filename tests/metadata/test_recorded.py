@@ -2,11 +2,11 @@
 
 import pytest
 
-from logkeel.formats.kafka_batch import walk
-from logkeel.formats.kafka_records import read_records
-from logkeel.metadata.codec import decode, encode
-from logkeel.metadata.snapshot import fold_snapshot, load_snapshot
-from tests.metadata.logs import directory, every_directory, log_of, replayed, snapshots_of
+from logkeel.formats.kafka.batch import walk
+from logkeel.formats.kafka.records import read_records
+from logkeel.metadata.records.codec import decode, encode
+from logkeel.metadata.state.snapshot import fold_snapshot, load_snapshot
+from tests.support.builders.metadata_logs import directory, every_directory, log_of, replayed, snapshots_of
 
 
 def raw_records(data):

@@ -1,20 +1,22 @@
 """Every code that a plan can hold has a sentence, and is in the manual with its facts."""
 
 from enum import StrEnum
-from pathlib import Path
 from string import Formatter
 
 import pytest
 
-from logkeel.restore import groups_codes, lacks, redpanda_codes
+from logkeel.restore import missing_records
 from logkeel.restore.entries import entry, sentences
+from logkeel.restore.groups import codes as groups_codes
+from logkeel.restore.redpanda import codes as redpanda_codes
 from logkeel.restore.topics import codes as topic_codes
+from tests.support.machine import ROOT
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "plans.md").read_text().splitlines()
+MANUAL = (ROOT / "docs" / "plans.md").read_text().splitlines()
 RANGE = "`partition` `first_offset` `last_offset`"
 
 
-@pytest.mark.parametrize("module", [groups_codes, lacks, redpanda_codes, topic_codes])
+@pytest.mark.parametrize("module", [groups_codes, missing_records, redpanda_codes, topic_codes])
 def test_every_code_is_worded_and_documented(module):
     kinds = [x for x in vars(module).values() if isinstance(x, type) and issubclass(x, StrEnum)]
     codes = [code for kind in kinds if kind.__module__ == module.__name__ for code in kind]

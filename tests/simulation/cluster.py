@@ -5,14 +5,15 @@ import struct
 from bisect import bisect_right
 from dataclasses import dataclass, field
 
-from logkeel.archive.header import Identity
-from logkeel.archive.prune_plan import Holding
-from logkeel.archive.ranges import Span, reached
-from logkeel.archive.retention import ByAge, Folded, Folding, Guarded
-from logkeel.archive.runs import Batch, Run, run_of
+from logkeel.archive.maintenance.retention import BehindSnapshot, ByAge, Folded, Folding
+from logkeel.archive.objects.context import Context
+from logkeel.archive.objects.header import Identity
+from logkeel.archive.objects.ranges import Span, reached
+from logkeel.archive.objects.runs import Batch, Run, run_of
+from logkeel.archive.objects.timeline_file import Origin
+from logkeel.archive.rules.prune_plan import SourceRetention
 from logkeel.archive.runtime import monotonic, wait_for
-from logkeel.archive.source import Context, Continues, Contradicts, Opening, Reading, SnapshotOffer
-from logkeel.archive.timeline_file import Origin
+from logkeel.archive.source import Continues, Contradicts, Opening, Reading, SnapshotOffer
 from logkeel.errors import SourceChanged, SourceUnavailable
 from logkeel.sources.controller_history import Extent, judge_controller
 
@@ -134,8 +135,8 @@ def retention_method(history, compacted):
         return Folding(ends=ends, content=content())
 
     if history.controller:
-        return Guarded(guard=approve)
-    rules = {"settle": settle, "holding": lambda _: Holding()}
+        return BehindSnapshot(guard=approve)
+    rules = {"settle": settle, "holding": lambda _: SourceRetention()}
     return Folded(fold=fold, **rules) if compacted else ByAge(**rules)
 
 

@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 
-from logkeel.archive.envelope import unseal
-from logkeel.archive.header import GapKind
-from logkeel.archive.keyring import Keyring
-from logkeel.archive.prune_plan import BEHIND_SNAPSHOT
-from logkeel.archive.ranges import reached
-from logkeel.archive.timeline_file import decode_timeline
+from logkeel.archive.objects.envelope import unseal
+from logkeel.archive.objects.header import GapKind
+from logkeel.archive.objects.keyring import Keyring
+from logkeel.archive.objects.ranges import reached
+from logkeel.archive.objects.timeline_file import decode_timeline
+from logkeel.archive.rules.prune_plan import BEHIND_SNAPSHOT
 from tests.simulation.cluster import BATCH, now_ms
 
 

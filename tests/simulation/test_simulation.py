@@ -6,9 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from logkeel.archive import consolidator, peers, prune_plan, shipper, side_files, timeline, writer
-from logkeel.archive.keys import Kind
+from logkeel.archive.maintenance import consolidator
+from logkeel.archive.objects.keys import Kind
+from logkeel.archive.reading import timeline
+from logkeel.archive.rules import prune_plan
 from logkeel.archive.source import Continues
+from logkeel.archive.writing import other_writers, shipper, snapshot_uploader, writer
 from tests.simulation import cluster
 from tests.simulation.__main__ import outcome
 from tests.simulation.world import simulate
@@ -71,7 +74,7 @@ def a_standby_trusting_any_peer(patch):
     async def count(self, backlog):
         return len(backlog.captures) if self._ahead else 0
 
-    patch(peers.Peers, "count_stored", count)
+    patch(other_writers.OtherWriters, "count_stored", count)
 
 
 def trusting_the_cluster_id(patch):
@@ -82,13 +85,13 @@ def trusting_the_cluster_id(patch):
 
 
 def crossing_a_gap_without_a_base(patch):
-    store = side_files.SideFiles.store_snapshots
+    store = snapshot_uploader.SnapshotUploader.store_snapshots
 
     async def lazily(self, *, urgent=False):
         if not urgent:
             await store(self)
 
-    patch(side_files.SideFiles, "store_snapshots", lazily)
+    patch(snapshot_uploader.SnapshotUploader, "store_snapshots", lazily)
 
 
 def dropping_the_fuller_copy(patch):

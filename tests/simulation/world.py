@@ -10,18 +10,18 @@ from unittest import mock
 import structlog
 
 from logkeel.archive.backup import Backup
-from logkeel.archive.budget import Budget
-from logkeel.archive.consolidator import Consolidator
-from logkeel.archive.follower import Follower
-from logkeel.archive.merge_plan import find_covers
-from logkeel.archive.policy import Policy
-from logkeel.archive.progress import Progress
-from logkeel.archive.prune_plan import objects_below
-from logkeel.archive.ranges import between, reached
-from logkeel.archive.reader import RangeUnavailable, read_runs
-from logkeel.archive.retention import prune
+from logkeel.archive.log_backup import LogBackup
+from logkeel.archive.maintenance.consolidator import Consolidator
+from logkeel.archive.maintenance.retention import prune
+from logkeel.archive.objects.ranges import between, reached
+from logkeel.archive.reading.reader import RangeUnavailable, read_runs
+from logkeel.archive.rules.flush_policy import FlushPolicy
+from logkeel.archive.rules.merge_plan import find_covers
+from logkeel.archive.rules.prune_plan import objects_below
 from logkeel.archive.runtime import Runtime, cancel_all, monotonic
-from logkeel.archive.writer import Writer
+from logkeel.archive.writing.memory_budget import MemoryBudget
+from logkeel.archive.writing.progress import Progress
+from logkeel.archive.writing.writer import Writer
 from logkeel.errors import BackupDamaged, StoreError
 from tests.simulation.bucket import Bucket, Client, Weather
 from tests.simulation.cluster import (
@@ -54,8 +54,10 @@ class Process:
         )
         self.source = ModelSource(world.cluster, node, self.step)
         self.progress = Progress(log=self.source.log)
-        self.follower = Follower(self.backup, self.source, self.progress, world.policy, Budget(world.buffer))
-        self.tasks = [asyncio.create_task(self.follower.follow(self.stop))]
+        self.log_backup = LogBackup(
+            self.backup, self.source, self.progress, world.policy, MemoryBudget(world.buffer)
+        )
+        self.tasks = [asyncio.create_task(self.log_backup.follow(self.stop))]
         if world.keep:
             self.tasks.append(asyncio.create_task(self._keep_pruning()))
         self._backlog = self._history = self._durable = None
@@ -80,7 +82,7 @@ class Process:
         world = self.world
         while not self.tasks[0].done():
             await asyncio.sleep(world.chance.uniform(2, 10))
-            if following := self.follower.following:
+            if following := self.log_backup.following:
                 method = retention_method(self.source.session.history, world.compacted)
                 with suppress(StoreError, BackupDamaged):
                     done = await prune(
@@ -126,7 +128,7 @@ class World:
         self.bucket = Bucket()
         self.keep, self.compacted = chance.choice([None, None, 3, 12]), chance.random() < 0.5
         self.oracle = Oracle(self.bucket, self.cluster, self.keep)
-        self.policy = Policy(
+        self.policy = FlushPolicy(
             flush_interval=chance.choice([0.25, 1]),
             noop_interval=6,
             gap_wait=chance.choice([0, 3]),
@@ -334,11 +336,13 @@ def simulate(seed, *, verbose=False):
             return Consolidator(_NotingWriter(writer, world.oracle.merged_keys), *rest)
 
         with ExitStack() as patches:
-            patches.enter_context(mock.patch("logkeel.archive.upkeep.Consolidator", consolidator))
+            patches.enter_context(mock.patch("logkeel.archive.maintenance.passes.Consolidator", consolidator))
             if seed % 2:  # standbys merge as keenly as the writer, so that consolidators race
-                patches.enter_context(mock.patch("logkeel.archive.upkeep._STANDBY_SLOWDOWN", 1))
-                patches.enter_context(mock.patch("logkeel.archive.consolidator._STANDBY_PATIENCE", 0))
-                patches.enter_context(mock.patch("logkeel.archive.consolidator._ENOUGH_PARTS", 1))
+                patches.enter_context(mock.patch("logkeel.archive.maintenance.passes._STANDBY_SLOWDOWN", 1))
+                patches.enter_context(
+                    mock.patch("logkeel.archive.maintenance.consolidator._STANDBY_PATIENCE", 0)
+                )
+                patches.enter_context(mock.patch("logkeel.archive.maintenance.consolidator._ENOUGH_PARTS", 1))
             await world.run()
         return world.seen
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.inspection.backups import run
-from tests.restore.kraft.drills import consume, produce
-from tests.restore.kraft.made_up import ALL_DOWN
+from tests.support.builders.backups import run
+from tests.support.builders.kraft_disks import ALL_DOWN
 from tests.support.cli import write_config
+from tests.support.scenarios.kraft_restore import consume, produce
 
 
 @pytest.mark.parametrize("cluster_id", ["", pytest.param("padded ", marks=pytest.mark.long)])

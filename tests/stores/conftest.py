@@ -33,7 +33,7 @@ def server(request):
 
 @pytest.fixture
 def no_pauses(monkeypatch):
-    monkeypatch.setattr("logkeel.stores.bucket.pause", lambda *_: 0)
+    monkeypatch.setattr("logkeel.stores.bucket.store.pause", lambda *_: 0)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 
 from logkeel.errors import ObjectMissing, StoreMissing
 from logkeel.stores.counting import CountingStore
-from logkeel.stores.directory import DirectoryStore
+from logkeel.stores.directory.store import DirectoryStore
 
 
 async def test_calls_failures_and_bytes_are_counted(tmp_path):

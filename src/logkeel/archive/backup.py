@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from logkeel.archive.encryption_guard import EncryptionGuard
-from logkeel.archive.encryption_survey import EncryptionSurvey
-from logkeel.archive.keyring import Keyring
-from logkeel.archive.keys import (
+from logkeel.archive.encryption.guard import EncryptionGuard
+from logkeel.archive.encryption.survey import EncryptionSurvey
+from logkeel.archive.objects.keyring import Keyring
+from logkeel.archive.objects.keys import (
     TIMELINE_FILE,
     TOPICS,
     Kind,
@@ -16,10 +16,10 @@ from logkeel.archive.keys import (
     parse_timeline,
     timeline_folder,
 )
-from logkeel.archive.runs import BatchFormat
+from logkeel.archive.objects.runs import BatchFormat
+from logkeel.archive.objects.timeline_file import TimelineInfo, decode_timeline, encode_timeline
+from logkeel.archive.reading.timeline import Damage, Timeline, fetch_header
 from logkeel.archive.runtime import Runtime, fetch_all
-from logkeel.archive.timeline import Damage, Timeline, fetch_header
-from logkeel.archive.timeline_file import TimelineInfo, decode_timeline, encode_timeline
 from logkeel.errors import MalformedData, ObjectMissing, UnsupportedVersion
 from logkeel.stores.protocol import Store
 

@@ -1,15 +1,16 @@
 """What the archive needs from a source of committed batches."""
 
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from logkeel.archive.catalog import Catalog
-from logkeel.archive.header import GapNote, Identity
-from logkeel.archive.ranges import Offsets, Span
-from logkeel.archive.runs import Run
-from logkeel.archive.timeline import Timeline
-from logkeel.archive.timeline_file import Origin
+from logkeel.archive.objects.context import Context
+from logkeel.archive.objects.header import GapNote, Identity
+from logkeel.archive.objects.ranges import Offsets, Span
+from logkeel.archive.objects.runs import Run
+from logkeel.archive.objects.timeline_file import Origin
+from logkeel.archive.reading.timeline import Timeline
+from logkeel.archive.rules.catalog import Catalog
 from logkeel.errors import SourceChanged
 
 
@@ -47,19 +48,6 @@ class SnapshotOffer:
     """The moment that it shows, in ms."""
     baseline: bool = False
     """It is a topic as the source has it, and so lacks the keys that were deleted unseen."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Context:
-    """Side files about one subject, such as a node or a topic. They are stored whenever they change."""
-
-    subject: str
-    """Lower-case letters, digits and hyphens."""
-    position: int
-    """The files are no newer than the log at this position."""
-    files: Mapping[str, bytes]
-    disk_id: str | None = None
-    """What tells this subject's disk from a replacement."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from logkeel.archive.backup import Backup
 from logkeel.config.daemon import LoggingSettings
-from logkeel.config.kafka import KafkaSettings
+from logkeel.config.kafka.settings import KafkaSettings
 from logkeel.config.loading import load_kafka_settings, load_settings
 from logkeel.config.settings import Settings
-from logkeel.daemon.logs import configure_logging
+from logkeel.daemon.log_output import configure_logging
 from logkeel.formats.framings import FRAMINGS
 from logkeel.stores.opening import open_store
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from logkeel.base.times import parse_duration, parse_time
 from logkeel.errors import UsageError
-from logkeel.inspection.points import Point
-from logkeel.inspection.times import parse_duration, parse_time
+from logkeel.replay.points import Point
 
 At = Annotated[
     str | None,

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING
 
+from logkeel.base.progress_bar import NoProgressBar, ProgressBar
+from logkeel.base.quoting import printable as printable
 from logkeel.errors import LogkeelError, Refused, UsageError
-from logkeel.inspection.meter import Meter, Unmetered
-from logkeel.inspection.quoting import printable as printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -165,10 +165,10 @@ class _Bar:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Meter]:
+def progress_bar() -> Iterator[ProgressBar]:
     """On standard error, and only if that is a terminal."""
     if not sys.stderr.isatty():
-        yield Unmetered()
+        yield NoProgressBar()
         return
     from rich import progress
     from rich.console import Console

@@ -19,7 +19,7 @@ import uvloop
 
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.output import print_error
-from logkeel.daemon.memory import use_one_heap
+from logkeel.daemon.allocator import use_one_heap
 from logkeel.errors import LogkeelError
 
 Command = Callable[..., Coroutine[Any, Any, int | None]]
@@ -44,7 +44,8 @@ def _common_options(
 
 
 def run_command(name: str, arguments: Sequence[str]) -> int:
-    module = importlib.import_module(f"logkeel.cli.{name.replace(' ', '_').replace('-', '_')}")
+    path = name.replace(" ", ".") if " " in name else f"commands.{name.replace('-', '_')}"
+    module = importlib.import_module(f"logkeel.cli.{path}")
     use_one_heap()
     if not gc.isenabled():  # main() turned it off for the imports
         gc.freeze()

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from logkeel.archive.keyring import Keyring, parse_key
-from logkeel.archive.policy import MIB
+from logkeel.archive.objects.keyring import Keyring, parse_key
+from logkeel.archive.rules.flush_policy import MIB
 from logkeel.config.secret_files import expanded
 from logkeel.config.values import Duration, PathList, PositiveDuration, Section, Size
 from logkeel.errors import ConfigError

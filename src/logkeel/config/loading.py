@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource
 
-from logkeel.config.kafka import KafkaSettings
+from logkeel.config.kafka.settings import KafkaSettings
 from logkeel.config.settings import ENV_PREFIX, Settings
 from logkeel.config.topics import is_switch
 from logkeel.config.yaml_file import Document, KeyPath, parse_yaml, read_yaml

@@ -6,16 +6,17 @@ from typing import Self
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from logkeel.archive.policy import Policy
-from logkeel.config.care import RetentionSettings, VerificationSettings
+from logkeel.archive.rules.flush_policy import FlushPolicy
 from logkeel.config.controllers import ControllerSettings, KraftSettings
 from logkeel.config.daemon import ArchiveSettings, EncryptionSettings, HttpSettings, LoggingSettings
-from logkeel.config.kafka import KafkaSettings
+from logkeel.config.kafka.access import kafka_access
+from logkeel.config.kafka.settings import KafkaSettings
 from logkeel.config.redpanda import RedpandaSettings
+from logkeel.config.scheduled import RetentionSettings, VerificationSettings
 from logkeel.config.store import StoreSettings
 from logkeel.config.topics import TopicsSettings
 from logkeel.inspection.coverage.record import DaemonNote
-from logkeel.sources.topics.choice import Choice
+from logkeel.sources.topics.selector import TopicSelector
 
 ENV_PREFIX = "LOGKEEL_"
 
@@ -49,9 +50,9 @@ class Settings(BaseSettings):
             return self.topics if self.topics.enabled else None
         if not (self.kafka.bootstrap_servers or self.kafka.properties_file):
             return None
-        return TopicsSettings() if self.kafka.bootstrap_servers or self.kafka.access().brokers else None
+        return TopicsSettings() if self.kafka.bootstrap_servers or kafka_access(self.kafka).brokers else None
 
-    def wanted_topics(self) -> Choice | None:
+    def wanted_topics(self) -> TopicSelector | None:
         """What should be in the backup, whoever puts it there. None if these settings do not say."""
         return self.topics.choice() if self.topics else None
 
@@ -72,9 +73,9 @@ class Settings(BaseSettings):
             written_at=now,
         )
 
-    def policy(self, log: ControllerSettings | TopicsSettings) -> Policy:
+    def policy(self, log: ControllerSettings | TopicsSettings) -> FlushPolicy:
         """How the logs of one section are shipped."""
-        return Policy(
+        return FlushPolicy(
             flush_interval=log.flush_interval,
             noop_interval=log.noop_interval if isinstance(log, KraftSettings) else log.flush_interval,
             takeover_after=self.archive.takeover_after,

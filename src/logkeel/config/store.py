@@ -8,7 +8,7 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from logkeel.config.values import PositiveDuration, Section
 from logkeel.errors import ConfigError
-from logkeel.formats.kraft_files import META_PROPERTIES
+from logkeel.formats.kafka.kraft_files import META_PROPERTIES
 from logkeel.stores.options import DEFAULT_ATTEMPTS, DEFAULT_TIMEOUT, StoreOptions, locate
 
 

@@ -9,7 +9,7 @@ from pydantic import Field, TypeAdapter, field_validator, model_validator
 from logkeel.config.values import FlushInterval, PositiveDuration, Section, TextList
 from logkeel.errors import UsageError
 from logkeel.inspection.coverage.record import STALE_AFTER
-from logkeel.sources.topics.choice import Choice, as_glob, is_glob
+from logkeel.sources.topics.selector import TopicSelector, as_glob, is_glob
 
 _NAME = re.compile(r"(?!\.{1,2}$)[A-Za-z0-9._-]{1,249}")
 _GLOB = re.compile(r"(?:[A-Za-z0-9._*?-]|\[!?[A-Za-z0-9._-]+\])+")
@@ -46,10 +46,10 @@ class TopicsSettings(Section):
         description="How long ago a topic may last have been in sync, and still count as protected.",
     )
 
-    def choice(self) -> Choice:
+    def choice(self) -> TopicSelector:
         if not self.enabled:
-            return Choice(state_topics=False)
-        return Choice(include=self.include, exclude=self.exclude, state_topics=self.state_topics)
+            return TopicSelector(state_topics=False)
+        return TopicSelector(include=self.include, exclude=self.exclude, state_topics=self.state_topics)
 
     def including(self, patterns: Sequence[str]) -> "TopicsSettings":
         """With the names and globs of `--topic` added."""

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
 
-from logkeel.inspection.times import parse_duration
+from logkeel.base.times import parse_duration
 
 _LONGEST_QUANTITY = 100
 _BARE = re.compile(r"\s*(?:\d+(?:\.\d*)?|\.\d+)\s*")

@@ -10,13 +10,13 @@ from typing import Protocol
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from logkeel.archive.faults import Faults
-from logkeel.archive.keys import TOPICS
-from logkeel.archive.progress import Progress
+from logkeel.archive.objects.keys import TOPICS
 from logkeel.archive.runtime import monotonic
+from logkeel.archive.writing.progress import Progress
+from logkeel.archive.writing.retrier import Retrier
 from logkeel.config.settings import Settings
 from logkeel.config.topics import TopicsSettings
-from logkeel.daemon.roster import Roster
+from logkeel.daemon.supervisor import Supervisor
 from logkeel.errors import LogkeelError, StoreError
 from logkeel.inspection.coverage.folder import CoverageFolder
 from logkeel.inspection.coverage.record import CoverageRecord, DaemonNote, merge
@@ -24,7 +24,7 @@ from logkeel.inspection.coverage.rules import Reason, StoredTopic, TopicCoverage
 from logkeel.inspection.coverage.stored import stored_names, stored_topics
 from logkeel.inspection.coverage.survey import survey, survey_backup
 from logkeel.inspection.coverage.wording import grouped
-from logkeel.sources.topics.choice import Choice
+from logkeel.sources.topics.selector import TopicSelector
 
 _REVIEW_SECONDS = 3600.0
 _TROUBLED_ROUNDS = 30
@@ -36,7 +36,7 @@ _HIDDEN = (
 )
 
 
-class Capture(Protocol):
+class TopicCapture(Protocol):
     """The part of a daemon that backs up topics."""
 
     @property
@@ -52,16 +52,16 @@ class Capture(Protocol):
 
 
 class CoverageWatch(Collector):
-    def __init__(self, settings: Settings, roster: Roster, capture: Capture | None) -> None:
-        runtime = roster.backup.runtime
+    def __init__(self, settings: Settings, supervisor: Supervisor, capture: TopicCapture | None) -> None:
+        runtime = supervisor.backup.runtime
         self._settings = settings
-        self._roster = roster
+        self._supervisor = supervisor
         self._capture = capture
-        self._folder = CoverageFolder(roster.backup)
+        self._folder = CoverageFolder(supervisor.backup)
         self._own = settings.daemon_note(f"{runtime.chance.getrandbits(64):016x}", runtime.wall_ms())
         self._tick = (settings.topics or TopicsSettings()).refresh_interval
         self._said: set[tuple[str, Reason]] = set()
-        self._faults = Faults(Progress(log="coverage"), runtime)
+        self._retrier = Retrier(Progress(log="coverage"), runtime)
 
     async def run(self) -> None:
         """The store is asked when this daemon has learnt something, and otherwise seldom."""
@@ -69,27 +69,31 @@ class CoverageWatch(Collector):
         failing = False
         while True:
             await asyncio.sleep(min(self._tick, max(due - monotonic(), 0)))
-            facts = (self._news().outline(), self._in_sync().keys(), self._roster.cluster_topics)
+            facts = (self._news().outline(), self._in_sync().keys(), self._supervisor.cluster_topics)
             if facts == known and monotonic() < due:
                 continue
             try:
                 await self._review()
             except Exception as error:  # noqa: BLE001 - not even a bug here may end the daemon
                 # A store that is down has had its line from each log, by the second attempt at the latest.
-                told = any(follower.progress.problems for follower in self._roster.followers.values())
+                told = any(
+                    log_backup.progress.problems for log_backup in self._supervisor.log_backups.values()
+                )
                 if not isinstance(error, StoreError) or (failing and not told):
-                    self._faults.record("coverage", error)
+                    self._retrier.record("coverage", error)
                 failing, known, due = True, None, math.inf
             else:
-                self._faults.clear("coverage")
-                troubled = self._roster.coverage.unprotected or (self._capture and self._capture.missing())
+                self._retrier.clear("coverage")
+                troubled = self._supervisor.coverage.unprotected or (
+                    self._capture and self._capture.missing()
+                )
                 pause = self._tick * _TROUBLED_ROUNDS if troubled else math.inf
                 failing, known, due = False, facts, monotonic() + min(pause, _REVIEW_SECONDS)
 
     async def conclude(self) -> dict[str, LogkeelError]:
         """After a catch-up. A stored topic that is still selected, and was not found, is a failure."""
         try:
-            await self._read(await stored_names(self._roster.backup))
+            await self._read(await stored_names(self._supervisor.backup))
             await self._write(news := self._news(stopped=True))
             if self._capture is None:
                 return {}
@@ -106,7 +110,7 @@ class CoverageWatch(Collector):
                 await self._write(self._news(stopped=True))
 
     def collect(self) -> Iterator[Metric]:
-        coverage = self._roster.coverage
+        coverage = self._supervisor.coverage
         family = GaugeMetricFamily(
             "logkeel_topic_unprotected",
             "1 for each state topic or selected topic that has no fresh backup.",
@@ -122,25 +126,25 @@ class CoverageWatch(Collector):
         )
 
     async def _review(self) -> None:
-        roster, stored = self._roster, await stored_topics(self._roster.backup)
+        supervisor, stored = self._supervisor, await stored_topics(self._supervisor.backup)
         await self._read(stored)
         await self._write(news := self._news())
         for name, own in self._in_sync().items():
             stored[name] = max(own, stored.get(name, own), key=lambda topic: topic.synced_at)
         coverage = await survey(
-            roster.backup,
+            supervisor.backup,
             merge([self._folder.record, news]),
-            roster.cluster_topics,
+            supervisor.cluster_topics,
             stored,
-            now=roster.backup.runtime.wall_ms(),
+            now=supervisor.backup.runtime.wall_ms(),
             own=self._settings.wanted_topics(),
         )
         self._log_news(coverage)
-        roster.coverage = coverage
+        supervisor.coverage = coverage
 
     async def _never_shown(self, news: CoverageRecord) -> list[str]:
         """The selected topics that the controller log has, and that the brokers have not listed."""
-        choice, backup = self._own.choice, self._roster.backup
+        choice, backup = self._own.choice, self._supervisor.backup
         shown = [name for name, note in news.topics.items() if note.seen_at]
         if not (choice and self._own.controller and self._capture and self._capture.searched):
             return []
@@ -161,7 +165,7 @@ class CoverageWatch(Collector):
             await self._folder.write(news, allow_delete=self._settings.store.allow_delete)
 
     def _news(self, *, stopped: bool = False) -> CoverageRecord:
-        own = replace(self._own, written_at=self._roster.backup.runtime.wall_ms(), stopped=stopped)
+        own = replace(self._own, written_at=self._supervisor.backup.runtime.wall_ms(), stopped=stopped)
         return self._capture.news(own) if self._capture else CoverageRecord(daemons=(own,))
 
     def _in_sync(self) -> dict[str, StoredTopic]:
@@ -176,18 +180,18 @@ class CoverageWatch(Collector):
         new = (each for each in coverage.unprotected if (each.topic, each.reason) not in said)
         for group in grouped(each for each in new if each.topic not in own):
             message = f"unprotected topics: {group.meaning}. {group.fix}"
-            self._faults.logger.error(message, topics=group.topics)
+            self._retrier.logger.error(message, topics=group.topics)
 
 
-def _choices(record: CoverageRecord) -> list[Choice | None]:
+def _choices(record: CoverageRecord) -> list[TopicSelector | None]:
     return [daemon.choice for daemon in record.daemons]
 
 
-def enrol(settings: Settings, roster: Roster, capture: Capture | None) -> None:
-    watch = CoverageWatch(settings, roster, capture)
-    if roster.once:
-        roster.conclusions.append(watch.conclude)
+def enrol(settings: Settings, supervisor: Supervisor, capture: TopicCapture | None) -> None:
+    watch = CoverageWatch(settings, supervisor, capture)
+    if supervisor.once:
+        supervisor.conclusions.append(watch.conclude)
     else:
-        roster.registry.register(watch)
-        roster.resources.push_async_callback(watch.stop)
-        roster.spawn(watch.run)
+        supervisor.registry.register(watch)
+        supervisor.resources.push_async_callback(watch.stop)
+        supervisor.spawn(watch.run)

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from logkeel.archive.faults import Faults
-from logkeel.archive.follower import Follower
-from logkeel.archive.heartbeats import Heartbeats
-from logkeel.archive.policy import Policy
-from logkeel.archive.progress import Progress
+from logkeel.archive.log_backup import LogBackup
+from logkeel.archive.rules.flush_policy import FlushPolicy
 from logkeel.archive.runtime import Runtime
+from logkeel.archive.writing.heartbeats import Heartbeats
+from logkeel.archive.writing.progress import Progress
+from logkeel.archive.writing.retrier import Retrier
 from logkeel.errors import StoreError
 
 _ACTIVITY = "heartbeat"
@@ -21,34 +21,34 @@ class HeartbeatWriter:
     def __init__(
         self,
         heartbeats: Heartbeats,
-        followers: Callable[[], Mapping[str, Follower]],
-        policy: Policy,
+        log_backups: Callable[[], Mapping[str, LogBackup]],
+        policy: FlushPolicy,
         runtime: Runtime,
     ) -> None:
         self._heartbeats = heartbeats
-        self._followers = followers
+        self._log_backups = log_backups
         self._policy = policy
-        self._faults = Faults(Progress(log=_ACTIVITY), runtime)
+        self._retrier = Retrier(Progress(log=_ACTIVITY), runtime)
 
     async def run(self) -> None:
         await asyncio.sleep(min(_FIRST_PAUSE, self._policy.heartbeat_interval))
         while True:
-            await self._faults.persist(_ACTIVITY, self.beat)
+            await self._retrier.persist(_ACTIVITY, self.beat)
             await asyncio.sleep(self._policy.heartbeat_interval)
 
     async def beat(self) -> None:
         """The failure is logged once, and not once for each log."""
-        said = {log: reached for log, each in self._followers().items() if (reached := each.reached)}
+        said = {log: reached for log, each in self._log_backups().items() if (reached := each.reached)}
         try:
             if said:
                 await self._heartbeats.write(said, allow_delete=self._policy.allow_delete)
         except StoreError as error:
-            for follower in self._followers().values():
-                follower.progress.problems[_ACTIVITY] = str(error)
-                follower.progress.errors["store"] += 1
+            for log_backup in self._log_backups().values():
+                log_backup.progress.problems[_ACTIVITY] = str(error)
+                log_backup.progress.errors["store"] += 1
             raise
-        for follower in self._followers().values():
-            follower.progress.problems.pop(_ACTIVITY, None)
+        for log_backup in self._log_backups().values():
+            log_backup.progress.problems.pop(_ACTIVITY, None)
 
     async def last_beat(self) -> None:
         with suppress(TimeoutError, StoreError):

@@ -10,13 +10,13 @@ from dataclasses import asdict
 from aiohttp import web
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from logkeel.archive.progress import Progress
-from logkeel.archive.ranges import position
+from logkeel.archive.objects.ranges import position
 from logkeel.archive.runtime import monotonic
-from logkeel.daemon.roster import Roster
+from logkeel.archive.writing.progress import Progress
+from logkeel.base.times import iso_time
+from logkeel.daemon.supervisor import Supervisor
 from logkeel.errors import ConfigError, LogkeelError
 from logkeel.inspection.status import LogStatus, backup_status
-from logkeel.inspection.times import iso_time
 
 _STATUS_DEADLINE = 5.0
 _STATUS_REUSE = 1.0
@@ -24,9 +24,9 @@ _STATUS_REUSE = 1.0
 
 
 @asynccontextmanager
-async def serving(roster: Roster, host: str | None, port: int) -> AsyncIterator[str]:
+async def serving(supervisor: Supervisor, host: str | None, port: int) -> AsyncIterator[str]:
     """Yields the address that was bound."""
-    endpoints = _Endpoints(roster)
+    endpoints = _Endpoints(supervisor)
     application = web.Application()
     application.router.add_get("/metrics", endpoints.metrics)
     application.router.add_get("/healthz", endpoints.health)
@@ -46,36 +46,36 @@ async def serving(roster: Roster, host: str | None, port: int) -> AsyncIterator[
 
 
 class _Endpoints:
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
         self._lock = asyncio.Lock()
         self._stored: list[LogStatus] = []
         self._store_error: str | None = None
         self._read_at = -math.inf
 
     async def metrics(self, _: web.Request) -> web.Response:
-        body = generate_latest(self._roster.registry)
+        body = generate_latest(self._supervisor.registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def health(self, _: web.Request) -> web.Response:
-        if self._roster.healthy:
+        if self._supervisor.healthy:
             return web.Response(text="ok\n")
         return web.Response(status=500, text="a task has died; see the log\n")
 
     async def status(self, _: web.Request) -> web.Response:
         await self._read_store()
-        stored, followers = {status.log: status for status in self._stored}, self._roster.followers
+        stored, log_backups = {status.log: status for status in self._stored}, self._supervisor.log_backups
         logs = [
             asdict(stored.get(log) or LogStatus(log=log, timelines=[], unreadable_timelines=[]))
-            | {"daemon": _live(follower.progress)}
-            for log, follower in sorted(followers.items())
+            | {"daemon": _live(log_backup.progress)}
+            for log, log_backup in sorted(log_backups.items())
         ]
         report: dict[str, object] = {
-            "store": self._roster.backup.store.url,
+            "store": self._supervisor.backup.store.url,
             "store_error": self._store_error,
             "logs": logs,
         }
-        report |= {"coverage": asdict(self._roster.coverage)}
+        report |= {"coverage": asdict(self._supervisor.coverage)}
         return web.json_response(text=json.dumps(report, indent=2) + "\n")
 
     async def _read_store(self) -> None:
@@ -85,7 +85,9 @@ class _Endpoints:
                 return
             try:
                 async with asyncio.timeout(_STATUS_DEADLINE):
-                    self._stored = await backup_status(self._roster.backup, list(self._roster.followers))
+                    self._stored = await backup_status(
+                        self._supervisor.backup, list(self._supervisor.log_backups)
+                    )
                 self._store_error = None
             except (LogkeelError, TimeoutError) as error:
                 self._store_error = str(error) or f"no answer within {_STATUS_DEADLINE:.0f} s"

@@ -14,9 +14,9 @@ from logkeel.archive.runtime import alongside
 from logkeel.config.settings import Settings
 from logkeel.config.topics import TopicsSettings
 from logkeel.daemon import coverage, systemd
-from logkeel.daemon.memory import keep_trimming
+from logkeel.daemon.allocator import keep_trimming
 from logkeel.daemon.metrics import StoreMetrics
-from logkeel.daemon.roster import Roster
+from logkeel.daemon.supervisor import Supervisor
 from logkeel.errors import ConfigError, LogkeelError, UsageError
 from logkeel.formats.framings import FRAMINGS
 from logkeel.stores.counting import CountingStore
@@ -24,9 +24,9 @@ from logkeel.stores.opening import open_store
 
 
 @asynccontextmanager
-async def open_roster(
+async def open_supervisor(
     settings: Settings, *, once: bool = False, assume_committed: bool = False
-) -> AsyncIterator[Roster]:
+) -> AsyncIterator[Supervisor]:
     """Every configured log, at work. Leaving the block flushes them, and raises if changes are left."""
     asks_server = (settings.topics and settings.topics.enabled) or (settings.kraft and settings.kraft.remote)
     if assume_committed and asks_server:
@@ -40,19 +40,19 @@ async def open_roster(
     keyring = settings.encryption.keyring()
     await asyncio.to_thread(settings.store.require_outside_kafka)
     store = CountingStore(await open_store(settings.store.options(), create=True))
-    roster = Roster(
+    supervisor = Supervisor(
         Backup(store, FRAMINGS, keyring),
         once=settings.archive.once_timeout if once else None,
         shutdown_timeout=settings.archive.shutdown_timeout,
     )
-    roster.registry.register(StoreMetrics(store))
-    async with roster.resources:
-        roster.resources.push_async_callback(store.close)
+    supervisor.registry.register(StoreMetrics(store))
+    async with supervisor.resources:
+        supervisor.resources.push_async_callback(store.close)
         try:
-            await _enrol(settings, topics, roster, assume_committed)
-            yield roster
+            await _enrol(settings, topics, supervisor, assume_committed)
+            yield supervisor
         finally:
-            unflushed = await roster.stop()
+            unflushed = await supervisor.stop()
     if unflushed and not once:
         raise LogkeelError(
             f"stopped before the latest changes of {', '.join(unflushed)} were stored; the next start reads "
@@ -66,48 +66,48 @@ async def run_daemon(settings: Settings) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     disable_created_metrics()  # type: ignore[no-untyped-call]
     logger = structlog.get_logger()
-    # The endpoints outlive the roster, so that probes and scrapes are answered during the last flush.
-    async with AsyncExitStack() as endpoints, open_roster(settings) as roster:
-        ProcessCollector(registry=roster.registry)
+    # The endpoints outlive the supervisor, so probes and scrapes are answered during the last flush.
+    async with AsyncExitStack() as endpoints, open_supervisor(settings) as supervisor:
+        ProcessCollector(registry=supervisor.registry)
         listening = None
         if address := settings.http.address():
             from logkeel.daemon.http import serving
 
-            listening = await endpoints.enter_async_context(serving(roster, *address))
-        logger.info("started", version=__version__, store=roster.backup.store.url, listen=listening)
-        if roster.backup.keyring.turned_off:
+            listening = await endpoints.enter_async_context(serving(supervisor, *address))
+        logger.info("started", version=__version__, store=supervisor.backup.store.url, listen=listening)
+        if supervisor.backup.keyring.turned_off:
             logger.warning("encryption.turned_off is set, so passwords are stored in the clear")
-        elif not roster.backup.keyring.ids:
+        elif not supervisor.backup.keyring.ids:
             logger.warning(
                 "the backup is not encrypted, and controller logs hold passwords in the clear; "
                 "make a key with `logkeel keygen` and name it in encryption.key_files"
             )
         systemd.notify("READY=1")
-        await alongside(stop.wait(), systemd.feed_watchdog(lambda: roster.healthy), keep_trimming())
+        await alongside(stop.wait(), systemd.feed_watchdog(lambda: supervisor.healthy), keep_trimming())
         systemd.notify("STOPPING=1")
         logger.info("stopping after a last flush")
 
 
 async def _enrol(
-    settings: Settings, topics: TopicsSettings | None, roster: Roster, assume_committed: bool
+    settings: Settings, topics: TopicsSettings | None, supervisor: Supervisor, assume_committed: bool
 ) -> None:
     """Each kind of source is imported only if it is used: idle memory is mostly code."""
     if settings.kraft:
-        from logkeel.daemon import kraft_log
+        from logkeel.daemon.wiring import kraft as kraft_log
 
-        await kraft_log.enrol(settings, settings.kraft, roster, assume_committed=assume_committed)
+        await kraft_log.enrol(settings, settings.kraft, supervisor, assume_committed=assume_committed)
     if settings.redpanda:
-        from logkeel.daemon import redpanda_log
+        from logkeel.daemon.wiring import redpanda
 
-        await redpanda_log.enrol(settings, settings.redpanda, roster, assume_committed=assume_committed)
+        await redpanda.enrol(settings, settings.redpanda, supervisor, assume_committed=assume_committed)
     capture = None
     if topics:
-        from logkeel.daemon import topic_logs
+        from logkeel.daemon.wiring import topics as topic_logs
 
-        capture = await topic_logs.enrol(settings, topics, roster)
+        capture = await topic_logs.enrol(settings, topics, supervisor)
     if settings.topics or not assume_committed:
-        coverage.enrol(settings, roster, capture)
-    if not roster.once:
-        from logkeel.daemon import care
+        coverage.enrol(settings, supervisor, capture)
+    if not supervisor.once:
+        from logkeel.daemon.scheduled import scheduler
 
-        await care.enrol(settings, roster)
+        await scheduler.enrol(settings, supervisor)

@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
-from logkeel.archive.runs import BatchFormat
-from logkeel.formats.kafka_framing import KafkaFraming
-from logkeel.formats.redpanda_framing import RedpandaFraming
+from logkeel.archive.objects.runs import BatchFormat
+from logkeel.formats.kafka.framing import KafkaFraming
+from logkeel.formats.redpanda.framing import RedpandaFraming
 
 
 class Framing(BatchFormat, Protocol):

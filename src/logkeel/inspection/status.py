@@ -1,20 +1,19 @@
 """What a store holds, from listings and a few headers. These classes are the JSON of `status`."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
-from logkeel.archive.catalog import Catalog, Entry, Window
-from logkeel.archive.gaps import unaccepted_gaps
-from logkeel.archive.header import Header
-from logkeel.archive.keys import Kind
-from logkeel.archive.prune_plan import is_removed
-from logkeel.archive.ranges import Span, between, position
+from logkeel.archive.objects.header import Header
+from logkeel.archive.objects.keys import Kind
+from logkeel.archive.objects.ranges import Span, between, position
+from logkeel.archive.reading.recency import readable_header
+from logkeel.archive.reading.timeline import Timeline
+from logkeel.archive.rules.catalog import Catalog, Window
+from logkeel.archive.rules.prune_plan import is_removed
 from logkeel.archive.runtime import fetch_all
-from logkeel.archive.timeline import ObjectDamaged, Timeline
-from logkeel.errors import ObjectMissing
-from logkeel.inspection.times import iso_time
+from logkeel.archive.writing.gaps import unaccepted_gaps
+from logkeel.base.times import iso_time
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -83,7 +82,7 @@ async def backup_status(backup: Backup, logs: Sequence[str] | None = None) -> li
 
 async def timeline_status(timeline: Timeline, catalog: Catalog) -> TimelineStatus:
     info = catalog.info
-    newest = await _header(timeline, catalog.newest)
+    newest = await readable_header(timeline, catalog.newest)
     windows = await restorable(timeline, catalog)
     if not timeline.damage.keys().isdisjoint(entry.key for entry in catalog.entries):
         return await timeline_status(timeline, catalog.without(timeline.damage))
@@ -123,16 +122,6 @@ async def timeline_status(timeline: Timeline, catalog: Catalog) -> TimelineStatu
     )
 
 
-async def last_captured(timeline: Timeline, catalog: Catalog) -> int:
-    """When the newest of a timeline was read from its source, in ms. Copying a store does not change it."""
-    while True:
-        catalog = catalog.without(timeline.damage)
-        newest = [catalog.newest, *catalog.snapshots[-1:]] if timeline.controller else [catalog.newest]
-        headers = [await _header(timeline, entry) for entry in newest]
-        if not any(entry.key in timeline.damage for entry in newest if entry):
-            return max((header.captured_at for header in headers if header), default=timeline.info.opened_at)
-
-
 async def restorable(timeline: Timeline, catalog: Catalog) -> list[Restorable]:
     if timeline.controller:
         return await fetch_all(catalog.windows, lambda window: _dated(timeline, catalog, window))
@@ -142,8 +131,8 @@ async def restorable(timeline: Timeline, catalog: Catalog) -> list[Restorable]:
 
 async def _dated(timeline: Timeline, catalog: Catalog, window: Window) -> Restorable:
     inside = [entry for entry in catalog.objects if window.start < entry.name.end <= window.end]
-    first = await _header(timeline, window.base or min(inside, key=lambda entry: entry.name.position))
-    last = await _header(timeline, max(inside, key=lambda entry: entry.reach, default=window.base))
+    first = await readable_header(timeline, window.base or min(inside, key=lambda entry: entry.name.position))
+    last = await readable_header(timeline, max(inside, key=lambda entry: entry.reach, default=window.base))
     return Restorable(
         partition=0,
         start=window.start,
@@ -160,9 +149,3 @@ def _moment(header: Header | None, which: int) -> int | None:
         return header.snapshot.timestamp
     times = header.partitions[0].timestamps
     return times[which] if times else None
-
-
-async def _header(timeline: Timeline, entry: Entry | None) -> Header | None:
-    with suppress(ObjectDamaged, ObjectMissing):
-        return await timeline.header(entry) if entry else None
-    return None

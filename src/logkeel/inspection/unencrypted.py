@@ -5,9 +5,9 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
-from logkeel.archive.encryption_rules import Surveyed, by_timeline
+from logkeel.archive.encryption.rules import SurveyedObject, by_timeline
+from logkeel.base.progress_bar import ProgressBar
 from logkeel.errors import ConfigError
-from logkeel.inspection.meter import Meter
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,7 +29,7 @@ class TrustPlan:
     """The backup has encrypted objects too, so these may not be from before the key."""
 
 
-async def plan_trust(backup: Backup, meter: Meter) -> TrustPlan:
+async def plan_trust(backup: Backup, bar: ProgressBar) -> TrustPlan:
     if not backup.keyring.ids:
         raise ConfigError("no key is set; name one with --key-file or in encryption.key_files")
     if backup.keyring.required or backup.keyring.turned_off:
@@ -39,12 +39,12 @@ async def plan_trust(backup: Backup, meter: Meter) -> TrustPlan:
     objects = await guard.survey.objects()
     await guard.require_known_key(objects)
     plain = [found for found in objects if not found.encryption]
-    meter.begin("Reading unencrypted objects", sum(found.stored_size for found in plain))
+    bar.begin("Reading unencrypted objects", sum(found.stored_size for found in plain))
     digests = {}
     async with aclosing(guard.survey.digests(plain)) as read:
         async for found, digest in read:
             digests[found.key] = digest
-            meter.advance(found.stored_size)
+            bar.advance(found.stored_size)
     untrusted = {key: digests[key] for key in await guard.untrusted(digests)}
     return TrustPlan(
         timelines=_summed([found for found in plain if found.key in untrusted]),
@@ -53,7 +53,7 @@ async def plan_trust(backup: Backup, meter: Meter) -> TrustPlan:
     )
 
 
-def _summed(objects: Sequence[Surveyed]) -> list[UntrustedTimeline]:
+def _summed(objects: Sequence[SurveyedObject]) -> list[UntrustedTimeline]:
     return [
         UntrustedTimeline(
             log=log,

@@ -66,6 +66,9 @@ class Acl:
         return shlex.join([*words, f"--{self.resource}", *([] if self.name is None else [self.name])])
 
 
+DESCRIBE_CLUSTER = Acl(operations=("Describe",))
+
+
 def printable(text: str, limit: int = 500) -> str:
     """A server's words, on one line and without terminal escapes."""
     return "".join(character if character.isprintable() else " " for character in text[:limit])

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from string import Formatter
 
+from logkeel.base.listing import listed
+from logkeel.base.quoting import printable
+from logkeel.base.times import format_time
 from logkeel.errors import Refused
-from logkeel.inspection.listing import listed
-from logkeel.inspection.quoting import printable
-from logkeel.inspection.times import format_time
 
 Fact = int | str | tuple[int | str, ...]
 Wording = Mapping[str, str]

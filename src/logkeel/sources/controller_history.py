@@ -9,13 +9,13 @@ import asyncio
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from logkeel.archive.catalog import Catalog
-from logkeel.archive.ranges import Span
-from logkeel.archive.reader import compare_with_store
-from logkeel.archive.runs import Disagreement, Run
+from logkeel.archive.objects.ranges import Span
+from logkeel.archive.objects.runs import Disagreement, Run
+from logkeel.archive.objects.timeline_file import Origin
+from logkeel.archive.reading.reader import compare_with_store
+from logkeel.archive.reading.timeline import Timeline
+from logkeel.archive.rules.catalog import Catalog
 from logkeel.archive.source import Continues, Contradicts
-from logkeel.archive.timeline import Timeline
-from logkeel.archive.timeline_file import Origin
 from logkeel.errors import SourceUnavailable
 
 EPOCH_LEAP = 1000

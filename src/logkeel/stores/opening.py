@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from logkeel.stores.bucket import BucketStore
-from logkeel.stores.directory import DirectoryStore
+from logkeel.stores.bucket.store import BucketStore
+from logkeel.stores.directory.store import DirectoryStore
 from logkeel.stores.options import StoreOptions, locate
 from logkeel.stores.protocol import Store
 
@@ -20,7 +20,7 @@ async def open_store(options: StoreOptions, *, create: bool = False) -> Store:
         return DirectoryStore(place, create=create, timeout=options.timeout)
     # Each cloud's libraries take tens of MiB and a second to load.
     if place.scheme == "s3":
-        from logkeel.stores.s3 import connect
+        from logkeel.stores.s3.client import connect
     else:
-        from logkeel.stores.gcs import connect
+        from logkeel.stores.gcs.client import connect
     return await BucketStore.open(place, options, connect)

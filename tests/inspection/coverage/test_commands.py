@@ -2,14 +2,14 @@
 
 import asyncio
 
-from logkeel.archive.keyring import generate_key
-from tests.inspection.backups import StoredKraft, StoredTopic, run
-from tests.metadata import logs
-from tests.restore.cluster.made_up import topic
-from tests.support import redpanda_files as files
+from logkeel.archive.objects.keyring import generate_key
+from tests.support.builders import metadata_logs
+from tests.support.builders.backups import StoredKraft, StoredTopic, run
+from tests.support.builders.cluster_backups import topic
 from tests.support.cli import back_up_files
-from tests.support.redpanda_backup import back_up_once
-from tests.support.redpanda_node import Node
+from tests.support.redpanda import files
+from tests.support.redpanda.backup import back_up_once
+from tests.support.redpanda.node import Node
 
 
 def reasons(result):
@@ -18,8 +18,8 @@ def reasons(result):
 
 
 def with_topic(store, name):
-    records = [*logs.BASE, *topic(name, logs.an_id(77))]
-    kraft = StoredKraft(store, logs.log(*records))
+    records = [*metadata_logs.BASE, *topic(name, metadata_logs.an_id(77))]
+    kraft = StoredKraft(store, metadata_logs.log(*records))
     kraft.part(0, len(records))
     return kraft
 
@@ -50,7 +50,7 @@ def test_a_topic_is_given_up_only_once_that_is_confirmed(tmp_path):
 
 def test_status_without_the_key_says_that_it_cannot_tell(tmp_path):
     (tmp_path / "key").write_text(generate_key())
-    back_up_files(logs.RICH, tmp_path / "store", "--key-file", tmp_path / "key")
+    back_up_files(metadata_logs.RICH, tmp_path / "store", "--key-file", tmp_path / "key")
     status = ["status", "--json", "--store", tmp_path / "store"]
     assert run(*status).json["coverage"]["unchecked"]
     assert not run(*status, "--key-file", tmp_path / "key").json["coverage"]["unchecked"]

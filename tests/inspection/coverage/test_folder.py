@@ -3,14 +3,14 @@
 import pytest
 
 from logkeel.archive.backup import Backup
-from logkeel.archive.keyring import Keyring
+from logkeel.archive.objects.keyring import Keyring
 from logkeel.errors import KeyUnavailable
 from logkeel.formats.framings import FRAMINGS
 from logkeel.inspection.coverage.folder import FOLDER, CoverageFolder
 from logkeel.inspection.coverage.record import CoverageRecord, TopicNote
 from logkeel.stores.counting import CountingStore
-from logkeel.stores.directory import DirectoryStore
-from tests.inspection.backups import flip
+from logkeel.stores.directory.store import DirectoryStore
+from tests.support.builders.backups import flip
 
 
 def folder_in(path, *keys):

@@ -7,16 +7,16 @@ import pytest
 
 from logkeel.inspection.coverage.record import CoverageRecord, DaemonNote, TopicNote, merge
 from logkeel.inspection.coverage.rules import ClusterTopic, ClusterTopics, StoredTopic, judge
-from logkeel.sources.topics.choice import Choice
+from logkeel.sources.topics.selector import TopicSelector
 
 HOUR = 3_600_000
 NOW = 100 * HOUR
-NO_TOPICS = Choice(state_topics=False)
+NO_TOPICS = TopicSelector(state_topics=False)
 FRESH, OLD = StoredTopic(topic_id="a", synced_at=NOW), StoredTopic(topic_id="a", synced_at=NOW - 2 * HOUR)
 SEEN, MISSED = TopicNote(seen_at=1), TopicNote(seen_at=1, missing_at=NOW - HOUR)
 
 
-def daemon(name="d", started=1, choice=Choice(), controller=False, **fields):  # noqa: B008
+def daemon(name="d", started=1, choice=TopicSelector(), controller=False, **fields):  # noqa: B008
     fields = {"written_at": started} | fields
     return DaemonNote(id=name, controller=controller, choice=choice, started_at=started, **fields)
 
@@ -32,7 +32,7 @@ def verdict(name="_schemas", *, daemons=(), note=None, stored=None, cluster="a",
     return only
 
 
-GLOB = daemon(choice=Choice(include=("orders-*",)))
+GLOB = daemon(choice=TopicSelector(include=("orders-*",)))
 CASES = {
     "only the controller log is backed up": ({}, "FAILS not_backed_up"),
     "it is fresh": ({"stored": FRESH}, "protected"),
@@ -50,11 +50,14 @@ CASES = {
     "a peer can still read it": ({"stored": FRESH, "note": MISSED}, "protected"),
     "it is retired": ({"stored": OLD, "note": replace(MISSED, retired_at=NOW - 1)}, "retired"),
     "it is back after that": ({"stored": FRESH, "note": replace(MISSED, retired_at=NOW - 1)}, "protected"),
-    "it is excluded": ({"daemons": [daemon(choice=Choice(exclude=("_sch*",)))]}, "excluded"),
+    "it is excluded": ({"daemons": [daemon(choice=TopicSelector(exclude=("_sch*",)))]}, "excluded"),
     "topics are off": ({"daemons": [daemon(choice=NO_TOPICS)]}, "excluded"),
     "topics are off for whoever asks": ({"own": NO_TOPICS}, "excluded"),
     "but a daemon wants it": ({"own": NO_TOPICS, "daemons": [daemon()]}, "FAILS not_backed_up"),
-    "or whoever asks does": ({"own": Choice(), "daemons": [daemon(choice=NO_TOPICS)]}, "FAILS not_backed_up"),
+    "or whoever asks does": (
+        {"own": TopicSelector(), "daemons": [daemon(choice=NO_TOPICS)]},
+        "FAILS not_backed_up",
+    ),
     "only a daemon has seen it": ({"note": SEEN, "cluster": None}, "FAILS not_backed_up"),
     "its records tell what it is": (
         {"name": "x", "note": TopicNote(system="Debezium")},
@@ -71,7 +74,7 @@ CASES = {
         "FAILS not_backed_up",
     ),
     "a misspelt name": (
-        {"name": "odrers", "daemons": [daemon(choice=Choice(include=("odrers",)))], "cluster": False},
+        {"name": "odrers", "daemons": [daemon(choice=TopicSelector(include=("odrers",)))], "cluster": False},
         "FAILS not_backed_up",
     ),
     "a changelog": ({"name": "app-counts-changelog"}, "changelog"),

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.restore.cluster.made_up import Scene
+from tests.support.builders.cluster_backups import Scene
 
 
 @pytest.fixture

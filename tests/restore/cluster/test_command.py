@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from logkeel.formats.kraft_files import parse_node_identity
-from logkeel.inspection.staging import _STAGE_PREFIX
-from logkeel.metadata import records as r
-from tests.inspection.backups import files_in, flip, run
-from tests.metadata.logs import ORDERS, an_id, broker, partition, voter
-from tests.restore.cluster.made_up import TIERED_ORDERS, batch, segment, uploaded
-from tests.restore.kraft.made_up import ALL_DOWN, LATE_TOPIC, founding
+from logkeel.base.staged_files import _STAGE_PREFIX
+from logkeel.formats.kafka.kraft_files import parse_node_identity
+from logkeel.metadata.records import definitions as r
+from tests.support.builders.backups import files_in, flip, run
+from tests.support.builders.cluster_backups import TIERED_ORDERS, batch, segment, uploaded
+from tests.support.builders.kraft_disks import ALL_DOWN, LATE_TOPIC, founding
+from tests.support.builders.metadata_logs import ORDERS, an_id, broker, partition, voter
 
 
 def identities(scene):

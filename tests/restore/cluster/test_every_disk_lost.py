@@ -6,12 +6,12 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka import admin as a
 
-from tests.restore.cluster import tiered as t
-from tests.restore.kraft.drills import Runbook, acl, principals, topic_config, topic_id
 from tests.support.cli import logkeel
-from tests.support.kafka_admin import commit_offsets, results
-from tests.support.kafka_cluster import AUTHORIZER
-from tests.support.topic_capture import consume
+from tests.support.kafka.admin import commit_offsets, results
+from tests.support.kafka.cluster import AUTHORIZER
+from tests.support.kafka.topic_capture import consume
+from tests.support.scenarios import tiered_cluster as t
+from tests.support.scenarios.kraft_restore import Runbook, acl, principals, topic_config, topic_id
 
 COMMANDS = "_confluent-ksql-prod_command_topic"
 SCRAM = {

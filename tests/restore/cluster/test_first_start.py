@@ -3,8 +3,8 @@
 import pytest
 from confluent_kafka import ElectionType, TopicPartition
 
-from tests.restore.cluster import tiered as t
-from tests.support.kafka_wire import describe_topics
+from tests.support.kafka.wire import describe_topics
+from tests.support.scenarios import tiered_cluster as t
 
 pytestmark = pytest.mark.long
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from logkeel.inspection.times import iso_time
-from tests.restore.cluster import tiered as t
-from tests.support.controller_logs import moment_between_changes
-from tests.support.topic_capture import consume, stored
+from logkeel.base.times import iso_time
+from tests.support.kafka.controller_logs import moment_between_changes
+from tests.support.kafka.topic_capture import consume, stored
+from tests.support.scenarios import tiered_cluster as t
 
 
 @pytest.mark.parametrize("nodes", [1, pytest.param(3, marks=pytest.mark.long)])

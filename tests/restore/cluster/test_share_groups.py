@@ -3,9 +3,9 @@
 import pytest
 
 from logkeel.restore.cluster.group_offsets import SHARE_STATE
-from tests.metadata.logs import an_id
-from tests.restore.cluster import tiered as t
-from tests.restore.cluster.made_up import batch, topic
+from tests.support.builders.cluster_backups import batch, topic
+from tests.support.builders.metadata_logs import an_id
+from tests.support.scenarios import tiered_cluster as t
 
 ONE_NODE = {
     "share.coordinator.state.topic.replication.factor": 1,

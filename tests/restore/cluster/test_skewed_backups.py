@@ -4,8 +4,8 @@ import shutil
 
 from confluent_kafka import admin as a
 
-from tests.restore.cluster import tiered as t
-from tests.support.kafka_admin import alter_config, delete_records, results
+from tests.support.kafka.admin import alter_config, delete_records, results
+from tests.support.scenarios import tiered_cluster as t
 
 CAPTURED = [t.METADATA, "audit"]
 

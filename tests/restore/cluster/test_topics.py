@@ -2,15 +2,15 @@
 
 import pytest
 
-from logkeel.archive.header import GapKind, GapNote
-from logkeel.archive.prune_plan import BY_AGE
-from logkeel.archive.ranges import Span
-from logkeel.formats import consumer_offsets as offsets
-from logkeel.metadata.records import RemoveTopicRecord
-from logkeel.metadata.state import ConfigType
-from tests.inspection.backups import flip, moment, spoil_header
-from tests.metadata.logs import ORDERS, an_id, config
-from tests.restore.cluster.made_up import LATE, batch, marker, topic
+from logkeel.archive.objects.header import GapKind, GapNote
+from logkeel.archive.objects.ranges import Span
+from logkeel.archive.rules.prune_plan import BY_AGE
+from logkeel.formats.topics import consumer_offsets as offsets
+from logkeel.metadata.records.definitions import RemoveTopicRecord
+from logkeel.metadata.state.cluster import ConfigType
+from tests.support.builders.backups import flip, moment, spoil_header
+from tests.support.builders.cluster_backups import LATE, batch, marker, topic
+from tests.support.builders.metadata_logs import ORDERS, an_id, config
 
 FUTURE = 10**13
 """In ms: after every capture."""

@@ -6,13 +6,13 @@ from dataclasses import replace
 import pytest
 
 from logkeel.kafka.access import Address, Endpoints, KafkaAccess
-from logkeel.kafka.quorum import QuorumState, Replica
+from logkeel.kafka.controllers.quorum import QuorumState, Replica
 from logkeel.restore.kraft.admission import LATE_NODE_MS, Attempt, Statements, Stored, StoredTimeline, admit
-from logkeel.restore.kraft.leap import EPOCH_MARGIN
-from logkeel.restore.kraft.live import Liveness, RunningBroker, probe
+from logkeel.restore.kraft.evidence.liveness import Liveness, RunningBroker, probe
+from logkeel.restore.kraft.far_position import EPOCH_MARGIN
 from logkeel.restore.kraft.plan import Position
 from logkeel.restore.kraft.plan_records import PlanRecord
-from tests.restore.kraft.made_up import CLUSTER, draft, founding, stored
+from tests.support.builders.kraft_disks import CLUSTER, draft, founding, stored
 from tests.support.machine import free_port
 
 HERE = Address(host="127.0.0.1", port=1)

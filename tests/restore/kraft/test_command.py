@@ -7,7 +7,7 @@ import pytest
 
 from logkeel.restore.cluster import codes as cluster_codes
 from logkeel.restore.kraft import codes as kraft_codes
-from tests.restore.kraft.made_up import ALL_DOWN, PASSWORD, founding, stored, tree
+from tests.support.builders.kraft_disks import ALL_DOWN, PASSWORD, founding, stored, tree
 from tests.support.cli import logkeel
 from tests.support.machine import ROOT, free_port
 

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.restore.kraft import drills
-from tests.restore.kraft.made_up import tree
-from tests.support.kafka_admin import commit_offsets, group_offsets
-from tests.support.kafka_wire import describe_topics
+from tests.support.builders.kraft_disks import tree
+from tests.support.kafka.admin import commit_offsets, group_offsets
+from tests.support.kafka.wire import describe_topics
 from tests.support.machine import wait_until
+from tests.support.scenarios import kraft_restore
 
 FATES = ("running", "stopped", "killed", "lagging", "wiped")
 IN_CI = (7, 9, 31)
@@ -78,7 +78,7 @@ class Scenario:
                         f"<{topic}:{n}>".encode() for n in range(start, start + self.chance.randint(1, 9))
                     ]
                     servers = {"bootstrap.servers": ",".join(node.address() for node in up)}
-                    drills.produce(self.cluster, topic, values, number, **servers)
+                    kraft_restore.produce(self.cluster, topic, values, number, **servers)
                     self.acknowledged[topic] += values
 
     def wait_fenced(self, node):
@@ -105,7 +105,7 @@ class Scenario:
         if self.disaster.stale:
             self.assignments["late"] = [self.chance.sample([node.id for node in self.up()], len(self.up()))]
             admin = {"bootstrap.servers": self.up()[0].address()}
-            drills.create_topic(admin, "late", self.assignments["late"])
+            kraft_restore.create_topic(admin, "late", self.assignments["late"])
         self.write()
         for node in self.brokers("stopped"):
             node.stop()
@@ -127,7 +127,7 @@ class Scenario:
     def format_the_quorum(self, daemon):
         """As a launcher does. Each start of it raises its epoch, which decides what brokers make of it."""
         cluster = self.cluster
-        drills.format_controllers(cluster)
+        kraft_restore.format_controllers(cluster)
         for _ in range(self.chance.randint(1, 3)):
             for node in cluster.controllers:
                 node.kill()
@@ -143,23 +143,25 @@ class Scenario:
 
     def restore(self, *options):
         first, *others = self.cluster.controllers
-        result = drills.restore(self.store, first, "--plan", self.plan, "--json", *options)
+        result = kraft_restore.restore(self.store, first, "--plan", self.plan, "--json", *options)
         for node in others:
-            drills.restore(self.store, node, "--plan", self.plan)
+            kraft_restore.restore(self.store, node, "--plan", self.plan)
         return result
 
     def follow_the_runbook_for_a_formatted_quorum(self):
         cluster, spare = self.cluster, self.folder / "spare"
         first = cluster.controllers[0]
-        refused = drills.restore(self.store, first, "--plan", self.plan, "--json", "--to", spare, status=1)
-        assert drills.codes(refused.json["refusals"]) == ["quorum_formatted"]
+        refused = kraft_restore.restore(
+            self.store, first, "--plan", self.plan, "--json", "--to", spare, status=1
+        )
+        assert kraft_restore.codes(refused.json["refusals"]) == ["quorum_formatted"]
         assert not spare.exists() and not self.plan.exists() and not tree(self.store / "restore-plans")
         for node in cluster.nodes:
             node.kill()
         for node in cluster.controllers:
             node.wipe()
         result = self.restore("--timeline", 1, *(f"--salvage={node.log_dirs[0]}" for node in cluster.brokers))
-        drills.run_renames(result.err)
+        kraft_restore.run_renames(result.err)
         return result
 
     def served(self):
@@ -169,7 +171,7 @@ class Scenario:
             value
             for topic, assignment in self.assignments.items()
             if topic in topics
-            for value in drills.consume(self.cluster, topic, len(assignment))
+            for value in kraft_restore.consume(self.cluster, topic, len(assignment))
         }
 
 
@@ -188,7 +190,7 @@ def test_every_acknowledged_record_on_a_surviving_disk_is_served(
     shape = {"controllers": disaster.voters, "brokers": len(disaster.fates), "dynamic": disaster.dynamic}
     cluster = cluster_factory(request.getfixturevalue(release), **shape)
     scenario = Scenario(cluster, disaster, chance, tmp_path)
-    daemon = daemon_factory(drills.sidecar(cluster.controllers[0], scenario.store))
+    daemon = daemon_factory(kraft_restore.sidecar(cluster.controllers[0], scenario.store))
     scenario.strike(daemon)
     owed = scenario.on_disk() & {value for values in scenario.acknowledged.values() for value in values}
 
@@ -204,19 +206,21 @@ def test_every_acknowledged_record_on_a_surviving_disk_is_served(
         if not node.alive:
             node.start()
     options = ["--store", scenario.store, "--plan", scenario.plan]
-    drills.finish(cluster, *options, wait="120s")
+    kraft_restore.finish(cluster, *options, wait="120s")
     # The first restart of a wiped broker is when a wrong election shows.
     for node in scenario.brokers("wiped")[:1]:
         node.kill()
         cluster.start()
-        drills.check(scenario.store, scenario.plan, cluster)
+        kraft_restore.check(scenario.store, scenario.plan, cluster)
 
     late = {value for value in owed if value.startswith(b"<late:")}
     if late and not disaster.formatted and "running" not in disaster.fates:
         # Only stopped brokers knew the topic, and nothing can ask those. It is set aside, and not erased.
-        assert "tail_unseen" in drills.codes(plan["warnings"]) and late <= scenario.on_disk()
+        assert "tail_unseen" in kraft_restore.codes(plan["warnings"]) and late <= scenario.on_disk()
         folders = (f"--salvage={node.log_dirs[0]}" for node in cluster.brokers)
-        assert "late-0." in drills.check(scenario.store, scenario.plan, cluster, *folders, status=1).out
+        assert (
+            "late-0." in kraft_restore.check(scenario.store, scenario.plan, cluster, *folders, status=1).out
+        )
         owed -= late
     assert owed <= scenario.served()
     if set(disaster.fates) != {"wiped"}:

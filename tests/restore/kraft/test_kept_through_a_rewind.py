@@ -2,16 +2,16 @@
 
 import pytest
 
-from logkeel.metadata import records as r
-from logkeel.metadata.diff import disagreements
-from logkeel.metadata.snapshot import load_snapshot
+from logkeel.metadata.describe.diff import disagreements
+from logkeel.metadata.records import definitions as r
+from logkeel.metadata.state.snapshot import load_snapshot
 from logkeel.restore.kraft.planner import finished_state
-from tests.metadata.logs import ORDERS, an_id, config
-from tests.restore.cluster import tiered as t
-from tests.restore.kraft import drills
-from tests.restore.kraft.made_up import draft, founding, said, stored
-from tests.support.controller_logs import moment_between_changes
-from tests.support.kafka_admin import alter_config
+from tests.support.builders.kraft_disks import draft, founding, said, stored
+from tests.support.builders.metadata_logs import ORDERS, an_id, config
+from tests.support.kafka.admin import alter_config
+from tests.support.kafka.controller_logs import moment_between_changes
+from tests.support.scenarios import kraft_restore
+from tests.support.scenarios import tiered_cluster as t
 
 TIERING = config("remote.storage.enable", "true")
 
@@ -58,8 +58,8 @@ def test_records_that_were_tiered_after_the_cut_are_still_served(kafka_dist, clu
     (node,) = cluster.nodes
     node.stop()
 
-    kept = drills.set_log_aside(node, tmp_path / "kept")
-    drills.restore(store, node, "--at", moment, "--plan", plan, "--salvage", kept)
+    kept = kraft_restore.set_log_aside(node, tmp_path / "kept")
+    kraft_restore.restore(store, node, "--at", moment, "--plan", plan, "--salvage", kept)
     cluster.start()
-    drills.finish(cluster, "--store", store, "--plan", plan)
+    kraft_restore.finish(cluster, "--store", store, "--plan", plan)
     assert t.read(cluster, "events") == dict(enumerate("abcdefg"))

@@ -5,16 +5,16 @@ import random
 import pytest
 
 from logkeel.errors import MalformedData, UsageError
-from logkeel.kafka.replica_logs import EMPTY, LogEnd
-from logkeel.metadata import records as r
-from logkeel.metadata.ids import UNASSIGNED_DIRECTORY
+from logkeel.kafka.brokers.replica_logs import EMPTY, LogEnd
+from logkeel.metadata.records import definitions as r
+from logkeel.metadata.records.ids import UNASSIGNED_DIRECTORY
 from logkeel.restore.kraft import hold
 from logkeel.restore.kraft.edits import LEADER_EPOCH_MARGIN
-from logkeel.restore.kraft.elections import Blocked, Obstacle, Waivers, choose_leader
-from logkeel.restore.kraft.hold import Held, Reached
+from logkeel.restore.kraft.finish.elections import Blocked, Obstacle, Waivers, choose_leader
+from logkeel.restore.kraft.hold import Held, KnownEnd
 from logkeel.restore.kraft.planner import finished_state
-from tests.metadata.logs import ORDERS, an_id, config, partition
-from tests.restore.kraft.made_up import disk, draft, founding, is_held, orders, replica, said, stored
+from tests.support.builders.kraft_disks import disk, draft, founding, is_held, orders, replica, said, stored
+from tests.support.builders.metadata_logs import ORDERS, an_id, config, partition
 
 BASE = founding()
 ELR = r.FeatureLevelRecord(name="eligible.leader.replicas.version", feature_level=1)
@@ -101,7 +101,7 @@ async def test_a_restore_from_an_unfinished_one_remembers_what_that_was_to_put_b
 async def test_notes_fit_a_client_id_however_little_they_compress(tmp_path):
     chance, state = random.Random(1), (await draft(await stored(tmp_path, SOLE))).state
     wide = [tuple(chance.sample(range(2**31), 7)) for _ in range(600)]
-    ends = [Reached(LogEnd(chance.randrange(2**31), chance.randrange(2**62))) for _ in wide]
+    ends = [KnownEnd(LogEnd(chance.randrange(2**31), chance.randrange(2**62))) for _ in wide]
     held = [
         Held(state.add_topic(f"t{n}", an_id(900 + n)).id, n, wide[n], None, ends[n], False, wide[n])
         for n in range(600)
@@ -113,7 +113,7 @@ async def test_notes_fit_a_client_id_however_little_they_compress(tmp_path):
         hold.read_notes([(("client-id", "logkeel-hold-1.typed-by-hand"),)])
 
 
-HELD = Held(ORDERS, 0, (3, 2), None, Reached(), False, ())
+HELD = Held(ORDERS, 0, (3, 2), None, KnownEnd(), False, ())
 FULL = LogEnd(0, 100)
 
 
@@ -129,15 +129,15 @@ FULL = LogEnd(0, 100)
         (HELD, {}, {"brokers": [2, 3]}, Blocked(Obstacle.ABSENT, (2, 3))),
         (HELD._replace(doubted=(3,)), {3: EMPTY, 2: FULL}, {}, Blocked(Obstacle.SET_ASIDE, (3,))),
         (HELD._replace(doubted=(3,)), {3: EMPTY, 2: FULL}, {"brokers": [3]}, 2),
-        (HELD._replace(reached=Reached(FULL)), {3: EMPTY, 2: LogEnd(0, 99)}, {}, Blocked(Obstacle.SHORT)),
-        (HELD._replace(reached=Reached(FULL)), {3: EMPTY, 2: LogEnd(1, 99)}, {}, 2),
+        (HELD._replace(reached=KnownEnd(FULL)), {3: EMPTY, 2: LogEnd(0, 99)}, {}, Blocked(Obstacle.SHORT)),
+        (HELD._replace(reached=KnownEnd(FULL)), {3: EMPTY, 2: LogEnd(1, 99)}, {}, 2),
         (
-            HELD._replace(reached=Reached(backed_up=100)),
+            HELD._replace(reached=KnownEnd(backed_up=100)),
             {3: EMPTY, 2: LogEnd(1, 99)},
             {},
             Blocked(Obstacle.SHORT),
         ),
-        (HELD._replace(reached=Reached(FULL)), {3: EMPTY, 2: EMPTY}, {"topics": ["orders"]}, 3),
+        (HELD._replace(reached=KnownEnd(FULL)), {3: EMPTY, 2: EMPTY}, {"topics": ["orders"]}, 3),
         (HELD._replace(tiered=True), {3: EMPTY, 2: EMPTY}, {}, Blocked(Obstacle.TIERED_AND_EMPTY)),
     ],
 )

@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 
-from tests.restore.kraft import drills
-from tests.restore.kraft.drills import Runbook, at
+from tests.support.scenarios import kraft_restore
+from tests.support.scenarios.kraft_restore import Runbook, at
 
 TOOLS = {
     "kafka-storage.sh": "kafka.tools.StorageTool",
@@ -29,21 +29,21 @@ def test_the_restore_is_refused_and_its_steps_bring_the_voter_back(
 ):
     cluster = cluster_factory(request.getfixturevalue(release), controllers=3, dynamic=dynamic)
     store, (lost, survivor) = tmp_path / "store", cluster.followers()
-    daemon = daemon_factory(drills.sidecar(lost, store))
+    daemon = daemon_factory(kraft_restore.sidecar(lost, store))
     cluster.change_metadata()
     daemon.wait_synced()
     daemon.wait_for(lambda: any(store.rglob(f"*node-{lost.id}.context")), "the first disk to be on record")
     cluster.wait_caught_up()
     lost.wipe()
 
-    (question,) = re.findall(r"```sh\n(.*)\n```", (drills.RUNBOOKS / "README.md").read_text())
+    (question,) = re.findall(r"```sh\n(.*)\n```", (kraft_restore.RUNBOOKS / "README.md").read_text())
     tool, *words = shlex.split(question.replace("$CONTROLLERS", cluster.bootstrap_controllers))
     assert "LeaderId" in cluster.dist.run(TOOLS[tool], *words).stdout
 
     addresses = ["--bootstrap-controllers", cluster.bootstrap_controllers]
     assert (
         "must not be used"
-        in drills.restore(store, lost, "--plan", tmp_path / "plan", *addresses, status=1).err
+        in kraft_restore.restore(store, lost, "--plan", tmp_path / "plan", *addresses, status=1).err
     )
     assert not lost.metadata_log_dir.exists() and not (tmp_path / "plan").exists()
     book = Runbook("lost-disk.md", STORE=store, CONTROLLERS=cluster.bootstrap_controllers)

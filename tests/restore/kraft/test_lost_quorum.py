@@ -5,13 +5,13 @@ import shutil
 import pytest
 from confluent_kafka import admin as a
 
-from tests.restore.kraft import drills
-from tests.restore.kraft.drills import RELEASES, Load, Runbook, at, consume, produce, sidecar
 from tests.support.cli import back_up_files, logkeel
-from tests.support.kafka_admin import alter_config, results
-from tests.support.kafka_cluster import AUTHORIZER
-from tests.support.kafka_node import CONTROLLER
-from tests.support.kafka_wire import describe_topics
+from tests.support.kafka.admin import alter_config, results
+from tests.support.kafka.cluster import AUTHORIZER
+from tests.support.kafka.node import CONTROLLER
+from tests.support.kafka.wire import describe_topics
+from tests.support.scenarios import kraft_restore
+from tests.support.scenarios.kraft_restore import RELEASES, Load, Runbook, at, consume, produce, sidecar
 
 SCRAM = {
     "sasl.enabled.mechanisms": "SCRAM-SHA-256",
@@ -23,7 +23,7 @@ SCRAM = {
 
 def furnish(cluster):
     cluster.create_topic("orders", 2, 2, {"min.insync.replicas": 2, "retention.ms": 123456789})
-    results(cluster.admin().create_acls([drills.acl("alice")]))
+    results(cluster.admin().create_acls([kraft_restore.acl("alice")]))
     login = a.ScramCredentialInfo(a.ScramMechanism.SCRAM_SHA_256, 4096)
     results(
         cluster.admin().alter_user_scram_credentials(
@@ -43,7 +43,7 @@ def test_three_lost_controllers_return_under_running_brokers_and_lose_no_record(
     store, (first, *others) = tmp_path / "store", cluster.controllers
     daemons = [daemon_factory(sidecar(node, store)) for node in cluster.controllers[:2]]
     furnish(cluster)
-    orders, pids = drills.topic_id(cluster, "orders"), [broker.pid for broker in cluster.brokers]
+    orders, pids = kraft_restore.topic_id(cluster, "orders"), [broker.pid for broker in cluster.brokers]
     book = Runbook(
         "lost-quorum.md",
         STORE=store,
@@ -83,9 +83,9 @@ def test_three_lost_controllers_return_under_running_brokers_and_lose_no_record(
         ]
     ]
     assert "quotas      all 1 match" in report
-    assert drills.topic_id(cluster, "orders") == orders
-    assert drills.topic_config(cluster, "orders", "retention.ms") == "123456789"
-    assert drills.principals(cluster) == ["User:alice"]
+    assert kraft_restore.topic_id(cluster, "orders") == orders
+    assert kraft_restore.topic_config(cluster, "orders", "retention.ms") == "123456789"
+    assert kraft_restore.principals(cluster) == ["User:alice"]
     as_alice = {
         "bootstrap.servers": cluster.addresses("LOGIN"),
         "security.protocol": "SASL_PLAINTEXT",
@@ -112,7 +112,7 @@ def test_daemons_open_a_new_timeline_that_a_returning_old_controller_cannot_writ
     old_disk = shutil.copytree(node.metadata_log_dir, tmp_path / "old-disk")
     node.wipe()
 
-    drills.restore(store, node)
+    kraft_restore.restore(store, node)
     cluster.start().change_metadata("after-the-restore")
     daemon.wait_synced()
     assert daemon.metric("timeline", log="kraft") == 2
@@ -130,8 +130,8 @@ def test_daemons_open_a_new_timeline_that_a_returning_old_controller_cannot_writ
     # A second restore, even from the first timeline, leaps past the first restore.
     restored_epoch = cluster.quorum().epoch
     node.wipe()
-    assert "--timeline" in drills.restore(store, node, status=2).err
-    assert "newer timeline" not in drills.restore(store, node, "--timeline", 2).out
+    assert "--timeline" in kraft_restore.restore(store, node, status=2).err
+    assert "newer timeline" not in kraft_restore.restore(store, node, "--timeline", 2).out
     assert cluster.start().quorum().epoch > restored_epoch + 1_000_000
 
 
@@ -187,9 +187,9 @@ def test_three_combined_nodes_return_although_one_has_lost_its_partitions_too(
         shutil.rmtree(node.metadata_partition_dir)
 
     for node in cluster.nodes:
-        drills.restore(store, node, "--plan", tmp_path / "plan")
+        kraft_restore.restore(store, node, "--plan", tmp_path / "plan")
     cluster.start()
-    drills.finish(cluster, "--store", store, "--plan", tmp_path / "plan")
+    kraft_restore.finish(cluster, "--store", store, "--plan", tmp_path / "plan")
 
     assert {node.id: node.directory_id for node in cluster.nodes[1:]} == kept
     assert consume(cluster, "orders") == [b"kept"]
@@ -209,14 +209,14 @@ def test_a_voter_that_is_restored_late_joins_under_running_brokers(
         for node in cluster.controllers:
             node.wipe()
         for node in cluster.controllers[:2]:
-            assert "brokers may stay up" in drills.restore(store, node, *options).out
+            assert "brokers may stay up" in kraft_restore.restore(store, node, *options).out
         for node in cluster.controllers[:2]:
             node.start()
         cluster.wait_ready()
-        assert "voter 3" in drills.check(store, tmp_path / "plan", cluster, wait="0s", status=1).out
-        drills.restore(store, cluster.node(3), *options)
+        assert "voter 3" in kraft_restore.check(store, tmp_path / "plan", cluster, wait="0s", status=1).out
+        kraft_restore.restore(store, cluster.node(3), *options)
         cluster.start()
-        drills.check(store, tmp_path / "plan", cluster)
+        kraft_restore.check(store, tmp_path / "plan", cluster)
         load.wait_for_more()
     assert set(load.acknowledged) <= set(consume(cluster, "orders", 2))
     assert not describe_topics(cluster.node(101).address(), "orders").topics[0].error_code
@@ -224,4 +224,4 @@ def test_a_voter_that_is_restored_late_joins_under_running_brokers(
     cluster.wait_caught_up()
     lost = cluster.followers()[0]
     lost.wipe()
-    assert "must not be used" in drills.restore(store, lost, *options, status=1).err
+    assert "must not be used" in kraft_restore.restore(store, lost, *options, status=1).err

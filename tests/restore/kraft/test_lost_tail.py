@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import pytest
 from kio.schema.init_producer_id.v4.request import InitProducerIdRequest
 
-from tests.restore.kraft import drills
-from tests.restore.kraft.drills import consume, partition_of, produce
 from tests.support.cli import Daemon
-from tests.support.kafka_cluster import Cluster
-from tests.support.kafka_wire import Connection
+from tests.support.kafka.cluster import Cluster
+from tests.support.kafka.wire import Connection
+from tests.support.scenarios import kraft_restore
+from tests.support.scenarios.kraft_restore import consume, partition_of, produce
 
 EARLY, LATE = [b"early-%d" % n for n in range(5)], [b"late-%d" % n for n in range(5)]
 
@@ -37,12 +37,12 @@ def new_producer_id(broker):
     return broker.cluster.wait_for(granted, "a producer id")[0]
 
 
-@pytest.fixture(scope="module", params=drills.RELEASES)
+@pytest.fixture(scope="module", params=kraft_restore.RELEASES)
 def prepared(request, tmp_path_factory):
     root = tmp_path_factory.mktemp("lost-tail")
     with Cluster(request.getfixturevalue(request.param), root, controllers=1, brokers=2) as cluster:
         lagging, fullest = cluster.brokers
-        with Daemon(root / "daemon", drills.sidecar(cluster.node(1), root / "store")) as daemon:
+        with Daemon(root / "daemon", kraft_restore.sidecar(cluster.node(1), root / "store")) as daemon:
             cluster.create_topic("orders", assignment=[[lagging.id, fullest.id]])
             produce(cluster, "orders", EARLY)
             daemon.wait_synced()
@@ -59,7 +59,7 @@ def prepared(request, tmp_path_factory):
             saved=root / "saved",
             leader_epoch=partition_of(fullest, "orders").leader_epoch,
             producer_id=new_producer_id(fullest),
-            late_topic_id=drills.topic_id(cluster, "late"),
+            late_topic_id=kraft_restore.topic_id(cluster, "late"),
         )
         cluster.wait_caught_up()
         cluster.close()
@@ -84,7 +84,7 @@ def salvage(cluster):
 
 
 def finish(disaster, plan, *options):
-    return drills.finish(disaster.cluster, "--store", disaster.store, "--plan", plan, *options)
+    return kraft_restore.finish(disaster.cluster, "--store", disaster.store, "--plan", plan, *options)
 
 
 def start_the_lagging_broker_first(cluster):
@@ -96,21 +96,21 @@ def start_the_lagging_broker_first(cluster):
 
 def test_with_salvage_nothing_is_lost(disaster, tmp_path):
     cluster, plan = disaster.cluster, tmp_path / "plan"
-    printed = drills.restore(disaster.store, cluster.node(1), "--plan", plan, *salvage(cluster)).out
+    printed = kraft_restore.restore(disaster.store, cluster.node(1), "--plan", plan, *salvage(cluster)).out
     assert "offsets are salvaged" in printed and "neither asked nor salvaged" not in printed
     start_the_lagging_broker_first(cluster)
     finish(disaster, plan, *salvage(cluster))
 
     assert consume(cluster, "orders") == EARLY + LATE
     assert consume(cluster, "late") == LATE
-    assert drills.topic_config(cluster, "late", "retention.ms") == "987654321"
+    assert kraft_restore.topic_config(cluster, "late", "retention.ms") == "987654321"
     assert partition_of(cluster.brokers[0], "orders").leader_epoch >= disaster.leader_epoch
     assert new_producer_id(cluster.brokers[0]) > disaster.producer_id
 
 
 def test_with_no_evidence_nothing_is_erased_and_a_second_restore_serves_the_newer_topic(disaster, tmp_path):
     cluster, plan = disaster.cluster, tmp_path / "plan"
-    printed = drills.restore(disaster.store, cluster.node(1), "--plan", plan).out
+    printed = kraft_restore.restore(disaster.store, cluster.node(1), "--plan", plan).out
     assert "Broker 101, 102 was neither asked nor salvaged" in printed
     start_the_lagging_broker_first(cluster)
     assert "warning  strays" in finish(disaster, plan).out
@@ -119,13 +119,15 @@ def test_with_no_evidence_nothing_is_erased_and_a_second_restore_serves_the_newe
     assert new_producer_id(cluster.brokers[1]) > disaster.producer_id
     produce(cluster, "orders", [b"after"], **{"enable.idempotence": True})
     assert consume(cluster, "orders") == [*EARLY, *LATE, b"after"]
-    report = drills.check(disaster.store, plan, cluster, *salvage(cluster), status=1).out
+    report = kraft_restore.check(disaster.store, plan, cluster, *salvage(cluster), status=1).out
     assert "late-0." in report and "-stray" in report
 
     cluster.close()
     cluster.node(1).wipe()
-    again = drills.restore(disaster.store, cluster.node(1), "--plan", tmp_path / "again", *salvage(cluster))
-    assert drills.run_renames(again.out) == 1
+    again = kraft_restore.restore(
+        disaster.store, cluster.node(1), "--plan", tmp_path / "again", *salvage(cluster)
+    )
+    assert kraft_restore.run_renames(again.out) == 1
     cluster.start()
     finish(disaster, tmp_path / "again", *salvage(cluster))
     assert [consume(cluster, topic) for topic in ("late", "orders")] == [LATE, [*EARLY, *LATE, b"after"]]
@@ -136,11 +138,11 @@ def test_partition_directories_alone_give_the_fullest_leader_and_an_adopted_topi
     cluster, plan = disaster.cluster, tmp_path / "plan"
     for broker in cluster.brokers:
         shutil.rmtree(broker.metadata_partition_dir)
-    printed = drills.restore(disaster.store, cluster.node(1), "--plan", plan, *salvage(cluster)).out
+    printed = kraft_restore.restore(disaster.store, cluster.node(1), "--plan", plan, *salvage(cluster)).out
     assert "Topic late is adopted" in printed
     start_the_lagging_broker_first(cluster)
     finish(disaster, plan, *salvage(cluster))
 
     assert consume(cluster, "orders") == EARLY + LATE
     assert consume(cluster, "late") == LATE
-    assert drills.topic_id(cluster, "late") == disaster.late_topic_id
+    assert kraft_restore.topic_id(cluster, "late") == disaster.late_topic_id

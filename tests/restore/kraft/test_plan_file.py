@@ -8,18 +8,18 @@ from pathlib import Path
 import pytest
 
 from logkeel.archive.backup import Backup
-from logkeel.archive.keyring import Keyring, generate_key, parse_key
+from logkeel.archive.objects.keyring import Keyring, generate_key, parse_key
 from logkeel.errors import KeyUnavailable, Refused, UnsupportedVersion, UsageError
 from logkeel.formats.framings import FRAMINGS
 from logkeel.restore.kraft import plan_file
-from logkeel.restore.kraft.leap import EPOCH_MARGIN, LAST_EPOCH, OFFSET_MARGIN, leap
+from logkeel.restore.kraft.far_position import EPOCH_MARGIN, LAST_EPOCH, OFFSET_MARGIN, far_position
 from logkeel.restore.kraft.plan import Position, Request, require_agreement
 from logkeel.restore.kraft.plan_file import read_plan, write_plan
 from logkeel.restore.kraft.planner import draft_restore, open_plan
-from logkeel.stores.directory import DirectoryStore
-from tests.metadata.logs import an_id, config
-from tests.restore.kraft import made_up
-from tests.restore.kraft.made_up import LATE_TOPIC, draft, founding, opened, stored
+from logkeel.stores.directory.store import DirectoryStore
+from tests.support.builders import kraft_disks
+from tests.support.builders.kraft_disks import LATE_TOPIC, draft, founding, opened, stored
+from tests.support.builders.metadata_logs import an_id, config
 from tests.support.cli import back_up_files
 
 BASE = founding(11, 12, 13)
@@ -41,7 +41,7 @@ async def test_a_plan_gives_the_same_bytes_after_the_backup_has_grown(restore, t
 async def test_a_plan_opens_after_retention_has_passed_its_cut(restore, tmp_path):
     later = (*BASE, *LATE_TOPIC, config("retention.ms", "5"))
     store = await stored(tmp_path, later, snapshots={10: later})
-    for path in made_up.objects(store):
+    for path in kraft_disks.objects(store):
         path.unlink()
     assert (await open_plan(opened(store), read_plan(tmp_path / "plan"))).snapshot == restore.snapshot
 
@@ -50,7 +50,7 @@ async def test_the_plan_of_an_encrypted_backup_opens_only_with_its_key(tmp_path)
     keys = [tmp_path / "key", tmp_path / "newer"]
     for path in keys:
         path.write_text(generate_key())
-    source, store = made_up.disk(tmp_path / "source", 11, BASE), tmp_path / "store"
+    source, store = kraft_disks.disk(tmp_path / "source", 11, BASE), tmp_path / "store"
     back_up_files(source, store, "--key-file", keys[0])
     old, new = (parse_key(path.read_bytes(), "") for path in keys)
 
@@ -78,7 +78,7 @@ def test_a_file_past_the_limit_is_refused_in_one_line(endless, tmp_path, monkeyp
 
 def test_a_plan_shows_no_secret_and_is_never_overwritten(restore, tmp_path):
     path = tmp_path / "plan"
-    assert made_up.PASSWORD.encode() in restore.snapshot and made_up.PASSWORD not in path.read_text()
+    assert kraft_disks.PASSWORD.encode() in restore.snapshot and kraft_disks.PASSWORD not in path.read_text()
     assert path.stat().st_mode & 0o777 == 0o600
     with pytest.raises(Refused, match="nothing is overwritten"):
         write_plan(path, restore)
@@ -129,7 +129,7 @@ async def test_a_plan_outlives_being_copied_as_text(restore, tmp_path):
     assert (await open_plan(opened(tmp_path / "store"), read_plan(path))).snapshot == restore.snapshot
 
 
-@pytest.mark.parametrize("cluster", [made_up.CLUSTER, an_id(1)], ids=["same id", "other id"])
+@pytest.mark.parametrize("cluster", [kraft_disks.CLUSTER, an_id(1)], ids=["same id", "other id"])
 async def test_a_plan_opens_with_no_other_backup(cluster, restore, tmp_path):
     records = (*BASE[:-1], config("ssl.keystore.password", "another", "1", kind=4))
     other = await stored(tmp_path / "other", records, cluster=cluster)
@@ -155,8 +155,8 @@ def test_options_may_be_repeated_or_left_out_but_not_changed(restore):
 
 def test_a_leap_passes_the_highest_offset_and_the_highest_epoch_wherever_each_was_seen():
     seen = [Position(offset=9 * OFFSET_MARGIN, epoch=1), Position(offset=1, epoch=9 * EPOCH_MARGIN)]
-    leaps = {leap(seen, chance=random.Random(seed)) for seed in range(20)}
+    leaps = {far_position(seen, chance=random.Random(seed)) for seed in range(20)}
     assert len(leaps) == 20
     assert all(far.offset >= 10 * OFFSET_MARGIN and far.epoch >= 10 * EPOCH_MARGIN for far in leaps)
     with pytest.raises(Refused, match="too near the end"):
-        leap([Position(offset=1, epoch=LAST_EPOCH - EPOCH_MARGIN)])
+        far_position([Position(offset=1, epoch=LAST_EPOCH - EPOCH_MARGIN)])

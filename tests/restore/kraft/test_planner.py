@@ -5,12 +5,22 @@ import shutil
 import pytest
 
 from logkeel.errors import BackupDamaged, Refused, UnsupportedVersion, UsageError
-from logkeel.metadata import records as r
+from logkeel.metadata.records import definitions as r
 from logkeel.restore.kraft.edits import LEADER_EPOCH_MARGIN, PRODUCER_ID_MARGIN
-from logkeel.restore.kraft.leap import EPOCH_MARGIN, OFFSET_MARGIN
-from tests.metadata.logs import ORDERS, an_id, config, voter
-from tests.restore.kraft import made_up
-from tests.restore.kraft.made_up import LATE, LATE_TOPIC, disk, draft, founding, orders, replica, said, stored
+from logkeel.restore.kraft.far_position import EPOCH_MARGIN, OFFSET_MARGIN
+from tests.support.builders import kraft_disks
+from tests.support.builders.kraft_disks import (
+    LATE,
+    LATE_TOPIC,
+    disk,
+    draft,
+    founding,
+    orders,
+    replica,
+    said,
+    stored,
+)
+from tests.support.builders.metadata_logs import ORDERS, an_id, config, voter
 
 BASE = founding()
 NO_OPS = (r.NoOpRecord(),) * 3
@@ -31,7 +41,7 @@ async def test_a_broker_must_be_down_unless_all_that_it_applied_is_known(tmp_pat
 
 async def test_a_broker_log_that_cannot_be_read_to_its_end_does_not_count_as_checked(tmp_path):
     store, both = await stored(tmp_path, BASE), brokers(tmp_path, BASE + LATE_TOPIC)
-    made_up.spoil(next(both[1].rglob("*.log")))
+    kraft_disks.spoil(next(both[1].rglob("*.log")))
     drafted = await draft(store, *both)
     assert drafted.plan.must_be_down == (2,) and said(drafted)["log_unreadable"]["node"] == 2
 
@@ -47,11 +57,11 @@ async def test_epochs_and_producer_ids_rise_and_every_broker_is_fenced(tmp_path)
 
 async def test_salvage_adds_the_tail_and_changes_no_disk(tmp_path):
     store, both = await stored(tmp_path, BASE), brokers(tmp_path, BASE + LATE_TOPIC)
-    before = made_up.tree(tmp_path)
+    before = kraft_disks.tree(tmp_path)
     drafted = await draft(store, *both)
     assert drafted.state.topic_named("late").id == LATE
     assert (drafted.plan.source.backup_cut, drafted.plan.source.cut) == (7, 9)
-    assert made_up.tree(tmp_path) == before
+    assert kraft_disks.tree(tmp_path) == before
 
 
 async def test_a_log_of_another_history_is_not_used_but_its_partitions_are(tmp_path):
@@ -124,7 +134,7 @@ async def test_a_rewind_lists_what_it_undoes_without_secrets_and_keeps_later_pla
     moved = r.PartitionChangeRecord(partition_id=0, topic_id=ORDERS, isr=(2,), leader=2)
     rotated = config("ssl.keystore.password", "the-next-password", "1", kind=4)
     drafted = await draft(await stored(tmp_path, (*BASE, moved, rotated)), at=6500)
-    assert drafted.state.config_values(4, "1") == {"ssl.keystore.password": made_up.PASSWORD}
+    assert drafted.state.config_values(4, "1") == {"ssl.keystore.password": kraft_disks.PASSWORD}
     assert "ssl.keystore.password" in said(drafted)["undone"]["change"]
     assert "the-next-password" not in repr(drafted.plan)
     assert orders(drafted).leader_epoch == 1 + LEADER_EPOCH_MARGIN
@@ -214,7 +224,7 @@ class TestGaps:
     async def test_a_damaged_last_object_is_never_taken_for_the_end(self, tmp_path):
         await stored(tmp_path, BASE)
         store = await stored(tmp_path, self.RECORDS)
-        for path in made_up.objects(store, f"*_{13:020}_*"):
+        for path in kraft_disks.objects(store, f"*_{13:020}_*"):
             path.write_bytes(b"")
         with pytest.raises(BackupDamaged, match="reaches offset 13, but cannot be replayed past 7"):
             await draft(store)
@@ -224,13 +234,13 @@ class TestGaps:
     async def test_salvage_stands_in_for_a_damaged_last_object(self, tmp_path):
         await stored(tmp_path, BASE)
         store = await stored(tmp_path, self.RECORDS)
-        for path in made_up.objects(store, f"*_{13:020}_*"):
-            made_up.spoil(path)
+        for path in kraft_disks.objects(store, f"*_{13:020}_*"):
+            kraft_disks.spoil(path)
         drafted = await draft(store, *brokers(tmp_path, self.RECORDS))
         assert drafted.plan.source.cut == 13 and "object_damaged" in said(drafted)
 
     async def test_a_damaged_snapshot_gives_way_to_the_log_with_a_warning(self, tmp_path):
         store = await stored(tmp_path, self.RECORDS, snapshots={10: self.RECORDS[:10]})
-        made_up.spoil(next(store.rglob("*.snapshot")))
+        kraft_disks.spoil(next(store.rglob("*.snapshot")))
         drafted = await draft(store)
         assert "late" in drafted.state.topic_ids and "older_start" in said(drafted)

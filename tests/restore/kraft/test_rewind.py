@@ -5,35 +5,35 @@ import re
 import pytest
 from confluent_kafka import admin as a
 
-from logkeel.formats.kafka_batch import walk
-from logkeel.formats.kafka_records import Record, build_batch
-from logkeel.inspection.times import format_time
-from logkeel.metadata import records as r
-from logkeel.metadata.codec import encode
-from tests.metadata.logs import an_id
-from tests.restore.kraft import drills
-from tests.restore.kraft.drills import Runbook, at, consume, produce
+from logkeel.base.times import format_time
+from logkeel.formats.kafka.batch import walk
+from logkeel.formats.kafka.records import Record, build_batch
+from logkeel.metadata.records import definitions as r
+from logkeel.metadata.records.codec import encode
+from tests.support.builders.metadata_logs import an_id
 from tests.support.cli import back_up_files
-from tests.support.controller_logs import moment_between_changes
-from tests.support.kafka_admin import alter_config, results
-from tests.support.kafka_cluster import AUTHORIZER
+from tests.support.kafka.admin import alter_config, results
+from tests.support.kafka.cluster import AUTHORIZER
+from tests.support.kafka.controller_logs import moment_between_changes
 from tests.support.machine import wait_until
+from tests.support.scenarios import kraft_restore
+from tests.support.scenarios.kraft_restore import Runbook, at, consume, produce
 
 
-@pytest.mark.parametrize("release", drills.RELEASES)
+@pytest.mark.parametrize("release", kraft_restore.RELEASES)
 def test_a_combined_node_is_rewound_to_before_a_bad_change(
     release, request, cluster_factory, daemon_factory, tmp_path
 ):
     cluster = cluster_factory(request.getfixturevalue(release), combined=1, properties=AUTHORIZER)
     store, node = tmp_path / "store", cluster.node(1)
-    daemon = daemon_factory(drills.sidecar(node, store))
+    daemon = daemon_factory(kraft_restore.sidecar(node, store))
     for name in ("orders", "doomed"):
         produce(cluster, cluster.create_topic(name, config={"retention.ms": 123456789}), [b"old"])
-    results(cluster.admin().create_acls([drills.acl("alice")]))
-    doomed, directory_id = drills.topic_id(cluster, "doomed"), node.directory_id
+    results(cluster.admin().create_acls([kraft_restore.acl("alice")]))
+    doomed, directory_id = kraft_restore.topic_id(cluster, "doomed"), node.directory_id
     moment = format_time(moment_between_changes(cluster))
 
-    results(cluster.admin().delete_acls([drills.acl("alice", a.AclBindingFilter)]))
+    results(cluster.admin().delete_acls([kraft_restore.acl("alice", a.AclBindingFilter)]))
     alter_config(cluster, "topic", "orders", "retention.ms", "999999999")
     cluster.delete_topic("doomed")
     produce(cluster, cluster.create_topic("newer"), [b"new"])
@@ -52,22 +52,22 @@ def test_a_combined_node_is_rewound_to_before_a_bad_change(
     assert moment in preview and "newer-0 on broker 1" in preview
     assert "The records of a deleted topic do not return" in preview
     node.stop()
-    drills.set_log_aside(node, tmp_path / "kept")
+    kraft_restore.set_log_aside(node, tmp_path / "kept")
     assert "stop brokers first" in book.next("--adopt", "newer").out
     book.on_each([])
     cluster.start()
     book.finish(cluster, "--to", node.metadata_log_dir)
 
     assert node.directory_id == directory_id
-    assert drills.principals(cluster) == ["User:alice"]
-    assert drills.topic_config(cluster, "orders", "retention.ms") == "123456789"
-    assert drills.topic_id(cluster, "doomed") == doomed
+    assert kraft_restore.principals(cluster) == ["User:alice"]
+    assert kraft_restore.topic_config(cluster, "orders", "retention.ms") == "123456789"
+    assert kraft_restore.topic_id(cluster, "doomed") == doomed
     assert [consume(cluster, name) for name in ("orders", "doomed", "newer")] == [[b"old"], [], [b"new"]]
 
     alter_config(cluster, "topic", "orders", "retention.ms", "5555555")
-    results(cluster.admin().delete_acls([drills.acl("alice", a.AclBindingFilter)]))
-    cluster.wait_for(lambda: not drills.principals(cluster), "the ACL to go")
-    report = drills.check(store, tmp_path / "plan", cluster, wait="0s", status=1).out
+    results(cluster.admin().delete_acls([kraft_restore.acl("alice", a.AclBindingFilter)]))
+    cluster.wait_for(lambda: not kraft_restore.principals(cluster), "the ACL to go")
+    report = kraft_restore.check(store, tmp_path / "plan", cluster, wait="0s", status=1).out
     assert "different: topic orders retention.ms" in report and "missing: User:alice on orders" in report
 
 
@@ -85,13 +85,13 @@ def test_a_single_combined_node_boots_with_no_options(dynamic, disk, cluster_fac
     produce(cluster, cluster.create_topic("orders"), [b"old"])
     node.kill()
     back_up_files(node.metadata_log_dir, store)
-    drills.set_log_aside(node, tmp_path / "kept")
+    kraft_restore.set_log_aside(node, tmp_path / "kept")
     if disk != "partitions":
         node.wipe()
     if disk == "formatted":
         node.format("--standalone")
 
-    drills.restore(store, node)
+    kraft_restore.restore(store, node)
     cluster.start()
     produce(cluster, "orders", [b"new"])
     assert consume(cluster, "orders") == ([b"old", b"new"] if disk == "partitions" else [b"new"])
@@ -137,7 +137,10 @@ def test_a_poison_record_is_found_and_dropped(release, voters, request, cluster_
         cluster.close()
     back_up_files(leader.metadata_log_dir, store)
 
-    kept = {node.id: drills.set_log_aside(node, tmp_path / f"kept-{node.id}") for node in cluster.controllers}
+    kept = {
+        node.id: kraft_restore.set_log_aside(node, tmp_path / f"kept-{node.id}")
+        for node in cluster.controllers
+    }
     book = Runbook(
         "poison-record.md",
         STORE=store,
@@ -147,7 +150,7 @@ def test_a_poison_record_is_found_and_dropped(release, voters, request, cluster_
         CONTROLLERS=cluster.bootstrap_controllers,
     )
     assert re.search(rf"\b{offset}\b.*PartitionChangeRecord.*cannot be replayed", book.next(status=None).out)
-    assert f"--drop-offset {offset}" in drills.restore(store, leader, status=1).err
+    assert f"--drop-offset {offset}" in kraft_restore.restore(store, leader, status=1).err
     assert "Dropped: the PartitionChangeRecord" in book.next(OFFSET=offset, **at(leader)).out
     book.on_each(at(node) for node in cluster.controllers if node is not leader)
     cluster.start()

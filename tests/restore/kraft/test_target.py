@@ -8,11 +8,16 @@ from pathlib import Path
 import pytest
 
 from logkeel.errors import LogkeelError, Refused, UsageError
-from logkeel.formats.kraft_files import PARTITION_FOLDER, NodeIdentity, parse_node_identity, snapshot_name
+from logkeel.formats.kafka.kraft_files import (
+    PARTITION_FOLDER,
+    NodeIdentity,
+    parse_node_identity,
+    snapshot_name,
+)
 from logkeel.restore.kraft.plan import PlannedVoter
 from logkeel.restore.kraft.target import meta_properties, write_controller
-from tests.metadata.logs import ORDERS, an_id
-from tests.restore.kraft.made_up import CLUSTER, disk, draft, founding, replica, stored, tree
+from tests.support.builders.kraft_disks import CLUSTER, disk, draft, founding, replica, stored, tree
+from tests.support.builders.metadata_logs import ORDERS, an_id
 
 
 @pytest.fixture

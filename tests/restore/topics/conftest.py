@@ -1,7 +1,7 @@
 import pytest
 
-from tests.restore.topics.scene import Scene
-from tests.support.kafka_fixtures import lasting_node
+from tests.support.kafka.fixtures import lasting_node
+from tests.support.scenarios.topic_restore import Scene
 
 HASTY = {
     "log.cleaner.backoff.ms": 100,

@@ -4,8 +4,8 @@ import contextlib
 import json
 import urllib.request
 
-from tests.restore.topics.scene import new_name
 from tests.support.machine import free_port, wait_until
+from tests.support.scenarios.topic_restore import new_name
 
 CONVERTER = "org.apache.kafka.connect.storage.StringConverter"
 

@@ -8,11 +8,11 @@ from logkeel.archive.runtime import monotonic
 from logkeel.errors import SourceError
 from logkeel.restore.topics.writer import PartitionWriter
 from logkeel.sources.topics.client import TopicClient
-from tests.inspection.backups import json_lines
-from tests.restore.cluster import tiered
-from tests.restore.topics.scene import Scene, moment, numbered
-from tests.support.kafka_admin import delete_records
-from tests.support.topic_capture import capture_config, capturing, eventually, stored_context, timelines
+from tests.support.builders.backups import json_lines
+from tests.support.kafka.admin import delete_records
+from tests.support.kafka.topic_capture import capture_config, capturing, eventually, stored_context, timelines
+from tests.support.scenarios import tiered_cluster
+from tests.support.scenarios.topic_restore import Scene, moment, numbered
 
 
 @pytest.fixture
@@ -120,14 +120,14 @@ def test_a_whole_cluster_comes_back_without_repeats_or_deleted_records(cluster_f
     for topic in topics:
         scene.send(topic, numbered(6), numbered(4, 6))
     delete_records(cluster, trimmed, 4)
-    tiered.back_up(cluster, scene.store, topics)
+    tiered_cluster.back_up(cluster, scene.store, topics)
     empty(scene, emptied)
     scene.restore(emptied)
-    tiered.back_up(cluster, scene.store, topics)
+    tiered_cluster.back_up(cluster, scene.store, topics)
 
-    tiered.lose_every_disk(cluster)
-    tiered.restore(scene.store, tmp_path / "to")
-    tiered.boot(cluster, tmp_path / "to")
+    tiered_cluster.lose_every_disk(cluster)
+    tiered_cluster.restore(scene.store, tmp_path / "to")
+    tiered_cluster.boot(cluster, tmp_path / "to")
     assert (scene.values(trimmed), scene.values(emptied)) == (numbered(6, 4), numbered(10))
 
 

@@ -5,10 +5,10 @@ import json
 
 import pytest
 
-from tests.restore.kraft.drills import Runbook
-from tests.restore.topics.scene import command, new_name, send
 from tests.support.cli import logkeel
-from tests.support.topic_capture import capture_config
+from tests.support.kafka.topic_capture import capture_config
+from tests.support.scenarios.kraft_restore import Runbook
+from tests.support.scenarios.topic_restore import command, new_name, send
 
 AS_KSQLDB_MAKES_IT = {
     "cleanup.policy": "delete",

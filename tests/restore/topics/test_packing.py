@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logkeel.errors import MalformedData
-from logkeel.formats.compression import Codec
-from logkeel.formats.kafka_batch import HEADER, walk
-from logkeel.formats.kafka_records import Record, build_batch, read_records
-from logkeel.restore.topics.packing import cargoes
+from logkeel.formats.kafka.batch import HEADER, walk
+from logkeel.formats.kafka.compression import Codec
+from logkeel.formats.kafka.records import Record, build_batch, read_records
+from logkeel.restore.topics.packing import outgoing_batches
 
 FIELD = st.none() | st.binary(max_size=8) | st.sampled_from([55, 64, 8180, 9000]).map(bytes)
 TIME = st.integers(-1, 200) | st.integers(2**40, 2**40 + 20_000) | st.integers(-(2**63), 2**63 - 1)
@@ -33,8 +33,8 @@ def logs(draw):
     return list(walk(b"".join(batches)))
 
 
-def unpacked(offset, cargo):
-    ((header, batch),) = walk(cargo.seal(1, 2, 3))
+def unpacked(offset, outgoing_batch):
+    ((header, batch),) = walk(outgoing_batch.seal(1, 2, 3))
     records = list(read_records(batch))
     assert [record.offset for record in records] == list(range(header.last_offset_delta + 1))
     assert max(header.max_timestamp, -1) == max(-1, *(record.timestamp for record in records))
@@ -46,8 +46,8 @@ def unpacked(offset, cargo):
 def test_every_record_from_the_start_on_is_packed_once_and_unchanged(log, start, keep_holes, room):
     original = [record for _, batch in log for record in read_records(batch) if record.offset >= start]
 
-    packed = cargoes(log, start=start, keep_holes=keep_holes, room=room)
-    records = [record for offset, cargo in packed for record in unpacked(offset, cargo)]
+    packed = outgoing_batches(log, start=start, keep_holes=keep_holes, room=room)
+    records = [record for offset, outgoing_batch in packed for record in unpacked(offset, outgoing_batch)]
 
     assert [record[1:] for record in records] == [record[1:] for record in original]
     assert not keep_holes or records == original
@@ -58,10 +58,15 @@ def small_batches(count):
 
 
 def test_small_batches_are_joined_within_the_room():
-    packed = [cargo for _, cargo in cargoes(small_batches(10_000), start=0, keep_holes=True, room=100_000)]
+    packed = [
+        outgoing_batch
+        for _, outgoing_batch in outgoing_batches(
+            small_batches(10_000), start=0, keep_holes=True, room=100_000
+        )
+    ]
 
-    assert all(50_000 < cargo.size <= 100_000 for cargo in packed[:-1])
-    assert sum(cargo.count for cargo in packed) == 10_000
+    assert all(50_000 < outgoing_batch.size <= 100_000 for outgoing_batch in packed[:-1])
+    assert sum(outgoing_batch.count for outgoing_batch in packed) == 10_000
 
 
 @pytest.mark.parametrize("count", [2, 4])
@@ -71,4 +76,4 @@ def test_a_batch_whose_count_is_wrong_is_not_passed_on(count):
     log = [(wrong, memoryview(HEADER.pack(*wrong) + batch[HEADER.size :]))]
 
     with pytest.raises(MalformedData, match="do not add up"):
-        list(cargoes(log, start=0, keep_holes=False, room=1000))
+        list(outgoing_batches(log, start=0, keep_holes=False, room=1000))

@@ -8,10 +8,10 @@ from confluent_kafka import admin as a
 
 from logkeel.restore.topics import execution
 from tests.restore.topics.conftest import HASTY
-from tests.restore.topics.scene import Scene, new_name, numbered
 from tests.support.cli import write_config
-from tests.support.kafka_admin import delete_records, results
-from tests.support.kafka_fixtures import lasting_node
+from tests.support.kafka.admin import delete_records, results
+from tests.support.kafka.fixtures import lasting_node
+from tests.support.scenarios.topic_restore import Scene, new_name, numbered
 
 EAGER = {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0.0"}
 

@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
+from logkeel.base.progress_bar import NoProgressBar
 from logkeel.errors import SourceDenied
-from logkeel.formats.kafka_batch import read_header, walk
-from logkeel.formats.kafka_records import Record, build_batch
-from logkeel.inspection.meter import Unmetered
-from logkeel.kafka.partition_log import LogRange
-from logkeel.restore.topics.read_back import HeadStart, ReadBack
+from logkeel.formats.kafka.batch import read_header, walk
+from logkeel.formats.kafka.records import Record, build_batch
+from logkeel.kafka.brokers.partition_log import LogRange
+from logkeel.restore.topics.read_back import EarlyReadBack, ReadBack
 
 START, END = 10, 22
 
@@ -30,7 +30,7 @@ class Leader:
 
 
 def written(leader):
-    read_back, head_start = ReadBack(leader), HeadStart()
+    read_back, head_start = ReadBack(leader), EarlyReadBack()
     for offset, batch in leader.batches.items():
         read_back.note_arrival(offset, read_header(batch).crc, len(batch))
         head_start.offer(read_back)
@@ -52,7 +52,7 @@ async def test_each_batch_is_read_once_and_a_change_or_a_later_deletion_is_found
     reading.cancel()
     assert read_back.unread(END) == 3
 
-    await read_back.finish(END, Unmetered())
+    await read_back.finish(END, NoProgressBar())
 
     assert leader.asked == list(range(START, END))
     assert read_back.is_identical(LogRange(start=log_start, end=END)) is identical
@@ -63,4 +63,4 @@ async def test_a_failure_to_read_early_is_raised_only_at_the_end():
     leader.denied = True
     await head_start.run()
     with pytest.raises(SourceDenied):
-        await read_back.finish(END, Unmetered())
+        await read_back.finish(END, NoProgressBar())

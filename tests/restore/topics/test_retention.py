@@ -2,10 +2,10 @@
 
 import pytest
 
-from logkeel.archive.prune_plan import Holding
-from logkeel.inspection import pruning
-from tests.restore.topics.scene import numbered
-from tests.support.kafka_admin import delete_records
+from logkeel.archive.rules.prune_plan import SourceRetention
+from logkeel.retention import methods
+from tests.support.kafka.admin import delete_records
+from tests.support.scenarios.topic_restore import numbered
 
 
 def capture_more(scene, topic, values):
@@ -43,7 +43,7 @@ def test_a_pruned_backup_restores_all_that_kafka_holds(scene, topic):
 
 def test_a_backup_that_was_pruned_by_age_alone_is_made_whole_in_a_new_timeline(scene, topic, monkeypatch):
     with monkeypatch.context() as as_the_first_release:
-        as_the_first_release.setattr(pruning, "holding_since", lambda *_: Holding())
+        as_the_first_release.setattr(methods, "holding_since", lambda *_: SourceRetention())
         prune(scene)
     assert scene.values(scene.copy(topic)) == VALUES[12:13]
 

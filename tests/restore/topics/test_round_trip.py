@@ -3,11 +3,11 @@
 import random
 import time
 
-from logkeel.formats.compression import Codec
-from logkeel.formats.kafka_batch import HEADER, walk
-from logkeel.formats.kafka_records import codec_of
-from tests.restore.topics.scene import EAGER_COMPACTION, numbered, send, without_offsets
-from tests.support.kafka_admin import delete_records
+from logkeel.formats.kafka.batch import HEADER, walk
+from logkeel.formats.kafka.compression import Codec
+from logkeel.formats.kafka.records import codec_of
+from tests.support.kafka.admin import delete_records
+from tests.support.scenarios.topic_restore import EAGER_COMPACTION, numbered, send, without_offsets
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 FOREVER = 2**63 - 1

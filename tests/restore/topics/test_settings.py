@@ -1,5 +1,5 @@
-from logkeel.formats.topic_context import TopicContext
-from logkeel.kafka.topic_admin import TopicConfig
+from logkeel.formats.topics.context import TopicContext
+from logkeel.kafka.brokers.topic_admin import TopicConfig
 from logkeel.restore.topics.origin import Survey
 from logkeel.restore.topics.profiles import KSQLDB, ORDINARY
 from logkeel.restore.topics.settings import UNCOMPACTED, plan_config

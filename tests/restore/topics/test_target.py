@@ -9,12 +9,12 @@ import pytest
 from confluent_kafka.admin import NewPartitions
 
 from logkeel.restore.topics import execution, plan
-from tests.inspection.backups import flip
-from tests.restore.topics.scene import Scene, moment, new_name, numbered, send, without_offsets
+from tests.support.builders.backups import flip
 from tests.support.cli import COMMAND, logkeel, write_config
-from tests.support.kafka_admin import delete_records
+from tests.support.kafka.admin import delete_records
+from tests.support.kafka.topic_capture import capture_config, capturing
 from tests.support.machine import free_port
-from tests.support.topic_capture import capture_config, capturing
+from tests.support.scenarios.topic_restore import Scene, moment, new_name, numbered, send, without_offsets
 
 
 @pytest.fixture
@@ -222,8 +222,8 @@ def test_the_documented_acls_suffice_and_a_missing_one_is_named_before_any_chang
 
     def restore_as(user, *arguments, **options):
         config = write_config(tmp_path / "config.yaml", {"kafka": secured_kafka.settings(user)})
-        wishes = ["--skip-offset", 3, "--yes", *arguments]
-        return scene.run("restore", "topic", topic, "--config", config, *wishes, **options)
+        topic_request = ["--skip-offset", 3, "--yes", *arguments]
+        return scene.run("restore", "topic", topic, "--config", config, *topic_request, **options)
 
     denied = restore_as("topic-restore", "--as", name, "--preserve-offsets", status=1)
     assert "--operation Alter --cluster" in denied.err

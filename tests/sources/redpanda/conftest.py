@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.redpanda_node import Admin, Node
+from tests.support.redpanda.node import Admin, Node
 
 
 @pytest.fixture

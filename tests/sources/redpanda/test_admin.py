@@ -6,12 +6,12 @@ import pytest
 from logkeel.config.redpanda import RedpandaSettings
 from logkeel.errors import SourceDenied, SourceError, SourceUnavailable
 from logkeel.sources.redpanda.admin import AdminClient
-from tests.support import redpanda_files as files
 from tests.support.certificates import Authority
 from tests.support.cli import logkeel, write_config
 from tests.support.machine import free_port
-from tests.support.redpanda_backup import back_up_once, config_for, only_timeline, stored_batches
-from tests.support.redpanda_node import Admin
+from tests.support.redpanda import files
+from tests.support.redpanda.backup import back_up_once, config_for, only_timeline, stored_batches
+from tests.support.redpanda.node import Admin
 
 PASSWORD = "pä:ss word"
 

@@ -5,11 +5,11 @@ import shutil
 import pytest
 
 from logkeel.errors import SourceCorrupt
-from logkeel.formats.redpanda_kvstore import load_kvstore
+from logkeel.formats.redpanda.kvstore import load_kvstore
 from logkeel.sources.redpanda import source
 from logkeel.sources.redpanda.node_files import VERBATIM_BYTES
-from tests.support import redpanda_files as files
-from tests.support.redpanda_backup import (
+from tests.support.redpanda import files
+from tests.support.redpanda.backup import (
     back_up_once,
     batches_in,
     contents,
@@ -23,7 +23,7 @@ from tests.support.redpanda_backup import (
     timelines,
     until,
 )
-from tests.support.redpanda_node import Admin, Node
+from tests.support.redpanda.node import Admin, Node
 
 
 async def stored(store):

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import redpanda_files as files
 from tests.support.cli import logkeel, write_config
 from tests.support.machine import public_data
-from tests.support.redpanda_backup import (
+from tests.support.redpanda import files
+from tests.support.redpanda.backup import (
     batches_in,
     config_for,
     contents,
@@ -20,7 +20,7 @@ from tests.support.redpanda_backup import (
     stored_batches,
     stored_snapshots,
 )
-from tests.support.redpanda_node import Admin, Node
+from tests.support.redpanda.node import Admin, Node
 
 
 def status(store):

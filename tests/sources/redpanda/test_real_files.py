@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
-from logkeel.formats.redpanda_kvstore import KvStore, build_snapshot, load_kvstore, read_snapshot
-from tests.support import redpanda_files as files
+from logkeel.formats.redpanda.kvstore import KvStore, build_snapshot, load_kvstore, read_snapshot
 from tests.support.cli import logkeel, write_config
 from tests.support.machine import public_data
-from tests.support.redpanda_backup import (
+from tests.support.redpanda import files
+from tests.support.redpanda.backup import (
     back_up_once,
     batches_in,
     config_for,
@@ -19,7 +19,7 @@ from tests.support.redpanda_backup import (
     only_timeline,
     restore,
 )
-from tests.support.redpanda_node import Admin, Node
+from tests.support.redpanda.node import Admin, Node
 
 REAL_CLUSTER = "aa6d5d3c-b1be-49f6-95a3-7ccf3badf75a"
 

@@ -5,10 +5,10 @@ import shutil
 import pytest
 
 from logkeel.errors import SourceCorrupt
-from logkeel.formats.redpanda_kvstore import CLUSTER_UUID, NODE_UUID, load_kvstore
+from logkeel.formats.redpanda.kvstore import CLUSTER_UUID, NODE_UUID, load_kvstore
 from logkeel.sources.redpanda.segments import NewerFormat
-from tests.support import redpanda_files as files
-from tests.support.redpanda_backup import (
+from tests.support.redpanda import files
+from tests.support.redpanda.backup import (
     back_up_once,
     batches_in,
     contents,
@@ -20,7 +20,7 @@ from tests.support.redpanda_backup import (
     timelines,
     until,
 )
-from tests.support.redpanda_node import Admin, Node
+from tests.support.redpanda.node import Admin, Node
 
 
 @pytest.fixture

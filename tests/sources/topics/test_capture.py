@@ -9,18 +9,17 @@ import pytest
 from confluent_kafka.admin import NewPartitions
 from structlog.testing import capture_logs
 
-from logkeel.archive.budget import Budget
-from logkeel.archive.header import GapKind
-from logkeel.archive.keys import Kind
-from logkeel.archive.reader import read_snapshot
-from logkeel.formats.kafka_batch import walk
+from logkeel.archive.objects.header import GapKind
+from logkeel.archive.objects.keys import Kind
+from logkeel.archive.reading.reader import read_snapshot
+from logkeel.archive.writing.memory_budget import MemoryBudget
+from logkeel.formats.kafka.batch import walk
 from logkeel.sources.topics.tail import Tail
-from tests.inspection.backups import json_lines, last_values
+from tests.support.builders.backups import json_lines, last_values
 from tests.support.cli import logkeel, write_config
-from tests.support.kafka_admin import alter_config, delete_records
-from tests.support.kafka_fixtures import lasting_node
-from tests.support.kafka_wire import kafka_id
-from tests.support.topic_capture import (
+from tests.support.kafka.admin import alter_config, delete_records
+from tests.support.kafka.fixtures import lasting_node
+from tests.support.kafka.topic_capture import (
     capture_config,
     capturing,
     catch_up,
@@ -34,6 +33,7 @@ from tests.support.topic_capture import (
     stored_runs,
     timelines,
 )
+from tests.support.kafka.wire import kafka_id
 
 DAY = "86400000"
 PROMPT_CLEANER = {"log.cleaner.backoff.ms": 100, "log.cleaner.enable": True}
@@ -316,7 +316,7 @@ async def test_a_daemon_that_is_behind_takes_a_baseline_only_if_it_saw_tombstone
     async with capturing(capture_config(servers, tmp_path, [topic])) as capture:
         await capture.synced(topic)
         with monkeypatch.context() as stalled:
-            stalled.setattr(Budget, "room", lambda *_: 0)
+            stalled.setattr(MemoryBudget, "room", lambda *_: 0)
             produce(servers, topic, [(b"filler", b"1")])
             if purged:
                 alter_config(kafka, "topic", topic, "delete.retention.ms", "100")
@@ -382,7 +382,7 @@ async def test_a_restart_and_an_idle_topic_write_nothing(kafka, servers, tmp_pat
     async with capturing(config) as capture:
         await capture.synced(topic)
         await capture.synced(topic)
-        calls = capture.roster.backup.store.calls
+        calls = capture.supervisor.backup.store.calls
     assert calls["put"] <= 1  # the process's heartbeat
     assert calls["list"] + calls["get"] <= 32  # the timeline, heartbeats and coverage; none by partition
     (timeline,) = await timelines(tmp_path, topic)

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from logkeel.archive.ranges import Span
+from logkeel.archive.objects.ranges import Span
 from logkeel.config.topics import TopicsSettings
-from logkeel.formats.kafka_batch import read_header
-from logkeel.formats.kafka_records import Record, build_batch
-from logkeel.kafka.leaders import EpochEnd
+from logkeel.formats.kafka.batch import read_header
+from logkeel.formats.kafka.records import Record, build_batch
+from logkeel.kafka.brokers.leaders import EpochEnd
 from logkeel.sources.topics.batches import scan
 from logkeel.sources.topics.continuity import Tip, TombstoneWatch, tombstone_seconds, weigh_age, weigh_epoch
 from logkeel.sources.topics.sharing import decode_topics, encode_topics, share_out

@@ -2,18 +2,19 @@
 
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from logkeel.config.kafka import KafkaSettings
-from logkeel.sources.topics.choice import Choice
+from logkeel.config.kafka.access import kafka_access
+from logkeel.config.kafka.settings import KafkaSettings
 from logkeel.sources.topics.client import Timing, TopicClient
 from logkeel.sources.topics.discovery import Discovery
-from tests.support.topic_capture import eventually
+from logkeel.sources.topics.selector import TopicSelector
+from tests.support.kafka.topic_capture import eventually
 
 
 async def test_a_state_topic_is_found_once_it_is_made_compacted(shared_kafka):
     topic = shared_kafka.create_topic("late-connect-offsets")
-    access = KafkaSettings(bootstrap_servers=shared_kafka.bootstrap_servers).access()
+    access = kafka_access(KafkaSettings(bootstrap_servers=shared_kafka.bootstrap_servers))
     client = TopicClient(access, Timing(refresh=0.03))
-    discovery = Discovery(client, Choice())
+    discovery = Discovery(client, TopicSelector())
 
     async def found():
         await discovery.search()

@@ -8,8 +8,8 @@ import pytest
 from confluent_kafka import ElectionType, TopicPartition
 
 from tests.support.cli import logkeel
-from tests.support.kafka_cluster import Cluster
-from tests.support.topic_capture import (
+from tests.support.kafka.cluster import Cluster
+from tests.support.kafka.topic_capture import (
     PATIENCE,
     capture_config,
     capturing,

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from logkeel.kafka.connection import Connection
-from logkeel.kafka.descriptions import Descriptions
-from tests.support.topic_capture import (
+from logkeel.kafka.brokers.descriptions import Descriptions
+from logkeel.kafka.wire.connection import Connection
+from tests.support.kafka.topic_capture import (
     capture_config,
     capturing,
     catch_up,

@@ -2,15 +2,15 @@
 
 from contextlib import aclosing, suppress
 
-from logkeel.archive.catalog import Catalog
-from logkeel.archive.ranges import Coverage, between
-from logkeel.archive.reader import read_runs
-from logkeel.archive.timeline import Timeline
+from logkeel.archive.objects.ranges import Coverage, between
+from logkeel.archive.reading.reader import read_runs
+from logkeel.archive.reading.timeline import Timeline
+from logkeel.archive.rules.catalog import Catalog
 from logkeel.errors import MalformedData, UnsupportedVersion
-from logkeel.formats.redpanda_commands import read_command
+from logkeel.formats.redpanda.commands import read_command
 from logkeel.inspection.coverage.rules import ClusterTopic, ClusterTopics
 from logkeel.inspection.coverage.stored import captured_at
-from logkeel.inspection.points import end_of
+from logkeel.replay.points import end_of
 from logkeel.sources.topics.state_topics import system_by_name
 
 
@@ -23,8 +23,8 @@ async def controller_topics(timeline: Timeline, since: ClusterTopics | None = No
 
 
 async def _in_kraft(timeline: Timeline, catalog: Catalog) -> ClusterTopics:
-    from logkeel.inspection.kraft_state import replay_timeline
-    from logkeel.metadata.state import ConfigType
+    from logkeel.metadata.state.cluster import ConfigType
+    from logkeel.replay.kraft_state import replay_timeline
 
     end = end_of(catalog)[0]
     state = (await replay_timeline(timeline, catalog, end, collect_faults=True)).replay.state

@@ -10,10 +10,10 @@ from functools import partial
 
 from pydantic import TypeAdapter
 
-from logkeel.archive import envelope
 from logkeel.archive.backup import Backup
-from logkeel.archive.header import Header, Identity, Section
-from logkeel.archive.runs import Run
+from logkeel.archive.objects import envelope
+from logkeel.archive.objects.header import Header, Identity, Section
+from logkeel.archive.objects.runs import Run
 from logkeel.archive.runtime import fetch_all
 from logkeel.errors import (
     KeyUnavailable,

@@ -13,8 +13,8 @@ These classes are the stored JSON. Times are in ms, and 0 is never.
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from logkeel.archive.header import Many
-from logkeel.sources.topics.choice import Choice
+from logkeel.archive.objects.header import Many
+from logkeel.sources.topics.selector import TopicSelector
 
 STALE_AFTER = 3600.0
 
@@ -24,7 +24,7 @@ class DaemonNote:
     id: str
     controller: bool
     """It backs up a controller log."""
-    choice: Choice | None
+    choice: TopicSelector | None
     """None if it has neither brokers nor a `topics` section, and so no say in what is wanted."""
     stale_after: float = STALE_AFTER
     started_at: int

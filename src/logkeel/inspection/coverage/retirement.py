@@ -3,12 +3,12 @@
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
-from logkeel.archive.keys import TOPICS
+from logkeel.archive.objects.keys import TOPICS
+from logkeel.base.listing import listed
 from logkeel.errors import UsageError
 from logkeel.inspection.coverage.record import CoverageRecord, TopicNote
 from logkeel.inspection.coverage.rules import Reason, TopicCoverage, TopicFinding
-from logkeel.inspection.listing import listed
-from logkeel.sources.topics.choice import is_glob
+from logkeel.sources.topics.selector import is_glob
 
 
 def to_retire(

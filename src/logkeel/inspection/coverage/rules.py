@@ -11,9 +11,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from logkeel.base.times import iso_time
 from logkeel.inspection.coverage.record import STALE_AFTER, CoverageRecord, DaemonNote, TopicNote
-from logkeel.inspection.times import iso_time
-from logkeel.sources.topics.choice import Choice
+from logkeel.sources.topics.selector import TopicSelector
 from logkeel.sources.topics.state_topics import is_changelog, system_by_name, system_of_stored
 
 
@@ -93,13 +93,13 @@ def judge(
     stored: Mapping[str, StoredTopic],
     *,
     now: int,
-    own: Choice | None,
+    own: TopicSelector | None,
 ) -> TopicCoverage:
     """`own` is the `topics` section of whoever asks. If nobody has one, the state topics are wanted."""
     deciders = [daemon for daemon in record.daemons if daemon.choice]
     if own or not deciders:
         deciders.append(
-            DaemonNote(id="", controller=False, choice=own or Choice(), started_at=0, written_at=0)
+            DaemonNote(id="", controller=False, choice=own or TopicSelector(), started_at=0, written_at=0)
         )
     cluster = cluster or ClusterTopics(complete=False)
     sighted = {name: daemon.written_at for daemon in deciders for name in (*daemon.left_out, *daemon.meant)}

@@ -10,14 +10,14 @@ from logkeel.inspection.coverage.folder import CoverageFolder
 from logkeel.inspection.coverage.record import CoverageRecord, merge
 from logkeel.inspection.coverage.rules import ClusterTopics, Reason, StoredTopic, TopicCoverage, judge
 from logkeel.inspection.coverage.stored import look_into, stored_topics
-from logkeel.sources.topics.choice import Choice
+from logkeel.sources.topics.selector import TopicSelector
 
 _CONTROLLER_LOGS = ("kraft", "redpanda")
 _IN_DOUBT = (Reason.NOT_BACKED_UP, Reason.STALE, Reason.UNCONFIRMED)
 
 
 async def survey_backup(
-    backup: Backup, own: Choice | None, *, now: int | None, news: CoverageRecord | None = None
+    backup: Backup, own: TopicSelector | None, *, now: int | None, news: CoverageRecord | None = None
 ) -> TopicCoverage:
     """With `now` None, freshness is as of the backup's own end. `news` is what a daemon would add."""
     folder = CoverageFolder(backup)
@@ -43,7 +43,7 @@ async def survey(
     known: Mapping[str, StoredTopic],
     *,
     now: int,
-    own: Choice | None,
+    own: TopicSelector | None,
 ) -> TopicCoverage:
     """Of the stored topics, only those are looked into that no daemon has lately found in sync."""
     first = judge(record, cluster, known, now=now, own=own)

@@ -3,16 +3,21 @@
 from collections.abc import Sequence
 
 from logkeel.archive.runtime import fetch_all
+from logkeel.base.checks import Check, failed, passed
+from logkeel.base.listing import listed
 from logkeel.errors import MalformedData, SourceError
-from logkeel.formats.kafka_records import read_records
-from logkeel.inspection.checks import Check, failed, passed
-from logkeel.inspection.listing import listed
-from logkeel.kafka import partition_log
+from logkeel.formats.kafka.records import read_records
 from logkeel.kafka.access import KafkaAccess
-from logkeel.kafka.cluster import Cluster
-from logkeel.kafka.partition_log import LogRange, log_ranges
+from logkeel.kafka.brokers import partition_log
+from logkeel.kafka.brokers.cluster import Cluster
+from logkeel.kafka.brokers.partition_log import LogRange, log_ranges
 from logkeel.restore.cluster.plan import ClusterRestore, PartitionLog
-from logkeel.restore.cluster.remote_records import METADATA_TOPIC, SegmentState, UpdateRecord, decode_remote
+from logkeel.restore.cluster.tiered.remote_records import (
+    METADATA_TOPIC,
+    SegmentState,
+    UpdateRecord,
+    decode_remote,
+)
 
 DELETIONS = "deletions"
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from logkeel.errors import Refused
-from logkeel.metadata import records as r
-from logkeel.metadata.ids import Uuid
-from logkeel.metadata.state import REMOTE_STORAGE, ClusterState, ConfigType, Topic
+from logkeel.metadata.records import definitions as r
+from logkeel.metadata.records.ids import Uuid
+from logkeel.metadata.state.cluster import REMOTE_STORAGE, ClusterState, ConfigType, Topic
 
 _RETENTION = ("retention.ms", "retention.bytes")
 

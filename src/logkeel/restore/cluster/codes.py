@@ -2,7 +2,7 @@
 
 from enum import StrEnum, auto
 
-from logkeel.restore.cluster.remote_records import METADATA_TOPIC
+from logkeel.formats.topics.context import REMOTE_LOG_METADATA as METADATA_TOPIC
 from logkeel.restore.entries import Wording
 from logkeel.restore.kraft import codes
 

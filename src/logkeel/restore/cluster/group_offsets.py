@@ -6,8 +6,8 @@ A group that is ahead of a partition's end would skip the next records that are 
 from collections.abc import Mapping
 from dataclasses import replace
 
-from logkeel.formats.consumer_offsets import Commit, CommitKey
-from logkeel.metadata.state import ClusterState
+from logkeel.formats.topics.consumer_offsets import Commit, CommitKey
+from logkeel.metadata.state.cluster import ClusterState
 
 SHARE_STATE = "__share_group_state"
 """Kafka creates it for the first share group."""

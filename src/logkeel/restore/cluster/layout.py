@@ -9,11 +9,11 @@ Invariants:
 from collections import Counter
 from dataclasses import replace
 
+from logkeel.base.listing import listed
 from logkeel.errors import Refused, UsageError
-from logkeel.inspection.listing import listed
-from logkeel.metadata import versions
-from logkeel.metadata.ids import Uuid
-from logkeel.metadata.state import ClusterState
+from logkeel.metadata.records import versions
+from logkeel.metadata.records.ids import Uuid
+from logkeel.metadata.state.cluster import ClusterState
 from logkeel.restore.cluster.plan import ClusterRequest, Directory, Node
 from logkeel.restore.kraft.plan import PlannedVoter
 from logkeel.restore.kraft.voters import new_directory_id

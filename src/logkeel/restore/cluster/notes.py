@@ -6,7 +6,7 @@ from logkeel.restore.entries import Entry
 
 
 @dataclass(slots=True, kw_only=True)
-class Notes:
+class PlanEntries:
     edits: list[Entry] = field(default_factory=list)
     warnings: list[Entry] = field(default_factory=list)
     left_out: set[str] = field(default_factory=set)

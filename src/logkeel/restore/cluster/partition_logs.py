@@ -10,12 +10,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from logkeel.formats.kafka_records import Record, build_batch, build_marker
-from logkeel.formats.partition_files import ProducerEntry, encode_producers
-from logkeel.formats.transactions import OpenTransaction
+from logkeel.formats.kafka.partition_files import ProducerEntry, encode_producers
+from logkeel.formats.kafka.records import Record, build_batch, build_marker
+from logkeel.formats.kafka.transactions import OpenTransaction
 from logkeel.restore.cluster.plan import PartitionLog
-from logkeel.restore.cluster.seeding import Seed
 from logkeel.restore.cluster.survey import PartitionSurvey
+from logkeel.restore.cluster.tiered.seeding import Seed
 
 _RECORDS_PER_BATCH = 100
 _WIDEST_BATCH = 2**31 - 1

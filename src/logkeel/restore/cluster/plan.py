@@ -6,10 +6,10 @@ from pathlib import Path
 
 from pydantic import ConfigDict, with_config
 
-from logkeel.archive.runs import Epochs
+from logkeel.archive.objects.runs import Epochs
+from logkeel.base.listing import listed
 from logkeel.errors import UsageError
-from logkeel.inspection.listing import listed
-from logkeel.metadata.ids import Uuid
+from logkeel.metadata.records.ids import Uuid
 from logkeel.restore.kraft.plan_file import Restore
 
 

@@ -10,45 +10,45 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from logkeel.archive.backup import Backup
-from logkeel.formats import consumer_offsets
-from logkeel.inspection.meter import Meter
-from logkeel.metadata.state import ClusterState
-from logkeel.restore.cluster import tiered
-from logkeel.restore.cluster.aiven_bucket import AivenBucket
+from logkeel.base.progress_bar import ProgressBar
+from logkeel.formats.topics import consumer_offsets
+from logkeel.metadata.state.cluster import ClusterState
 from logkeel.restore.cluster.cluster_state import raise_leader_epochs, suspend_retention
 from logkeel.restore.cluster.codes import Edit, Warn
-from logkeel.restore.cluster.evidence import gather_evidence
 from logkeel.restore.cluster.group_offsets import SHARE_STATE, corrections
 from logkeel.restore.cluster.layout import place_replicas, plan_nodes
-from logkeel.restore.cluster.notes import Notes
+from logkeel.restore.cluster.notes import PlanEntries
 from logkeel.restore.cluster.partition_logs import empty_log, with_records
 from logkeel.restore.cluster.plan import ClusterPlan, ClusterRequest, ClusterRestore, PartitionLog, Returns
-from logkeel.restore.cluster.remote_records import METADATA_TOPIC, metadata_partition
-from logkeel.restore.cluster.topic_backups import Moment, TopicBackup, find_backups
-from logkeel.restore.cluster.topic_plans import Material, examine, local_seeds, plan_topic
+from logkeel.restore.cluster.tiered import topics as tiered
+from logkeel.restore.cluster.tiered.aiven_bucket import AivenBucket
+from logkeel.restore.cluster.tiered.discovery import gather_evidence
+from logkeel.restore.cluster.tiered.remote_records import METADATA_TOPIC, metadata_partition
+from logkeel.restore.cluster.topic_backups import ControllerCut, TopicBackup, find_backups
+from logkeel.restore.cluster.topic_plans import TopicInputs, examine, local_seeds, plan_topic
 from logkeel.restore.entries import entry
-from logkeel.restore.groups import read_groups
+from logkeel.restore.groups.execution import read_groups
 from logkeel.restore.kraft import codes, edits
 from logkeel.restore.kraft.decisions import Draft, changes_between, outline
+from logkeel.restore.kraft.evidence.recovered_state import recover
 from logkeel.restore.kraft.plan import Request
 from logkeel.restore.kraft.planner import key_of, writing_key_id
-from logkeel.restore.kraft.recovery import recover
 from logkeel.restore.kraft.voters import parse_voters
 
 Logs = dict[str, dict[int, PartitionLog]]
 
 
 async def plan_cluster(
-    backup: Backup, point: Request, request: ClusterRequest, bucket: AivenBucket | None, meter: Meter
+    backup: Backup, point: Request, request: ClusterRequest, bucket: AivenBucket | None, bar: ProgressBar
 ) -> ClusterRestore:
     parse_voters(point.voters)
     now = int(time.time() * 1000)
-    recovered = await recover(backup, point, (), meter)
+    recovered = await recover(backup, point, (), bar)
     plan = outline(recovered, point, here=None, key_id=writing_key_id(backup), now=now)
-    state, notes = recovered.state, Notes(edits=list(plan.edits), warnings=list(plan.warnings))
+    state, notes = recovered.state, PlanEntries(edits=list(plan.edits), warnings=list(plan.warnings))
     undone = changes_between(codes.Edit.UNDONE, state, recovered.latest)
     info = recovered.timeline.info
-    moment = Moment(
+    moment = ControllerCut(
         cluster_id=recovered.source.cluster_id,
         at=point.at,
         reopened_at=info.opened_at if info.number > 1 else 0,
@@ -61,11 +61,11 @@ async def plan_cluster(
     backups = await find_backups(backup, state, moment, request, notes)
     if backups and point.at is None:
         notes.warnings.append(entry(Warn.NO_COMMON_MOMENT))
-    evidence = await gather_evidence(state, backups, moment, request, bucket, notes, meter)
+    evidence = await gather_evidence(state, backups, moment, request, bucket, notes, bar)
 
     materials = _materials(state, backups, evidence, point.at)
     for material in materials:
-        await examine(material, bucket, notes, meter)
+        await examine(material, bucket, notes, bar)
     _pass_all_that_was_issued(state, materials, backups, evidence, recovered.later)
     notes.edits.append(entry(codes.Edit.EPOCHS_RAISED, by=edits.LEADER_EPOCH_MARGIN))
     notes.edits.append(entry(codes.Edit.PRODUCER_IDS_RAISED, next=state.next_producer_id))
@@ -85,7 +85,7 @@ async def plan_cluster(
         topics[METADATA_TOPIC] = replace(topics[METADATA_TOPIC], returns=Returns.REBUILT, detail=detail)
         notes.edits.append(entry(Edit.RETENTION_SUSPENDED))
     if offsets := backups.get(consumer_offsets.TOPIC):
-        await _clamp_groups(state, offsets, logs, notes, meter, now)
+        await _clamp_groups(state, offsets, logs, notes, bar, now)
     if SHARE_STATE in state.topic_ids:
         code = Warn.SHARE_OFFSETS_STALE if SHARE_STATE in backups else Warn.SHARE_OFFSETS_LOST
         notes.warnings.append(entry(code, topic=SHARE_STATE))
@@ -114,8 +114,8 @@ async def plan_cluster(
 
 
 def _materials(
-    state: ClusterState, backups: Mapping[str, TopicBackup], evidence: tiered.Evidence, at: int | None
-) -> list[Material]:
+    state: ClusterState, backups: Mapping[str, TopicBackup], evidence: tiered.RemoteEvidence, at: int | None
+) -> list[TopicInputs]:
     materials = []
     for topic in sorted(state.topics.values(), key=lambda topic: topic.name):
         # The metadata topic's own records are never written back: they tell of segments that are not seeded.
@@ -124,15 +124,15 @@ def _materials(
         if remote := state.is_tiered(topic.name):
             starts = found.context.log_starts if found and found.context else {}
             seeds = tiered.seeds_of(topic, evidence, at, starts)
-        materials.append(Material(topic=topic, backup=found, seeds=seeds, tiered=remote))
+        materials.append(TopicInputs(topic=topic, backup=found, seeds=seeds, tiered=remote))
     return materials
 
 
 def _pass_all_that_was_issued(
     state: ClusterState,
-    materials: Sequence[Material],
+    materials: Sequence[TopicInputs],
     backups: Mapping[str, TopicBackup],
-    evidence: tiered.Evidence,
+    evidence: tiered.RemoteEvidence,
     later: Sequence[ClusterState],
 ) -> None:
     seen = {key: partition.highest_epoch for key, partition in evidence.segments.partitions.items()}
@@ -154,7 +154,7 @@ def _pass_all_that_was_issued(
     edits.await_brokers(state)
 
 
-def _announce(state: ClusterState, seeded: Sequence[Material], now: int) -> dict[int, PartitionLog]:
+def _announce(state: ClusterState, seeded: Sequence[TopicInputs], now: int) -> dict[int, PartitionLog]:
     partitions = state.topics[state.topic_ids[METADATA_TOPIC]].partitions
     values: dict[int, list[bytes]] = defaultdict(list)
     for material in seeded:
@@ -169,9 +169,9 @@ def _announce(state: ClusterState, seeded: Sequence[Material], now: int) -> dict
 
 
 async def _clamp_groups(
-    state: ClusterState, found: TopicBackup, logs: Logs, notes: Notes, meter: Meter, now: int
+    state: ClusterState, found: TopicBackup, logs: Logs, notes: PlanEntries, bar: ProgressBar, now: int
 ) -> None:
-    commits = (await read_groups(found.selection, meter)).commits
+    commits = (await read_groups(found.selection, bar)).commits
     ends = {(name, number): log.end for name, held in logs.items() for number, log in held.items()}
     changes = corrections(commits, state, ends)
     partitions = state.topics[state.topic_ids[consumer_offsets.TOPIC]].partitions

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from crc32c import crc32c
 
-from logkeel.archive.ranges import Offsets, between
-from logkeel.formats.kafka_batch import BatchHeader, walk
-from logkeel.formats.transactions import OpenTransaction, Transactions
-from logkeel.inspection.meter import Meter
-from logkeel.inspection.points import Selection
-from logkeel.inspection.topic_records import raw_runs
+from logkeel.archive.objects.ranges import Offsets, between
+from logkeel.base.progress_bar import ProgressBar
+from logkeel.formats.kafka.batch import BatchHeader, walk
+from logkeel.formats.kafka.transactions import OpenTransaction, Transactions
+from logkeel.replay.points import Selection
+from logkeel.replay.topic_records import raw_runs
 
 
 @dataclass(slots=True, kw_only=True)
@@ -47,12 +47,12 @@ class Survey:
     undecided_records: int
 
 
-async def survey(selection: Selection, starts: Offsets, meter: Meter, *, tiered: bool) -> Survey:
+async def survey(selection: Selection, starts: Offsets, bar: ProgressBar, *, tiered: bool) -> Survey:
     partitions = {number: PartitionSurvey() for number in selection.ends}
     whole, before, highest = Transactions(), Transactions(), -1
     cursors: dict[int, int] = {}
     width = sum(span.width for span in between(selection.catalog.floor, selection.ends))
-    meter.begin(f"Reading {selection.timeline}", width)
+    bar.begin(f"Reading {selection.timeline}", width)
     async with aclosing(raw_runs(selection, whole)) as runs:
         async for run in runs:
             found, start = partitions[run.partition], starts.get(run.partition, 0)
@@ -69,7 +69,7 @@ async def survey(selection: Selection, starts: Offsets, meter: Meter, *, tiered:
                     before.observe(run.partition, header, batch)
                 if header.end_offset == start:
                     found.epoch_before = header.leader_epoch
-            meter.advance(run.width)
+            bar.advance(run.width)
     for transaction in before.open:
         found = partitions[transaction.partition]
         if found.epoch_before is not None:

@@ -3,19 +3,19 @@
 from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
-from logkeel.archive.catalog import Catalog
-from logkeel.archive.keys import TOPICS
-from logkeel.archive.ranges import Coverage, between, reached
-from logkeel.archive.timeline import Timeline
+from logkeel.archive.objects.keys import TOPICS
+from logkeel.archive.objects.ranges import Coverage, between, reached
+from logkeel.archive.reading.timeline import Timeline
+from logkeel.archive.rules.catalog import Catalog
+from logkeel.base.listing import listed
+from logkeel.base.times import format_time
 from logkeel.errors import BackupDamaged, UsageError
-from logkeel.formats.topic_context import TopicContext
-from logkeel.inspection.listing import listed
-from logkeel.inspection.points import Cut, Point, Selection, damaged_tail, resolve_cut
-from logkeel.inspection.times import format_time
-from logkeel.metadata.state import ClusterState
+from logkeel.formats.topics.context import TopicContext
+from logkeel.metadata.state.cluster import ClusterState
+from logkeel.replay.points import Cut, Point, Selection, damaged_tail, resolve_cut
 from logkeel.restore.cluster.cluster_state import grow
 from logkeel.restore.cluster.codes import Edit, Warn
-from logkeel.restore.cluster.notes import Notes
+from logkeel.restore.cluster.notes import PlanEntries
 from logkeel.restore.cluster.plan import ClusterRequest
 from logkeel.restore.entries import entry
 from logkeel.restore.topics.origin import context_at
@@ -25,7 +25,7 @@ TRANSACTION_STATE = "__transaction_state"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Moment:
+class ControllerCut:
     """The controller log's share of the restore."""
 
     cluster_id: str
@@ -55,7 +55,7 @@ def select(timeline: Timeline, catalog: Catalog, ends: dict[int, int], *, skip_d
 
 
 async def find_backups(
-    backup: Backup, state: ClusterState, moment: Moment, request: ClusterRequest, notes: Notes
+    backup: Backup, state: ClusterState, moment: ControllerCut, request: ClusterRequest, notes: PlanEntries
 ) -> dict[str, TopicBackup]:
     """By topic. Adds to the state the topics and partitions that were made after its backup's end."""
     names = [log.removeprefix(TOPICS) for log in await backup.logs() if log.startswith(TOPICS)]
@@ -78,7 +78,12 @@ async def find_backups(
 
 
 async def _choose(
-    backup: Backup, name: str, state: ClusterState, moment: Moment, request: ClusterRequest, notes: Notes
+    backup: Backup,
+    name: str,
+    state: ClusterState,
+    moment: ControllerCut,
+    request: ClusterRequest,
+    notes: PlanEntries,
 ) -> tuple[Timeline, Catalog] | None:
     stored = await backup.timelines(TOPICS + name)
     if stored.ruined and not request.skip_damaged:
@@ -147,7 +152,9 @@ async def _cut(timeline: Timeline, catalog: Catalog, at: int | None, skip_damage
     )
 
 
-def _define(state: ClusterState, name: str, found: TopicBackup, moment: Moment, notes: Notes) -> None:
+def _define(
+    state: ClusterState, name: str, found: TopicBackup, moment: ControllerCut, notes: PlanEntries
+) -> None:
     context, ends = found.context, found.cut.ends
     count = max((number + 1 for number, end in ends.items() if end or moment.is_latest), default=1)
     if context and moment.is_latest:

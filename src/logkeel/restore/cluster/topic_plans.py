@@ -3,23 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from logkeel.archive.ranges import Span
+from logkeel.archive.objects.ranges import Span
 from logkeel.archive.runtime import fetch_all
+from logkeel.base.listing import listed
+from logkeel.base.progress_bar import ProgressBar
+from logkeel.base.times import format_time
 from logkeel.errors import BackupDamaged
-from logkeel.formats.transactions import OpenTransaction
-from logkeel.inspection.listing import listed
-from logkeel.inspection.meter import Meter
-from logkeel.inspection.points import damaged_tail, folded_base
-from logkeel.inspection.times import format_time
-from logkeel.inspection.topic_records import route_to
-from logkeel.metadata.state import ClusterState, ConfigType, Topic
-from logkeel.restore.cluster.aiven_bucket import UNREADABLE, AivenBucket
+from logkeel.formats.kafka.transactions import OpenTransaction
+from logkeel.metadata.state.cluster import ClusterState, ConfigType, Topic
+from logkeel.replay.points import damaged_tail, folded_base
+from logkeel.replay.topic_records import route_to
 from logkeel.restore.cluster.codes import Edit, Warn
-from logkeel.restore.cluster.notes import Notes
+from logkeel.restore.cluster.notes import PlanEntries
 from logkeel.restore.cluster.partition_logs import continues, join
 from logkeel.restore.cluster.plan import PartitionLog, Returns, TopicPlan
-from logkeel.restore.cluster.seeding import Seed, plan_seed
 from logkeel.restore.cluster.survey import PartitionSurvey, Survey, survey
+from logkeel.restore.cluster.tiered.aiven_bucket import UNREADABLE, AivenBucket
+from logkeel.restore.cluster.tiered.seeding import Seed, plan_seed
 from logkeel.restore.cluster.topic_backups import TopicBackup
 from logkeel.restore.entries import Entry, entry
 from logkeel.restore.topics.origin import lack_notes
@@ -29,7 +29,7 @@ _SEGMENT_BYTES = 256 * 2**20
 
 
 @dataclass(slots=True, kw_only=True)
-class Material:
+class TopicInputs:
     """What there is of a topic."""
 
     topic: Topic
@@ -58,13 +58,15 @@ def local_seeds(topic: Topic, found: TopicBackup) -> dict[int, Seed]:
     }
 
 
-async def examine(material: Material, bucket: AivenBucket | None, notes: Notes, meter: Meter) -> None:
+async def examine(
+    material: TopicInputs, bucket: AivenBucket | None, notes: PlanEntries, bar: ProgressBar
+) -> None:
     name, found = material.topic.name, material.backup
     if found:
         selection = found.selection
         starts = {number: seed.local_start for number, seed in material.seeds.items()}
         try:
-            material.surveyed = await survey(selection, starts, meter, tiered=material.tiered)
+            material.surveyed = await survey(selection, starts, bar, tiered=material.tiered)
         except BackupDamaged as error:
             raise BackupDamaged(
                 f"{error}. --skip-damaged restores the rest of {name}; --leave-out {name} does without it"
@@ -88,7 +90,7 @@ async def examine(material: Material, bucket: AivenBucket | None, notes: Notes, 
         await _ask_bucket(material, bucket, notes)
 
 
-async def _ask_bucket(material: Material, bucket: AivenBucket, notes: Notes) -> None:
+async def _ask_bucket(material: TopicInputs, bucket: AivenBucket, notes: PlanEntries) -> None:
     async def fault(number: int) -> Entry | None:
         try:
             material.inherited[number] = await bucket.open_transactions(material.seeds[number])
@@ -103,7 +105,7 @@ async def _ask_bucket(material: Material, bucket: AivenBucket, notes: Notes) -> 
 
 
 def plan_topic(
-    state: ClusterState, material: Material, notes: Notes, *, now: int
+    state: ClusterState, material: TopicInputs, notes: PlanEntries, *, now: int
 ) -> tuple[TopicPlan, dict[int, PartitionLog], int]:
     """The last is the size of the backed-up batches in all replicas."""
     topic, backup = material.topic, material.backup
@@ -145,7 +147,7 @@ def plan_topic(
     return plan, logs, size
 
 
-def _describe(material: Material, logs: Mapping[int, PartitionLog]) -> tuple[Returns, str]:
+def _describe(material: TopicInputs, logs: Mapping[int, PartitionLog]) -> tuple[Returns, str]:
     backup = material.backup
     held = {number: log for number, log in logs.items() if log.log_start < log.tail_start}
     parts = [

@@ -14,19 +14,19 @@ from pathlib import Path
 from crc32c import crc32c
 
 from logkeel.archive.backup import Backup
-from logkeel.archive.keys import TOPICS
-from logkeel.archive.ranges import reached
-from logkeel.archive.runs import Run
+from logkeel.archive.objects.keys import TOPICS
+from logkeel.archive.objects.ranges import reached
+from logkeel.archive.objects.runs import Run
+from logkeel.base.progress_bar import ProgressBar
+from logkeel.base.staged_files import inside, require_empty, require_no_stage, staged_directory
 from logkeel.errors import Refused
-from logkeel.formats import partition_files as files
-from logkeel.formats.kafka_batch import walk
-from logkeel.formats.kraft_files import META_PROPERTIES, NodeIdentity, segment_name
-from logkeel.formats.transactions import Transactions
-from logkeel.inspection.meter import Meter
-from logkeel.inspection.points import choose_timeline
-from logkeel.inspection.staging import inside, require_empty, require_no_stage, staged_directory
-from logkeel.inspection.topic_records import raw_runs, scan_transactions
-from logkeel.metadata.ids import Uuid
+from logkeel.formats.kafka import partition_files as files
+from logkeel.formats.kafka.batch import walk
+from logkeel.formats.kafka.kraft_files import META_PROPERTIES, NodeIdentity, segment_name
+from logkeel.formats.kafka.transactions import Transactions
+from logkeel.metadata.records.ids import Uuid
+from logkeel.replay.points import choose_timeline
+from logkeel.replay.topic_records import raw_runs, scan_transactions
 from logkeel.restore.cluster.plan import ClusterRestore, Node, PartitionLog, TopicPlan
 from logkeel.restore.cluster.topic_backups import select
 from logkeel.restore.kraft.target import give_to_owner_of, meta_properties, write_controller
@@ -42,7 +42,7 @@ def require_room(root: Path, nodes: Sequence[Node]) -> None:
 
 
 async def write_nodes(
-    backup: Backup, restore: ClusterRestore, root: Path, nodes: Sequence[Node], meter: Meter
+    backup: Backup, restore: ClusterRestore, root: Path, nodes: Sequence[Node], bar: ProgressBar
 ) -> None:
     cluster_id = restore.controllers.plan.source.cluster_id
     with ExitStack() as stack:
@@ -53,13 +53,13 @@ async def write_nodes(
             for node in nodes
             for directory in node.directories
         }
-        meter.begin("Writing topics", len(restore.logs))
+        bar.begin("Writing topics", len(restore.logs))
         for topic in restore.plan.topics:
             if logs := restore.logs.get(topic.name):
                 await _write_topic(
                     backup, topic, logs, stages, skip_damaged=restore.plan.request.skip_damaged
                 )
-                meter.advance(1)
+                bar.advance(1)
         _write_checkpoints(restore, stages)
         for node in nodes:
             for directory in node.directories:

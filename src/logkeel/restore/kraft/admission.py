@@ -11,15 +11,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from logkeel.archive.backup import Backup
-from logkeel.inspection.points import end_of
-from logkeel.kafka.quorum import QuorumState
+from logkeel.kafka.controllers.quorum import QuorumState
+from logkeel.replay.points import end_of
 from logkeel.restore.entries import Entry, entry
 from logkeel.restore.kraft.codes import Refusal, Stop, Warn
-from logkeel.restore.kraft.leap import EPOCH_MARGIN, tip_of
-from logkeel.restore.kraft.live import Liveness
+from logkeel.restore.kraft.evidence.liveness import Liveness
+from logkeel.restore.kraft.far_position import EPOCH_MARGIN, tip_of
 from logkeel.restore.kraft.plan import Plan, Position
 from logkeel.restore.kraft.plan_records import PlanRecord, read_plan_records
-from logkeel.sources.kraft_common import KRAFT_LOG
+from logkeel.sources.kraft.common import KRAFT_LOG
 
 LATE_NODE_MS = 24 * 3600 * 1000
 """A plan whose quorum has run for longer than this is from an earlier disaster."""

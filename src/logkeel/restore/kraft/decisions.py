@@ -10,24 +10,24 @@ import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from logkeel.base.listing import listed
 from logkeel.errors import UsageError
-from logkeel.formats.kraft_files import NodeIdentity
-from logkeel.inspection.listing import listed
-from logkeel.metadata.diff import diff
-from logkeel.metadata.snapshot import fold_snapshot
-from logkeel.metadata.state import ClusterState
+from logkeel.formats.kafka.kraft_files import NodeIdentity
+from logkeel.metadata.describe.diff import diff
+from logkeel.metadata.state.cluster import ClusterState
+from logkeel.metadata.state.snapshot import fold_snapshot
 from logkeel.restore.entries import Entry, entry
 from logkeel.restore.kraft import edits, hold, strays
-from logkeel.restore.kraft.catch_up import catch_up
 from logkeel.restore.kraft.codes import Edit, Restart, Seen, Stop, Warn
-from logkeel.restore.kraft.disks import Disk
-from logkeel.restore.kraft.evidence import Evidence, PartitionId, Replica, replicas_of
+from logkeel.restore.kraft.evidence.catch_up import catch_up
+from logkeel.restore.kraft.evidence.disks import Disk
+from logkeel.restore.kraft.evidence.model import Evidence, PartitionId, Replica, replicas_of
+from logkeel.restore.kraft.evidence.recovered_state import Recovered
+from logkeel.restore.kraft.evidence.salvage import LogMatch
+from logkeel.restore.kraft.far_position import far_position
 from logkeel.restore.kraft.leaders import Brokers, Leaders, settle_leaders
-from logkeel.restore.kraft.leap import leap
 from logkeel.restore.kraft.plan import Plan, Request
 from logkeel.restore.kraft.plan_file import Restore
-from logkeel.restore.kraft.recovery import Recovered
-from logkeel.restore.kraft.salvage import Standing
 from logkeel.restore.kraft.voters import parse_voters, settle_voters
 
 _MACHINERY = ("partition", "broker", "controller", "voter", "producer_ids", "quorum")
@@ -67,7 +67,7 @@ def outline(
         made_at=now,
         request=request,
         source=recovered.source,
-        far=leap(recovered.seen, unreadable=recovered.unreadable_timelines),
+        far=far_position(recovered.seen, unreadable=recovered.unreadable_timelines),
         dynamic=state.voters is not None,
         voters=voters,
         old_voters=tuple(each.voter_id for each in old_voters.voters) if old_voters else recovered.voter_ids,
@@ -97,7 +97,7 @@ def evidence_of(recovered: Recovered, disks: Sequence[Disk]) -> list[Evidence]:
             applied=(log.tip.offset if log.usable else 0)
             if log and log.accounted_for and log.tip.offset
             else None,
-            of_other_history=bool(log and log.standing is Standing.OTHER_HISTORY),
+            of_other_history=bool(log and log.match is LogMatch.OTHER_HISTORY),
             replicas=disk.replicas,
             lists_partitions=disk.is_log_directory or not log,
         )

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from logkeel.metadata import records as r
-from logkeel.metadata import versions
-from logkeel.metadata.ids import UNASSIGNED_DIRECTORY
-from logkeel.metadata.state import NO_LEADER, REMOTE_STORAGE, ClusterState, ConfigType
+from logkeel.metadata.records import definitions as r
+from logkeel.metadata.records import versions
+from logkeel.metadata.records.ids import UNASSIGNED_DIRECTORY
+from logkeel.metadata.state.cluster import NO_LEADER, REMOTE_STORAGE, ClusterState, ConfigType
 from logkeel.restore.entries import Entry, entry
 from logkeel.restore.kraft.codes import Edit
-from logkeel.restore.kraft.evidence import PartitionId
+from logkeel.restore.kraft.evidence.model import PartitionId
 
 _POLICY = "cleanup.policy"
 LEADER_EPOCH_MARGIN = 1000

@@ -21,10 +21,10 @@ from typing import NamedTuple
 from pydantic import TypeAdapter
 
 from logkeel.errors import MalformedData
-from logkeel.kafka.replica_logs import EMPTY, LogEnd
-from logkeel.metadata import records as r
-from logkeel.metadata.ids import Uuid
-from logkeel.metadata.state import NO_LEADER, ClusterState, ConfigType, QuotaEntity
+from logkeel.kafka.brokers.replica_logs import EMPTY, LogEnd
+from logkeel.metadata.records import definitions as r
+from logkeel.metadata.records.ids import Uuid
+from logkeel.metadata.state.cluster import NO_LEADER, ClusterState, ConfigType, QuotaEntity
 
 UNCLEAN = "unclean.leader.election.enable"
 NOTE_QUOTA = "controller_mutation_rate"
@@ -36,7 +36,7 @@ _PER_NOTE = 250
 _MOST_NOTE_BYTES = 2**20
 
 
-class Reached(NamedTuple):
+class KnownEnd(NamedTuple):
     """How far a partition is known to have come."""
 
     seen: LogEnd = EMPTY
@@ -60,7 +60,7 @@ class Held(NamedTuple):
     """In the order to put back."""
     unclean: str | None
     """Its topic's own setting, to put back."""
-    reached: Reached
+    reached: KnownEnd
     tiered: bool
     doubted: tuple[int, ...]
     """These brokers may have set their partitions aside under a formatted quorum."""

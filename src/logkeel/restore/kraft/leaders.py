@@ -14,14 +14,14 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from logkeel.kafka.partitions import Partition
-from logkeel.kafka.replica_logs import EMPTY, LogEnd
-from logkeel.metadata import records as r
-from logkeel.metadata import versions
-from logkeel.metadata.state import ClusterState, ConfigType
+from logkeel.kafka.brokers.partitions import Partition
+from logkeel.kafka.brokers.replica_logs import EMPTY, LogEnd
+from logkeel.metadata.records import definitions as r
+from logkeel.metadata.records import versions
+from logkeel.metadata.state.cluster import ClusterState, ConfigType
 from logkeel.restore.kraft import edits, hold
-from logkeel.restore.kraft.evidence import PartitionId, Replica
-from logkeel.restore.kraft.hold import Held, Reached
+from logkeel.restore.kraft.evidence.model import PartitionId, Replica
+from logkeel.restore.kraft.hold import Held, KnownEnd
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,7 +41,7 @@ class Leaders:
     """Of the partitions with several replicas."""
     held: list[Partition] = field(default_factory=list)
     ended_reassignments: list[Partition] = field(default_factory=list)
-    reached: dict[str, dict[int, Reached]] = field(default_factory=lambda: defaultdict(dict))
+    reached: dict[str, dict[int, KnownEnd]] = field(default_factory=lambda: defaultdict(dict))
     with_records: set[str] = field(default_factory=set)
 
 
@@ -60,7 +60,7 @@ def settle_leaders(
         logs = {each.broker: each.log for each in own if each.log and each.broker not in brokers.empty}
         ends = {node: log.end for node, log in logs.items()}
         ends |= {node: EMPTY for node in partition.replicas if node in brokers.empty}
-        reached = Reached(max(ends.values(), default=EMPTY), backed_up.get((topic.id, number), 0))
+        reached = KnownEnd(max(ends.values(), default=EMPTY), backed_up.get((topic.id, number), 0))
         if reached.offset:
             outcome.reached[topic.name][number] = reached
         if any(log.start < log.end.offset for log in logs.values()):

@@ -2,10 +2,10 @@
 
 import shlex
 
-from logkeel.inspection.listing import listed
+from logkeel.base.listing import listed
 from logkeel.kafka.access import KafkaAccess
-from logkeel.kafka.quorum import QuorumState
-from logkeel.metadata.ids import id_text
+from logkeel.kafka.controllers.quorum import QuorumState
+from logkeel.metadata.records.ids import id_text
 
 _CAUGHT_UP_MS = 2000
 """Kafka's default fetch timeout. A busy log is always a little ahead of its followers."""

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, fields
 from enum import StrEnum, auto
 
+from logkeel.base.listing import listed
 from logkeel.errors import UsageError
-from logkeel.formats.kraft_files import snapshot_name
-from logkeel.inspection.listing import listed
-from logkeel.inspection.points import Point
+from logkeel.formats.kafka.kraft_files import snapshot_name
+from logkeel.replay.points import Point
 from logkeel.restore.entries import Entry
-from logkeel.restore.kraft.hold import Reached
+from logkeel.restore.kraft.hold import KnownEnd
 
 PLAN_VERSION = 2
 
@@ -134,7 +134,7 @@ class Plan:
     renames: tuple[Rename, ...] = ()
     old_strays: tuple[str, ...] = ()
     """Names of directories that were already set aside, or marked for deletion, when the plan was made."""
-    reached: dict[str, dict[int, Reached]] = field(default_factory=dict)
+    reached: dict[str, dict[int, KnownEnd]] = field(default_factory=dict)
     """By topic and partition, of those that are known to have had a record."""
     with_records: tuple[str, ...] = ()
     """Topics that were seen to hold records."""

@@ -19,10 +19,10 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from pydantic import TypeAdapter, ValidationError
 
-from logkeel.archive.keyring import Keyring
-from logkeel.archive.timeline_file import TimelineInfo
+from logkeel.archive.objects.keyring import Keyring
+from logkeel.archive.objects.timeline_file import TimelineInfo
+from logkeel.base.staged_files import staged_file
 from logkeel.errors import Refused, UnsupportedVersion, UsageError
-from logkeel.inspection.staging import staged_file
 from logkeel.restore.kraft.plan import PLAN_VERSION, Plan
 
 MOST_PLAN_BYTES = 512 * 2**20

@@ -7,27 +7,27 @@ from dataclasses import replace
 from pathlib import Path
 
 from logkeel.archive.backup import Backup
-from logkeel.archive.keys import TOPICS
+from logkeel.archive.objects.keys import TOPICS
+from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.runtime import fetch_all
-from logkeel.archive.timeline import Timeline
+from logkeel.base.progress_bar import NoProgressBar, ProgressBar
 from logkeel.errors import Refused
-from logkeel.inspection.meter import Meter, Unmetered
 from logkeel.kafka.access import KafkaAccess
-from logkeel.metadata.snapshot import load_snapshot
-from logkeel.metadata.state import ClusterState
+from logkeel.metadata.state.cluster import ClusterState
+from logkeel.metadata.state.snapshot import load_snapshot
 from logkeel.restore.entries import entry
 from logkeel.restore.kraft import hold
-from logkeel.restore.kraft.brokers import ask_brokers
 from logkeel.restore.kraft.codes import Seen
 from logkeel.restore.kraft.decisions import Draft, decide, evidence_of
-from logkeel.restore.kraft.disks import Disk, read_disk, read_identity
-from logkeel.restore.kraft.evidence import PartitionId
-from logkeel.restore.kraft.live import RunningBroker
+from logkeel.restore.kraft.evidence.brokers import ask_brokers
+from logkeel.restore.kraft.evidence.disks import Disk, read_disk, read_identity
+from logkeel.restore.kraft.evidence.liveness import RunningBroker
+from logkeel.restore.kraft.evidence.model import PartitionId
+from logkeel.restore.kraft.evidence.recovered_state import recover
 from logkeel.restore.kraft.plan import Plan, Request
 from logkeel.restore.kraft.plan_file import Restore, SealedPlan, sealing_key
-from logkeel.restore.kraft.recovery import recover
 from logkeel.restore.kraft.voters import parse_voters
-from logkeel.sources.kraft_common import KRAFT_LOG
+from logkeel.sources.kraft.common import KRAFT_LOG
 
 
 async def draft_restore(
@@ -37,16 +37,16 @@ async def draft_restore(
     target: Path | None = None,
     access: KafkaAccess | None = None,
     running: Sequence[RunningBroker] = (),
-    meter: Meter | None = None,
+    bar: ProgressBar | None = None,
 ) -> Draft:
     """`target` is the first voter's directory. If it is a broker's too, its partitions count as salvage."""
     parse_voters(request.voters)
-    meter = meter or Unmetered()
+    bar = bar or NoProgressBar()
     here = await asyncio.to_thread(read_identity, target) if target else None
     disks = await asyncio.to_thread(_read_disks, request.salvage, target if here else None)
-    recovered = await recover(backup, request, disks, meter)
+    recovered = await recover(backup, request, disks, bar)
     # A drill restores for no host, and reads the topics' backups itself.
-    backed_up = await _backed_up_ends(backup, recovered.state, meter) if target else {}
+    backed_up = await _backed_up_ends(backup, recovered.state, bar) if target else {}
     own = [each for each in running if each.cluster_id == recovered.source.cluster_id]
     asked = await ask_brokers(access, own, recovered) if access else []
     evidence = [*asked, *evidence_of(recovered, disks)]
@@ -96,17 +96,17 @@ def _read_disks(salvage: Sequence[str], target: Path | None) -> list[Disk]:
     return list(disks.values())
 
 
-async def _backed_up_ends(backup: Backup, state: ClusterState, meter: Meter) -> dict[PartitionId, int]:
+async def _backed_up_ends(backup: Backup, state: ClusterState, bar: ProgressBar) -> dict[PartitionId, int]:
     """Where the backups of the state's topics end. Their partitions have held at least that."""
     names = [name for log in await backup.logs() if (name := log.removeprefix(TOPICS)) != log]
     names = [name for name in names if name in state.topic_ids]
-    meter.begin("Looking at the topics' backups", len(names))
+    bar.begin("Looking at the topics' backups", len(names))
 
     async def ends(name: str) -> dict[PartitionId, int]:
         topic_id, timelines = state.topic_ids[name], (await backup.timelines(TOPICS + name)).readable
         own = [each for each in timelines if each.info.identity.topic_id == topic_id]
         found = (await own[-1].scan()).ends if own else {}
-        meter.advance(1)
+        bar.advance(1)
         return {(topic_id, number): end for number, end in found.items()}
 
     return {key: end for found in await fetch_all(names, ends) for key, end in found.items()}

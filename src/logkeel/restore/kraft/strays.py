@@ -8,15 +8,15 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
+from logkeel.base.listing import listed
 from logkeel.errors import Refused, UsageError
-from logkeel.inspection.listing import listed
-from logkeel.kafka.replica_logs import EMPTY
-from logkeel.metadata import records as r
-from logkeel.metadata.ids import UNASSIGNED_DIRECTORY
-from logkeel.metadata.state import ClusterState, ConfigType, Topic
+from logkeel.kafka.brokers.replica_logs import EMPTY
+from logkeel.metadata.records import definitions as r
+from logkeel.metadata.records.ids import UNASSIGNED_DIRECTORY
+from logkeel.metadata.state.cluster import ClusterState, ConfigType, Topic
 from logkeel.restore.entries import Entry, entry
 from logkeel.restore.kraft.codes import Edit
-from logkeel.restore.kraft.evidence import Replica
+from logkeel.restore.kraft.evidence.model import Replica
 from logkeel.restore.kraft.plan import Rename, Stray, StrayReason
 
 _COMPACTED = ("__consumer_offsets", "__transaction_state", "_schemas")

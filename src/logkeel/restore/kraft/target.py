@@ -5,16 +5,16 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from logkeel.base.staged_files import require_no_stage, staged_directory
 from logkeel.errors import Refused
-from logkeel.formats.kraft_files import (
+from logkeel.formats.kafka.kraft_files import (
     BOOTSTRAP_CHECKPOINT,
     META_PROPERTIES,
     PARTITION_FOLDER,
     NodeIdentity,
     snapshot_name,
 )
-from logkeel.inspection.staging import require_no_stage, staged_directory
-from logkeel.restore.kraft.disks import PARTITION_DIRECTORY, read_identity, reading
+from logkeel.restore.kraft.evidence.disks import PARTITION_DIRECTORY, read_identity, reading
 from logkeel.restore.kraft.plan import Plan
 from logkeel.restore.kraft.plan_file import Restore
 from logkeel.restore.kraft.voters import new_directory_id

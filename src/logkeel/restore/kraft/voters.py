@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from logkeel.errors import UsageError
-from logkeel.formats.kraft_files import NodeIdentity
+from logkeel.formats.kafka.kraft_files import NodeIdentity
 from logkeel.kafka.access import Address, parse_address
-from logkeel.metadata import records as r
-from logkeel.metadata.ids import Uuid, id_bytes, id_text
-from logkeel.metadata.state import ClusterState
+from logkeel.metadata.records import definitions as r
+from logkeel.metadata.records.ids import Uuid, id_bytes, id_text
+from logkeel.metadata.state.cluster import ClusterState
 from logkeel.restore.kraft.plan import PlannedVoter
 
 _SPELLING = re.compile(

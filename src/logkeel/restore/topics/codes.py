@@ -2,7 +2,7 @@
 
 from enum import StrEnum, auto
 
-from logkeel.restore import lacks
+from logkeel.restore import missing_records
 from logkeel.restore.entries import Wording
 
 
@@ -52,7 +52,7 @@ _OVERSIZED = "Kafka would delete restored records at once"
 _UNDERSIZED = "the topic has too few replicas"
 
 WORDING: Wording = {
-    **lacks.WORDING,
+    **missing_records.WORDING,
     Edit.RECORD_SKIPPED: "The record at offset {offset} is left out, as asked.",
     Edit.ABORTED_LEFT_OUT: "Records of aborted transactions are left out: {count}.",
     Edit.UNFINISHED_LEFT_OUT: "Records of transactions that are unfinished at that point are left out: "

@@ -11,14 +11,14 @@ from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
+from logkeel.base.progress_bar import ProgressBar
 from logkeel.errors import Refused
-from logkeel.formats.kafka_batch import BatchHeader
-from logkeel.formats.restore_signature import DATA_EPOCH, FILLER_EPOCH, is_restored
-from logkeel.formats.splicing import Loose, key_in, loosen
-from logkeel.inspection.meter import Meter
-from logkeel.inspection.topic_records import Committed
-from logkeel.kafka.cluster import Cluster
-from logkeel.kafka.partition_log import LogRange, PartitionLog
+from logkeel.formats.kafka.batch import BatchHeader
+from logkeel.formats.kafka.restore_signature import DATA_EPOCH, FILLER_EPOCH, is_restored
+from logkeel.formats.kafka.splicing import Loose, key_in, loosen
+from logkeel.kafka.brokers.cluster import Cluster
+from logkeel.kafka.brokers.partition_log import LogRange, PartitionLog
+from logkeel.replay.topic_records import Committed
 from logkeel.restore.topics.origin import Origin
 
 _FETCH_BYTES = 2**20
@@ -26,12 +26,12 @@ _BUFFERED_PARTITIONS = 16
 SEQUENCES = 2**31
 
 
-class Differs(Refused):
+class RecordsDiffer(Refused):
     """The message says how, and leaves the advice to the caller."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Standing:
+class PartitionProgress:
     """How far a restore has come in one partition."""
 
     start: int = 0
@@ -51,7 +51,7 @@ class _Held:
 
     def __init__(self, log: PartitionLog, held: LogRange, *, compacted: bool) -> None:
         self.log = log
-        self.standing = Standing(start=held.start, end=held.end)
+        self.reached = PartitionProgress(start=held.start, end=held.end)
         self.exhausted = False
         self.unreplaced: dict[bytes, int] = {}
         """By their key's digest: the offsets of absent records that no later one has replaced so far."""
@@ -61,51 +61,55 @@ class _Held:
         self._records: deque[Loose] = deque()
 
     async def peek(self) -> Loose | None:
-        while not self._records and self._cursor < self.standing.end:
+        while not self._records and self._cursor < self.reached.end:
             if not self._batches:
                 self._batches.extend(await self.log.fetch(self._cursor, _FETCH_BYTES))
             header, batch = self._batches.popleft()
             if is_restored(header):
                 self._records.extend(record for record in loosen(header, batch) if record[0] >= self._cursor)
                 sequence = (header.base_sequence + header.last_offset_delta + 1) % SEQUENCES
-                self.standing = replace(
-                    self.standing,
+                self.reached = replace(
+                    self.reached,
                     producer_id=header.producer_id,
                     epoch=header.producer_epoch,
                     sequence=sequence,
                 )
             elif header.producer_epoch != FILLER_EPOCH:
-                raise Differs(
+                raise RecordsDiffer(
                     f"{self.log} holds records that no restore wrote, at offset {header.base_offset}"
                 )
             elif not header.is_control:
-                self.standing = replace(self.standing, has_filler=True)
+                self.reached = replace(self.reached, has_filler=True)
             self._cursor = header.end_offset
         return self._records[0] if self._records else None
 
     async def match(self, span: Committed, *, offsets: bool, timestamps: bool) -> None:
-        count, done, records = 0, self.standing.done, self._records
+        count, done, records = 0, self.reached.done, self._records
         for offset, timestamp, content in (record for found in span.batches for record in loosen(*found)):
             if not records:
                 await self.peek()
             if self._compacted:
-                place = offset if offsets else self.standing.start + self.standing.records + count
-                absent = place < (records[0][0] if records else self.standing.end)
+                place = offset if offsets else self.reached.start + self.reached.records + count
+                absent = place < (records[0][0] if records else self.reached.end)
                 if absent or (records and self.unreplaced):
                     self._follow_key(content, place, absent=absent)
                 if absent:
                     count, done = count + 1, offset + 1
                     continue
             if not records:
-                if offsets and offset < self.standing.end:
-                    raise Differs(f"{self.log} is already past offset {offset}, and has no record there")
+                if offsets and offset < self.reached.end:
+                    raise RecordsDiffer(
+                        f"{self.log} is already past offset {offset}, and has no record there"
+                    )
                 self.exhausted = True
                 break
             held = records.popleft()
             if held[2] != content or (timestamps and held[1] != timestamp) or (offsets and held[0] != offset):
-                raise Differs(f"{self.log} holds another record at offset {held[0]} than this restore writes")
+                raise RecordsDiffer(
+                    f"{self.log} holds another record at offset {held[0]} than this restore writes"
+                )
             count, done = count + 1, offset + 1
-        self.standing = replace(self.standing, records=self.standing.records + count, done=done)
+        self.reached = replace(self.reached, records=self.reached.records + count, done=done)
 
     def _follow_key(self, content: bytes, offset: int, *, absent: bool) -> None:
         key, is_tombstone = key_in(content)
@@ -131,9 +135,9 @@ async def compare(
     *,
     offsets: bool,
     compacted: bool,
-    meter: Meter,
-) -> dict[int, Standing]:
-    """Raises `Differs`. With `offsets`, records must also be at their original offsets."""
+    bar: ProgressBar,
+) -> dict[int, PartitionProgress]:
+    """Raises `RecordsDiffer`. With `offsets`, records must also be at their original offsets."""
     partitions = {
         index: _Held(PartitionLog(cluster, topic, index), held, compacted=compacted)
         for index, held in ranges.items()
@@ -144,14 +148,14 @@ async def compare(
         await partitions[index].peek()
         partitions[index].free_buffers()
     if waiting:
-        meter.begin(f"Comparing topic {topic}", sum(held.end - held.start for held in ranges.values()))
+        bar.begin(f"Comparing topic {topic}", sum(held.end - held.start for held in ranges.values()))
         async with aclosing(origin.read()) as spans:
             async for span in spans:
                 if span.partition not in waiting:
                     continue
                 partition = partitions[span.partition]
                 await partition.match(span, offsets=offsets, timestamps=not origin.is_file)
-                meter.advance(span.width)
+                bar.advance(span.width)
                 if crowded:
                     partition.free_buffers()
                 if partition.exhausted:
@@ -160,13 +164,15 @@ async def compare(
                         break
     for index, partition in partitions.items():
         if extra := await partition.peek():
-            raise Differs(
+            raise RecordsDiffer(
                 f"{partition.log} holds more records than this restore writes, from offset {extra[0]}"
             )
         if partition.unreplaced:
-            raise Differs(f"{partition.log} has no record at offset {min(partition.unreplaced.values())}")
-        if offsets and partition.standing.end > origin.ends.get(index, 0):
-            raise Differs(f"{partition.log} is already past offset {origin.ends.get(index, 0)}")
-        if partition.standing.has_filler and not offsets:
-            raise Differs(f"{partition.log} holds the filler of a restore with --preserve-offsets")
-    return {index: partition.standing for index, partition in partitions.items()}
+            raise RecordsDiffer(
+                f"{partition.log} has no record at offset {min(partition.unreplaced.values())}"
+            )
+        if offsets and partition.reached.end > origin.ends.get(index, 0):
+            raise RecordsDiffer(f"{partition.log} is already past offset {origin.ends.get(index, 0)}")
+        if partition.reached.has_filler and not offsets:
+            raise RecordsDiffer(f"{partition.log} holds the filler of a restore with --preserve-offsets")
+    return {index: partition.reached for index, partition in partitions.items()}

@@ -8,25 +8,25 @@ from functools import partial
 
 from kio.schema.errors import ErrorCode
 
-from logkeel.archive.ranges import between
+from logkeel.archive.objects.ranges import between
 from logkeel.archive.runtime import BYTES_IN_FLIGHT, alongside, prefetched
+from logkeel.base.progress_bar import ProgressBar
 from logkeel.errors import LogkeelError, Refused, SourceUnavailable
-from logkeel.formats.splicing import has_keyless
-from logkeel.inspection.meter import Meter
-from logkeel.kafka.cluster import Cluster, retrying
+from logkeel.formats.kafka.splicing import has_keyless
+from logkeel.kafka.brokers.cluster import Cluster, retrying
+from logkeel.kafka.brokers.producing import Overtaken, new_producer_id
+from logkeel.kafka.brokers.topic_admin import alter_config, create_topic, describe_config, grow_topic
 from logkeel.kafka.errors import AclDenied, RequestFailed
-from logkeel.kafka.producing import Overtaken, new_producer_id
-from logkeel.kafka.topic_admin import alter_config, create_topic, describe_config, grow_topic
-from logkeel.restore.topics.comparison import Differs, compare
-from logkeel.restore.topics.packing import cargoes
+from logkeel.restore.topics.comparison import RecordsDiffer, compare
+from logkeel.restore.topics.packing import outgoing_batches
 from logkeel.restore.topics.plan import TopicPlan, ranges_of
 from logkeel.restore.topics.settings import MAX_MESSAGE_BYTES, UNCOMPACTED, changes_to, is_compacted
-from logkeel.restore.topics.writer import Outbox, PartitionWriter, ProducerIds
+from logkeel.restore.topics.writer import InFlightBatches, PartitionWriter, ProducerIds
 
 _KAFKAS_MESSAGE_LIMIT = 1_048_588
 _JOINED_BYTES = 900 * 1024
 _READERS = 4
-_CONFIG_PATIENCE = 15.0
+_CONFIG_TIMEOUT = 15.0
 _SETTLE = 0.2
 """A broker reports a new setting just before its logs obey it."""
 
@@ -39,7 +39,7 @@ class Outcome:
     offsets_kept: bool
 
 
-async def carry_out(cluster: Cluster, plan: TopicPlan, now: int, meter: Meter) -> Outcome:
+async def carry_out(cluster: Cluster, plan: TopicPlan, now: int, bar: ProgressBar) -> Outcome:
     await _prepare(cluster, plan)
     ids = ProducerIds(
         data=await new_producer_id(cluster, plan.name),
@@ -48,22 +48,22 @@ async def carry_out(cluster: Cluster, plan: TopicPlan, now: int, meter: Meter) -
     )
     limit = plan.config.number(MAX_MESSAGE_BYTES, _KAFKAS_MESSAGE_LIMIT)
     room = min(_JOINED_BYTES, limit * 7 // 8, plan.config.number("segment.bytes", limit) * 7 // 8)
-    outbox = Outbox()
+    outbox = InFlightBatches()
     writers = [
         PartitionWriter(cluster, plan, index, outbox, ids, room=room, now=now)
-        for index in sorted(plan.standings)
+        for index in sorted(plan.job_results)
     ]
     try:
-        await alongside(_write(cluster, plan, writers, limit, room, meter), outbox.head_start.run())
+        await alongside(_write(cluster, plan, writers, limit, room, bar), outbox.head_start.run())
         for writer in writers:
             await outbox.drain(writer.log.index)
     finally:
         await outbox.close()
-    await _read_back(cluster, plan, writers, meter)
+    await _read_back(cluster, plan, writers, bar)
     await _set_config(cluster, plan.name, plan.config.final, settle=0)
     written = sum(writer.records for writer in writers)
     dense = all(
-        w.standing.records + w.records == w.end == plan.origin.ends.get(w.log.index, 0) for w in writers
+        w.reached.records + w.records == w.end == plan.origin.ends.get(w.log.index, 0) for w in writers
     )
     return Outcome(
         written=written, records=written + plan.records_held, offsets_kept=bool(plan.filling) or dense
@@ -80,7 +80,7 @@ async def _prepare(cluster: Cluster, plan: TopicPlan) -> None:
             if error.code != ErrorCode.topic_already_exists:  # perhaps ours, if a reply was lost
                 raise
     ranges = await ranges_of(cluster, name)
-    if len(ranges) > count or any(held.end != plan.standings[index].end for index, held in ranges.items()):
+    if len(ranges) > count or any(held.end != plan.job_results[index].end for index, held in ranges.items()):
         raise Refused(
             f"topic {name} has changed since the plan was made; stop what uses it, and run this again"
         )
@@ -119,15 +119,20 @@ async def _set_config(
         await retrying(partial(alter_config, cluster, name, changes))
         # A server may spell a value in its own way, so the change can be one that never shows.
         with suppress(SourceUnavailable):
-            await retrying(arrived, patience=_CONFIG_PATIENCE)
+            await retrying(arrived, give_up_after=_CONFIG_TIMEOUT)
         await asyncio.sleep(settle)
 
 
 async def _write(
-    cluster: Cluster, plan: TopicPlan, writers: Sequence[PartitionWriter], limit: int, room: int, meter: Meter
+    cluster: Cluster,
+    plan: TopicPlan,
+    writers: Sequence[PartitionWriter],
+    limit: int,
+    room: int,
+    bar: ProgressBar,
 ) -> None:
     origin, keep_holes = plan.origin, plan.filling is not None
-    meter.begin(f"Writing topic {plan.name}", sum(span.width for span in between(origin.floor, origin.ends)))
+    bar.begin(f"Writing topic {plan.name}", sum(span.width for span in between(origin.floor, origin.ends)))
     config = plan.config.during
     needs_keys = is_compacted({**plan.config.defaults, **config})
     for writer in writers:
@@ -136,19 +141,21 @@ async def _write(
         async for span in spans:
             if span.batches:
                 writer = writers[span.partition]
-                start = writer.standing.done
+                start = writer.reached.done
                 if needs_keys and any(
                     has_keyless(*each) for each in span.batches if each[0].end_offset > start
                 ):
                     config, needs_keys = config | UNCOMPACTED, False
                     await _admit_keyless(cluster, plan.name, config)
-                for offset, cargo in cargoes(span.batches, start=start, keep_holes=keep_holes, room=room):
-                    if cargo.size > limit:
-                        limit = cargo.size * 5 // 4
+                for offset, outgoing_batch in outgoing_batches(
+                    span.batches, start=start, keep_holes=keep_holes, room=room
+                ):
+                    if outgoing_batch.size > limit:
+                        limit = outgoing_batch.size * 5 // 4
                         config[MAX_MESSAGE_BYTES] = str(limit)
                         await _set_config(cluster, plan.name, config)
-                    await writer.write(offset, cargo)
-            meter.advance(span.width)
+                    await writer.write(offset, outgoing_batch)
+            bar.advance(span.width)
     for writer in writers:
         await writer.finish(origin.ends.get(writer.log.index, 0))
 
@@ -166,14 +173,14 @@ async def _admit_keyless(cluster: Cluster, name: str, config: Mapping[str, str])
 
 
 async def _read_back(
-    cluster: Cluster, plan: TopicPlan, writers: Sequence[PartitionWriter], meter: Meter
+    cluster: Cluster, plan: TopicPlan, writers: Sequence[PartitionWriter], bar: ProgressBar
 ) -> None:
-    meter.begin(
+    bar.begin(
         f"Reading topic {plan.name} back", sum(writer.read_back.unread(writer.end) for writer in writers)
     )
     checks = prefetched(
         writers,
-        lambda writer: writer.read_back.finish(writer.end, meter),
+        lambda writer: writer.read_back.finish(writer.end, bar),
         lambda _: BYTES_IN_FLIGHT // _READERS,
     )
     async with aclosing(checks):
@@ -194,12 +201,12 @@ async def _read_back(
             plan.origin,
             offsets=plan.filling is not None,
             compacted=is_compacted(plan.config.effective),
-            meter=meter,
+            bar=bar,
         )
         for writer in writers:
-            if held[writer.log.index].records != writer.standing.records + writer.records:
-                raise Differs(f"{writer.log} lacks records that were written")
-    except Differs as error:
+            if held[writer.log.index].records != writer.reached.records + writer.records:
+                raise RecordsDiffer(f"{writer.log} lacks records that were written")
+    except RecordsDiffer as error:
         raise LogkeelError(
             f"the topic does not read back as it was written: {error}. Do not use it"
         ) from None

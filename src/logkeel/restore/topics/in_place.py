@@ -6,10 +6,10 @@ must compare the topic with the records from before, and not with its own output
 
 from functools import partial
 
-from logkeel.archive.timeline import Timeline
-from logkeel.formats.restore_signature import is_restored
-from logkeel.kafka.cluster import Cluster, retrying
-from logkeel.kafka.partition_log import PartitionLog
+from logkeel.archive.reading.timeline import Timeline
+from logkeel.formats.kafka.restore_signature import is_restored
+from logkeel.kafka.brokers.cluster import Cluster, retrying
+from logkeel.kafka.brokers.partition_log import PartitionLog
 from logkeel.restore.topics.origin import OwnBatches
 from logkeel.restore.topics.plan import ranges_of
 from logkeel.sources.topics.client import topic_id

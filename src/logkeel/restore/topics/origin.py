@@ -7,30 +7,30 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
-from logkeel.archive.catalog import Catalog
-from logkeel.archive.keys import TOPICS, Kind
-from logkeel.archive.ranges import Coverage, Offsets, between, furthest, position
-from logkeel.archive.reader import plan_reads, read_context
-from logkeel.archive.timeline import Timeline
+from logkeel.archive.objects.keys import TOPICS, Kind
+from logkeel.archive.objects.ranges import Coverage, Offsets, between, furthest, position
+from logkeel.archive.reading.reader import plan_reads, read_context
+from logkeel.archive.reading.timeline import Timeline
+from logkeel.archive.rules.catalog import Catalog
+from logkeel.base.times import format_time
 from logkeel.errors import BackupDamaged, MalformedData, UsageError
-from logkeel.formats.kafka_batch import BatchHeader, walk
-from logkeel.formats.kafka_records import Record, build_batch, codec_of, read_records
-from logkeel.formats.ksqldb import Command, parse_file
-from logkeel.formats.topic_context import SUBJECT, TopicContext, decode_context
-from logkeel.inspection.points import Cut, Point, Selection, require_sound_tail, resolve_cut
-from logkeel.inspection.times import format_time
-from logkeel.inspection.topic_records import (
+from logkeel.formats.kafka.batch import BatchHeader, walk
+from logkeel.formats.kafka.records import Record, build_batch, codec_of, read_records
+from logkeel.formats.topics.context import SUBJECT, TopicContext, decode_context
+from logkeel.formats.topics.ksqldb import Command, parse_file
+from logkeel.replay.points import Cut, Point, Selection, require_sound_tail, resolve_cut
+from logkeel.replay.repeated_records import find_repeats
+from logkeel.replay.topic_records import (
     Committed,
     CommittedReader,
+    ReadPlan,
     Repeats,
-    Route,
     passable_route,
     require_skipped,
     route_to,
 )
-from logkeel.inspection.topic_restores import find_repeats
 from logkeel.restore.entries import Entry, entry, sentences
-from logkeel.restore.lacks import lacks
+from logkeel.restore.missing_records import lacks
 from logkeel.restore.topics.codes import WORDING, Edit, Warn
 
 _SURVEY_BYTES = 64 * 2**20
@@ -212,7 +212,7 @@ def _without(read: Reader, offsets: frozenset[int], unmet: set[int]) -> Reader:
     return read_without
 
 
-def _estimate(catalog: Catalog, route: Route, ends: Offsets) -> Survey:
+def _estimate(catalog: Catalog, route: ReadPlan, ends: Offsets) -> Survey:
     entries = {step.entry.key: step.entry for step in plan_reads(catalog.objects, between(route.start, ends))}
     headers = [each.header for each in (*entries.values(), route.base) if each and each.header]
     sections = [section for header in headers for section in header.partitions]
@@ -278,7 +278,7 @@ def _moment(point: Point, catalog: Catalog) -> str:
     return "to its end" + (f" (captured {format_time(newest)})" if newest else "")
 
 
-def lack_notes(route: Route, cut: Cut) -> list[str]:
+def lack_notes(route: ReadPlan, cut: Cut) -> list[str]:
     return sentences(lacks(route, cut), WORDING)
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from logkeel.archive.keys import TOPICS
-from logkeel.archive.timeline import Timeline
-from logkeel.inspection.points import Point
-from logkeel.kafka.cluster import Cluster
+from logkeel.archive.objects.keys import TOPICS
+from logkeel.archive.reading.timeline import Timeline
+from logkeel.kafka.brokers.cluster import Cluster
+from logkeel.replay.points import Point
 from logkeel.restore.entries import entry
 from logkeel.restore.topics.codes import Warn
 from logkeel.restore.topics.in_place import own_batches

@@ -6,21 +6,21 @@ Small ones are joined, since a request costs as much as moving a few hundred rec
 
 from collections.abc import Iterable, Iterator
 
-from logkeel.formats.compression import Codec
-from logkeel.formats.kafka_batch import DELETE_HORIZON, HEADER, LOG_APPEND_TIME, BatchHeader
-from logkeel.formats.kafka_records import codec_of
-from logkeel.formats.splicing import RECORD_OVERHEAD, Cargo, Loose, loosen, pack, unopened
+from logkeel.formats.kafka.batch import DELETE_HORIZON, HEADER, LOG_APPEND_TIME, BatchHeader
+from logkeel.formats.kafka.compression import Codec
+from logkeel.formats.kafka.records import codec_of
+from logkeel.formats.kafka.splicing import RECORD_OVERHEAD, Loose, ProduceBatch, loosen, pack, unopened
 
 _WORTH_A_REQUEST_BYTES = 128 * 1024
 _WORTH_A_REQUEST_RECORDS = 256
 
 
-def cargoes(
+def outgoing_batches(
     batches: Iterable[tuple[BatchHeader, memoryview]], *, start: int, keep_holes: bool, room: int
-) -> Iterator[tuple[int, Cargo]]:
-    """The records from offset `start` on, each cargo with the original offset of its first.
+) -> Iterator[tuple[int, ProduceBatch]]:
+    """The records from offset `start` on, each batch with the original offset of its first.
 
-    A joined cargo stays within `room` bytes before compression, unless one record is larger.
+    A joined batch stays within `room` bytes before compression, unless one record is larger.
     """
     held: list[Loose] = []
     size, codec = HEADER.size, Codec.NONE

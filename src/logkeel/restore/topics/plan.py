@@ -8,19 +8,18 @@ from functools import partial
 
 from kio.schema.errors import ErrorCode
 
-from logkeel.archive.ranges import position
+from logkeel.archive.objects.ranges import position
+from logkeel.base.progress_bar import ProgressBar
 from logkeel.errors import SourceUnavailable, UsageError
-from logkeel.inspection.meter import Meter
-from logkeel.kafka.cluster import Cluster, retrying
+from logkeel.kafka.brokers.cluster import Cluster, retrying
+from logkeel.kafka.brokers.partition_log import LogRange, log_ranges
+from logkeel.kafka.brokers.producing import require_marker_rights, serves_markers
+from logkeel.kafka.brokers.topic_admin import TopicConfig, alter_config, create_topic, describe_config
+from logkeel.kafka.brokers.topology import TopicInfo
 from logkeel.kafka.errors import AclDenied, RequestFailed
-from logkeel.kafka.partition_log import LogRange, log_ranges
-from logkeel.kafka.producing import require_marker_rights, serves_markers
-from logkeel.kafka.topic_admin import TopicConfig, alter_config, create_topic, describe_config
-from logkeel.kafka.topology import TopicInfo
 from logkeel.restore.entries import Entry, Stopped, entry
 from logkeel.restore.topics.codes import WORDING, Edit, Refusal, Warn
-from logkeel.restore.topics.comparison import Differs, Standing, compare
-from logkeel.restore.topics.holds import Validate, accepts, may_alter, with_usable_holds
+from logkeel.restore.topics.comparison import PartitionProgress, RecordsDiffer, compare
 from logkeel.restore.topics.origin import Origin
 from logkeel.restore.topics.profiles import BROKERS_OWN, KSQLDB, ORDINARY, Profile, profile_for
 from logkeel.restore.topics.settings import (
@@ -31,13 +30,14 @@ from logkeel.restore.topics.settings import (
     is_compacted,
     plan_config,
 )
+from logkeel.restore.topics.temporary_settings import Validate, accepts, may_alter, with_usable_holds
 
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _LONGEST_MARKED_LEAD = 1000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Wishes:
+class TopicRequest:
     name: str
     preserve_offsets: bool | None = None
     """None leaves it to the profile."""
@@ -46,7 +46,7 @@ class Wishes:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Filling:
+class OffsetFilling:
     """How offsets without a record are used up."""
 
     deleted: Mapping[int, int]
@@ -68,20 +68,20 @@ class TopicPlan:
     config: ConfigPlan
     config_changes: Mapping[str, str | None]
     """How the settings of an existing topic will differ in the end."""
-    filling: Filling | None
+    filling: OffsetFilling | None
     """None unless offsets are preserved."""
-    standings: Mapping[int, Standing]
+    job_results: Mapping[int, PartitionProgress]
     rejected: Mapping[str, str]
     """The backup's settings that this cluster does not take, with its reasons."""
 
     @property
     def records_held(self) -> int:
-        return sum(standing.records for standing in self.standings.values())
+        return sum(reached.records for reached in self.job_results.values())
 
     @property
     def breaks_group_offsets(self) -> bool:
         holes = self.origin.survey.records != position(self.origin.ends)
-        moved = holes or any(standing.start for standing in self.standings.values())
+        moved = holes or any(reached.start for reached in self.job_results.values())
         return self.profile is ORDINARY and self.filling is None and moved
 
     @property
@@ -130,31 +130,37 @@ def profile_of(origin: Origin) -> Profile:
     )
 
 
-async def plan_restore(cluster: Cluster, origin: Origin, wishes: Wishes, now: int, meter: Meter) -> TopicPlan:
-    name, profile = wishes.name, profile_of(origin)
+async def plan_restore(
+    cluster: Cluster, origin: Origin, topic_request: TopicRequest, now: int, bar: ProgressBar
+) -> TopicPlan:
+    name, profile = topic_request.name, profile_of(origin)
     check_name(name)
     info = await cluster.metadata(())
     existing = await retrying(partial(cluster.topic, name))
     if existing and len(existing.partitions) > origin.partitions:
         count, needed = len(existing.partitions), origin.partitions
         raise Stopped(entry(Refusal.TOO_MANY_PARTITIONS, topic=name, count=count, needed=needed), WORDING)
-    preserve = bool(profile.needs_offsets) if wishes.preserve_offsets is None else wishes.preserve_offsets
-    factor = _replication_factor(origin, wishes, existing, len(info.brokers))
+    preserve = (
+        bool(profile.needs_offsets)
+        if topic_request.preserve_offsets is None
+        else topic_request.preserve_offsets
+    )
+    factor = _replication_factor(origin, topic_request, existing, len(info.brokers))
     current, validate = await _current_config(cluster, name, origin.partitions, factor, existing is not None)
     compacted = is_compacted({**current.defaults, **current.overrides})
-    standings = await _standings(cluster, name, origin, preserve, compacted, meter) if existing else {}
+    job_results = await _standings(cluster, name, origin, preserve, compacted, bar) if existing else {}
     configure = partial(
         plan_config,
         context=origin.context,
         profile=profile,
-        chosen=wishes.config,
+        chosen=topic_request.config,
         current=current,
         survey=origin.survey,
         replication_factor=factor,
         now=now,
     )
     inherited = {*origin.context.overrides, *origin.context.effective} if origin.context else set()
-    optional = inherited - {*wishes.config, *profile.config}
+    optional = inherited - {*topic_request.config, *profile.config}
     rejected = await _rejected_keys(validate, configure(rejected=()).final, optional)
     config = configure(rejected=rejected)
     await validate(config.final)
@@ -177,7 +183,9 @@ async def plan_restore(cluster: Cluster, origin: Origin, wishes: Wishes, now: in
         config=config,
         config_changes=changes_to(config.final, current.overrides) if existing else {},
         filling=filling,
-        standings={index: standings.get(index, Standing()) for index in range(origin.partitions)},
+        job_results={
+            index: job_results.get(index, PartitionProgress()) for index in range(origin.partitions)
+        },
         rejected=rejected,
     )
 
@@ -195,27 +203,27 @@ async def ranges_of(cluster: Cluster, name: str, partitions: int = 1) -> dict[in
 
 
 async def _standings(
-    cluster: Cluster, name: str, origin: Origin, preserve: bool, compacted: bool, meter: Meter
-) -> dict[int, Standing]:
+    cluster: Cluster, name: str, origin: Origin, preserve: bool, compacted: bool, bar: ProgressBar
+) -> dict[int, PartitionProgress]:
     ranges = await ranges_of(cluster, name)
     try:
-        return await compare(
-            cluster, name, ranges, origin, offsets=preserve, compacted=compacted, meter=meter
-        )
-    except Differs as error:
+        return await compare(cluster, name, ranges, origin, offsets=preserve, compacted=compacted, bar=bar)
+    except RecordsDiffer as error:
         raise Stopped(entry(Refusal.TOPIC_NOT_EMPTY, topic=name, detail=str(error)), WORDING) from None
 
 
 def _replication_factor(
-    origin: Origin, wishes: Wishes, existing: TopicInfo | None, brokers: int
+    origin: Origin, topic_request: TopicRequest, existing: TopicInfo | None, brokers: int
 ) -> int | None:
     if existing:
         factor = min(len(partition.replicas) for partition in existing.partitions)
-        if wishes.replication_factor not in (None, factor):
+        if topic_request.replication_factor not in (None, factor):
             reason = entry(Refusal.REPLICATION_FACTOR_DIFFERS, topic=existing.name, factor=factor)
             raise Stopped(reason, WORDING)
         return factor
-    wanted = wishes.replication_factor or (origin.context.replication_factor if origin.context else None)
+    wanted = topic_request.replication_factor or (
+        origin.context.replication_factor if origin.context else None
+    )
     if wanted and wanted > brokers:
         raise Stopped(entry(Refusal.TOO_FEW_BROKERS, factor=wanted, brokers=brokers), WORDING)
     return wanted
@@ -279,7 +287,7 @@ async def _rejected_keys(validate: Validate, config: Mapping[str, str], optional
 
 async def _filling(
     cluster: Cluster, name: str, origin: Origin, profile: Profile, *, compacted: bool, deletable: bool
-) -> Filling:
+) -> OffsetFilling:
     markers = await retrying(partial(serves_markers, cluster))
     leads = {index: origin.survey.firsts.get(index, end) for index, end in origin.ends.items()}
     if not deletable:
@@ -298,4 +306,4 @@ async def _filling(
         await retrying(partial(require_marker_rights, cluster, name))
     elif unused and not profile.filler_key:
         raise Stopped(entry(Refusal.HOLES_UNFILLABLE, count=unused), WORDING)
-    return Filling(deleted=deleted, unused=unused, markers=markers)
+    return OffsetFilling(deleted=deleted, unused=unused, markers=markers)

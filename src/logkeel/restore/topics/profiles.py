@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from logkeel.formats.ksqldb import COMMAND_TOPIC
+from logkeel.formats.topics.ksqldb import COMMAND_TOPIC
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,10 +8,10 @@ import hashlib
 import struct
 from contextlib import suppress
 
+from logkeel.base.progress_bar import NoProgressBar, ProgressBar
 from logkeel.errors import LogkeelError
-from logkeel.formats.restore_signature import FILLER_EPOCH
-from logkeel.inspection.meter import Meter, Unmetered
-from logkeel.kafka.partition_log import LogRange, PartitionLog
+from logkeel.formats.kafka.restore_signature import FILLER_EPOCH
+from logkeel.kafka.brokers.partition_log import LogRange, PartitionLog
 
 _FETCH_BYTES = 4 * 2**20
 _RECEIPT = struct.Struct(">qI")
@@ -38,18 +38,18 @@ class ReadBack:
     def unread(self, end: int) -> int:
         return 0 if self._start is None else max(end - self._cursor, 0)
 
-    async def finish(self, end: int, meter: Meter) -> None:
+    async def finish(self, end: int, bar: ProgressBar) -> None:
         while self.unread(end):
-            await self.read_on(meter)
+            await self.read_on(bar)
 
-    async def read_on(self, meter: Meter) -> None:
+    async def read_on(self, bar: ProgressBar) -> None:
         batches, before = await self._log.fetch(self._cursor, _FETCH_BYTES), self._cursor
         for header, _ in batches:
             if header.producer_epoch != FILLER_EPOCH:
                 self._served.update(_RECEIPT.pack(header.base_offset, header.crc))
                 self.arrived_bytes -= header.size
             self._cursor = header.end_offset
-        meter.advance(self._cursor - before)
+        bar.advance(self._cursor - before)
 
     def is_identical(self, held: LogRange) -> bool:
         """After `finish`. What was read early may have been deleted since."""
@@ -57,7 +57,7 @@ class ReadBack:
         return kept and self._served.digest() == self._arrived.digest()
 
 
-class HeadStart:
+class EarlyReadBack:
     """Reads the partitions in which a full fetch has arrived, one fetch at a time."""
 
     def __init__(self) -> None:
@@ -77,6 +77,6 @@ class HeadStart:
                     self._news.clear()
                     await self._news.wait()
                 read_back = next(iter(self._due))
-                await read_back.read_on(Unmetered())
+                await read_back.read_on(NoProgressBar())
                 del self._due[read_back]
                 self.offer(read_back)

@@ -12,8 +12,8 @@ Invariants:
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from logkeel.formats.topic_context import TopicContext
-from logkeel.kafka.topic_admin import TopicConfig
+from logkeel.formats.topics.context import TopicContext
+from logkeel.kafka.brokers.topic_admin import TopicConfig
 from logkeel.restore.entries import Entry, entry
 from logkeel.restore.topics.codes import Edit, Warn
 from logkeel.restore.topics.origin import Survey

@@ -6,16 +6,22 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from logkeel.archive.runtime import cancel_all
-from logkeel.formats.compression import Codec
-from logkeel.formats.kafka_batch import read_header
-from logkeel.formats.restore_signature import DATA_EPOCH, FILLER_EPOCH, LAST_EPOCH, SOLE_EPOCH, is_restored
-from logkeel.formats.splicing import RECORD_OVERHEAD, Cargo, content_of, pack
-from logkeel.kafka.cluster import Cluster
-from logkeel.kafka.partition_log import PartitionLog
-from logkeel.kafka.producing import Outgoing, produce, skip_offsets
-from logkeel.restore.topics.comparison import SEQUENCES, Standing
+from logkeel.formats.kafka.batch import read_header
+from logkeel.formats.kafka.compression import Codec
+from logkeel.formats.kafka.restore_signature import (
+    DATA_EPOCH,
+    FILLER_EPOCH,
+    LAST_EPOCH,
+    SOLE_EPOCH,
+    is_restored,
+)
+from logkeel.formats.kafka.splicing import RECORD_OVERHEAD, ProduceBatch, content_of, pack
+from logkeel.kafka.brokers.cluster import Cluster
+from logkeel.kafka.brokers.partition_log import PartitionLog
+from logkeel.kafka.brokers.producing import Outgoing, produce, skip_offsets
+from logkeel.restore.topics.comparison import SEQUENCES, PartitionProgress
 from logkeel.restore.topics.plan import TopicPlan
-from logkeel.restore.topics.read_back import HeadStart, ReadBack
+from logkeel.restore.topics.read_back import EarlyReadBack, ReadBack
 
 _QUEUED_BYTES = 16 * 2**20
 _FILLER_KEPT = 10_000_000
@@ -31,11 +37,11 @@ class ProducerIds:
     markers: int
 
 
-class Outbox:
+class InFlightBatches:
     """The batches of all partitions that are on their way. It bounds their size, and raises any failure."""
 
     def __init__(self) -> None:
-        self.head_start = HeadStart()
+        self.head_start = EarlyReadBack()
         self._queues: dict[int, deque[Outgoing]] = {}
         self._senders: dict[int, asyncio.Task[None]] = {}
         self._failed: list[asyncio.Task[None]] = []
@@ -86,7 +92,7 @@ class PartitionWriter:
         cluster: Cluster,
         plan: TopicPlan,
         index: int,
-        outbox: Outbox,
+        outbox: InFlightBatches,
         ids: ProducerIds,
         *,
         room: int,
@@ -94,30 +100,33 @@ class PartitionWriter:
     ) -> None:
         self.log = PartitionLog(cluster, plan.name, index)
         self.read_back = ReadBack(PartitionLog(cluster, plan.name, index, lane="read back"))
-        self.standing: Standing = plan.standings[index]
-        self.end = self.standing.end
+        self.reached: PartitionProgress = plan.job_results[index]
+        self.end = self.reached.end
         """Where the partition ends once all that was handed over has arrived."""
         self.records = 0
         self._plan, self._outbox, self._ids, self._room, self._now = plan, outbox, ids, room, now
-        self._producer_id = ids.data if self.standing.producer_id is None else self.standing.producer_id
-        self._epoch, self._sequence, self._filler_sequence = self.standing.epoch, self.standing.sequence, 0
-        self._waiting: tuple[int, Cargo] | None = None
+        self._producer_id = ids.data if self.reached.producer_id is None else self.reached.producer_id
+        self._epoch, self._sequence, self._filler_sequence = self.reached.epoch, self.reached.sequence, 0
+        self._waiting: tuple[int, ProduceBatch] | None = None
 
     async def clear_lead(self) -> None:
         """Move the log's start to the first record, where the plan says so."""
         lead = self._plan.filling.deleted.get(self.log.index, 0) if self._plan.filling else 0
-        start = self.standing.start
+        start = self.reached.start
         while start < lead:
             start = min(lead, max(self.end, start + _FILLER_KEPT))
             await self._write_filler(start, None)
             await self.log.delete_below(start)
 
-    async def write(self, original_offset: int, cargo: Cargo) -> None:
-        """In a partition that was emptied, each cargo waits for the next, so that the last can be marked."""
-        ready: tuple[int, Cargo] | None = original_offset, cargo
-        if self.standing.start:
+    async def write(self, original_offset: int, outgoing_batch: ProduceBatch) -> None:
+        """In a partition that was emptied, each batch waits for the next, so that the last can be marked."""
+        ready: tuple[int, ProduceBatch] | None = original_offset, outgoing_batch
+        if self.reached.start:
             # A view would keep the whole object that it came from in memory.
-            ready, self._waiting = self._waiting, (original_offset, replace(cargo, body=bytes(cargo.body)))
+            ready, self._waiting = (
+                self._waiting,
+                (original_offset, replace(outgoing_batch, body=bytes(outgoing_batch.body))),
+            )
         if ready:
             await self._send(*ready)
 
@@ -128,18 +137,18 @@ class PartitionWriter:
                 await self._outbox.drain(
                     self.log.index
                 )  # the new epoch would fence a batch that is sent again
-                is_first = not (self.records or self.standing.records)
+                is_first = not (self.records or self.reached.records)
                 self._epoch, self._sequence = SOLE_EPOCH if is_first else LAST_EPOCH, 0
             await self._send(*self._waiting)
         await self._fill_to(end)
 
-    async def _send(self, original_offset: int, cargo: Cargo) -> None:
+    async def _send(self, original_offset: int, outgoing_batch: ProduceBatch) -> None:
         await self._fill_to(original_offset)
-        batch = cargo.seal(self._producer_id, self._epoch, self._sequence)
+        batch = outgoing_batch.seal(self._producer_id, self._epoch, self._sequence)
         outgoing = Outgoing(batch=batch, offset=self.end, first=not self.records)
-        self._sequence = (self._sequence + cargo.count) % SEQUENCES
-        self.end += cargo.count
-        self.records += cargo.count
+        self._sequence = (self._sequence + outgoing_batch.count) % SEQUENCES
+        self.end += outgoing_batch.count
+        self.records += outgoing_batch.count
         await self._outbox.put(self.log, outgoing, self.read_back)
 
     async def _fill_to(self, offset: int) -> None:
@@ -156,11 +165,11 @@ class PartitionWriter:
     async def _write_filler(self, end: int, key: bytes | None) -> None:
         record = (0, self._now, content_of(key, None))
         most = max(1, self._room // (len(record[2]) + RECORD_OVERHEAD))
-        cargo = None
+        outgoing_batch = None
         while count := max(0, min(end - self.end, most)):
-            if cargo is None or cargo.count != count:
-                cargo = pack([record] * count, Codec.NONE)
-            batch = cargo.seal(self._ids.filler, FILLER_EPOCH, self._filler_sequence)
+            if outgoing_batch is None or outgoing_batch.count != count:
+                outgoing_batch = pack([record] * count, Codec.NONE)
+            batch = outgoing_batch.seal(self._ids.filler, FILLER_EPOCH, self._filler_sequence)
             outgoing = Outgoing(batch=batch, offset=self.end, first=not self._filler_sequence)
             self._filler_sequence = (self._filler_sequence + count) % SEQUENCES
             self.end += count

@@ -30,7 +30,7 @@ class AdminAccess:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Responder:
+class AnsweringNode:
     """Who answers at the address."""
 
     cluster_uuid: str
@@ -95,7 +95,7 @@ class AdminClient:
         status = await self._get("/v1/debug/controller_status", _Status)
         return max(0, status.committed_index + 1)  # "none yet" is the lowest 64-bit number
 
-    async def responder(self) -> Responder:
+    async def responder(self) -> AnsweringNode:
         cluster = await self._get("/v1/cluster/uuid", _Cluster)
         if cluster.cluster_uuid is None:
             raise SourceUnavailable(f"the Redpanda node at {self.url} has not joined a cluster yet")
@@ -106,7 +106,7 @@ class AdminClient:
                 node = await self._get("/v1/node_config", _Node)
             except (NotServed, SourceDenied):  # it takes a superuser
                 node = _Node()
-        return Responder(
+        return AnsweringNode(
             cluster_uuid=str(cluster.cluster_uuid),
             node_uuid=str(node.node_uuid) if node.node_uuid else None,
             node_id=node.node_id,

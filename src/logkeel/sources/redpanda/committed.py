@@ -9,22 +9,22 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
-from logkeel.archive.ranges import Span
-from logkeel.archive.runs import Batch, Run, run_of
-from logkeel.archive.timeline_file import Origin
+from logkeel.archive.objects.ranges import Span
+from logkeel.archive.objects.runs import Batch, Run, run_of
+from logkeel.archive.objects.timeline_file import Origin
 from logkeel.errors import MalformedData
-from logkeel.formats.redpanda_batch import BatchType
-from logkeel.formats.redpanda_commands import read_command
-from logkeel.formats.redpanda_framing import batch_of
-from logkeel.sources.redpanda.segments import END, Blocked, Listing, Obstacle, Place, batches
+from logkeel.formats.redpanda.batch import BatchType
+from logkeel.formats.redpanda.commands import read_command
+from logkeel.formats.redpanda.framing import batch_of
+from logkeel.sources.redpanda.segments import END, BatchLocation, Blocked, Listing, Obstacle, batches
 
 _RAFTS_OWN = {BatchType.RAFT_CONFIGURATION, BatchType.CHECKPOINT, BatchType.VERSION_FENCE}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Stretch:
+class CommittedBatches:
     run: Run
-    last: Place | None = None
+    last: BatchLocation | None = None
     full: bool = False
     """It ends for want of room."""
 
@@ -34,11 +34,13 @@ class Bounds:
     start: int
     first_term: int
     tip: Origin
-    tip_place: Place | None
+    tip_place: BatchLocation | None
     """None if the tip is the snapshot."""
 
 
-def read_stretch(listing: Listing, span: Span, committed: int, limit: int, hint: Place | None) -> Stretch:
+def read_stretch(
+    listing: Listing, span: Span, committed: int, limit: int, hint: BatchLocation | None
+) -> CommittedBatches:
     """About `limit` bytes from the span's start, or from where the log goes on if that was dropped.
 
     Raises `Blocked` only if not even the first batch can be read.
@@ -50,11 +52,13 @@ def read_stretch(listing: Listing, span: Span, committed: int, limit: int, hint:
         except Blocked as blocked:
             start = _resume(listing, start, blocked)
     start = min(start, span.end)
-    return Stretch(run=Run(partition=0, start=start, end=start))
+    return CommittedBatches(run=Run(partition=0, start=start, end=start))
 
 
-def _read(listing: Listing, span: Span, committed: int, limit: int, hint: Place | None) -> Stretch:
-    last: Place | None = None
+def _read(
+    listing: Listing, span: Span, committed: int, limit: int, hint: BatchLocation | None
+) -> CommittedBatches:
+    last: BatchLocation | None = None
     size = 0
 
     def found() -> Iterator[tuple[Batch, int]]:
@@ -73,7 +77,7 @@ def _read(listing: Listing, span: Span, committed: int, limit: int, hint: Place 
                 raise
 
     run = run_of(Span(partition=0, start=span.start, end=span.start), found())
-    return Stretch(run=run, last=last, full=size >= limit)
+    return CommittedBatches(run=run, last=last, full=size >= limit)
 
 
 def _resume(listing: Listing, start: int, blocked: Blocked) -> int:
@@ -87,14 +91,14 @@ def _resume(listing: Listing, start: int, blocked: Blocked) -> int:
     raise blocked
 
 
-def place_of(listing: Listing, offset: int, hint: Place | None) -> Place | None:
+def place_of(listing: Listing, offset: int, hint: BatchLocation | None) -> BatchLocation | None:
     """The whole batch that holds this offset, committed or not."""
     with suppress(Blocked), closing(batches(listing, offset, offset + 1, hint)) as walk:
         return next(walk)[0]
     return None
 
 
-def find_bounds(listing: Listing, committed: int, hint: Place | None) -> Bounds | None:
+def find_bounds(listing: Listing, committed: int, hint: BatchLocation | None) -> Bounds | None:
     """None if nothing is committed. Behind damage, the tip is the last batch that can be read."""
     first = next((segment for segment in listing.segments if segment.base < committed), None)
     last, blocked = _last_sound(listing, committed, hint)
@@ -112,7 +116,9 @@ def find_bounds(listing: Listing, committed: int, hint: Place | None) -> Bounds 
     return None
 
 
-def _last_sound(listing: Listing, committed: int, hint: Place | None) -> tuple[Place | None, Blocked | None]:
+def _last_sound(
+    listing: Listing, committed: int, hint: BatchLocation | None
+) -> tuple[BatchLocation | None, Blocked | None]:
     if (tip := place_of(listing, committed - 1, hint)) and tip.end == committed:
         return tip, None
     last = blocked = None

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from logkeel.errors import SourceCorrupt, SourceError, SourceUnavailable
-from logkeel.formats.redpanda_files import CONTROLLER_FOLDER
-from logkeel.formats.redpanda_kvstore import KvStore, NodeIdentity
-from logkeel.sources.redpanda.admin import Responder
+from logkeel.formats.redpanda.files import CONTROLLER_FOLDER
+from logkeel.formats.redpanda.kvstore import KvStore, NodeIdentity
+from logkeel.sources.redpanda.admin import AnsweringNode
 from logkeel.sources.redpanda.committed import bootstrap_uuid, predates_uuids
 from logkeel.sources.redpanda.node_files import read_kvstore
 from logkeel.sources.redpanda.segments import NewerFormat, list_folder
@@ -15,7 +15,7 @@ from logkeel.sources.redpanda.snapshots import snapshot_uuid
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Owner:
+class FilesIdentity:
     cluster_uuid: str
     """As the admin API gives it. Empty before Redpanda 22.3."""
     node: NodeIdentity | None
@@ -23,7 +23,7 @@ class Owner:
     applied_end: int
 
 
-def find_owner(data_directory: Path) -> Owner:
+def find_owner(data_directory: Path) -> FilesIdentity:
     """This blocks. Three places name the cluster, and damage to one is left for its reader to report."""
     folder = data_directory / CONTROLLER_FOLDER
     listing = list_folder(folder)
@@ -41,16 +41,16 @@ def find_owner(data_directory: Path) -> Owner:
             f"{store.cluster_uuid}"
         )
     if cluster_uuid := in_log or store.cluster_uuid:
-        return Owner(cluster_uuid=cluster_uuid, node=store.node, applied_end=store.applied_end)
+        return FilesIdentity(cluster_uuid=cluster_uuid, node=store.node, applied_end=store.applied_end)
     old_node = store.node is not None and store.node.node_uuid is None
     if damage is None and (old_node or predates_uuids(listing)):
-        return Owner(cluster_uuid="", node=store.node, applied_end=store.applied_end)
+        return FilesIdentity(cluster_uuid="", node=store.node, applied_end=store.applied_end)
     raise damage or SourceUnavailable(
         f"nothing readable in {folder} or the kvstore names a cluster; has this node joined one?"
     )
 
 
-def require_same_node(owner: Owner, responder: Responder, url: str) -> None:
+def require_same_node(owner: FilesIdentity, responder: AnsweringNode, url: str) -> None:
     """Another node's commit index would release batches that this one has yet to truncate."""
     if not owner.cluster_uuid:
         raise SourceUnavailable(

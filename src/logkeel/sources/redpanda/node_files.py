@@ -17,17 +17,17 @@ from pathlib import Path
 
 import structlog
 
+from logkeel.archive.objects.context import Context
 from logkeel.archive.runtime import monotonic
-from logkeel.archive.source import Context
 from logkeel.errors import MalformedData, SourceCorrupt, SourceError
-from logkeel.formats.redpanda_files import (
+from logkeel.formats.redpanda.files import (
     CONFIG_CACHE,
     KVSTORE_FOLDER,
     NODE_CONFIG,
     SNAPSHOT,
     parse_segment_name,
 )
-from logkeel.formats.redpanda_kvstore import KvStore, build_snapshot, load_kvstore
+from logkeel.formats.redpanda.kvstore import KvStore, build_snapshot, load_kvstore
 from logkeel.sources.redpanda.segments import explained, files_of
 
 VERBATIM_BYTES = 256 * 2**10

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from logkeel.errors import MalformedData, SourceCorrupt, SourceDenied, SourceError, SourceUnavailable
-from logkeel.formats.redpanda_batch import HEADER, BatchHeader, check_body, read_header
-from logkeel.formats.redpanda_files import (
+from logkeel.formats.redpanda.batch import HEADER, BatchHeader, check_body, read_header
+from logkeel.formats.redpanda.files import (
     SNAPSHOT,
     SNAPSHOT_HEAD_BYTES,
     SnapshotHead,
@@ -39,7 +39,7 @@ class Segment:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Place:
+class BatchLocation:
     """Where a sound batch was found."""
 
     segment: Segment
@@ -193,7 +193,7 @@ def read_head(file: BinaryIO) -> SnapshotHead:
         return read_snapshot_head(os.pread(file.fileno(), SNAPSHOT_HEAD_BYTES, 0))
 
 
-def still_there(place: Place) -> bool | None:
+def still_there(place: BatchLocation) -> bool | None:
     """Whether the file has the same batch at that place; None if the file is gone."""
     with explained(place.segment.path):
         data = _bytes_at(place.segment.path, place.position, HEADER.size)
@@ -203,8 +203,8 @@ def still_there(place: Place) -> bool | None:
 
 
 def batches(
-    listing: Listing, start: int, end: int, hint: Place | None = None
-) -> Generator[tuple[Place, bytes], None, None]:
+    listing: Listing, start: int, end: int, hint: BatchLocation | None = None
+) -> Generator[tuple[BatchLocation, bytes], None, None]:
     """The batches that reach into [start, end), with both CRCs checked. Raises `Blocked`.
 
     `hint` is a committed batch that was read before. It saves the walk up to there.
@@ -226,7 +226,7 @@ def batches(
                 while offset < stop:
                     header, batch = _read_batch(file, segment, position, offset, start)
                     if batch:
-                        yield Place(segment=segment, position=position, header=header), batch
+                        yield BatchLocation(segment=segment, position=position, header=header), batch
                     offset, position = header.end_offset, position + header.size
         start = offset
 

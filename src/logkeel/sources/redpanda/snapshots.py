@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from logkeel.archive.runs import Run
+from logkeel.archive.objects.runs import Run
 from logkeel.archive.source import SnapshotOffer
 from logkeel.errors import MalformedData, SourceUnavailable
-from logkeel.formats.redpanda_files import (
+from logkeel.formats.redpanda.files import (
     SNAPSHOT,
     SNAPSHOT_HEAD_BYTES,
     PayloadCheck,
@@ -20,8 +20,8 @@ from logkeel.formats.redpanda_files import (
 from logkeel.sources.redpanda.committed import place_of
 from logkeel.sources.redpanda.segments import (
     END,
+    BatchLocation,
     Listing,
-    Place,
     damaged_snapshot,
     explained,
     list_folder,
@@ -37,7 +37,7 @@ class Snapshots:
         self._path = folder / SNAPSHOT
         self._offered: tuple[tuple[int, int], SnapshotOffer] | None = None
 
-    def offers(self, last_read: Place | None) -> list[SnapshotOffer]:
+    def offers(self, last_read: BatchLocation | None) -> list[SnapshotOffer]:
         """This blocks. An offer stays the same for as long as the file does."""
         with explained(self._path):
             try:
@@ -93,7 +93,7 @@ def _pieces(file: BinaryIO, head: SnapshotHead) -> Iterator[bytes]:
     check.finish()
 
 
-def _offer(listing: Listing, last_read: Place | None, written: int) -> SnapshotOffer:
+def _offer(listing: Listing, last_read: BatchLocation | None, written: int) -> SnapshotOffer:
     """The file's own time field is never set, so its moment is that of its last batch, if that is known."""
     head = listing.snapshot
     if head is None:

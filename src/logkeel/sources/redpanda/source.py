@@ -7,22 +7,24 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from logkeel.archive.catalog import Catalog
-from logkeel.archive.header import GapKind, GapNote, Identity
-from logkeel.archive.ranges import Offsets, Span
-from logkeel.archive.runs import Run, epoch_at
+from logkeel.archive.objects.context import Context
+from logkeel.archive.objects.header import GapKind, GapNote, Identity
+from logkeel.archive.objects.ranges import Offsets, Span
+from logkeel.archive.objects.runs import Run, epoch_at
+from logkeel.archive.reading.timeline import Timeline
+from logkeel.archive.rules.catalog import Catalog
 from logkeel.archive.runtime import monotonic
-from logkeel.archive.source import Context, Continues, Contradicts, Opening, Reading, SnapshotOffer
-from logkeel.archive.timeline import Timeline
+from logkeel.archive.source import Continues, Contradicts, Opening, Reading, SnapshotOffer
 from logkeel.errors import SourceChanged, SourceCorrupt, SourceError, SourceUnavailable
-from logkeel.formats.redpanda_files import CONTROLLER_FOLDER
-from logkeel.formats.redpanda_framing import RedpandaFraming
+from logkeel.formats.redpanda.files import CONTROLLER_FOLDER
+from logkeel.formats.redpanda.framing import RedpandaFraming
 from logkeel.sources.controller_history import STALE_LEADER_SECONDS, Extent, judge_controller
 from logkeel.sources.file_watch import FileWatch
-from logkeel.sources.redpanda.admin import AdminClient, Responder
+from logkeel.sources.redpanda.admin import AdminClient, AnsweringNode
+from logkeel.sources.redpanda.commit_check import CommitCheck, RunningNode, StoppedNode
 from logkeel.sources.redpanda.committed import (
     Bounds,
-    Stretch,
+    CommittedBatches,
     find_bounds,
     place_of,
     read_stretch,
@@ -30,9 +32,8 @@ from logkeel.sources.redpanda.committed import (
 )
 from logkeel.sources.redpanda.identity import find_owner, require_same_node
 from logkeel.sources.redpanda.node_files import NodeFiles, NodePaths
-from logkeel.sources.redpanda.segments import END, Blocked, Listing, Place, list_folder, still_there
+from logkeel.sources.redpanda.segments import END, BatchLocation, Blocked, Listing, list_folder, still_there
 from logkeel.sources.redpanda.snapshots import Snapshots
-from logkeel.sources.redpanda.witness import RunningNode, StoppedNode, Witness
 
 REDPANDA_LOG = "redpanda"
 KVSTORE_INTERVAL = 900.0
@@ -45,7 +46,7 @@ _ASK_PAUSES = (0.005, 0.25)
 _BUSY_SPACING = 0.025
 _RETRY_PAUSES = (0.01, 0.1, 0.5)
 """Only a failure that outlasts these, with the page cache dropped, is damage."""
-_DAMAGE_PATIENCE = 60.0
+_DAMAGE_TIMEOUT = 60.0
 """How long damage is reported, and peers may store the batch, before a snapshot is used to get past it."""
 
 Result = TypeVar("Result")
@@ -70,14 +71,16 @@ class RedpandaSource:
         self._paths = paths
         self._admin = admin
         self._kvstore_interval = kvstore_interval
-        self._verified: Responder | None = None
+        self._verified: AnsweringNode | None = None
         self._damage = _Damage()
 
     async def connect(self) -> "RedpandaSession":
         try:
-            cluster_uuid, witness = await (self._running(self._admin) if self._admin else self._stopped())
-            files = NodeFiles(self._paths, self._kvstore_interval, witness.committed_end)
-            session = RedpandaSession(self._paths, cluster_uuid, witness, files, self._damage)
+            cluster_uuid, commit_check = await (
+                self._running(self._admin) if self._admin else self._stopped()
+            )
+            files = NodeFiles(self._paths, self._kvstore_interval, commit_check.committed_end)
+            session = RedpandaSession(self._paths, cluster_uuid, commit_check, files, self._damage)
             await session.bounds()
         except SourceUnavailable as error:
             if self._admin is None:  # a stopped node's files will not get better
@@ -85,7 +88,7 @@ class RedpandaSource:
             raise
         return session
 
-    async def _running(self, admin: AdminClient) -> tuple[str, Witness]:
+    async def _running(self, admin: AdminClient) -> tuple[str, CommitCheck]:
         await asyncio.to_thread(list_folder, self._paths.data_directory / CONTROLLER_FOLDER)
         responder = await admin.responder()
         if responder != self._verified:  # a large kvstore takes seconds to read
@@ -94,7 +97,7 @@ class RedpandaSource:
             self._verified = responder
         return responder.cluster_uuid, RunningNode(admin, responder)
 
-    async def _stopped(self) -> tuple[str, Witness]:
+    async def _stopped(self) -> tuple[str, CommitCheck]:
         owner = await asyncio.to_thread(find_owner, self._paths.data_directory)
         listing = await asyncio.to_thread(list_folder, self._paths.data_directory / CONTROLLER_FOLDER)
         return owner.cluster_uuid, StoppedNode(
@@ -104,21 +107,26 @@ class RedpandaSource:
 
 class RedpandaSession:
     def __init__(
-        self, paths: NodePaths, cluster_uuid: str, witness: Witness, files: NodeFiles, damage: _Damage
+        self,
+        paths: NodePaths,
+        cluster_uuid: str,
+        commit_check: CommitCheck,
+        files: NodeFiles,
+        damage: _Damage,
     ) -> None:
         self.identity = Identity(cluster_id=cluster_uuid, batch_format=RedpandaFraming.name, controller=True)
         self._folder = paths.data_directory / CONTROLLER_FOLDER
-        self._witness = witness
-        self._running = isinstance(witness, RunningNode)
+        self._commit_check = commit_check
+        self._running = isinstance(commit_check, RunningNode)
         self._files = files
         self._snapshots = Snapshots(self._folder)
         self._damage = damage
         self._watch: FileWatch | None = None
         self._proved = 0
         """The highest committed end so far. A node that restarts names a lower one for a while."""
-        self._anchor: Place | None = None
+        self._anchor: BatchLocation | None = None
         """The furthest committed batch seen. While it stays, so does the history before it."""
-        self._last_read: Place | None = None
+        self._last_read: BatchLocation | None = None
         self._snapshot_end = 0
         self._ask_again = self._released = -math.inf
         self._pause = _ASK_PAUSES[0]
@@ -136,7 +144,7 @@ class RedpandaSession:
 
     async def extent(self) -> Extent:
         bounds = await self.bounds()
-        answer = await self._witness.ask_leader()
+        answer = await self._commit_check.ask_leader()
         leader = answer.leader if answer else None
         # With no leader to ask, this node may lag by any amount, which is no reason for a new timeline.
         return Extent(
@@ -154,7 +162,7 @@ class RedpandaSession:
 
     async def opening(self) -> Opening:
         bounds = await self.bounds()
-        await self._witness.ask_leader()
+        await self._commit_check.ask_leader()
         return Opening(starts={0: bounds.start}, origin=bounds.tip)
 
     async def read(self, cursor: Offsets, room: Callable[[], int]) -> Reading:
@@ -162,7 +170,7 @@ class RedpandaSession:
         if self._running and offset >= self._proved:
             await self._await_news(offset)
         committed = await self._ask()
-        answer = self._witness.recent_leader()
+        answer = self._commit_check.recent_leader()
         end = max(self._proved, answer.leader.committed_end if answer else 0)
         reading = Reading(committed={0: end}, asked_at=answer.asked_at if answer else None)
         if not (limit := room()):
@@ -213,10 +221,10 @@ class RedpandaSession:
     async def close(self) -> None:
         if self._watch:
             self._watch.close()
-        await self._witness.close()
+        await self._commit_check.close()
 
     async def _ask(self) -> int:
-        committed = await self._witness.committed_end()
+        committed = await self._commit_check.committed_end()
         self._proved, self._ask_again = max(self._proved, committed), monotonic() + _IDLE_ASK
         return committed
 
@@ -231,7 +239,7 @@ class RedpandaSession:
             lambda listing: listing.snapshot_end > offset or bool(place_of(listing, offset, self._anchor))
         )
 
-    async def _stretch(self, span: Span, committed: int, limit: int) -> Stretch:
+    async def _stretch(self, span: Span, committed: int, limit: int) -> CommittedBatches:
         # Only what is committed gets into a snapshot, whatever a node that has just started says.
         return await self._look(
             lambda listing: read_stretch(
@@ -269,7 +277,7 @@ class RedpandaSession:
     async def _confirm_history(self) -> None:
         await self._look(lambda _: None)
 
-    def _note(self, place: Place | None) -> None:
+    def _note(self, place: BatchLocation | None) -> None:
         if place and (self._anchor is None or place.end > self._anchor.end):
             self._anchor = place
 
@@ -286,10 +294,10 @@ class RedpandaSession:
             self._reported_at = now
             if self._running:
                 return reading  # so that the lag counts from here
-        if now >= damage.since + _DAMAGE_PATIENCE and self._snapshot_end > offset:
+        if now >= damage.since + _DAMAGE_TIMEOUT and self._snapshot_end > offset:
             past = Run(partition=0, start=self._snapshot_end, end=self._snapshot_end)
             return replace(reading, runs=[past], gap=self._explain_gap(offset))
-        if now >= self._reported_at + _DAMAGE_PATIENCE:
+        if now >= self._reported_at + _DAMAGE_TIMEOUT:
             raise SourceChanged(f"searching the backup for a way past this: {error}")
         raise error
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from logkeel.archive.ranges import Span
-from logkeel.archive.runs import Run
+from logkeel.archive.objects.ranges import Span
+from logkeel.archive.objects.runs import Run
 from logkeel.errors import MalformedData
-from logkeel.formats.kafka_batch import walk
+from logkeel.formats.kafka.batch import walk
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

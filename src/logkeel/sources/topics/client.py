@@ -5,22 +5,22 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from logkeel.archive.ranges import Span
-from logkeel.archive.runs import Run
+from logkeel.archive.objects.ranges import Span
+from logkeel.archive.objects.runs import Run
 from logkeel.archive.runtime import cancel_all, monotonic
 from logkeel.errors import MalformedData, SourceCorrupt, SourceDenied, SourceError, SourceUnavailable
-from logkeel.formats.kafka_batch import read_header
+from logkeel.formats.kafka.batch import read_header
 from logkeel.kafka.access import KafkaAccess
-from logkeel.kafka.cluster import Cluster
-from logkeel.kafka.descriptions import Descriptions
-from logkeel.kafka.fetching import Fetched, Fetcher, OutOfRange, Pace
-from logkeel.kafka.leaders import Leader, Leaders, leader_of
-from logkeel.kafka.topology import TopicInfo
-from logkeel.metadata.ids import id_text
+from logkeel.kafka.brokers.cluster import Cluster
+from logkeel.kafka.brokers.descriptions import Descriptions
+from logkeel.kafka.brokers.fetching import Fetched, Fetcher, OutOfRange, Pace
+from logkeel.kafka.brokers.leaders import Leader, Leaders, leader_of
+from logkeel.kafka.brokers.topology import TopicInfo
+from logkeel.metadata.records.ids import id_text
 from logkeel.sources.topics.batches import Scanned, scan
 from logkeel.sources.topics.continuity import (
-    Objection,
-    Place,
+    Discontinuity,
+    ReadPosition,
     Tip,
     weigh_age,
     weigh_end,
@@ -79,21 +79,21 @@ class TopicClient:
         except SourceDenied:
             return None
 
-    async def objection(self, leader: Leader, place: Place) -> Objection | None:
+    async def objection(self, leader: Leader, place: ReadPosition) -> Discontinuity | None:
         """What speaks against this leader's log holding all that was read before."""
         objection = await self._weigh_log(leader, place)
         if objection is None and leader.topic_id is None and place.tip:
             return await self._weigh_last_batch(leader, place.tip)
         return objection
 
-    async def _weigh_last_batch(self, leader: Leader, tip: Tip) -> Objection | None:
+    async def _weigh_last_batch(self, leader: Leader, tip: Tip) -> Discontinuity | None:
         try:
             fetched = await self._fetch_alone(leader, tip.end - 1, 1)
             return weigh_age(leader.partition, tip, read_header(fetched.data))
         except (OutOfRange, MalformedData):
             return None  # retention or compaction has taken the batch
 
-    async def _weigh_log(self, leader: Leader, place: Place) -> Objection | None:
+    async def _weigh_log(self, leader: Leader, place: ReadPosition) -> Discontinuity | None:
         partition, tip = leader.partition, place.tip
         if tip and tip.epoch >= 0:
             if objection := weigh_leader(partition, tip, leader.epoch):

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from logkeel.archive.runtime import monotonic
-from logkeel.formats.topic_context import REMOTE_LOG_METADATA, TieredTopic, TopicContext
-from logkeel.kafka.topology import TopicInfo
+from logkeel.formats.topics.context import REMOTE_LOG_METADATA, TieredTopic, TopicContext
+from logkeel.kafka.brokers.topology import TopicInfo
 from logkeel.sources.topics.client import TopicClient, answered, topic_id
 
 _TIERED = "remote.storage.enable"

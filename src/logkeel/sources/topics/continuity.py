@@ -15,11 +15,11 @@ Invariants:
 import math
 from dataclasses import dataclass, replace
 
-from logkeel.archive.catalog import Catalog
-from logkeel.archive.prune_plan import BY_AGE, floor_detail
-from logkeel.archive.ranges import Offsets, Span, between, furthest
-from logkeel.formats.kafka_batch import BatchHeader
-from logkeel.kafka.leaders import EpochEnd
+from logkeel.archive.objects.ranges import Offsets, Span, between, furthest
+from logkeel.archive.rules.catalog import Catalog
+from logkeel.archive.rules.prune_plan import BY_AGE, floor_detail
+from logkeel.formats.kafka.batch import BatchHeader
+from logkeel.kafka.brokers.leaders import EpochEnd
 
 _LONGEST_UNWATCHED = 30.0
 """A purge takes two passes of the cleaner, which by default looks for work every 15 s."""
@@ -36,7 +36,7 @@ class Tip:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Place:
+class ReadPosition:
     """How far a partition has been read."""
 
     offset: int
@@ -72,12 +72,12 @@ class TombstoneWatch:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Objection:
+class Discontinuity:
     reason: str
     certain: bool
 
 
-def places_in(catalog: Catalog) -> dict[int, Place]:
+def places_in(catalog: Catalog) -> dict[int, ReadPosition]:
     """Where a timeline's partitions stand, from headers that listing it has already read."""
     tips: dict[int, Tip] = {}
     for header in filter(None, (entry.header for entry in catalog.objects)):
@@ -90,59 +90,61 @@ def places_in(catalog: Catalog) -> dict[int, Place]:
     in_snapshots = furthest(catalog.pruned, *(entry.snapshot_ends for entry in catalog.snapshots))
     begun = tips.keys() | {span.partition for span in between(catalog.info.starts, in_snapshots)}
     return {
-        partition: Place(offset=offset, tip=tips.get(partition), has_keys=partition in begun)
+        partition: ReadPosition(offset=offset, tip=tips.get(partition), has_keys=partition in begun)
         for partition, offset in (dict.fromkeys(begun, 0) | dict(catalog.ends)).items()
     }
 
 
-def offsets_of(places: dict[int, Place]) -> Offsets:
+def offsets_of(places: dict[int, ReadPosition]) -> Offsets:
     return {partition: place.offset for partition, place in places.items()}
 
 
-def weigh_floor(catalog: Catalog, log_starts: Offsets) -> Objection | None:
+def weigh_floor(catalog: Catalog, log_starts: Offsets) -> Discontinuity | None:
     """Release 0.1.0 pruned by age alone. A floor cannot be lowered, so only a new timeline is whole again."""
     if floor_detail(catalog) == BY_AGE:
         for partition, start in sorted(log_starts.items()):
             if start < (floor := catalog.pruned.get(partition, 0)):
                 span = Span(partition=partition, start=start, end=floor).describe(name_partition=True)
-                return Objection(reason=f"retention has pruned {span}, which Kafka still holds", certain=True)
+                return Discontinuity(
+                    reason=f"retention has pruned {span}, which Kafka still holds", certain=True
+                )
     return None
 
 
-def weigh_leader(partition: int, tip: Tip, leader_epoch: int) -> Objection | None:
+def weigh_leader(partition: int, tip: Tip, leader_epoch: int) -> Discontinuity | None:
     if not 0 <= leader_epoch < tip.epoch:
         return None
     reason = f"the leader epoch of partition {partition} fell from {tip.epoch} to {leader_epoch}"
-    return Objection(reason=reason, certain=False)
+    return Discontinuity(reason=reason, certain=False)
 
 
-def weigh_epoch(partition: int, tip: Tip, found: EpochEnd, leader_epoch: int) -> Objection | None:
+def weigh_epoch(partition: int, tip: Tip, found: EpochEnd, leader_epoch: int) -> Discontinuity | None:
     """`found` is the leader's answer about the tip's epoch."""
     if found.end < tip.end:
         reason = f"partition {partition} was truncated to offset {found.end}; the backup reaches {tip.end}"
         # For its own epoch, a server may answer with a high watermark that is yet to recover.
-        return Objection(reason=reason, certain=tip.epoch < leader_epoch)
+        return Discontinuity(reason=reason, certain=tip.epoch < leader_epoch)
     if found.epoch != tip.epoch:
         reason = f"partition {partition} lacks leader epoch {tip.epoch}, which wrote offset {tip.end - 1}"
-        return Objection(reason=reason, certain=True)
+        return Discontinuity(reason=reason, certain=True)
     return None
 
 
-def weigh_end(partition: int, offset: int, log_end: int) -> Objection | None:
+def weigh_end(partition: int, offset: int, log_end: int) -> Discontinuity | None:
     if log_end >= offset:
         return None
     reason = f"partition {partition} ends at offset {log_end}; the backup reaches {offset}"
-    return Objection(reason=reason, certain=False)
+    return Discontinuity(reason=reason, certain=False)
 
 
-def weigh_age(partition: int, tip: Tip, batch: BatchHeader) -> Objection | None:
+def weigh_age(partition: int, tip: Tip, batch: BatchHeader) -> Discontinuity | None:
     """`batch` is the leader's first at or after the tip's last offset."""
     # The base timestamp of a compacted batch may be a delete horizon, which lies in the future.
     oldest = min(batch.base_timestamp, batch.max_timestamp)
     if tip.newest is None or batch.base_offset >= tip.end or oldest <= tip.newest:
         return None
     reason = f"offset {tip.end - 1} of partition {partition} was written anew; the topic was created again"
-    return Objection(reason=reason, certain=True)
+    return Discontinuity(reason=reason, certain=True)
 
 
 def tombstone_seconds(setting: str | None) -> float:

@@ -6,18 +6,18 @@ import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 
-from logkeel.archive.ranges import Span
-from logkeel.archive.runs import Run
+from logkeel.archive.objects.ranges import Span
+from logkeel.archive.objects.runs import Run
 from logkeel.archive.runtime import monotonic
 from logkeel.errors import MalformedData, SourceCorrupt, SourceDenied
-from logkeel.formats.kafka_batch import walk
-from logkeel.formats.kafka_records import Record, read_records
-from logkeel.formats.topic_context import REMOTE_LOG_METADATA
-from logkeel.kafka.leaders import Leader, leader_of
-from logkeel.kafka.topology import TopicInfo
-from logkeel.sources.topics.choice import Choice, Unmatched
+from logkeel.formats.kafka.batch import walk
+from logkeel.formats.kafka.records import Record, read_records
+from logkeel.formats.topics.context import REMOTE_LOG_METADATA
+from logkeel.kafka.brokers.leaders import Leader, leader_of
+from logkeel.kafka.brokers.topology import TopicInfo
 from logkeel.sources.topics.client import TopicClient, answered
 from logkeel.sources.topics.context import tiered_flags
+from logkeel.sources.topics.selector import TopicSelector, Unmatched
 from logkeel.sources.topics.state_topics import (
     CONNECT,
     TELLING_SETTINGS,
@@ -41,7 +41,7 @@ _Key = tuple[str, uuid.UUID | None]
 
 
 class Discovery:
-    def __init__(self, client: TopicClient, choice: Choice) -> None:
+    def __init__(self, client: TopicClient, choice: TopicSelector) -> None:
         self.found = set(choice.named)
         """A topic that is deleted or hidden stays until it is retired, and never just drops out of sight."""
         self.visible: set[str] = set()

@@ -6,25 +6,25 @@ whatever the timestamps say.
 
 from contextlib import aclosing
 
-from logkeel.archive.catalog import Catalog
-from logkeel.archive.ranges import Span
-from logkeel.archive.reader import read_runs
-from logkeel.archive.runs import Run
-from logkeel.archive.timeline import Timeline
+from logkeel.archive.objects.ranges import Span
+from logkeel.archive.objects.runs import Run
+from logkeel.archive.reading.reader import read_runs
+from logkeel.archive.reading.timeline import Timeline
+from logkeel.archive.rules.catalog import Catalog
 from logkeel.errors import BackupDamaged, MalformedData, SourceCorrupt
-from logkeel.formats.kafka_batch import walk
-from logkeel.formats.kafka_records import read_records
-from logkeel.kafka.fetching import OutOfRange
-from logkeel.kafka.leaders import Leader
+from logkeel.formats.kafka.batch import walk
+from logkeel.formats.kafka.records import read_records
+from logkeel.kafka.brokers.fetching import OutOfRange
+from logkeel.kafka.brokers.leaders import Leader
 from logkeel.sources.topics.client import TopicClient
-from logkeel.sources.topics.continuity import Objection, Place
+from logkeel.sources.topics.continuity import Discontinuity, ReadPosition
 
 _Records = dict[int, tuple[bytes | None, bytes | None]]
 
 
 async def weigh_last_records(
-    client: TopicClient, leader: Leader, place: Place, timeline: Timeline, catalog: Catalog
-) -> Objection | None:
+    client: TopicClient, leader: Leader, place: ReadPosition, timeline: Timeline, catalog: Catalog
+) -> Discontinuity | None:
     """Compare the last stored batch of a partition with the leader's at that offset."""
     if leader.topic_id is not None or place.tip is None:
         return None
@@ -41,7 +41,7 @@ async def weigh_last_records(
         return None  # there is nothing to compare; capture and repair report the damage
     if differing := [offset for offset in live if stored.get(offset, live[offset]) != live[offset]]:
         reason = f"offset {differing[0]} of partition {partition} differs; the topic was created again"
-        return Objection(reason=reason, certain=True)
+        return Discontinuity(reason=reason, certain=True)
     return None
 
 

@@ -8,31 +8,24 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from logkeel.archive.catalog import Catalog
-from logkeel.archive.header import GapKind, GapNote, Identity
-from logkeel.archive.keys import TOPICS
-from logkeel.archive.ranges import Offsets, Span, position
-from logkeel.archive.runs import Run
+from logkeel.archive.objects.context import Context
+from logkeel.archive.objects.header import GapKind, GapNote, Identity
+from logkeel.archive.objects.keys import TOPICS
+from logkeel.archive.objects.ranges import Offsets, Span, position
+from logkeel.archive.objects.runs import Run
+from logkeel.archive.reading.timeline import Timeline
+from logkeel.archive.rules.catalog import Catalog
 from logkeel.archive.runtime import cancel_all, monotonic, wait_for
-from logkeel.archive.source import (
-    Context,
-    Continues,
-    Contradicts,
-    Opening,
-    OtherHistory,
-    Reading,
-    SnapshotOffer,
-)
-from logkeel.archive.timeline import Timeline
+from logkeel.archive.source import Continues, Contradicts, Opening, OtherHistory, Reading, SnapshotOffer
 from logkeel.errors import LogkeelError, SourceChanged, SourceError, SourceUnavailable
-from logkeel.formats.kafka_framing import KafkaFraming
-from logkeel.formats.topic_context import SUBJECT, TopicContext, encode_context
-from logkeel.kafka.descriptions import Description
-from logkeel.kafka.leaders import leader_of
-from logkeel.kafka.topology import TopicInfo
+from logkeel.formats.kafka.framing import KafkaFraming
+from logkeel.formats.topics.context import SUBJECT, TopicContext, encode_context
+from logkeel.kafka.brokers.descriptions import Description
+from logkeel.kafka.brokers.leaders import leader_of
+from logkeel.kafka.brokers.topology import TopicInfo
 from logkeel.sources.topics.client import TopicClient, answered, topic_id
 from logkeel.sources.topics.context import ContextKeeper
-from logkeel.sources.topics.continuity import Objection, Place, offsets_of, places_in, weigh_floor
+from logkeel.sources.topics.continuity import Discontinuity, ReadPosition, offsets_of, places_in, weigh_floor
 from logkeel.sources.topics.last_records import weigh_last_records
 from logkeel.sources.topics.stored_id import stored_topic_id
 from logkeel.sources.topics.tail import Tail
@@ -84,7 +77,7 @@ class TopicSession:
         self.topic = topic
         self._client = client
         self._once = once
-        self._places: dict[int, Place] = {}
+        self._places: dict[int, ReadPosition] = {}
         self._tails: dict[int, Tail] = {}
         self._ready: dict[int, Tail] = {}
         """The tails with a run, longest waiting first."""
@@ -108,9 +101,9 @@ class TopicSession:
             return Contradicts(reason=f"the topic id changed from {stored_id} to {own_id}")
         heard = set()
 
-        async def objection(partition: int) -> Objection | None:
+        async def objection(partition: int) -> Discontinuity | None:
             if partition >= len(self.topic.partitions):
-                return Objection(reason=f"partition {partition} is gone", certain=False)
+                return Discontinuity(reason=f"partition {partition} is gone", certain=False)
             leader = leader_of(self.topic, partition)
             if stored_id is None:  # an id that the backup has never seen proves nothing
                 leader = leader._replace(topic_id=None)
@@ -147,7 +140,7 @@ class TopicSession:
         await self.refresh()  # leaders are asked by name, and the name may have passed to another topic
         if not starts:
             raise SourceUnavailable(f"no leader of topic {self.topic.name!r} answers")
-        self._places = {partition: Place(offset=start) for partition, start in starts.items()}
+        self._places = {partition: ReadPosition(offset=start) for partition, start in starts.items()}
         self._opened_at = position(starts)
         return Opening(starts=starts)
 
@@ -171,7 +164,7 @@ class TopicSession:
         await self.refresh()
         leader = leader_of(self.topic, span.partition)
         tail = self._tails.get(span.partition)
-        place = tail.place if tail else self._places.get(span.partition, Place(offset=span.end))
+        place = tail.place if tail else self._places.get(span.partition, ReadPosition(offset=span.end))
         if objection := await self._client.objection(leader, place):
             raise SourceUnavailable(objection.reason)
         return await self._client.read_span(leader, span, limit)
@@ -228,7 +221,7 @@ class TopicSession:
             self.topic = found.topic
         if self._tails and not self._ended_by:
             for partition in range(len(self._tails), len(self.topic.partitions)):
-                self._add_tail(partition, Place(offset=0))
+                self._add_tail(partition, ReadPosition(offset=0))
 
     def note_emptied(self, partition: int, log_start: int) -> None:
         self._keeper.note_emptied(partition, log_start)
@@ -240,11 +233,11 @@ class TopicSession:
 
     def _start(self, cursor: Offsets) -> None:
         for partition in range(max(len(self.topic.partitions), max(cursor, default=0) + 1)):
-            place = self._places.get(partition, Place(offset=0))
+            place = self._places.get(partition, ReadPosition(offset=0))
             self._add_tail(partition, replace(place, offset=cursor.get(partition, 0)))
         self._spawn(self._watch_partitions())
 
-    def _add_tail(self, partition: int, place: Place) -> None:
+    def _add_tail(self, partition: int, place: ReadPosition) -> None:
         self._tails[partition] = Tail(self._client, self, partition, place)
         self._spawn(self._tails[partition].follow())
 

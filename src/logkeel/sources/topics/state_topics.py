@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
-from logkeel.formats.topic_context import REMOTE_LOG_METADATA
+from logkeel.formats.topics.context import REMOTE_LOG_METADATA
 
 CONNECT = "Kafka Connect"
 SCHEMA_REGISTRY = "Schema Registry"

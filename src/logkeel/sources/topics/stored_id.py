@@ -1,9 +1,9 @@
 """Which topic a timeline is of."""
 
-from logkeel.archive.keys import Kind
-from logkeel.archive.reader import read_context
-from logkeel.archive.timeline import Timeline
-from logkeel.formats.topic_context import SUBJECT, decode_context
+from logkeel.archive.objects.keys import Kind
+from logkeel.archive.reading.reader import read_context
+from logkeel.archive.reading.timeline import Timeline
+from logkeel.formats.topics.context import SUBJECT, decode_context
 
 
 async def stored_topic_id(timeline: Timeline) -> str | None:

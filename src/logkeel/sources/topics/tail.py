@@ -12,18 +12,18 @@ import time
 from dataclasses import replace
 from typing import Protocol
 
-from logkeel.archive.ranges import Span
-from logkeel.archive.runs import Run
+from logkeel.archive.objects.ranges import Span
+from logkeel.archive.objects.runs import Run
 from logkeel.archive.runtime import monotonic
 from logkeel.archive.source import OtherHistory
+from logkeel.base.backoff import Backoff
 from logkeel.errors import LogkeelError, SourceChanged, SourceUnavailable
-from logkeel.kafka.backoff import Backoff
-from logkeel.kafka.fetching import Fetched, OutOfRange, Pace
-from logkeel.kafka.leaders import Leader, leader_of
-from logkeel.kafka.topology import TopicInfo
+from logkeel.kafka.brokers.fetching import Fetched, OutOfRange, Pace
+from logkeel.kafka.brokers.leaders import Leader, leader_of
+from logkeel.kafka.brokers.topology import TopicInfo
 from logkeel.sources.topics.batches import scan
 from logkeel.sources.topics.client import TopicClient, corrupt, scan_fetched
-from logkeel.sources.topics.continuity import Objection, Place, Tip, TombstoneWatch
+from logkeel.sources.topics.continuity import Discontinuity, ReadPosition, Tip, TombstoneWatch
 
 _BUSY_FOR = 5.0
 _LASTING_PAUSE = 5.0
@@ -32,7 +32,7 @@ _EMPTY_REPLIES = 5
 _EMPTY_PAUSE = 0.1
 
 
-class Owner(Protocol):
+class TailSession(Protocol):
     """What a tail needs from its topic's session."""
 
     topic: TopicInfo
@@ -49,7 +49,7 @@ class Owner(Protocol):
 
 
 class Tail:
-    def __init__(self, client: TopicClient, owner: Owner, partition: int, place: Place) -> None:
+    def __init__(self, client: TopicClient, owner: TailSession, partition: int, place: ReadPosition) -> None:
         self.partition = partition
         self.place = place
         self.asked_at: float | None = None
@@ -97,7 +97,7 @@ class Tail:
                 tip = Tip(epoch=run.epochs[-1][0], end=run.end, newest=run.timestamps[1])
             if self.asked_at and not self.place.has_keys:
                 self._watch = TombstoneWatch.begun(self.asked_at)
-            self.place = Place(offset=run.end, tip=tip, has_keys=True)
+            self.place = ReadPosition(offset=run.end, tip=tip, has_keys=True)
             self._note_caught_up()
         self.drop()
         return run
@@ -144,14 +144,14 @@ class Tail:
     async def _checked_leader(self) -> Leader:
         topic = self._owner.topic
         if self.partition >= len(topic.partitions):
-            raise self._objected(Objection(reason=f"partition {self.partition} is gone", certain=False))
+            raise self._objected(Discontinuity(reason=f"partition {self.partition} is gone", certain=False))
         leader = leader_of(topic, self.partition)
         if objection := await self._client.objection(leader, self.place):
             raise self._objected(objection)
         self._doubt_since, self._log_start = None, 0
         return leader
 
-    def _objected(self, objection: Objection) -> LogkeelError:
+    def _objected(self, objection: Discontinuity) -> LogkeelError:
         if self._doubt_since is None:
             self._doubt_since = monotonic()
         if objection.certain or monotonic() - self._doubt_since >= self._client.timing.settle:

@@ -1,0 +1,1 @@
+"""Keeping an encrypted backup encrypted."""

@@ -1,0 +1,1 @@
+"""The names and bytes of stored objects."""

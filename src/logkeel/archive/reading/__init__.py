@@ -1,0 +1,1 @@
+"""Listing a backup's timelines, and reading them back with every check."""

@@ -1,0 +1,234 @@
+"""One timeline in a store: listing it, and reading its objects with every check."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from logkeel.archive.objects import envelope
+from logkeel.archive.objects.envelope import Contents
+from logkeel.archive.objects.header import Header
+from logkeel.archive.objects.keyring import Keyring
+from logkeel.archive.objects.keys import TIMELINE_FILE, Kind, parse_name, timeline_folder
+from logkeel.archive.objects.ranges import Coverage
+from logkeel.archive.objects.runs import BatchFormat
+from logkeel.archive.objects.timeline_file import TimelineInfo
+from logkeel.archive.rules.catalog import Catalog, Entry
+from logkeel.archive.runtime import Runtime, fetch_all
+from logkeel.errors import BackupDamaged, LimitExceeded, MalformedData, ObjectMissing, StoreUnavailable
+from logkeel.stores.protocol import Store
+
+_HEADER_GUESS = 16 * 1024
+_LISTING_ATTEMPTS = 20
+
+
+class ObjectDamaged(BackupDamaged):
+    """An object was read, and is not what was written under its key."""
+
+
+class _Misplaced(MalformedData):
+    """A sound object under another's key."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Damage:
+    reason: str
+    misplaced: bool = False
+    """It holds something other than its key says, so no segment is known to hold the same."""
+
+
+class Guard(Protocol):
+    """What keeps an encrypted backup encrypted. `EncryptionGuard` describes both calls."""
+
+    async def admit(self, key: str, digest: str | None = None) -> None: ...
+
+    async def require_writable(self) -> None: ...
+
+
+async def fetch_header(store: Store, key: str) -> Header:
+    start = await store.get(key, first=_HEADER_GUESS)
+    size = envelope.header_size(start)
+    if size > len(start) >= _HEADER_GUESS:
+        start = await store.get(key, first=size)
+    return envelope.read_header(start)
+
+
+class Timeline:
+    def __init__(
+        self,
+        store: Store,
+        info: TimelineInfo,
+        batch_format: BatchFormat,
+        keyring: Keyring,
+        guard: Guard,
+        runtime: Runtime,
+    ) -> None:
+        self.store = store
+        self.info = info
+        self.batch_format = batch_format
+        self.keyring = keyring
+        self.guard = guard
+        self.runtime = runtime
+        self.folder = timeline_folder(info.log, info.number)
+        self.damage: dict[str, Damage] = {}
+        """By key: what this process has found unreadable. Catalogs leave those objects out."""
+        self._headers: dict[str, Header] = {}
+
+    @property
+    def controller(self) -> bool:
+        return self.info.identity.controller
+
+    def __str__(self) -> str:
+        return f"{self.info.log} timeline {self.info.number}"
+
+    async def scan(self) -> Catalog:
+        """A catalog that misses nothing which was stored before the call, whatever is merged meanwhile."""
+        suspected = Coverage()
+        for _ in range(_LISTING_ATTEMPTS):
+            catalog = await self._scan_once()
+            # A listing can show a new object and not the one just before it. Only a hole seen twice is one.
+            if suspected.holds(missing := catalog.missing()):
+                break
+            suspected = Coverage(missing)
+        return catalog
+
+    async def _scan_once(self) -> Catalog:
+        segments = await self.list(Kind.SEGMENT)
+        for _ in range(_LISTING_ATTEMPTS):
+            parts = await self.list(Kind.PART)
+            before, segments = segments, await self.list(Kind.SEGMENT)
+            if [entry.key for entry in before] != [entry.key for entry in segments]:
+                continue
+            # Retention records what it gives up before it deletes, so the gaps are listed last.
+            listed = [*parts, *segments, *await self.list(Kind.SNAPSHOT), *await self.list(Kind.GAP)]
+            described = await self.describe(listed)
+            if len(described) == len(listed):
+                self.forget_all_but(listed)
+                return self._catalog(described)
+        raise StoreUnavailable(f"the objects of {self} change faster than they can be listed")
+
+    async def list(self, kind: Kind, *, from_position: int = 0) -> Sequence[Entry]:
+        """One folder's objects, by name alone. It may miss what a merge moves meanwhile."""
+        folder = self.folder + kind.folder
+        after = f"{folder}{from_position:020}" if from_position else ""
+        return [
+            Entry(key=found.key, name=name, stored_size=found.size, modified=found.modified)
+            for found in await self.store.list(folder, after=after)
+            if (name := parse_name(found.key.removeprefix(self.folder)))
+        ]
+
+    async def describe(self, entries: Iterable[Entry]) -> Sequence[Entry]:
+        """Add headers where names cannot tell the ranges. Objects that have vanished are left out."""
+
+        async def described(entry: Entry) -> Entry | None:
+            try:
+                return replace(entry, header=await self.header(entry))
+            except ObjectDamaged:
+                return entry
+            except ObjectMissing:
+                return None
+
+        listed = list(entries)
+        wanted = [
+            entry
+            for entry in listed
+            if entry.name.kind is Kind.GAP or (not self.controller and entry.name.kind is not Kind.PIECE)
+        ]
+        results = dict(zip((entry.key for entry in wanted), await fetch_all(wanted, described), strict=True))
+        return [result for entry in listed if (result := results.get(entry.key, entry))]
+
+    def sound(self, entries: Iterable[Entry]) -> Sequence[Entry]:
+        return [entry for entry in entries if entry.key not in self.damage]
+
+    async def header(self, entry: Entry) -> Header:
+        if header := entry.header or self._headers.get(entry.key):
+            return header
+        # Only a whole object is authenticated, and a gap is all header: nothing else would ever load it.
+        if not (self.keyring.encrypts and entry.name.kind is Kind.GAP):
+            with suppress(MalformedData):
+                header = await self._checked(entry, await fetch_header(self.store, entry.key))
+        header = header or (await self.load(entry)).header
+        self.remember(header)
+        return header
+
+    async def load(self, entry: Entry) -> Contents:
+        """Download and check an object. Raises `ObjectMissing` or `ObjectDamaged`."""
+        try:
+            try:
+                return await self._load(entry)
+            except MalformedData:
+                return await self._load(entry)  # a bad transfer must not condemn a good object
+        except MalformedData as error:
+            raise self.condemn(entry, str(error), misplaced=isinstance(error, _Misplaced)) from None
+
+    def condemn(self, entry: Entry, reason: str, *, misplaced: bool = False) -> ObjectDamaged:
+        self.damage[entry.key] = Damage(reason=reason, misplaced=misplaced)
+        return ObjectDamaged(f"{entry.key} is damaged: {reason}")
+
+    def remember(self, header: Header) -> None:
+        """Keep a header that listings would otherwise have to read."""
+        if header.gap or not self.controller:
+            self._headers[header.key] = header
+
+    def forget_all_but(self, listed: Iterable[Entry], *kinds: Kind) -> None:
+        """Drop the kept headers of deleted objects, given a whole listing of these kinds (default: all)."""
+        folders = tuple(self.folder + kind.folder for kind in kinds or Kind)
+        keys = {entry.key for entry in listed}
+        self._headers = {k: h for k, h in self._headers.items() if k in keys or not k.startswith(folders)}
+
+    async def _load(self, entry: Entry) -> Contents:
+        if entry.stored_size > envelope.MAX_OBJECT_BYTES:
+            raise LimitExceeded(f"it has {entry.stored_size} bytes; the limit is {envelope.MAX_OBJECT_BYTES}")
+        data = await self.store.get(entry.key)
+        contents = await self.runtime.compute(
+            max(len(data), entry.name.size), lambda: envelope.unseal(data, self.keyring)
+        )
+        await self._checked(entry, contents.header, envelope.digest_of(data))
+        return contents
+
+    async def _checked(self, entry: Entry, header: Header, digest: str | None = None) -> Header:
+        if not header.encryption:
+            await self.guard.admit(entry.key, digest)
+        if header.key != entry.key:
+            raise _Misplaced(f"it was written as {header.key}, and renamed or swapped since")
+        if header.identity != self.info.identity:
+            raise _Misplaced(f"it belongs to another cluster or topic than {self}")
+        if header.encryption and entry.name.kind in (Kind.PART, Kind.SEGMENT) and self._hides(header):
+            raise BackupDamaged(
+                f"{self.folder}{TIMELINE_FILE} names a later start than {entry.key} does, and so hides "
+                f"records; delete that {TIMELINE_FILE}, and the objects will stand in for it"
+            )
+        notes = {Kind.GAP: header.gap, Kind.SNAPSHOT: header.snapshot, Kind.CONTEXT: header.context}
+        if not notes.get(entry.name.kind, True):
+            raise MalformedData(f"its header does not describe a {entry.name.kind}")
+        if entry.name.kind in (Kind.PART, Kind.SEGMENT):
+            sections = header.partitions
+            named = (sum(section.start for section in sections), sum(section.end for section in sections))
+            partitions = [section.partition for section in sections]
+            if (*named, header.content_size) != (
+                entry.name.position,
+                entry.name.end,
+                entry.name.size,
+            ) or partitions != ([0] if self.controller else sorted(set(partitions))):
+                raise MalformedData("its header and its name describe different ranges")
+        return header
+
+    def _hides(self, header: Header) -> bool:
+        """`timeline.json` is not authenticated, and readers pass over whatever lies before its starts."""
+        return any(
+            max(header.starts.get(section.partition, 0), section.start)
+            < min(self.info.starts.get(section.partition, 0), section.end)
+            for section in header.partitions
+        )
+
+    def _catalog(self, entries: Sequence[Entry]) -> Catalog:
+        def of(*kinds: Kind) -> tuple[Entry, ...]:
+            return tuple(entry for entry in entries if entry.name.kind in kinds)
+
+        return Catalog(
+            info=self.info,
+            objects=of(Kind.PART, Kind.SEGMENT),
+            snapshots=of(Kind.SNAPSHOT),
+            pieces=of(Kind.PIECE),
+            gap_records=of(Kind.GAP),
+        ).without(self.damage)

@@ -1,0 +1,1 @@
+"""From a source's committed batches to durable objects."""

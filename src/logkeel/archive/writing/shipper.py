@@ -1,0 +1,295 @@
+"""Moving one session's committed batches into one timeline.
+
+Reading and writing run side by side, with the backlog between them. Objects appear singly and in order,
+so one writer never leaves a hole. While the store is down the backlog fills, reading stops, and the source
+is the buffer.
+"""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from logkeel.archive.objects.header import GapKind, GapNote
+from logkeel.archive.objects.ranges import Coverage, Offsets, Span, between, position, reached
+from logkeel.archive.objects.runs import Disagreement
+from logkeel.archive.rules.flush_policy import FlushPolicy, Pending, flush_due, should_stand_by
+from logkeel.archive.runtime import alongside, monotonic, wait_for
+from logkeel.archive.source import OtherHistory, Reading, Session
+from logkeel.archive.writing.attach import Attachment
+from logkeel.archive.writing.backlog import Backlog, Capture
+from logkeel.archive.writing.gaps import is_loss
+from logkeel.archive.writing.memory_budget import MemoryBudget
+from logkeel.archive.writing.other_writers import OtherWriters
+from logkeel.archive.writing.packer import Packer
+from logkeel.archive.writing.progress import Progress
+from logkeel.archive.writing.retrier import GivenUp, Retrier
+from logkeel.archive.writing.snapshot_uploader import SnapshotUploader
+from logkeel.archive.writing.writer import Writer
+from logkeel.errors import LogkeelError, SourceChanged, SourceError, SourceUnavailable, StoreError
+
+_LAST_READ_SECONDS = 5.0
+_PEER_CHECKS = (1.0, 15.0)
+"""A writer looks for peers soon after it starts to write, and then ever less often."""
+
+
+class Shipper:
+    def __init__(
+        self,
+        attachment: Attachment,
+        session: Session,
+        progress: Progress,
+        retrier: Retrier,
+        policy: FlushPolicy,
+        budget: MemoryBudget,
+    ) -> None:
+        self._timeline = attachment.timeline
+        self._session = session
+        self._progress = progress
+        self._retrier = retrier
+        self._policy = policy
+        self._budget = budget
+        self.writer = Writer(self._timeline)
+        self.side_files = SnapshotUploader(self.writer, session, progress, retrier)
+        self.backlog = Backlog(attachment.cursor, keep_marks=not self._timeline.controller)
+        self._packer = Packer(self.writer, self.backlog, policy.segment_bytes)
+        self._peers = OtherWriters(self._timeline, attachment.catalog, attachment.cursor)
+        self._news = asyncio.Event()
+        self._room = asyncio.Event()
+        self._wrote = asyncio.Event()
+        self._last_flush = -math.inf
+        self._hurry = False
+        self._once = False
+        self._reading = True
+        self._ended_by: SourceChanged | GivenUp | None = None
+        """What ended the reading. It is raised once what was read before has been flushed."""
+
+    async def follow(self, stop: asyncio.Event) -> None:
+        """Ship until `stop`, then flush. Raises `SourceChanged`, after a flush, if the source does."""
+        await self._run(lambda: self._read_until(stop), self._watch_peers(), self._keep_side_files())
+        with suppress(TimeoutError, LogkeelError):
+            async with asyncio.timeout(_LAST_READ_SECONDS):
+                await self._store_side_files()
+
+    async def catch_up(self) -> None:
+        """Ship what is committed now."""
+        self._once = True
+        await self._run(self._read_to_end)
+        await self._retrier.persist("side files", self._store_side_files)
+
+    async def _run(self, read: Callable[[], Awaitable[None]], *others: Coroutine[Any, Any, None]) -> None:
+        self._progress.backlog, self._progress.standby = self.backlog, False
+        self._progress.settings_lacking = not self._timeline.controller
+        try:
+            await alongside(self._write_all(), self._ending(read), *others)
+        finally:
+            self._budget.release(self.backlog)
+            await self._packer.discard()
+        if self._ended_by:
+            raise self._ended_by
+
+    async def _ending(self, read: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await read()
+        except (SourceChanged, GivenUp) as error:
+            self._ended_by = error
+        self._reading, self._hurry = False, True
+        self._news.set()
+
+    async def _read_until(self, stop: asyncio.Event) -> None:
+        async def read_on() -> None:
+            while not self._ended_by:
+                await self._retrier.persist("read", self._read)
+            raise self._ended_by
+
+        await alongside(stop.wait(), read_on())
+        self._hurry = True
+        self._news.set()
+        # Kafka may have stopped first, and then there is nobody left to ask.
+        with suppress(TimeoutError, SourceError):
+            async with asyncio.timeout(_LAST_READ_SECONDS):
+                await self._read()
+                target = self.backlog.committed
+                while not reached(self.backlog.cursor, target):
+                    await self._read()
+
+    async def _read_to_end(self) -> None:
+        target: Offsets | None = None
+        stalls = 0
+
+        async def advance() -> None:
+            nonlocal target, stalls
+            before, had_room = self.backlog.cursor, self._room_now() > 0
+            reading = await self._read()
+            if target is None and reading.asked_at is not None:
+                target = reading.committed
+            stalls = stalls + 1 if had_room and self.backlog.cursor == before else 0
+            # After one stall, the source may have a better reason to give.
+            if target and stalls > 1 and not reached(before, target):
+                raise SourceUnavailable(
+                    f"the source stays at position {position(before)}, and its leader has committed "
+                    f"{position(target)}; is this node running and part of the cluster?"
+                )
+
+        while target is None or not reached(self.backlog.cursor, target):
+            await self._retrier.persist("read", advance)
+
+    async def _read(self) -> Reading:
+        if not self._room_now():
+            self._room.clear()
+            await wait_for(self._room, 1.0)
+        reading = await self._session.read(self.backlog.cursor, self._room_now)
+        self.backlog.add(reading, now=monotonic(), wall=self._timeline.runtime.wall())
+        self._budget.update(self.backlog)
+        self._progress.note_synced()
+        if self.backlog.captures:
+            self._news.set()
+        return reading
+
+    def _room_now(self) -> int:
+        return self._budget.room(self.backlog, self._policy.segment_bytes, self._packer.depth)
+
+    async def _write_all(self) -> None:
+        while self._reading or self.backlog.captures:
+            self._news.clear()
+            wait = self._due() - monotonic()
+            if wait > 0:
+                await wait_for(self._news, None if wait == math.inf else wait)
+            else:
+                await self._retrier.persist("write", self._flush)
+                self._progress.note_synced()
+
+    def _due(self) -> float:
+        backlog = self.backlog
+        if not backlog.captures:
+            return math.inf
+        if self._hurry:
+            return -math.inf
+        pending = Pending(
+            oldest=backlog.captures[0].read_at,
+            oldest_change=backlog.oldest_change.read_at if backlog.oldest_change else None,
+            full=backlog.size >= self._policy.segment_bytes or not self._room_now(),
+            catching_up=backlog.catching_up or self._once,
+            behind_snapshot=self._progress.snapshot_position > position(backlog.durable),
+        )
+        return flush_due(pending, self._policy, last_flush=self._last_flush, standby=self._progress.standby)
+
+    async def _flush(self) -> None:
+        began, standby = monotonic(), self._progress.standby
+        if self._progress.base_needed is not None and not self._ended_by:
+            await self.side_files.store_snapshots()  # the base first, if the source has one
+        if standby:
+            await self._peers.look(self.backlog)
+        if await self._adopt_stored():
+            return
+        if standby:
+            if self._due() > began:
+                return
+            self._progress.standby = False
+            self._retrier.logger.info("taking over: no peer has stored what was due")
+        if note := self.backlog.captures[0].gap:
+            await self._cross_gap(self.backlog.captures[0], note)
+        else:
+            await self._upload(self.backlog.next_object(self._policy.segment_bytes))
+
+    async def _adopt_stored(self) -> bool:
+        try:
+            count = await self._peers.count_stored(self.backlog)
+        except Disagreement as error:
+            raise OtherHistory(f"the source and the backup disagree: {error}") from None
+        self._acknowledge(count)
+        if count:
+            await self._packer.discard()
+        return count > 0
+
+    async def _upload(self, captures: list[Capture]) -> None:
+        self._last_flush = monotonic()
+
+        async def store() -> None:
+            await self._retrier.persist("write", await self._packer.pack(captures, as_segment=self._once))
+
+        if self._packer.is_full(captures):
+            await alongside(store(), self._packer.pack_ahead(len(captures), self._news))
+        else:
+            await store()
+        if (changed_at := self._acknowledge(len(captures))) is not None:
+            self._progress.on_durable(monotonic() - changed_at)
+        self._wrote.set()
+
+    def _acknowledge(self, count: int) -> float | None:
+        changed_at = self.backlog.acknowledge(count)
+        self._budget.update(self.backlog)
+        self._room.set()
+        return changed_at
+
+    async def _cross_gap(self, capture: Capture, note: GapNote) -> None:
+        """Base first and gap second, so that a crash between them leaves nothing half explained."""
+        if note.kind.alarming and not (self._hurry or self._once):
+            await asyncio.sleep(capture.read_at + self._policy.gap_wait - monotonic())
+        catalog = await self._timeline.scan()
+        self._peers.learn(catalog.objects, self.backlog.durable)
+        spans = Coverage([*catalog.covered, *catalog.excused]).holes(capture.spans)
+        if note.kind is GapKind.TOMBSTONES:
+            spans = [
+                Span(partition=p, start=capture.before.get(p, 0), end=e) for p, e in capture.after.items()
+            ]
+        if spans:
+            await self.side_files.store_snapshots(urgent=True)
+            if note.kind is GapKind.TOMBSTONES:
+                catalog = await self._timeline.scan()  # with the baseline that makes the gap good
+            entry = await self.writer.write_gap(spans, note)
+            self.side_files.expect([entry])
+            catalog = replace(catalog, gap_records=(*catalog.gap_records, entry))
+            lost = any(gap.key == entry.key and is_loss(catalog, gap) for gap in catalog.gaps)
+            say = self._retrier.logger.error if lost else self._retrier.logger.info
+            described = [span.describe(name_partition=not self._timeline.controller) for span in spans[:10]]
+            say("recorded a gap", kind=str(note.kind), offsets=described, detail=note.detail)
+        self._progress.note_gaps(catalog)
+        if holes := catalog.covered.holes(between(capture.before, capture.after)):
+            self.side_files.need_base(holes[-1].end)
+        self._acknowledge(1)
+
+    async def _watch_peers(self) -> None:
+        pause = _PEER_CHECKS[0]
+        while True:
+            await self._wrote.wait()
+            await asyncio.sleep(pause)
+            self._wrote.clear()
+            try:
+                fresh = await self._peers.fresh_parts(self.backlog.durable)
+            except StoreError:
+                continue  # the next write reports it
+            # A peer may be ahead by a moment only. Were that enough, two writers could both stand by.
+            if any(part.end > position(self.backlog.cursor) for part in fresh):
+                await asyncio.sleep(_PEER_CHECKS[0])
+            if should_stand_by(fresh, writer=self.writer.id, position=position(self.backlog.cursor)):
+                self._progress.standby, pause = True, _PEER_CHECKS[0]
+                self._wrote.clear()
+                self._retrier.logger.info("standing by: a peer is storing this log")
+            else:
+                pause = min(pause * 2, _PEER_CHECKS[1])
+
+    async def _keep_side_files(self) -> None:
+        async def attempt() -> None:
+            await self._store_side_files()
+            self.side_files.require_base()
+
+        try:
+            while True:
+                await self._retrier.persist("side files", attempt)
+                await asyncio.sleep(self._policy.side_interval)
+        except SourceChanged as error:
+            self._ended_by = error
+
+    async def _store_side_files(self) -> None:
+        await self.side_files.store_snapshots()
+        try:
+            await self.side_files.store_contexts()
+        except LogkeelError:
+            self._progress.settings_lacking = not self._timeline.controller
+            raise
+        if self._progress.settings_lacking:
+            self._progress.settings_lacking = False
+            self._progress.note_synced()

@@ -1,0 +1,1 @@
+"""Times, lists in messages, progress bars, staged files, tasks and back-off. Knows nothing of backups."""

@@ -1,0 +1,95 @@
+"""`logkeel history`."""
+
+import heapq
+from collections import defaultdict, deque
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Annotated
+
+import typer
+
+from logkeel.archive.reading.timeline import Timeline
+from logkeel.base.times import format_time, iso_time, parse_time
+from logkeel.cli.invocation import Invocation
+from logkeel.cli.options import AsJson, ShowSecrets, TimelineNumber
+from logkeel.cli.output import print_json, printable, say, warn
+from logkeel.inspection.history.events import HistoryEvent, HistoryQuery
+from logkeel.replay.points import choose_timeline
+
+
+async def command(
+    invocation: Invocation,
+    log: Annotated[str, typer.Argument(help="kraft, redpanda or topics/NAME.")] = "kraft",
+    topic: Annotated[str | None, typer.Option(help="Only what happened to this topic.")] = None,
+    kind: Annotated[list[str] | None, typer.Option(help="Only kinds that start so. Repeatable.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="From this time, or '2h' back.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Up to this time.")] = None,
+    last: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the last N events.")] = None,
+    timeline: TimelineNumber = None,
+    show_secrets: ShowSecrets = False,
+    as_json: AsJson = False,
+) -> None:
+    """List what changed and when, to find the moment of an accident."""
+    query = HistoryQuery(
+        since=None if since is None else parse_time(since),
+        until=None if until is None else parse_time(until),
+        topic=topic,
+        kinds=tuple(kind or ()),
+        show_secrets=show_secrets,
+    )
+    by_partition: dict[int, deque[HistoryEvent]] = defaultdict(lambda: deque(maxlen=last))
+    found = False
+    async with invocation.backup() as backup:
+        source = await choose_timeline(backup, log, timeline)
+        async with aclosing(_events(source, query)) as events:
+            async for event in events:
+                if not query.admits(event):
+                    continue
+                found = True
+                if as_json or last:
+                    by_partition[event.partition if last else 0].append(event)
+                else:
+                    print_event(event)
+    # Partitions are read one after another within an object, so the last that were read are not the newest.
+    held = deque(heapq.merge(*by_partition.values(), key=lambda event: event.time), maxlen=last)
+    if as_json:
+        events_json = [_as_json(event) for event in held]
+        print_json({"log": source.info.log, "timeline": source.info.number, "events": events_json})
+        return
+    for event in held:
+        print_event(event)
+    if not found:
+        warn("No event matches" + (f" since {format_time(query.since)}." if query.since else "."))
+
+
+def print_event(event: HistoryEvent) -> None:
+    partition = f" of partition {event.partition}" if event.partition else ""
+    say(f"{format_time(event.time)} offset {event.offset}{partition}: {printable(event.text)}")
+
+
+def _events(timeline: Timeline, query: HistoryQuery) -> AsyncGenerator[HistoryEvent, None]:
+    if timeline.info.log == "kraft":
+        from logkeel.inspection.history.kraft import kraft_events
+
+        return kraft_events(timeline, query)
+    if timeline.info.log == "redpanda":
+        from logkeel.inspection.history.redpanda import redpanda_events
+
+        return redpanda_events(timeline, query)
+    from logkeel.inspection.history.topics import topic_events
+
+    return topic_events(timeline, query)
+
+
+def _as_json(event: HistoryEvent) -> dict[str, object]:
+    return {
+        "time": iso_time(event.time),
+        "timestamp_ms": event.time,
+        "partition": event.partition,
+        "offset": event.offset,
+        "kind": event.kind,
+        "topic": event.topic,
+        "text": event.text,
+        "fault": event.fault,
+        "details": dict(event.details),
+    }

@@ -1,0 +1,156 @@
+"""`logkeel prune`."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Annotated
+
+import typer
+
+from logkeel.archive.backup import Backup
+from logkeel.archive.maintenance.retention import (
+    Method,
+    carry_out,
+    plan_prune,
+    plan_removal,
+    record_and_delete,
+)
+from logkeel.archive.objects.ranges import position
+from logkeel.archive.reading.recency import written_last
+from logkeel.archive.reading.timeline import Timeline
+from logkeel.archive.rules.catalog import Catalog
+from logkeel.archive.rules.prune_plan import PrunePlan, is_removed
+from logkeel.archive.writing.writer import Writer
+from logkeel.base.progress_bar import ProgressBar
+from logkeel.base.times import format_time
+from logkeel.cli.commands.status import print_restorable
+from logkeel.cli.invocation import Invocation
+from logkeel.cli.options import DryRun, Yes
+from logkeel.cli.output import confirmed, count_of, format_size, print_row, progress_bar, say
+from logkeel.config.settings import Settings
+from logkeel.errors import Refused, UsageError
+from logkeel.inspection.status import timeline_status
+from logkeel.inspection.verify.kraft_faults import GuardState
+from logkeel.replay.points import choose_timeline, find_log
+from logkeel.retention.methods import Exempt, method_for
+from logkeel.retention.replay_guard import guard_prune
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Job:
+    timeline: Timeline
+    method: Method
+    plan: PrunePlan
+
+
+async def command(
+    invocation: Invocation,
+    log: Annotated[str | None, typer.Argument(help="Only this log.")] = None,
+    keep: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="The window, such as 30d. Default: retention.keep.")
+    ] = None,
+    accept_fault: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="OFFSET", help="Prune kraft despite replay faults up to this offset."),
+    ] = None,
+    remove_timeline: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Instead, delete all of an earlier timeline of LOG."),
+    ] = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> int:
+    """Delete what lies before the retention window, or an earlier timeline."""
+    settings = invocation.settings({"retention.keep": keep})
+    if remove_timeline is not None and (log is None or keep is not None or accept_fault is not None):
+        raise UsageError("--remove-timeline takes a log and nothing else: `prune kraft --remove-timeline 1`")
+    window = settings.retention.keep
+    if window is None and remove_timeline is None:
+        raise UsageError("no window is set, so nothing may go; pass --keep 30d, or set retention.keep")
+    if not settings.store.allow_delete:
+        raise Refused("store.allow_delete is false, so nothing is pruned")
+    async with invocation.backup(settings) as backup:
+        if log is not None and remove_timeline is not None:
+            await _remove(backup, log, remove_timeline, yes=yes, dry_run=dry_run)
+            return 0
+        logs = [await find_log(backup, log)] if log else await backup.logs()
+        with progress_bar() as bar:
+            found = [await _plan(backup, name, settings, window or 0, accept_fault, bar) for name in logs]
+        jobs = [job for job in found if job]
+        refused = any(job.plan.refused for job in jobs)
+        if not any(job.plan.doomed for job in jobs):
+            say("Nothing is pruned." if logs else f"{backup.store.url} holds no backup.")
+        elif confirmed(yes=yes, dry_run=dry_run):
+            say()
+            for job in (job for job in jobs if job.plan.doomed):
+                done = await carry_out(Writer(job.timeline), job.method, job.plan)
+                say(f"{job.timeline}: deleted {_amount(done)}" + (f"; {done.held}" if done.held else ""))
+                refused = refused or done.refused
+    return 1 if refused else 0
+
+
+async def _plan(
+    backup: Backup, log: str, settings: Settings, keep: float, accepted: int | None, bar: ProgressBar
+) -> _Job | None:
+    async def guard(timeline: Timeline, catalog: Catalog, offset: int) -> str | None:
+        verdict = await guard_prune(
+            timeline, catalog, offset, GuardState(), every_snapshot=True, accepted=accepted, bar=bar
+        )
+        return verdict.objection
+
+    timelines = (await backup.timelines(log)).readable
+    if not timelines:
+        return None
+    timeline = await written_last(timelines)
+    method = await method_for(timeline, guard, exclude=settings.retention.exclude)
+    if isinstance(method, Exempt):
+        say(f"{timeline}: not pruned: {method.reason}")
+        return None
+    plan = await plan_prune(timeline, method, keep=keep)
+    say(f"{timeline}:")
+    if plan.horizon is not None:
+        print_row("keep", f"every moment since {format_time(plan.horizon)}")
+    if plan.advances:
+        unit = "offset" if len(plan.floor) == 1 else "position"
+        print_row("give up", f"everything before {unit} {position(plan.floor)}")
+    if plan.fold_time is not None:
+        print_row("write", "a snapshot with the last value of every key up to there")
+    print_row("delete", _amount(plan))
+    if plan.held:
+        print_row("REFUSED" if plan.refused else "held back", plan.held)
+    if others := [
+        str(other.info.number)
+        for other in timelines
+        if other is not timeline and not is_removed(await other.scan())
+    ]:
+        print_row("untouched", f"timeline {', '.join(others)}; see --remove-timeline")
+    return _Job(timeline=timeline, method=method, plan=plan)
+
+
+async def _remove(backup: Backup, log: str, number: int, *, yes: bool, dry_run: bool) -> None:
+    timelines = (await backup.timelines(await find_log(backup, log))).readable
+    # One whose removal was cut short can no longer be chosen for reading, and must still be found here.
+    named = [timeline for timeline in timelines if timeline.info.number == number]
+    timeline = named[0] if named else await choose_timeline(backup, log, number)
+    current = await written_last(timelines)
+    if current.info.number == number:
+        raise Refused(f"{timeline} is the one that was written last, so it is not removed")
+    plan = await plan_removal(timeline)
+    if not plan.doomed:
+        say(f"{timeline} holds nothing.")
+        return
+    for verb, shown in (("Remove", timeline), ("Keep", current)):
+        say(f"{verb} {shown}, opened {format_time(shown.info.opened_at)} ({shown.info.reason})")
+        print_restorable(await timeline_status(shown, await shown.scan()))
+    say(f"\nThis deletes {_amount(plan)}.")
+    say("The newest timeline can be the accident itself: check that the one you keep is the one you need.")
+    if confirmed(yes=yes, dry_run=dry_run):
+        await record_and_delete(Writer(timeline), plan)
+        say(f"{timeline} is removed. Its timeline.json stays, so that its number is not used again.")
+
+
+def _amount(plan: PrunePlan) -> str:
+    if not plan.doomed:
+        return "nothing"
+    kinds = Counter(str(entry.name.kind) for entry in plan.doomed)
+    size = format_size(sum(entry.stored_size for entry in plan.doomed))
+    return f"{', '.join(count_of(count, kind) for kind, count in sorted(kinds.items()))} ({size})"

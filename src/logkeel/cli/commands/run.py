@@ -1,0 +1,70 @@
+"""`logkeel run`."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from logkeel.archive.objects.ranges import position
+from logkeel.archive.runtime import alongside
+from logkeel.base.progress_bar import ProgressBar
+from logkeel.cli.invocation import Invocation
+from logkeel.cli.options import BootstrapControllers, BootstrapServers, Topics
+from logkeel.cli.output import progress_bar, say, warn
+from logkeel.daemon.service import open_supervisor, run_daemon
+from logkeel.daemon.supervisor import Supervisor
+from logkeel.errors import ConfigError, UsageError
+
+
+async def command(
+    invocation: Invocation,
+    once: Annotated[bool, typer.Option("--once", help="Catch up, consolidate and exit.")] = False,
+    assume_committed: Annotated[
+        bool,
+        typer.Option(
+            "--assume-committed",
+            help="With --once: take a stopped node's files as they are, and ask no server.",
+        ),
+    ] = False,
+    metadata_log_dir: Annotated[
+        Path | None, typer.Option(help="The KRaft node's directory that holds meta.properties.")
+    ] = None,
+    bootstrap_servers: BootstrapServers = None,
+    bootstrap_controllers: BootstrapControllers = None,
+    topic: Topics = None,
+) -> int:
+    """Back up the controller log and the state topics until SIGTERM, which flushes and exits."""
+    if assume_committed and not once:
+        raise UsageError("--assume-committed needs --once: a running node's files hold uncommitted batches")
+    overrides = {
+        "kraft.metadata_log_dir": metadata_log_dir,
+        "kafka.bootstrap_servers": bootstrap_servers,
+        "kafka.bootstrap_controllers": bootstrap_controllers,
+    }
+    settings = invocation.settings(overrides, quiet=once).with_topics(topic)
+    if not once:
+        await run_daemon(settings)
+        return 0
+    async with open_supervisor(settings, once=True, assume_committed=assume_committed) as supervisor:
+        with progress_bar() as bar:
+            failures = await alongside(supervisor.finish(), _show_progress(supervisor, bar))
+    if not (supervisor.log_backups or failures):
+        raise ConfigError("nothing was backed up: no topic matches topics.include and topics.exclude")
+    for log, log_backup in supervisor.log_backups.items():
+        progress = log_backup.progress
+        if log in failures:
+            warn(f"error: {log}: {failures[log]}")
+        elif progress.backlog:
+            say(f"{log}: timeline {progress.timeline} is durable up to {position(progress.backlog.durable)}")
+    for subject in sorted(failures.keys() - supervisor.log_backups.keys()):
+        warn(f"error: {subject}: {failures[subject]}")
+    return max((error.exit_status for error in failures.values()), default=0)
+
+
+async def _show_progress(supervisor: Supervisor, bar: ProgressBar) -> None:
+    while True:
+        backlogs = [backlog for f in supervisor.log_backups.values() if (backlog := f.progress.backlog)]
+        bar.begin("Catching up", sum(position(backlog.committed) for backlog in backlogs))
+        bar.advance(sum(position(backlog.durable) for backlog in backlogs))
+        await asyncio.sleep(0.2)

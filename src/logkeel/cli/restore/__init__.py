@@ -1,0 +1,1 @@
+"""The `restore` commands, and how their plans are printed."""

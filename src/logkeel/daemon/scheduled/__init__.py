@@ -1,0 +1,1 @@
+"""Verification and pruning, as the daemon runs them."""

@@ -1,0 +1,130 @@
+"""When the daemon verifies and prunes its logs: one log at a time, and never in the way of shipping."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from logkeel.archive.log_backup import LogBackup
+from logkeel.archive.runtime import monotonic
+from logkeel.config.settings import Settings
+from logkeel.daemon.scheduled.metrics import JobResults, ScheduledMetrics
+from logkeel.daemon.scheduled.timeline_jobs import TimelineJobs
+from logkeel.daemon.supervisor import Supervisor
+from logkeel.errors import StoreError
+from logkeel.inspection.verify.kraft_faults import GuardState
+
+_SOON = 30.0
+"""The wait for the first round, and for the first retry after a failure. Each further retry doubles it."""
+_STANDBY_SLOWDOWN = 4
+"""A standby prunes less often, so that the peers of a writer do not fold the same topic again."""
+
+
+@dataclass(slots=True, kw_only=True)
+class _Timer:
+    interval: float
+    due: float
+    failures: int = 0
+
+    @staticmethod
+    def start(interval: float | None) -> "_Timer":
+        return _Timer(
+            interval=interval or math.inf, due=monotonic() + min(interval, _SOON) if interval else math.inf
+        )
+
+    def wind(self, *, failed: bool, factor: float) -> None:
+        self.failures = self.failures + 1 if failed else 0
+        retry = _SOON * 2 ** min(self.failures - 1, 32) if failed else math.inf
+        self.due = monotonic() + min(self.interval * factor, retry)
+
+
+@dataclass(slots=True, kw_only=True)
+class _Ward:
+    log_backup: LogBackup
+    results: JobResults
+    verification: _Timer
+    retention: _Timer
+    timeline: int = 0
+    jobs: TimelineJobs | None = None
+
+
+class Scheduler:
+    def __init__(self, settings: Settings, supervisor: Supervisor) -> None:
+        self._settings = settings
+        self._supervisor = supervisor
+        self._wards: dict[str, _Ward] = {}
+
+    def job_results(self) -> dict[str, JobResults]:
+        return {log: ward.results for log, ward in self._current_wards().items()}
+
+    async def run(self) -> None:
+        intervals = (self._settings.verification.interval, self._settings.retention.pass_interval())
+        tick = min(_SOON, *(interval or math.inf for interval in intervals)) / 4
+        while True:
+            for ward in self._current_wards().values():
+                await self._attend(ward)
+            await asyncio.sleep(tick)
+
+    def _current_wards(self) -> dict[str, _Ward]:
+        log_backups = self._supervisor.log_backups
+        kept = {log: ward for log, ward in self._wards.items() if log_backups.get(log) is ward.log_backup}
+        self._wards = {
+            log: kept.get(log) or self._ward(log_backup) for log, log_backup in log_backups.items()
+        }
+        return self._wards
+
+    def _ward(self, log_backup: LogBackup) -> _Ward:
+        interval = self._settings.verification.interval
+        return _Ward(
+            log_backup=log_backup,
+            results=JobResults(progress=log_backup.progress, interval=interval),
+            verification=_Timer.start(interval),
+            retention=_Timer.start(self._settings.retention.pass_interval()),
+        )
+
+    async def _attend(self, ward: _Ward) -> None:
+        results, chance = ward.results, self._supervisor.backup.runtime.chance
+        if (jobs := self._jobs(ward)) and monotonic() >= ward.verification.due:
+            error = await _attempt(ward.log_backup, "verification", jobs.verify)
+            # A store that does not answer says nothing about the backup. The last success grows old.
+            results.failed = results.failed or not (error is None or isinstance(error, StoreError))
+            ward.verification.wind(failed=results.failed or error is not None, factor=chance.uniform(0.9, 1))
+        keep = self._settings.retention.keep
+        if keep and (jobs := self._jobs(ward)) and monotonic() >= ward.retention.due:
+            error = await _attempt(ward.log_backup, "retention", partial(jobs.prune, keep))
+            slowdown = _STANDBY_SLOWDOWN if results.progress.standby else 1
+            ward.retention.wind(failed=error is not None, factor=slowdown * chance.uniform(0.9, 1))
+
+    def _jobs(self, ward: _Ward) -> TimelineJobs | None:
+        following = ward.log_backup.following
+        if following is None:
+            ward.jobs = None
+        elif ward.jobs is None or ward.jobs.following is not following:
+            if ward.timeline not in (0, following.timeline.info.number):
+                ward.results.guard, ward.results.window, ward.results.failed = GuardState(), None, False
+                ward.verification = _Timer.start(ward.results.interval)
+            ward.timeline = following.timeline.info.number
+            ward.jobs = TimelineJobs(
+                self._settings, ward.log_backup, following, ward.results, self._supervisor
+            )
+        return ward.jobs
+
+
+async def _attempt(
+    log_backup: LogBackup, activity: str, work: Callable[[], Awaitable[None]]
+) -> Exception | None:
+    try:
+        await work()
+    except Exception as error:  # noqa: BLE001 - not even a bug here may end the daemon, or the jobs of other logs
+        log_backup.retrier.record(activity, error)
+        return error
+    log_backup.retrier.clear(activity)
+    return None
+
+
+async def enrol(settings: Settings, supervisor: Supervisor) -> None:
+    scheduler = Scheduler(settings, supervisor)
+    supervisor.registry.register(ScheduledMetrics(scheduler.job_results))
+    if settings.verification.interval or settings.retention.keep:
+        supervisor.spawn(scheduler.run)

@@ -1,0 +1,105 @@
+"""Restoring each kind of log by the code that a real restore runs."""
+
+import asyncio
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from logkeel.archive.backup import Backup
+from logkeel.archive.objects.keys import Kind
+from logkeel.archive.reading.timeline import Timeline
+from logkeel.base.listing import listed
+from logkeel.base.progress_bar import ProgressBar
+from logkeel.errors import BackupDamaged, MalformedData
+from logkeel.formats.kafka.kraft_files import PARTITION_FOLDER
+from logkeel.inspection.verify.timeline import NO_SETTINGS
+from logkeel.metadata.describe.diff import disagreements
+from logkeel.metadata.state.cluster import ClusterState
+from logkeel.metadata.state.snapshot import load_snapshot
+from logkeel.replay.points import Point, resolve_cut
+from logkeel.replay.topic_records import Committed
+from logkeel.restore import missing_records
+from logkeel.restore.entries import sentence, sentences
+from logkeel.restore.kraft import hold
+from logkeel.restore.kraft.codes import WORDING
+from logkeel.restore.kraft.plan import Plan, Request
+from logkeel.restore.kraft.plan_file import read_plan, write_plan
+from logkeel.restore.kraft.planner import draft_restore, open_plan
+from logkeel.restore.kraft.target import write_controller
+from logkeel.restore.redpanda import execution as redpanda
+from logkeel.restore.redpanda.plan import node_ids_of
+from logkeel.restore.topics.origin import origin_in_backup
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Restored:
+    detail: str
+    warnings: tuple[str, ...] = ()
+    bootable: tuple[Plan, ClusterState] | None = None
+    """Of the KRaft log."""
+
+
+async def restore_kraft(backup: Backup, request: Request, folder: Path, bar: ProgressBar) -> Restored:
+    """The first voter is restored from the backup, and the others from the plan file, as on their hosts."""
+    draft = await draft_restore(backup, request, bar=bar)
+    restore = await asyncio.to_thread(draft.finish)
+    plan, warnings = restore.plan, tuple(sentence(each, WORDING) for each in draft.backup_warnings)
+    first, *others = [voter.id for voter in plan.voters] or [0]
+    # No thread writes here: it could go on after an interrupted drill has removed the folder.
+    write_controller(folder / f"node-{first}", restore, first)
+    if others:
+        write_plan(folder / "plan.json", restore)
+        restore = await open_plan(backup, read_plan(folder / "plan.json"))
+        for node in others:
+            write_controller(folder / f"node-{node}", restore, node)
+    written = (folder / f"node-{[first, *others][-1]}" / PARTITION_FOLDER / plan.snapshot_name).read_bytes()
+    state = (await asyncio.to_thread(load_snapshot, written, end_offset=plan.far.offset)).state
+    if changes := [change.text for change in disagreements(draft.state, state)]:
+        raise MalformedData(f"the restored snapshot differs from the backup: {listed(changes, 5)}")
+    hold.release(state)  # no replica boots, so nothing needs holding
+    voters = f"voter {listed([voter.id for voter in plan.voters])}" if plan.voters else "a voter"
+    return Restored(
+        detail=f"{voters} before offset {plan.source.cut}: {plan.summary}",
+        warnings=warnings,
+        bootable=(plan, state),
+    )
+
+
+async def restore_redpanda(timeline: Timeline, point: Point, folder: Path, bar: ProgressBar) -> Restored:
+    catalog = await timeline.scan()
+    cut = await resolve_cut(timeline, catalog, point)
+    if cut.hole:
+        raise BackupDamaged(f"{timeline} lacks {cut.hole.describe(name_partition=False)} at that time")
+    nodes = node_ids_of(await timeline.list(Kind.CONTEXT))
+    for node in nodes or (None,):  # with none, the restore says what is lacking
+        plan = await redpanda.plan_restore(timeline, catalog, cut, node)
+        await redpanda.write_node(timeline, plan, folder / f"node-{node}", bar)
+    return Restored(detail=f"node {listed(nodes)} before offset {plan.log.end}; not booted")
+
+
+async def read_topic(timeline: Timeline, point: Point, bar: ProgressBar) -> Restored:
+    """All that a restore does but producing: every committed record is decompressed and parsed."""
+    origin = await origin_in_backup(
+        timeline, replace(point, before_offset=None), skip_offsets=(), skip_damaged=False, thorough=False
+    )
+    if origin.context is None:
+        raise BackupDamaged(NO_SETTINGS)
+    bar.begin(f"Reading {timeline}", origin.survey.records)
+    records = 0
+    async with aclosing(origin.read()) as spans:
+        async for span in spans:
+            records += (count := await asyncio.to_thread(_count, span))
+            bar.advance(count)
+    return Restored(
+        detail=f"{records} record(s) in {origin.partitions} partition(s) read through",
+        warnings=tuple(
+            sentences(
+                (each for each in origin.warnings if each.code in missing_records.GAPS),
+                missing_records.WORDING,
+            )
+        ),
+    )
+
+
+def _count(span: Committed) -> int:
+    return sum(1 for _ in span.records())

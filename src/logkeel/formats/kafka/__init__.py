@@ -1,0 +1,1 @@
+"""Kafka's batches, and the files in its log directories."""

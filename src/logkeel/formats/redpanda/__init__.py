@@ -1,0 +1,1 @@
+"""Redpanda's batches and files."""

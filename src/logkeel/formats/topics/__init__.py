@@ -1,0 +1,1 @@
+"""What state topics hold, and what a backup records about a topic."""

@@ -1,0 +1,1 @@
+"""What changed, and when, in each kind of log."""

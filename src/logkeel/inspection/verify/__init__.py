@@ -1,0 +1,1 @@
+"""Whether a backup is sound, whole and recent."""

@@ -1,0 +1,122 @@
+"""What sound objects cannot show: whether a backup has all that it should have, and is recent enough.
+
+Times come from headers and heartbeats, and never from the store, since a copy has new file times.
+"""
+
+from collections.abc import Sequence
+
+from logkeel.archive.backup import Backup, Timelines
+from logkeel.archive.objects.keys import TOPICS, timeline_folder
+from logkeel.archive.objects.ranges import between, reached
+from logkeel.archive.reading.recency import last_captured
+from logkeel.archive.reading.timeline import Timeline
+from logkeel.archive.rules.catalog import Catalog
+from logkeel.archive.rules.deletions import same_timeline
+from logkeel.archive.rules.flush_policy import LONGEST_HEARTBEAT_INTERVAL
+from logkeel.archive.writing.gaps import explain, unaccepted_gaps, way_out
+from logkeel.archive.writing.heartbeats import Heartbeats, LogHeartbeat
+from logkeel.base.listing import listed
+from logkeel.base.times import format_age, format_time
+from logkeel.errors import UsageError
+from logkeel.inspection.coverage.folder import CoverageFolder
+from logkeel.inspection.coverage.stored import stored_names
+from logkeel.inspection.verify.timeline import Finding
+from logkeel.replay.points import find_log
+from logkeel.sources.topics.state_topics import system_of_stored
+
+_BEHIND_MS = 120_000
+"""A daemon that has not been in sync for this long stores something, and yet not everything."""
+
+
+async def find_known_log(backup: Backup, name: str) -> str:
+    """As `find_log`, but a log may be known by a heartbeat alone."""
+    try:
+        return await find_log(backup, name)
+    except UsageError:
+        heard = await Heartbeats(backup).read()
+        if log := next((log for log in (name, TOPICS + name) if log in heard), None):
+            return log
+        raise
+
+
+async def given_up(backup: Backup) -> set[str]:
+    """The stored topics that are retired, or that no daemon selects any more. They are expected to age."""
+    record = await CoverageFolder(backup).read()
+    choices = [daemon.choice for daemon in record.daemons if daemon.choice]
+
+    def is_given_up(name: str) -> bool:
+        note = record.topics.get(name)
+        system = (note.system if note else None) or system_of_stored(name)
+        unwanted = bool(choices) and not any(choice.selects(name, system) for choice in choices)
+        return unwanted or bool(note and note.retired)
+
+    return {TOPICS + name for name in await stored_names(backup) if is_given_up(name)}
+
+
+def gap_findings(catalog: Catalog) -> list[Finding]:
+    info = catalog.info
+    return [
+        Finding(
+            kind="gap",
+            key=gap.key,
+            message=f"{explain(gap, controller=info.identity.controller)}; {way_out(info.log)}",
+        )
+        for gap in unaccepted_gaps(catalog)
+    ]
+
+
+async def vanished(found: Timelines, said: LogHeartbeat | None) -> list[str]:
+    """What a daemon had stored and the log no longer has, though no hole shows it.
+
+    The heartbeat must have been read before the timelines were listed.
+    """
+    if said is None:
+        return []
+    log, number = said.timeline.log, said.timeline.number
+    stored = {timeline.info.number: timeline for timeline in found.readable}
+    if number in stored and not same_timeline(stored[number].info, said.timeline):
+        del stored[number]
+    lost = [
+        f"all of timeline {each}"
+        for each in sorted({number, *said.others})
+        if each not in stored and timeline_folder(log, each) not in found.ruined
+    ]
+    if timeline := stored.get(number):
+        catalog = await timeline.scan()
+        spans = [] if catalog.damaged else between(catalog.ends, said.ends)
+        if ranges := [span.describe(name_partition=not timeline.controller) for span in spans]:
+            lost.append(f"the end of timeline {number} ({listed(ranges)})")
+    return lost
+
+
+def vanished_findings(log: str, lost: Sequence[str]) -> list[Finding]:
+    advice = "A daemon puts back what the cluster still has; otherwise, " + way_out(log)
+    return [
+        Finding(kind="vanished", message=f"{what} was stored, and has vanished from the store. {advice}")
+        for what in lost
+    ]
+
+
+async def current_to(timeline: Timeline, catalog: Catalog, said: LogHeartbeat | None) -> int:
+    """The last moment, in ms, at which the timeline is known to have lacked no change of its source."""
+    captured = await last_captured(timeline, catalog)
+    if said is None or not same_timeline(said.timeline, timeline.info):
+        return captured
+    if not reached(catalog.ends, said.ends):
+        return captured
+    still_beating = captured - said.said_at < 2000 * LONGEST_HEARTBEAT_INTERVAL
+    if still_beating and said.said_at - (said.synced_at or timeline.info.opened_at) > _BEHIND_MS:
+        return said.synced_at or timeline.info.opened_at
+    return max(captured, said.synced_at)
+
+
+def age_findings(moment: int, *, now: int, max_age: float | None) -> list[Finding]:
+    age = (now - moment) / 1000
+    if max_age is None or age <= max_age:
+        return []
+    message = (
+        f"the backup was last known to be up to date {format_age(age)} ago, at {format_time(moment)}, "
+        "which is more than --max-age. Check that a daemon runs, and writes to this store. For a topic that "
+        "is gone on purpose, run `logkeel retire`"
+    )
+    return [Finding(kind="too_old", message=message)]

@@ -1,0 +1,1 @@
+"""Connections: dialling, logging in, and exchanging messages."""

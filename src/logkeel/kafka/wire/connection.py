@@ -1,0 +1,169 @@
+"""One connection to a Kafka listener: kio's messages over a connection of aiokafka's. `Dialer` opens these.
+
+aiokafka dials, asks for versions, and fails what is waiting when the connection ends. Messages pass it by,
+since it would copy a batch twice on the way out and three times on the way in. This is the only module that
+touches its connection's private parts.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, TypeVar, cast
+
+from aiokafka.errors import KafkaConnectionError, KafkaError
+from kio.schema.errors import ErrorCode
+from kio.static.protocol import Payload
+
+from logkeel.errors import MalformedData, SourceError, SourceUnavailable, UnsupportedVersion
+from logkeel.kafka.access import Address
+from logkeel.kafka.errors import Acl, ConnectionLost, error_for
+from logkeel.kafka.wire import codec
+from logkeel.kafka.wire.codec import EncodedRequest
+from logkeel.kafka.wire.frames import Frames
+
+R = TypeVar("R", bound=Payload)
+
+
+class Connection:
+    """Requests may overlap, but the server answers in order: a long poll holds up those behind it."""
+
+    def __init__(self, stream: Any, address: Address, *, request_timeout: float) -> None:
+        self.address = address
+        self.principal = "User:ANONYMOUS"  # as far as the client can tell
+        self.expires_at = math.inf  # on the monotonic clock; a SASL session cannot be renewed
+        # Asked why the server hung up on the very first request.
+        self.explain_hangup: Callable[[], Awaitable[SourceError | None]] | None = None
+        self._stream = stream
+        transport = stream._writer.transport
+        transport.set_protocol(Frames(transport, self._receive))
+        self._versions: dict[int, tuple[int, int]] = dict(stream._versions)
+        self._request_timeout = request_timeout
+        self._waiting = 0
+
+    @property
+    def usable(self) -> bool:
+        return bool(self._stream.connected()) and time.monotonic() < self.expires_at
+
+    @property
+    def busy(self) -> bool:
+        return self._waiting > 0
+
+    def serves(self, api_key: int, version: int | None = None) -> bool:
+        if api_key not in self._versions:
+            return False
+        lowest, highest = self._versions[api_key]
+        return version is None or lowest <= version <= highest
+
+    def version(self, request: type[Payload], offered: Iterable[int]) -> int:
+        """The first of `offered` that the server serves. List the lowest sufficient version first.
+
+        `request` is the request's class in any version.
+        """
+        offered = list(offered)
+        for version in offered:
+            if self.serves(request.__api_key__, version):
+                return version
+        name = request.__name__.removesuffix("Request")
+        if not self.serves(request.__api_key__):
+            raise UnsupportedVersion(f"{self.address} does not serve {name} requests")
+        lowest, highest = self._versions[request.__api_key__]
+        raise UnsupportedVersion(
+            f"{self.address} serves {name} v{lowest} to v{highest}, and logkeel needs one of "
+            f"v{min(offered)} to v{max(offered)}; upgrade {'it' if highest < min(offered) else 'logkeel'}"
+        )
+
+    async def send(
+        self,
+        request: Payload | EncodedRequest,
+        reply: type[R],
+        *,
+        timeout: float | None = None,
+        or_versions: Iterable[int] = (),
+    ) -> R:
+        """Send a request and decode its reply. The reply's error codes are left to `check`.
+
+        If the server lacks the request's version, the first of `or_versions` that it serves is spoken, and
+        both messages are converted by field name. A request is never sent with a field's value dropped.
+        After `timeout` seconds the connection closes and SourceUnavailable is raised.
+        """
+        if isinstance(request, EncodedRequest):
+            self.version(request.schema, [request.schema.__version__])
+            return self._decode(reply, await self._exchange(request, timeout))
+        version = self.version(type(request), [request.__version__, *or_versions])
+        if version == request.__version__:
+            return self._decode(reply, await self._exchange(codec.encode_request(request), timeout))
+        spoken = codec.recast(request, codec.schema_in(version, type(request)), lossless=True)
+        data = await self._exchange(codec.encode_request(spoken), timeout)
+        return codec.recast(self._decode(codec.schema_in(version, reply), data), reply, lossless=False)
+
+    def check(
+        self, code: ErrorCode, action: str, *, needs: Acl | None = None, detail: str | None = None
+    ) -> None:
+        """Raise the error for a reply's code, if any. `action` completes "cannot ..."."""
+        if code != ErrorCode.none:
+            action = f"{action} at {self.address}"
+            raise error_for(code, action, principal=self.principal, needs=needs, detail=detail)
+
+    def close(self) -> None:
+        """Close at once. An orderly TLS shutdown would wait for a frozen peer."""
+        writer = self._stream._writer
+        self._stream.close()
+        if writer is not None:
+            writer.transport.abort()
+
+    async def _exchange(self, request: EncodedRequest, timeout: float | None) -> memoryview:
+        name = request.schema.__name__.removesuffix("Request")
+        timeout = self._request_timeout if timeout is None else timeout
+        self._waiting += 1
+        try:
+            async with asyncio.timeout(timeout) as deadline:
+                reply = await self._write(request)
+        except asyncio.CancelledError:
+            if self._waiting == 1:  # the abandoned request would hold up the next one
+                self.close()
+            raise
+        except (KafkaError, OSError, RuntimeError) as error:  # uvloop's closed transports raise RuntimeError
+            self.close()
+            if deadline.expired():
+                raise SourceUnavailable(f"{self.address} did not answer {name} in {timeout:g} s") from None
+            explain, self.explain_hangup = self.explain_hangup, None
+            reason = await explain() if explain else None
+            raise reason or ConnectionLost(f"{self.address} closed the connection during {name}") from error
+        finally:
+            self._waiting -= 1
+        self.explain_hangup = None
+        return reply
+
+    def _write(self, request: EncodedRequest) -> asyncio.Future[memoryview]:
+        stream, schema = self._stream, cast(Any, request.schema)
+        if stream._writer is None:
+            raise KafkaConnectionError
+        number = stream._next_correlation_id()
+        header = schema.__header_schema__(
+            request_api_key=schema.__api_key__,
+            request_api_version=schema.__version__,
+            correlation_id=number,
+            client_id=stream._client_id,
+        )
+        head = codec.encode(header) + request.pieces[0]
+        rest = [piece for piece in request.pieces[1:] if piece]
+        stream._writer.writelines([(len(head) + sum(map(len, rest))).to_bytes(4, "big") + head, *rest])
+        reply = asyncio.get_running_loop().create_future()
+        stream._requests.append((number, None, reply))
+        return reply
+
+    def _receive(self, frame: memoryview) -> None:
+        waiting = self._stream._requests
+        if not waiting or waiting[0][0] != int.from_bytes(frame[:4], "big"):
+            self.close()
+        elif not (reply := waiting.popleft()[2]).done():
+            reply.set_result(frame)
+
+    def _decode(self, schema: type[R], data: memoryview) -> R:
+        header: Any = schema.__header_schema__
+        try:
+            return codec.decode(schema, data, codec.decode(header, data)[1])[0]
+        except MalformedData as error:
+            self.close()
+            raise SourceUnavailable(f"{self.address} sent a reply that cannot be read: {error}") from error

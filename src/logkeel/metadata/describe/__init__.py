@@ -1,0 +1,1 @@
+"""States and their changes, as JSON and as sentences."""

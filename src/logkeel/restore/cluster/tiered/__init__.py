@@ -1,0 +1,1 @@
+"""Bringing remote segments back into a rebuilt cluster."""

@@ -1,0 +1,1 @@
+"""Committing consumer groups' offsets back."""

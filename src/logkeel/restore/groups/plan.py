@@ -1,0 +1,155 @@
+"""Which offsets a restore of consumer groups commits. No I/O.
+
+Invariants:
+- A group with members is never touched, and nothing is committed until all chosen groups are idle.
+- No offset outside its partition's range is committed: a consumer would answer that with a reset.
+- Whatever is clamped or left out is in the plan.
+"""
+
+import difflib
+import glob
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from logkeel.base.quoting import shell_word
+from logkeel.base.times import format_time
+from logkeel.errors import UsageError
+from logkeel.formats.topics.consumer_offsets import Commit, CommitKey
+from logkeel.kafka.brokers.group_offsets import GroupOffset, TopicPartition
+from logkeel.kafka.brokers.partition_log import LogRange
+from logkeel.restore.entries import Entry, Stopped, entry
+from logkeel.restore.groups.codes import WORDING, Edit, Refusal, Warn
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BackedUpGroups:
+    commits: Mapping[CommitKey, Commit]
+    deleted: Mapping[CommitKey, int]
+    """When each offset that no longer exists at the cut was deleted, in ms."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GroupSelector:
+    """Names or globs. No groups, or no topics, means all."""
+
+    groups: Sequence[str] = ()
+    excluded: Sequence[str] = ()
+    topics: Sequence[str] = ()
+
+    def takes(self, key: CommitKey) -> bool:
+        return (
+            (not self.groups or _matches(key.group, self.groups))
+            and not _matches(key.group, self.excluded)
+            and (not self.topics or _matches(key.topic, self.topics))
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OffsetChange:
+    key: CommitKey
+    backed_up: Commit
+    offset: int
+    """What is committed: the backed-up offset, clamped."""
+    current: int | None
+
+    @property
+    def clamped(self) -> bool:
+        return self.offset != self.backed_up.offset
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GroupsPlan:
+    moves: Mapping[str, Sequence[OffsetChange]]
+    """By group."""
+    edits: tuple[Entry, ...]
+    warnings: tuple[Entry, ...]
+
+
+def choose(backed_up: BackedUpGroups, choice: GroupSelector) -> BackedUpGroups:
+    """Raises `UsageError` for a name that matches no offset."""
+    chosen = BackedUpGroups(
+        commits={key: commit for key, commit in backed_up.commits.items() if choice.takes(key)},
+        deleted={key: time for key, time in backed_up.deleted.items() if choice.takes(key)},
+    )
+    for kind, patterns in (("group", choice.groups), ("topic", choice.topics)):
+        names = {getattr(key, kind) for key in backed_up.commits}
+        for pattern in patterns:
+            if not any(_matches(name, [pattern]) for name in names):
+                gone = [t for key, t in backed_up.deleted.items() if _matches(getattr(key, kind), [pattern])]
+                raise UsageError(
+                    f"the backup holds no offsets of {kind} {pattern!r}{_hint(pattern, names, gone)}"
+                )
+    if not chosen.commits:
+        raise UsageError(f"the backup holds no offsets to restore{_hint('', (), chosen.deleted.values())}")
+    return chosen
+
+
+def idle_exclusions(backed_up: BackedUpGroups, choice: GroupSelector) -> list[Entry]:
+    """A mistyped exclusion rewinds the very group that was to be left alone."""
+    names = {key.group for key in backed_up.commits}
+    return [
+        entry(Warn.EXCLUSION_UNMATCHED, pattern=pattern, similar=_similar(pattern, names))
+        for pattern in choice.excluded
+        if not any(_matches(name, [pattern]) for name in names)
+    ]
+
+
+def refuse_live(groups: Iterable[str]) -> None:
+    if live := sorted(groups):
+        options = " ".join(f"--exclude-group {shell_word(glob.escape(group))}" for group in live)
+        raise Stopped(entry(Refusal.GROUPS_LIVE, groups=live, options=options), WORDING)
+
+
+def plan_groups(
+    chosen: BackedUpGroups,
+    ranges: Mapping[TopicPartition, LogRange],
+    current: Mapping[str, Mapping[TopicPartition, GroupOffset]],
+) -> GroupsPlan:
+    moves: dict[str, list[OffsetChange]] = {}
+    absent: dict[str, set[int]] = {}
+    for key, commit in sorted(chosen.commits.items(), key=lambda item: item[0]):
+        if (held := ranges.get((key.topic, key.partition))) is None:
+            absent.setdefault(key.topic, set()).add(key.partition)
+            continue
+        now = current.get(key.group, {}).get((key.topic, key.partition))
+        offset = min(max(commit.offset, held.start), held.end)
+        move = OffsetChange(key=key, backed_up=commit, offset=offset, current=now.offset if now else None)
+        moves.setdefault(key.group, []).append(move)
+    if not moves:
+        raise Stopped(entry(Refusal.TOPICS_ABSENT, topics=sorted(absent)), WORDING)
+    warnings = [
+        entry(Warn.PARTITIONS_ABSENT, topic=topic, partitions=sorted(partitions))
+        for topic, partitions in sorted(absent.items())
+    ]
+    clamped = sum(move.clamped for group in moves.values() for move in group)
+    # Kafka deletes a topic's offsets along with the topic, which is often the accident itself.
+    deletions: dict[str, int] = {}
+    for key, time in chosen.deleted.items():
+        deletions[key.topic] = max(time, deletions.get(key.topic, time))
+    existing = {topic for topic, _ in ranges}
+    warnings += [
+        entry(Warn.OFFSETS_DELETED, topic=topic, timestamp=time)
+        for topic, time in sorted(deletions.items())
+        if topic in existing
+    ]
+    return GroupsPlan(
+        moves=moves,
+        edits=(entry(Edit.OFFSETS_CLAMPED, count=clamped),) if clamped else (),
+        warnings=(*warnings, entry(Warn.NEEDS_ORIGINAL_OFFSETS)),
+    )
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _hint(pattern: str, names: Collection[str], deletions: Iterable[int]) -> str:
+    if (last := max(deletions, default=None)) is not None:
+        return f" at that point: they were deleted at {format_time(last)}. Pass an earlier time to --at"
+    close = _similar(pattern, names)
+    return f"; it has {', '.join(map(repr, close))}" if close else ""
+
+
+def _similar(pattern: str, names: Collection[str]) -> list[str]:
+    return difflib.get_close_matches(pattern, names, cutoff=0.4) or sorted(names)[:10]

@@ -1,0 +1,1 @@
+"""What the backup, the brokers, their disks and the quorum tell of the lost cluster."""

@@ -1,0 +1,1 @@
+"""Once the restored cluster runs: releasing held partitions, and checking it."""

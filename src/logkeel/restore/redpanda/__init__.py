@@ -1,0 +1,1 @@
+"""Writing a Redpanda node's controller files."""

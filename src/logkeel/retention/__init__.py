@@ -1,0 +1,1 @@
+"""What each kind of log may give up, and what must be proved first."""

@@ -1,0 +1,1 @@
+"""What every cloud's store has in common."""
