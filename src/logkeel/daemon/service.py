@@ -93,9 +93,9 @@ async def _enrol(
 ) -> None:
     """Each kind of source is imported only if it is used: idle memory is mostly code."""
     if settings.kraft:
-        from logkeel.daemon.wiring import kraft as kraft_log
+        from logkeel.daemon.wiring import kraft
 
-        await kraft_log.enrol(settings, settings.kraft, supervisor, assume_committed=assume_committed)
+        await kraft.enrol(settings, settings.kraft, supervisor, assume_committed=assume_committed)
     if settings.redpanda:
         from logkeel.daemon.wiring import redpanda
 

@@ -131,7 +131,9 @@ async def _release(
             return []
         try:
             with progress_bar() as bar:
-                blocked = await release.run(seconds, bar)
+                blocked = await release.run(
+                    seconds, bar, lambda nodes: warn(f"Waiting for broker {listed(nodes)}.")
+                )
         except asyncio.CancelledError:
             warn("\nInterrupted, and nothing is lost. Run this again to go on.")
             raise

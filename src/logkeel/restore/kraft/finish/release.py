@@ -8,7 +8,7 @@ import asyncio
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from kio.schema.alter_client_quotas.v1.request import AlterClientQuotasRequest, EntityData, EntryData, OpData
@@ -93,9 +93,15 @@ class Release:
         self._confirm_elections(holds)
         return holds
 
-    async def run(self, give_up_after: float, bar: ProgressBar) -> dict[Partition, Blocked]:
-        """Until nothing is held, or nothing has moved for that long. Returns what is still held."""
+    async def run(
+        self, give_up_after: float, bar: ProgressBar, waiting: Callable[[list[int]], None]
+    ) -> dict[Partition, Blocked]:
+        """Until nothing is held, or nothing has moved for that long. Returns what is still held.
+
+        `waiting` is told of the absent brokers whenever they change.
+        """
         deadline, begun = time.monotonic() + give_up_after, False
+        named: list[int] = []
         while True:
             holds, elections = await retrying(self.look, give_up_after=give_up_after), self.elections
             if not begun:
@@ -111,9 +117,12 @@ class Release:
                 if self.elections > elections:
                     deadline = time.monotonic() + give_up_after
                     continue
-                waiting_helps = any(each.obstacle is Obstacle.ABSENT for each in blocked.values())
-                if not waiting_helps or time.monotonic() >= deadline:
+                absences = (each for each in blocked.values() if each.obstacle is Obstacle.ABSENT)
+                absent = sorted({node for each in absences for node in each.brokers})
+                if not absent or time.monotonic() >= deadline:
                     return blocked
+                if absent != named:
+                    waiting(named := absent)
             await asyncio.sleep(_ROUND_PAUSE)
 
     async def choose(self, holds: Holds, partitions: list[Partition]) -> dict[Partition, int | Blocked]:
