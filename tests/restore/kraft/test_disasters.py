@@ -13,7 +13,6 @@ from dataclasses import dataclass
 import pytest
 
 from tests.support.builders.kraft_disks import tree
-from tests.support.kafka.admin import commit_offsets, group_offsets
 from tests.support.kafka.wire import describe_topics
 from tests.support.machine import wait_until
 from tests.support.scenarios import kraft_restore
@@ -93,8 +92,7 @@ class Scenario:
         for topic, size in (("orders", len(ids)), ("pairs", 2), ("single", 1)):
             self.create(topic, [self.chance.sample(ids, size) for _ in range(2)])
         self.write()
-        commit_offsets(cluster, "billing", {"orders": 1})
-        cluster.close_admin()
+        kraft_restore.group_offset(cluster, commit=1)
         if self.disaster.stale:
             daemon.wait_synced()
             daemon.kill()
@@ -224,7 +222,7 @@ def test_every_acknowledged_record_on_a_surviving_disk_is_served(
         owed -= late
     assert owed <= scenario.served()
     if set(disaster.fates) != {"wiped"}:
-        assert [each.offset for each in group_offsets(cluster, "billing")] == [1]
+        assert kraft_restore.group_offset(cluster) == 1
     live = describe_topics(cluster.brokers[0].address(), "orders").topics[0].partitions
     orders = {each.partition_index: list(each.replica_nodes) for each in live}
     assert orders == dict(enumerate(scenario.assignments["orders"]))

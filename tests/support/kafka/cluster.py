@@ -289,10 +289,6 @@ class Cluster:
             self._admin = (self.bootstrap_servers, AdminClient(config))
         return self._admin[1]
 
-    def close_admin(self):
-        """librdkafka aborts the process if a broker goes that its AdminClient has used as a coordinator."""
-        self._admin = None
-
     def create_topic(self, name=None, partitions=1, replication_factor=1, config=None, assignment=None):
         """Create a topic, and wait until its leaders serve and are known to all. Returns its name."""
         name = name or f"topic-{kafka_id()}"

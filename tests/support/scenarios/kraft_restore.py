@@ -5,10 +5,11 @@ import shlex
 import shutil
 import subprocess
 import threading
+from contextlib import closing, suppress
 from string import Template
 
 import pytest
-from confluent_kafka import Consumer, KafkaError, Producer, TopicCollection, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicCollection, TopicPartition
 from confluent_kafka import admin as a
 
 from tests.support.cli import logkeel
@@ -210,3 +211,20 @@ def format_controllers(cluster):
     """As a launcher does on finding their disks empty."""
     voters = ",".join(f"{node.id}@{node.controller_address}:{kafka_id()}" for node in cluster.controllers)
     cluster.format(cluster.controllers, *(["--initial-controllers", voters] if cluster.dynamic else []))
+
+
+def group_offset(cluster, commit=None):
+    """That of group `billing` on `orders-0`, after committing one if it is given.
+
+    Not by the AdminClient: librdkafka aborts the process when the coordinator of one goes away.
+    """
+    consumer = Consumer({"bootstrap.servers": cluster.bootstrap_servers, "group.id": "billing", **QUIET})
+
+    def answer():
+        with suppress(KafkaException):
+            if commit is not None:
+                consumer.commit(offsets=[TopicPartition("orders", 0, commit)], asynchronous=False)
+            return consumer.committed([TopicPartition("orders", 0)], timeout=30)
+
+    with closing(consumer):
+        return cluster.wait_for(answer, "the group's coordinator")[0].offset

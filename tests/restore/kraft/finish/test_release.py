@@ -12,7 +12,7 @@ from logkeel.kafka.controllers.quorum import QuorumClient
 from logkeel.restore.kraft.finish import release as finish
 from logkeel.restore.kraft.finish.elections import Waivers
 from logkeel.restore.kraft.hold import UNCLEAN
-from tests.support.kafka.admin import commit_offsets, delete_records, group_offsets
+from tests.support.kafka.admin import delete_records
 from tests.support.scenarios import kraft_restore
 from tests.support.scenarios.kraft_restore import RELEASES, consume, partition_of, produce
 from tests.support.scenarios.tiered_cluster import back_up
@@ -38,7 +38,7 @@ def finish_until_killed(cluster, monkeypatch, step):
         addresses = tuple(map(parse_address, cluster.bootstrap_servers.split(",")))
         access = KafkaAccess(brokers=Endpoints(addresses=addresses))
         async with Cluster(access) as client, QuorumClient(access) as quorum:
-            await finish.Release(client, quorum, Waivers()).run(200, NoProgressBar())
+            await finish.Release(client, quorum, Waivers()).run(200, NoProgressBar(), print)
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
         patch.setattr(finish, step, dying)
@@ -60,8 +60,7 @@ def test_records_outlive_a_wiped_leader_that_nobody_names_however_often_finish_i
     for topic in ("orders", "expired"):
         produce(cluster, topic, VALUES)
     delete_records(cluster, "expired", 100)
-    commit_offsets(cluster, "billing", {"orders": 42})
-    cluster.close_admin()
+    kraft_restore.group_offset(cluster, commit=42)
     back_up(cluster, store, ())
     killed.kill()
     for node in (cluster.node(1), wiped):
@@ -96,7 +95,7 @@ def test_records_outlive_a_wiped_leader_that_nobody_names_however_often_finish_i
 
     assert consume(cluster, "orders") == VALUES
     cluster.wait_for_end("expired", 100)
-    assert [each.offset for each in group_offsets(cluster, "billing")] == [42]
+    assert kraft_restore.group_offset(cluster) == 42
     assert partition_of(killed, "orders").replica_nodes == (3, 2)
     assert [kraft_restore.topic_config(cluster, topic, UNCLEAN) for topic in ("orders", "expired")] == [
         "true",
