@@ -157,7 +157,7 @@ async def compare_with_store(timeline: Timeline, entries: Sequence[Entry], runs:
 
     Two logs that share a batch share all that precedes it, so one object per partition settles it.
     """
-    overlapping: dict[str, tuple[Entry, list[Run]]] = {}
+    by_key: dict[str, tuple[Entry, list[Run]]] = {}
     for run in runs:
         overlapping = [
             (min(span.end, run.end), -entry.name.size, index)
@@ -167,8 +167,8 @@ async def compare_with_store(timeline: Timeline, entries: Sequence[Entry], runs:
         ]
         if overlapping:
             entry = entries[max(overlapping)[2]]
-            overlapping.setdefault(entry.key, (entry, []))[1].append(run)
-    for entry, own_runs in overlapping.values():
+            by_key.setdefault(entry.key, (entry, []))[1].append(run)
+    for entry, own_runs in by_key.values():
         stored = {run.partition: run for run in (await timeline.load(entry)).runs}
         for run in own_runs:
             copy = stored[run.partition]
