@@ -14,9 +14,9 @@ from logkeel.archive.objects.context import Context
 from logkeel.archive.objects.keys import Kind
 from logkeel.archive.objects.runs import Run
 from logkeel.archive.objects.timeline_file import TimelineInfo
-from logkeel.archive.runtime import fetch_all
 from logkeel.archive.source import SnapshotOffer
 from logkeel.archive.writing.writer import Writer
+from logkeel.base.tasks import fetch_all
 from logkeel.config.store import StoreSettings
 from logkeel.formats.framings import FRAMINGS
 from logkeel.formats.kafka.kraft_files import (

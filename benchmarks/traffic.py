@@ -10,8 +10,9 @@ from benchmarks.rig import measure, rclone_env, report, require
 from logkeel.archive.backup import Backup
 from logkeel.archive.objects.runs import Run
 from logkeel.archive.rules.flush_policy import FlushPolicy
-from logkeel.archive.runtime import Runtime, monotonic
+from logkeel.archive.runtime import Runtime
 from logkeel.archive.source import Continues, Opening, Reading, SnapshotOffer
+from logkeel.base.tasks import monotonic
 from logkeel.config.daemon import LoggingSettings
 from logkeel.daemon.log_output import configure_logging
 from logkeel.daemon.supervisor import Supervisor

@@ -7,8 +7,8 @@ import pytest
 
 from logkeel.archive.objects.header import GapKind
 from logkeel.archive.objects.keyring import Keyring
-from logkeel.archive.runtime import monotonic
 from logkeel.archive.writing.heartbeats import HEARTBEATS, Heartbeats
+from logkeel.base.tasks import monotonic
 from logkeel.daemon.supervisor import Supervisor
 from logkeel.errors import BackupDamaged, StoreDenied
 from tests.simulation.cluster import BOOT_TIME, ModelSource

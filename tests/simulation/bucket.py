@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from logkeel.archive.runtime import monotonic
+from logkeel.base.tasks import monotonic
 from logkeel.errors import ObjectMissing, StoreUnavailable
 from logkeel.stores.protocol import Listed
 from tests.simulation.cluster import BOOT_TIME

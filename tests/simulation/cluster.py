@@ -12,8 +12,8 @@ from logkeel.archive.objects.ranges import Span, reached
 from logkeel.archive.objects.runs import Batch, Run, run_of
 from logkeel.archive.objects.timeline_file import Origin
 from logkeel.archive.rules.prune_plan import SourceRetention
-from logkeel.archive.runtime import monotonic, wait_for
 from logkeel.archive.source import Continues, Contradicts, Opening, Reading, SnapshotOffer
+from logkeel.base.tasks import monotonic, wait_for
 from logkeel.errors import SourceChanged, SourceUnavailable
 from logkeel.sources.controller_history import Extent, judge_controller
 

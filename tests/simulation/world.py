@@ -18,10 +18,11 @@ from logkeel.archive.reading.reader import RangeUnavailable, read_runs
 from logkeel.archive.rules.flush_policy import FlushPolicy
 from logkeel.archive.rules.merge_plan import find_covers
 from logkeel.archive.rules.prune_plan import objects_below
-from logkeel.archive.runtime import Runtime, cancel_all, monotonic
+from logkeel.archive.runtime import Runtime
 from logkeel.archive.writing.memory_budget import MemoryBudget
 from logkeel.archive.writing.progress import Progress
 from logkeel.archive.writing.writer import Writer
+from logkeel.base.tasks import cancel_all, monotonic
 from logkeel.errors import BackupDamaged, StoreError
 from tests.simulation.bucket import Bucket, Client, Weather
 from tests.simulation.cluster import (

@@ -19,7 +19,8 @@ from logkeel.archive.objects.keys import (
 from logkeel.archive.objects.runs import BatchFormat
 from logkeel.archive.objects.timeline_file import TimelineInfo, decode_timeline, encode_timeline
 from logkeel.archive.reading.timeline import Damage, Timeline, fetch_header
-from logkeel.archive.runtime import Runtime, fetch_all
+from logkeel.archive.runtime import Runtime
+from logkeel.base.tasks import fetch_all
 from logkeel.errors import MalformedData, ObjectMissing, UnsupportedVersion
 from logkeel.stores.protocol import Store
 

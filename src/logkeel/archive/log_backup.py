@@ -12,7 +12,6 @@ from logkeel.archive.objects.ranges import position
 from logkeel.archive.reading.shared_listing import SharedListing
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.flush_policy import FlushPolicy
-from logkeel.archive.runtime import alongside
 from logkeel.archive.source import OtherHistory, Session, Source
 from logkeel.archive.writing.attach import Attachment, attach
 from logkeel.archive.writing.gaps import require_accepted
@@ -21,6 +20,7 @@ from logkeel.archive.writing.memory_budget import MemoryBudget
 from logkeel.archive.writing.progress import Progress
 from logkeel.archive.writing.retrier import GivenUp, Retrier
 from logkeel.archive.writing.shipper import Shipper
+from logkeel.base.tasks import alongside
 from logkeel.errors import SourceChanged, SourceUnavailable
 
 _SESSION_ACTIVITIES = ("read", "write", "side files", "snapshot", "maintenance", "listing")

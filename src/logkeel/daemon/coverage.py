@@ -11,9 +11,9 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from logkeel.archive.objects.keys import TOPICS
-from logkeel.archive.runtime import monotonic
 from logkeel.archive.writing.progress import Progress
 from logkeel.archive.writing.retrier import Retrier
+from logkeel.base.tasks import monotonic
 from logkeel.config.settings import Settings
 from logkeel.config.topics import TopicsSettings
 from logkeel.daemon.supervisor import Supervisor

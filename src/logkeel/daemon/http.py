@@ -11,8 +11,8 @@ from aiohttp import web
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from logkeel.archive.objects.ranges import position
-from logkeel.archive.runtime import monotonic
 from logkeel.archive.writing.progress import Progress
+from logkeel.base.tasks import monotonic
 from logkeel.base.times import iso_time
 from logkeel.daemon.supervisor import Supervisor
 from logkeel.errors import ConfigError, LogkeelError

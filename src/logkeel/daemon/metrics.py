@@ -10,9 +10,9 @@ from prometheus_client.registry import Collector
 
 from logkeel import __version__
 from logkeel.archive.objects.ranges import position
-from logkeel.archive.runtime import monotonic
 from logkeel.archive.writing.progress import Progress
 from logkeel.archive.writing.retrier import CAUSES
+from logkeel.base.tasks import monotonic
 from logkeel.stores.counting import CountingStore
 
 _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)

@@ -10,7 +10,7 @@ from prometheus_client import ProcessCollector, disable_created_metrics
 
 from logkeel import __version__
 from logkeel.archive.backup import Backup
-from logkeel.archive.runtime import alongside
+from logkeel.base.tasks import alongside
 from logkeel.config.settings import Settings
 from logkeel.config.topics import TopicsSettings
 from logkeel.daemon import coverage, systemd

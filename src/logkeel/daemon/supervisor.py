@@ -12,11 +12,11 @@ from logkeel.archive.backup import Backup
 from logkeel.archive.log_backup import LogBackup
 from logkeel.archive.reading.shared_listing import SharedListing
 from logkeel.archive.rules.flush_policy import FlushPolicy
-from logkeel.archive.runtime import cancel_all
 from logkeel.archive.source import Source
 from logkeel.archive.writing.heartbeats import Heartbeats
 from logkeel.archive.writing.memory_budget import MemoryBudget
 from logkeel.archive.writing.progress import Progress
+from logkeel.base.tasks import cancel_all
 from logkeel.daemon.heartbeat import HeartbeatWriter
 from logkeel.daemon.metrics import LogMetrics
 from logkeel.errors import LogkeelError, StoreError

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.reading.timeline import ObjectDamaged, Timeline
-from logkeel.archive.runtime import fetch_all
 from logkeel.base.checks import Check, failed, passed, skipped, warned
 from logkeel.base.listing import listed
+from logkeel.base.tasks import fetch_all
 from logkeel.doctor.facts import Facts
 from logkeel.errors import KeyUnavailable, NotEncrypted, ObjectMissing, UnsupportedVersion
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from logkeel.archive.objects.header import shown_id
-from logkeel.archive.runtime import monotonic
 from logkeel.base.checks import Check, Outcome, failed, passed, warned
 from logkeel.base.listing import listed
+from logkeel.base.tasks import monotonic
 from logkeel.config.daemon import HttpSettings
 from logkeel.config.redpanda import RedpandaSettings
 from logkeel.config.settings import Settings

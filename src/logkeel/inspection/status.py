@@ -11,8 +11,8 @@ from logkeel.archive.reading.recency import readable_header
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog, Window
 from logkeel.archive.rules.prune_plan import is_removed
-from logkeel.archive.runtime import fetch_all
 from logkeel.archive.writing.gaps import unaccepted_gaps
+from logkeel.base.tasks import fetch_all
 from logkeel.base.times import iso_time
 
 

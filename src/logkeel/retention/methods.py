@@ -11,7 +11,7 @@ from logkeel.archive.objects.keys import TOPICS, Kind
 from logkeel.archive.reading.reader import read_context
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog, Entry
-from logkeel.archive.runtime import fetch_all
+from logkeel.base.tasks import fetch_all
 from logkeel.errors import MalformedData
 from logkeel.formats.topics.context import SUBJECT, decode_context
 from logkeel.retention.kafka_retention import DatedContext, holding_since, tombstone_life

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from logkeel.archive.runtime import wait_for
+from logkeel.base.tasks import wait_for
 
 if TYPE_CHECKING:
     from asyncinotify import Inotify

@@ -53,7 +53,7 @@ async def verify(timeline, catalog):
 @pytest.mark.parametrize("use", [read, verify])
 @virtual
 async def test_memory_does_not_grow_with_the_partitions(use, monkeypatch):
-    monkeypatch.setattr("logkeel.archive.runtime.REQUESTS_IN_FLIGHT", 2)
+    monkeypatch.setattr("logkeel.base.tasks.REQUESTS_IN_FLIGHT", 2)
     timeline, catalog = await stored(*((partition, range(4001)) for partition in range(40)))
     tracemalloc.start()
     try:

@@ -2,8 +2,8 @@ from asyncio import sleep
 
 from logkeel.archive.objects import envelope
 from logkeel.archive.objects.header import GapKind
-from logkeel.archive.runtime import monotonic
 from logkeel.archive.writing.memory_budget import MemoryBudget
+from logkeel.base.tasks import monotonic
 from tests.simulation.cluster import BATCH
 from tests.support.builders.archive_model import Scene, virtual
 

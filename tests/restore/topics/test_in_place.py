@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from logkeel.archive.runtime import monotonic
+from logkeel.base.tasks import monotonic
 from logkeel.errors import SourceError
 from logkeel.restore.topics.writer import PartitionWriter
 from logkeel.sources.topics.client import TopicClient

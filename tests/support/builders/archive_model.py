@@ -11,9 +11,10 @@ from logkeel.archive.backup import Backup
 from logkeel.archive.log_backup import LogBackup
 from logkeel.archive.reading.reader import read_runs
 from logkeel.archive.rules.flush_policy import FlushPolicy
-from logkeel.archive.runtime import Runtime, monotonic
+from logkeel.archive.runtime import Runtime
 from logkeel.archive.writing.memory_budget import MemoryBudget
 from logkeel.archive.writing.progress import Progress
+from logkeel.base.tasks import monotonic
 from tests.simulation.bucket import Bucket, Client
 from tests.simulation.cluster import BATCH, BOOT_TIME, Cluster, History, ModelFormat, ModelSource
 from tests.simulation.virtual_time import run_virtual

@@ -28,7 +28,8 @@ from logkeel.archive.encryption.record import (
 from logkeel.archive.encryption.rules import SurveyedObject, from_before_the_key
 from logkeel.archive.encryption.survey import EncryptionSurvey
 from logkeel.archive.objects.keyring import Keyring
-from logkeel.archive.runtime import Runtime, monotonic
+from logkeel.archive.runtime import Runtime
+from logkeel.base.tasks import monotonic
 from logkeel.errors import KeyUnavailable, LogkeelError, MalformedData, NotEncrypted, ObjectMissing
 from logkeel.stores.protocol import Store
 

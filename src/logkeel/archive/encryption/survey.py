@@ -11,7 +11,8 @@ from logkeel.archive.objects.header import Encryption
 from logkeel.archive.objects.keyring import Keyring
 from logkeel.archive.objects.keys import log_folder, parse_name, parse_timeline
 from logkeel.archive.reading.timeline import fetch_header
-from logkeel.archive.runtime import Runtime, fetch_all, prefetched
+from logkeel.archive.runtime import Runtime
+from logkeel.base.tasks import fetch_all, prefetched
 from logkeel.errors import KeyUnavailable, MalformedData, ObjectMissing, UnsupportedVersion
 from logkeel.stores.protocol import Store
 

@@ -17,9 +17,9 @@ from logkeel.archive.reading.timeline import ObjectDamaged
 from logkeel.archive.rules.catalog import Entry, coverage_of
 from logkeel.archive.rules.flush_policy import FlushPolicy
 from logkeel.archive.rules.merge_plan import find_covers, plan_merges
-from logkeel.archive.runtime import fetch_all, monotonic, prefetched
 from logkeel.archive.writing.retrier import Retrier
 from logkeel.archive.writing.writer import Writer
+from logkeel.base.tasks import fetch_all, monotonic, prefetched
 from logkeel.errors import ObjectMissing
 
 _ENOUGH_PARTS = 8

@@ -11,12 +11,12 @@ from logkeel.archive.objects.keys import Kind
 from logkeel.archive.objects.ranges import Coverage, Offsets, between
 from logkeel.archive.rules.catalog import Catalog, Entry, coverage_of
 from logkeel.archive.rules.flush_policy import FlushPolicy
-from logkeel.archive.runtime import monotonic, wait_for
 from logkeel.archive.source import Session
 from logkeel.archive.writing.memory_budget import MemoryBudget
 from logkeel.archive.writing.progress import Progress
 from logkeel.archive.writing.retrier import Retrier
 from logkeel.archive.writing.shipper import Shipper
+from logkeel.base.tasks import monotonic, wait_for
 from logkeel.errors import LogkeelError, SourceChanged
 
 _DATA = (Kind.PART, Kind.SEGMENT)

@@ -15,7 +15,7 @@ from logkeel.archive.reading.overlap_check import Overlaps, check_overlap
 from logkeel.archive.reading.timeline import ObjectDamaged, Timeline
 from logkeel.archive.rules.catalog import Catalog, Entry
 from logkeel.archive.rules.merge_plan import find_covers
-from logkeel.archive.runtime import prefetched
+from logkeel.base.tasks import prefetched
 from logkeel.errors import BackupDamaged, ObjectMissing
 
 

@@ -7,7 +7,7 @@ from logkeel.archive.objects.header import Header
 from logkeel.archive.reading.timeline import ObjectDamaged, Timeline
 from logkeel.archive.rules.catalog import Catalog, Entry
 from logkeel.archive.rules.prune_plan import is_removed
-from logkeel.archive.runtime import fetch_all
+from logkeel.base.tasks import fetch_all
 from logkeel.errors import ObjectMissing
 
 

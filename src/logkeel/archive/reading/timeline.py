@@ -14,7 +14,8 @@ from logkeel.archive.objects.ranges import Coverage
 from logkeel.archive.objects.runs import BatchFormat
 from logkeel.archive.objects.timeline_file import TimelineInfo
 from logkeel.archive.rules.catalog import Catalog, Entry
-from logkeel.archive.runtime import Runtime, fetch_all
+from logkeel.archive.runtime import Runtime
+from logkeel.base.tasks import fetch_all
 from logkeel.errors import BackupDamaged, LimitExceeded, MalformedData, ObjectMissing, StoreUnavailable
 from logkeel.stores.protocol import Store
 

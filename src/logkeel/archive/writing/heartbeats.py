@@ -24,7 +24,7 @@ from logkeel.archive.backup import Backup
 from logkeel.archive.objects.envelope import parse_json
 from logkeel.archive.objects.header import Many
 from logkeel.archive.objects.timeline_file import TimelineInfo
-from logkeel.archive.runtime import fetch_all, monotonic
+from logkeel.base.tasks import fetch_all, monotonic
 from logkeel.errors import MalformedData, ObjectMissing, StoreError
 
 HEARTBEATS = "daemon-heartbeats/"

@@ -13,9 +13,9 @@ from functools import partial
 from logkeel.archive.objects.keys import Kind
 from logkeel.archive.objects.runs import Run, line_up
 from logkeel.archive.rules.catalog import Entry
-from logkeel.archive.runtime import cancel_all
 from logkeel.archive.writing.backlog import Backlog, Capture
 from logkeel.archive.writing.writer import PreparedObject, Writer
+from logkeel.base.tasks import cancel_all
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,8 +7,9 @@ from typing import TypeVar
 
 import structlog
 
-from logkeel.archive.runtime import Runtime, monotonic
+from logkeel.archive.runtime import Runtime
 from logkeel.archive.writing.progress import Progress
+from logkeel.base.tasks import monotonic
 from logkeel.errors import (
     LogkeelError,
     SourceChanged,

@@ -16,7 +16,6 @@ from logkeel.archive.objects.header import GapKind, GapNote
 from logkeel.archive.objects.ranges import Coverage, Offsets, Span, between, position, reached
 from logkeel.archive.objects.runs import Disagreement
 from logkeel.archive.rules.flush_policy import FlushPolicy, Pending, flush_due, should_stand_by
-from logkeel.archive.runtime import alongside, monotonic, wait_for
 from logkeel.archive.source import OtherHistory, Reading, Session
 from logkeel.archive.writing.attach import Attachment
 from logkeel.archive.writing.backlog import Backlog, Capture
@@ -28,6 +27,7 @@ from logkeel.archive.writing.progress import Progress
 from logkeel.archive.writing.retrier import GivenUp, Retrier
 from logkeel.archive.writing.snapshot_uploader import SnapshotUploader
 from logkeel.archive.writing.writer import Writer
+from logkeel.base.tasks import alongside, monotonic, wait_for
 from logkeel.errors import LogkeelError, SourceChanged, SourceError, SourceUnavailable, StoreError
 
 _LAST_READ_SECONDS = 5.0

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from logkeel.archive.objects.ranges import position
-from logkeel.archive.runtime import alongside
 from logkeel.base.progress_bar import ProgressBar
+from logkeel.base.tasks import alongside
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import BootstrapControllers, BootstrapServers, Topics
 from logkeel.cli.output import progress_bar, say, warn

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from logkeel.archive.log_backup import LogBackup
-from logkeel.archive.runtime import monotonic
+from logkeel.base.tasks import monotonic
 from logkeel.config.settings import Settings
 from logkeel.daemon.scheduled.metrics import JobResults, ScheduledMetrics
 from logkeel.daemon.scheduled.timeline_jobs import TimelineJobs

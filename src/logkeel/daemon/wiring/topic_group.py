@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import structlog
 
-from logkeel.archive.runtime import alongside, monotonic
+from logkeel.base.tasks import alongside, monotonic
 from logkeel.errors import LogkeelError, SourceUnavailable
 from logkeel.kafka.brokers.cluster import Cluster
 from logkeel.kafka.brokers.membership import Member

@@ -10,9 +10,9 @@ from prometheus_client.registry import Collector
 
 from logkeel.archive.objects.keys import TOPICS
 from logkeel.archive.rules.flush_policy import FlushPolicy
-from logkeel.archive.runtime import monotonic
 from logkeel.archive.writing.progress import Progress
 from logkeel.archive.writing.retrier import Retrier
+from logkeel.base.tasks import monotonic
 from logkeel.config.kafka.access import kafka_access
 from logkeel.config.settings import Settings
 from logkeel.config.topics import TopicsSettings

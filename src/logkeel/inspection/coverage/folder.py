@@ -14,7 +14,7 @@ from logkeel.archive.backup import Backup
 from logkeel.archive.objects import envelope
 from logkeel.archive.objects.header import Header, Identity, Section
 from logkeel.archive.objects.runs import Run
-from logkeel.archive.runtime import fetch_all
+from logkeel.base.tasks import fetch_all
 from logkeel.errors import (
     KeyUnavailable,
     MalformedData,

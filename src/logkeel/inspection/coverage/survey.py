@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from logkeel.archive.backup import Backup
-from logkeel.archive.runtime import fetch_all
+from logkeel.base.tasks import fetch_all
 from logkeel.errors import LogkeelError, StoreError
 from logkeel.inspection.coverage.folder import CoverageFolder
 from logkeel.inspection.coverage.record import CoverageRecord, merge

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from logkeel.archive.backup import Backup
 from logkeel.archive.reading.recency import written_last
 from logkeel.archive.rules.prune_plan import is_removed
-from logkeel.archive.runtime import fetch_all
 from logkeel.archive.writing.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.base.progress_bar import ProgressBar
+from logkeel.base.tasks import fetch_all
 from logkeel.base.times import iso_time
 from logkeel.errors import BackupDamaged
 from logkeel.inspection.verify.completeness import (

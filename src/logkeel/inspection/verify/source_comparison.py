@@ -12,10 +12,10 @@ from logkeel.archive.backup import Backup
 from logkeel.archive.objects.header import GapKind
 from logkeel.archive.objects.ranges import Offsets, Span, between, ends_of, furthest, reached
 from logkeel.archive.reading.recency import last_captured, written_last
-from logkeel.archive.runtime import fetch_all, monotonic
 from logkeel.archive.source import Session, Source
 from logkeel.archive.writing.attach import Attachment, find_timeline
 from logkeel.base.listing import listed
+from logkeel.base.tasks import fetch_all, monotonic
 from logkeel.base.times import format_time
 from logkeel.errors import SourceError, SourceUnavailable, UnsupportedVersion
 from logkeel.kafka.controllers.quorum import QuorumState

@@ -14,8 +14,8 @@ from logkeel.archive.reading.reader import read_snapshot
 from logkeel.archive.reading.timeline import ObjectDamaged, Timeline
 from logkeel.archive.rules.catalog import Catalog, Entry
 from logkeel.archive.rules.prune_plan import BEHIND_SNAPSHOT, floor_detail, is_removed, lacks_folded_base
-from logkeel.archive.runtime import prefetched
 from logkeel.base.progress_bar import ProgressBar
+from logkeel.base.tasks import prefetched
 from logkeel.errors import MalformedData, ObjectMissing
 from logkeel.inspection.status import TimelineStatus, timeline_status
 from logkeel.inspection.verify.kraft_faults import ReplayFault

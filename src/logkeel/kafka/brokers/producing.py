@@ -25,8 +25,8 @@ from kio.schema.write_txn_markers.v1.request import (
 from kio.schema.write_txn_markers.v1.response import WriteTxnMarkersResponse
 from kio.static.primitive import Records, i16, i32
 
-from logkeel.archive.runtime import cancel_all
 from logkeel.base.backoff import Backoff
+from logkeel.base.tasks import cancel_all
 from logkeel.errors import Refused, SourceUnavailable
 from logkeel.kafka.brokers.cluster import Cluster, retrying
 from logkeel.kafka.brokers.partition_log import PartitionLog

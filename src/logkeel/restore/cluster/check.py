@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from logkeel.archive.runtime import fetch_all
 from logkeel.base.checks import Check, failed, passed
 from logkeel.base.listing import listed
+from logkeel.base.tasks import fetch_all
 from logkeel.errors import MalformedData, SourceError
 from logkeel.formats.kafka.records import read_records
 from logkeel.kafka.access import KafkaAccess

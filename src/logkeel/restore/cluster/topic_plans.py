@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from logkeel.archive.objects.ranges import Span
-from logkeel.archive.runtime import fetch_all
 from logkeel.base.listing import listed
 from logkeel.base.progress_bar import ProgressBar
+from logkeel.base.tasks import fetch_all
 from logkeel.base.times import format_time
 from logkeel.errors import BackupDamaged
 from logkeel.formats.kafka.transactions import OpenTransaction

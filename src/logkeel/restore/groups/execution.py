@@ -7,8 +7,8 @@ from functools import partial
 
 from logkeel.archive.objects.ranges import Coverage, between
 from logkeel.archive.reading.timeline import Timeline
-from logkeel.archive.runtime import fetch_all
 from logkeel.base.progress_bar import ProgressBar
+from logkeel.base.tasks import fetch_all
 from logkeel.errors import LogkeelError, MalformedData, Refused
 from logkeel.formats.kafka.records import Record
 from logkeel.formats.topics.consumer_offsets import CommitKey, decode_commit, decode_key

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from pydantic import TypeAdapter, ValidationError
 
-from logkeel.archive.runtime import fetch_all
+from logkeel.base.tasks import fetch_all
 from logkeel.errors import ObjectMissing
 from logkeel.restore.kraft.plan import Plan, Position
 from logkeel.stores.protocol import Store

@@ -9,8 +9,8 @@ from pathlib import Path
 from logkeel.archive.backup import Backup
 from logkeel.archive.objects.keys import TOPICS
 from logkeel.archive.reading.timeline import Timeline
-from logkeel.archive.runtime import fetch_all
 from logkeel.base.progress_bar import NoProgressBar, ProgressBar
+from logkeel.base.tasks import fetch_all
 from logkeel.errors import Refused
 from logkeel.kafka.access import KafkaAccess
 from logkeel.metadata.state.cluster import ClusterState

@@ -9,8 +9,8 @@ from functools import partial
 from kio.schema.errors import ErrorCode
 
 from logkeel.archive.objects.ranges import between
-from logkeel.archive.runtime import BYTES_IN_FLIGHT, alongside, prefetched
 from logkeel.base.progress_bar import ProgressBar
+from logkeel.base.tasks import BYTES_IN_FLIGHT, alongside, prefetched
 from logkeel.errors import LogkeelError, Refused, SourceUnavailable
 from logkeel.formats.kafka.splicing import has_keyless
 from logkeel.kafka.brokers.cluster import Cluster, retrying

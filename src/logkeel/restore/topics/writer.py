@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass, replace
 from functools import partial
 
-from logkeel.archive.runtime import cancel_all
+from logkeel.base.tasks import cancel_all
 from logkeel.formats.kafka.batch import read_header
 from logkeel.formats.kafka.compression import Codec
 from logkeel.formats.kafka.restore_signature import (

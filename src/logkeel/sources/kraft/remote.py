@@ -11,8 +11,8 @@ from logkeel.archive.objects.ranges import Offsets, Span
 from logkeel.archive.objects.runs import Run
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog
-from logkeel.archive.runtime import monotonic
 from logkeel.archive.source import Continues, Contradicts, Opening, Reading, SnapshotOffer
+from logkeel.base.tasks import monotonic
 from logkeel.errors import SourceCorrupt, SourceDenied, SourceError, SourceUnavailable
 from logkeel.kafka.access import KafkaAccess
 from logkeel.kafka.controllers.cluster_id import id_from_brokers, id_from_controller

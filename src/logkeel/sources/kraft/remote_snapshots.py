@@ -4,8 +4,8 @@ import math
 from collections.abc import AsyncGenerator
 
 from logkeel.archive.objects.runs import Run
-from logkeel.archive.runtime import monotonic
 from logkeel.archive.source import SnapshotOffer
+from logkeel.base.tasks import monotonic
 from logkeel.errors import MalformedData, SourceUnavailable
 from logkeel.formats.kafka.kraft_files import snapshot_timestamp
 from logkeel.kafka.controllers.metadata_log import LogLeader, SnapshotId, SnapshotRefused

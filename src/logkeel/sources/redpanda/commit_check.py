@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
-from logkeel.archive.runtime import cancel_all, monotonic
+from logkeel.base.tasks import cancel_all, monotonic
 from logkeel.errors import SourceChanged, SourceError
 from logkeel.sources.redpanda.admin import AdminClient, AnsweringNode, Leader
 

@@ -18,7 +18,7 @@ from pathlib import Path
 import structlog
 
 from logkeel.archive.objects.context import Context
-from logkeel.archive.runtime import monotonic
+from logkeel.base.tasks import monotonic
 from logkeel.errors import MalformedData, SourceCorrupt, SourceError
 from logkeel.formats.redpanda.files import (
     CONFIG_CACHE,

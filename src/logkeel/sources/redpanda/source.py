@@ -13,8 +13,8 @@ from logkeel.archive.objects.ranges import Offsets, Span
 from logkeel.archive.objects.runs import Run, epoch_at
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog
-from logkeel.archive.runtime import monotonic
 from logkeel.archive.source import Continues, Contradicts, Opening, Reading, SnapshotOffer
+from logkeel.base.tasks import monotonic
 from logkeel.errors import SourceChanged, SourceCorrupt, SourceError, SourceUnavailable
 from logkeel.formats.redpanda.files import CONTROLLER_FOLDER
 from logkeel.formats.redpanda.framing import RedpandaFraming

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from logkeel.archive.objects.ranges import Span
 from logkeel.archive.objects.runs import Run
-from logkeel.archive.runtime import cancel_all, monotonic
+from logkeel.base.tasks import cancel_all, monotonic
 from logkeel.errors import MalformedData, SourceCorrupt, SourceDenied, SourceError, SourceUnavailable
 from logkeel.formats.kafka.batch import read_header
 from logkeel.kafka.access import KafkaAccess

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from logkeel.archive.runtime import monotonic
+from logkeel.base.tasks import monotonic
 from logkeel.formats.topics.context import REMOTE_LOG_METADATA, TieredTopic, TopicContext
 from logkeel.kafka.brokers.topology import TopicInfo
 from logkeel.sources.topics.client import TopicClient, answered, topic_id

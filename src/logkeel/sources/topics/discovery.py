@@ -8,7 +8,7 @@ from itertools import islice
 
 from logkeel.archive.objects.ranges import Span
 from logkeel.archive.objects.runs import Run
-from logkeel.archive.runtime import monotonic
+from logkeel.base.tasks import monotonic
 from logkeel.errors import MalformedData, SourceCorrupt, SourceDenied
 from logkeel.formats.kafka.batch import walk
 from logkeel.formats.kafka.records import Record, read_records

@@ -15,8 +15,8 @@ from logkeel.archive.objects.ranges import Offsets, Span, position
 from logkeel.archive.objects.runs import Run
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog
-from logkeel.archive.runtime import cancel_all, monotonic, wait_for
 from logkeel.archive.source import Continues, Contradicts, Opening, OtherHistory, Reading, SnapshotOffer
+from logkeel.base.tasks import cancel_all, monotonic, wait_for
 from logkeel.errors import LogkeelError, SourceChanged, SourceError, SourceUnavailable
 from logkeel.formats.kafka.framing import KafkaFraming
 from logkeel.formats.topics.context import SUBJECT, TopicContext, encode_context

@@ -14,9 +14,9 @@ from typing import Protocol
 
 from logkeel.archive.objects.ranges import Span
 from logkeel.archive.objects.runs import Run
-from logkeel.archive.runtime import monotonic
 from logkeel.archive.source import OtherHistory
 from logkeel.base.backoff import Backoff
+from logkeel.base.tasks import monotonic
 from logkeel.errors import LogkeelError, SourceChanged, SourceUnavailable
 from logkeel.kafka.brokers.fetching import Fetched, OutOfRange, Pace
 from logkeel.kafka.brokers.leaders import Leader, leader_of

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from logkeel.archive.runtime import fetch_all
+from logkeel.base.tasks import fetch_all
 from logkeel.errors import (
     KeyUnavailable,
     MalformedData,
