@@ -49,17 +49,6 @@ class Cut:
     """Offsets that the backup lacks come right after the cut, and may be from before the time asked for."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Selection:
-    """What to read: a timeline up to a cut."""
-
-    timeline: Timeline
-    catalog: Catalog
-    ends: Offsets
-    skipping: Coverage
-    """The offsets that may be absent. Any other hole is an error."""
-
-
 async def find_log(backup: Backup, name: str) -> str:
     """The log that a name means. A topic may be named without `topics/`."""
     logs = await backup.logs()
@@ -116,14 +105,6 @@ def damaged_tail(catalog: Catalog) -> list[Entry]:
     """Objects past the end. A topic's ranges come from headers, so a damaged one leaves no hole there."""
     end = position(catalog.ends)
     return [e for e in catalog.damaged if e.name.kind in (Kind.PART, Kind.SEGMENT) and e.name.end > end]
-
-
-def require_sound_tail(catalog: Catalog, cut: Cut) -> None:
-    if (tail := damaged_tail(catalog)) and reached(cut.ends, catalog.ends):
-        raise BackupDamaged(
-            f"the end of {catalog.info.log} is unreadable: {tail[0].key} is damaged. "
-            "--skip-damaged takes what precedes it"
-        )
 
 
 def folded_base(catalog: Catalog) -> Entry | None:

@@ -16,13 +16,14 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from logkeel.archive.objects.keys import Kind
-from logkeel.archive.objects.ranges import Coverage, Offsets, between
+from logkeel.archive.objects.ranges import Offsets, between
 from logkeel.archive.reading.reader import plan_reads, read_context
 from logkeel.formats.kafka.batch import BatchHeader
 from logkeel.formats.kafka.records import Record, read_records
 from logkeel.formats.kafka.restore_signature import FINISHING_EPOCHS, begins_restore, is_restored
 from logkeel.formats.topics.context import SUBJECT, decode_context
-from logkeel.replay.points import Selection
+from logkeel.replay.points import Cut
+from logkeel.replay.selection import Selection
 from logkeel.replay.topic_records import NO_REPEATS, Committed, CommittedReader, Repeats, passable_route
 
 
@@ -93,7 +94,7 @@ async def find_repeats(
         return known if own else NO_REPEATS
     scanned = selection
     if judged_at is not None:
-        scanned = replace(selection, ends=judged_at, skipping=Coverage(between({}, judged_at)))
+        scanned = replace(selection, cut=Cut(ends=judged_at), skip_damaged=True)
     partitions: dict[int, PartitionContents] = defaultdict(PartitionContents)
     async with aclosing(CommittedReader(scanned, repeats=known).read()) as spans:
         async for span in spans:

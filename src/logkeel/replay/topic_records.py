@@ -35,7 +35,7 @@ from logkeel.formats.kafka.records import (
 )
 from logkeel.formats.kafka.restore_signature import is_null_filler, is_restored
 from logkeel.formats.kafka.transactions import Transactions
-from logkeel.replay.points import Selection
+from logkeel.replay.selection import Selection
 
 BASE_LOST = "the snapshot that held the keys from before the pruned point is gone or damaged"
 _SPANS_NAMED = 10
@@ -72,7 +72,7 @@ class Committed(Span):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Repeats:
-    """What to leave out so that a restore into the emptied topic doubles no record. See topic_restores.py."""
+    """What to leave out so that a restore into the emptied topic doubles no record. See `find_repeats`."""
 
     starts: Offsets
     """A restore has replaced the records below these offsets."""
@@ -120,18 +120,17 @@ def route_to(catalog: Catalog, ends: Offsets) -> ReadPlan:
 
 def passable_route(selection: Selection) -> ReadPlan:
     """Raises `BackupDamaged` if the folded keys are lost, unless the selection skips what is damaged."""
-    timeline = selection.timeline
-    route = route_to(selection.catalog.without(timeline.damage), selection.ends)
+    route = route_to(selection.undamaged(), selection.ends)
     if route.lacks_base and not _accepts_damage(selection):
         raise BackupDamaged(
-            f"{timeline}: {BASE_LOST}. `logkeel verify` tells more; --skip-damaged goes on without those keys"
+            f"{selection.timeline}: {BASE_LOST}. `logkeel verify` tells more; --skip-damaged goes on "
+            "without those keys"
         )
     return route
 
 
 def _accepts_damage(selection: Selection) -> bool:
-    stored = selection.catalog.excused.holes(between({}, selection.ends))
-    return bool(stored) and selection.skipping.holds(stored)
+    return selection.skip_damaged and bool(selection.catalog.excused.holes(between({}, selection.ends)))
 
 
 def require_skipped(unmet: Collection[int], log: str) -> None:

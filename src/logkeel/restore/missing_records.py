@@ -4,8 +4,8 @@ from enum import StrEnum, auto
 
 from logkeel.archive.objects.header import GapKind
 from logkeel.archive.objects.ranges import Span, position
-from logkeel.replay.points import Cut
-from logkeel.replay.topic_records import BASE_LOST, ReadPlan
+from logkeel.replay.selection import Selection
+from logkeel.replay.topic_records import BASE_LOST, route_to
 from logkeel.restore.entries import Entry, Wording, entry
 
 
@@ -48,7 +48,9 @@ WORDING: Wording = {
 }
 
 
-def lacks(route: ReadPlan, cut: Cut) -> list[Entry]:
+def missing_entries(selection: Selection) -> list[Entry]:
+    """Ask after reading, which finds the damaged objects."""
+    route, cut = route_to(selection.undamaged(), selection.ends), selection.cut
     found = [_of_gap(gap.kind, span) for gap in route.gaps for span in gap.spans]
     found += (_about(MissingRecords.GAP_DAMAGED, span) for span in route.missing)
     found += (_about(MissingRecords.GAP_BEFORE_BASELINE, span) for span in route.deleted)

@@ -23,8 +23,9 @@ from logkeel.archive.rules.catalog import Catalog
 from logkeel.archive.rules.prune_plan import objects_below
 from logkeel.formats.kafka.batch import LOG_APPEND_TIME, read_header, walk
 from logkeel.formats.kafka.records import Record, build_batch, codec_of, read_records
-from logkeel.replay.points import Selection
+from logkeel.replay.points import Cut
 from logkeel.replay.repeated_records import find_repeats
+from logkeel.replay.selection import Selection
 from logkeel.replay.topic_records import Committed, CommittedReader, route_to
 
 MOST_KEYS = 200_000
@@ -71,7 +72,7 @@ async def fold(
     """`ends` must be settled. `tombstone_life` is in ms."""
 
     async def reader_to(cut: Offsets) -> CommittedReader:
-        selection = Selection(timeline=timeline, catalog=catalog, ends=cut, skipping=catalog.excused)
+        selection = Selection(timeline=timeline, catalog=catalog, cut=Cut(ends=cut))
         # A snapshot keeps no producer ids, so later readers could not tell what a restore has replaced.
         return CommittedReader(selection, repeats=await find_repeats(selection, judged_at=catalog.ends))
 

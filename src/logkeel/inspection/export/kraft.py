@@ -21,11 +21,11 @@ from logkeel.formats.kafka.records import Record, read_records
 from logkeel.metadata.describe.manifest import record_json
 from logkeel.metadata.describe.views import Json, Views
 from logkeel.metadata.records.codec import decode
-from logkeel.replay.points import Selection
+from logkeel.replay.selection import Selection
 
 
 async def export_kraft_jsonl(
-    selection: Selection, file: BinaryIO, *, show_secrets: bool, skip_damaged: bool, bar: ProgressBar
+    selection: Selection, file: BinaryIO, *, show_secrets: bool, bar: ProgressBar
 ) -> None:
     timeline, catalog, end = selection.timeline, selection.catalog, selection.ends.get(0, 0)
     bases = [window.base for window in catalog.windows if window.base and window.start <= end]
@@ -42,7 +42,7 @@ async def export_kraft_jsonl(
                 bar.advance(run.end - cursor)
                 cursor = run.end
         if base:
-            with suppress(ObjectDamaged) if skip_damaged else nullcontext():
+            with suppress(ObjectDamaged) if selection.skip_damaged else nullcontext():
                 data = await _read_any_copy(selection, base)
                 file.writelines(_lines(data, None, base.name.position, show_secrets))
         cursor = wanted.end

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from logkeel.archive.objects.keys import TOPICS, Kind
-from logkeel.archive.objects.ranges import Offsets, between, position
+from logkeel.archive.objects.ranges import Offsets, position
 from logkeel.archive.objects.runs import Run, cut
 from logkeel.archive.reading.reader import read_context, read_runs, read_snapshot
 from logkeel.archive.reading.timeline import ObjectDamaged, Timeline
@@ -15,7 +15,8 @@ from logkeel.archive.rules.catalog import Catalog, Entry
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.staged_files import inside
 from logkeel.formats.framings import framing_of
-from logkeel.replay.points import Selection, folded_base
+from logkeel.replay.points import folded_base
+from logkeel.replay.selection import Selection
 
 _FILE_BYTES = 2**30
 """Kafka's default, and safely below the 2 GiB that it can index."""
@@ -61,15 +62,13 @@ class SegmentFiles:
         )
 
 
-async def export_segments(
-    selection: Selection, folder: Path, bar: ProgressBar, *, skip_damaged: bool = False
-) -> None:
+async def export_segments(selection: Selection, folder: Path, bar: ProgressBar) -> None:
     """Whole batches below the cut, and a controller's snapshots up to there."""
     timeline, catalog, ends = selection.timeline, selection.catalog, selection.ends
     files = SegmentFiles(timeline, folder)
-    bar.begin(f"Exporting {timeline}", sum(span.width for span in between(catalog.floor, ends)))
+    bar.begin(f"Exporting {timeline}", selection.width)
     start = catalog.pruned
-    if base := await _sound_base(timeline, catalog, skip_damaged=skip_damaged):
+    if base := await _sound_base(timeline, catalog, skip_damaged=selection.skip_damaged):
         async with aclosing(read_snapshot(timeline, base)) as runs:
             async for run in runs:
                 await asyncio.to_thread(files.append, _whole_batches_below(run, ends, timeline))
@@ -89,7 +88,7 @@ async def export_segments(
                 name = framing.snapshot_name(entry.name.position, entry.name.epoch)
                 copies.setdefault(name, []).append(entry)
         for name, entries in copies.items():
-            with suppress(ObjectDamaged) if skip_damaged else nullcontext():
+            with suppress(ObjectDamaged) if selection.skip_damaged else nullcontext():
                 await _export_snapshot(timeline, entries, inside(folder, name))
 
 

@@ -6,14 +6,13 @@ from collections.abc import AsyncGenerator, Collection
 from contextlib import aclosing
 from typing import BinaryIO
 
-from logkeel.archive.objects.ranges import between
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.errors import MalformedData, Refused, UsageError
 from logkeel.formats.kafka.records import Record
 from logkeel.formats.topics.ksqldb import encode_line
 from logkeel.inspection.history.topic_secrets import masked_value
-from logkeel.replay.points import Selection
 from logkeel.replay.repeated_records import find_repeats
+from logkeel.replay.selection import Selection
 from logkeel.replay.topic_records import Committed, CommittedReader, require_skipped
 
 
@@ -52,9 +51,7 @@ async def export_ksqldb(
 
 
 async def _with_progress(reader: CommittedReader, bar: ProgressBar) -> AsyncGenerator[Committed, None]:
-    selection = reader.selection
-    total = sum(span.width for span in between(selection.catalog.floor, selection.ends))
-    bar.begin(f"Exporting {selection.timeline}", total)
+    bar.begin(f"Exporting {reader.selection.timeline}", reader.selection.width)
     async with aclosing(reader.read()) as spans:
         async for span in spans:
             yield span

@@ -5,7 +5,7 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 
 from logkeel.archive.objects.keys import TOPICS
-from logkeel.archive.objects.ranges import Coverage, Offsets, Span, between
+from logkeel.archive.objects.ranges import Offsets, Span
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog
 from logkeel.errors import MalformedData, UnsupportedVersion
@@ -14,7 +14,8 @@ from logkeel.formats.topics import consumer_offsets
 from logkeel.formats.topics.ksqldb import COMMAND_TOPIC, decode_command
 from logkeel.inspection.history.events import HistoryEvent, HistoryQuery
 from logkeel.inspection.history.topic_secrets import masked_statement
-from logkeel.replay.points import Selection
+from logkeel.replay.points import Cut
+from logkeel.replay.selection import Selection
 from logkeel.replay.topic_records import BASE_LOST, CommittedReader, describe_deleted, describe_gap, route_to
 
 _KEY_CHARACTERS = 200
@@ -25,16 +26,13 @@ async def topic_events(timeline: Timeline, query: HistoryQuery) -> AsyncGenerato
     catalog = await timeline.scan()
     topic = timeline.info.log.removeprefix(TOPICS)
     # What is missing becomes an event, and hides nothing that comes after it.
-    everything = Coverage(between({}, catalog.ends))
-    reader = CommittedReader(
-        Selection(timeline=timeline, catalog=catalog, ends=catalog.ends, skipping=everything)
-    )
+    selection = Selection(timeline=timeline, catalog=catalog, cut=Cut(ends=catalog.ends), skip_damaged=True)
     told: set[tuple[int, int]] = set()
     damage, lacks = len(timeline.damage), _lacks(catalog, catalog.ends)
-    async with aclosing(reader.read()) as spans:
+    async with aclosing(CommittedReader(selection).read()) as spans:
         async for span in spans:
             if damage != len(timeline.damage):
-                damage, lacks = len(timeline.damage), _lacks(catalog.without(timeline.damage), catalog.ends)
+                damage, lacks = len(timeline.damage), _lacks(selection.undamaged(), catalog.ends)
             for lack in lacks:
                 place = (lack.partition, lack.offset)
                 if lack.partition == span.partition and lack.offset <= span.start and place not in told:
@@ -43,7 +41,7 @@ async def topic_events(timeline: Timeline, query: HistoryQuery) -> AsyncGenerato
             for record in span.records():
                 if event := _event(topic, record, query.show_secrets):
                     yield replace(event, partition=span.partition) if span.partition else event
-    for lack in _lacks(catalog.without(timeline.damage), catalog.ends):
+    for lack in _lacks(selection.undamaged(), catalog.ends):
         if (lack.partition, lack.offset) not in told:
             yield lack
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from crc32c import crc32c
 
-from logkeel.archive.objects.ranges import Offsets, between
+from logkeel.archive.objects.ranges import Offsets
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.formats.kafka.batch import BatchHeader, walk
 from logkeel.formats.kafka.transactions import OpenTransaction, Transactions
-from logkeel.replay.points import Selection
+from logkeel.replay.selection import Selection
 from logkeel.replay.topic_records import raw_runs
 
 
@@ -51,8 +51,7 @@ async def survey(selection: Selection, starts: Offsets, bar: ProgressBar, *, tie
     partitions = {number: PartitionSurvey() for number in selection.ends}
     whole, before, highest = Transactions(), Transactions(), -1
     cursors: dict[int, int] = {}
-    width = sum(span.width for span in between(selection.catalog.floor, selection.ends))
-    bar.begin(f"Reading {selection.timeline}", width)
+    bar.begin(f"Reading {selection.timeline}", selection.width)
     async with aclosing(raw_runs(selection, whole)) as runs:
         async for run in runs:
             found, start = partitions[run.partition], starts.get(run.partition, 0)

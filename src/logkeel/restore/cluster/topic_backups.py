@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.objects.keys import TOPICS
-from logkeel.archive.objects.ranges import Coverage, between, reached
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog
 from logkeel.base.listing import listed
@@ -12,7 +11,8 @@ from logkeel.base.times import format_time
 from logkeel.errors import BackupDamaged, UsageError
 from logkeel.formats.topics.context import TopicContext
 from logkeel.metadata.state.cluster import ClusterState
-from logkeel.replay.points import Cut, Point, Selection, damaged_tail, resolve_cut
+from logkeel.replay.points import Point
+from logkeel.replay.selection import Selection, select
 from logkeel.restore.cluster.cluster_state import grow
 from logkeel.restore.cluster.codes import Edit, Warn
 from logkeel.restore.cluster.notes import PlanEntries
@@ -40,18 +40,12 @@ class ControllerCut:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TopicBackup:
     selection: Selection
-    cut: Cut
     context: TopicContext | None
     captured_at: int
 
     @property
     def number(self) -> int:
         return self.selection.timeline.info.number
-
-
-def select(timeline: Timeline, catalog: Catalog, ends: dict[int, int], *, skip_damaged: bool) -> Selection:
-    skipping = Coverage(between({}, ends)) if skip_damaged else catalog.excused
-    return Selection(timeline=timeline, catalog=catalog, ends=ends, skipping=skipping)
 
 
 async def find_backups(
@@ -139,23 +133,15 @@ async def _choose(
 
 
 async def _cut(timeline: Timeline, catalog: Catalog, at: int | None, skip_damaged: bool) -> TopicBackup:
-    cut = await resolve_cut(timeline, catalog, Point(at=at))
-    if not skip_damaged and (tail := damaged_tail(catalog)) and reached(cut.ends, catalog.ends):
-        raise BackupDamaged(
-            f"the end of {timeline} is unreadable: {tail[0].key} is damaged. --skip-damaged restores the rest"
-        )
-    return TopicBackup(
-        selection=select(timeline, catalog, dict(cut.ends), skip_damaged=skip_damaged),
-        cut=cut,
-        context=await context_at(timeline, cut.ends, at),
-        captured_at=_captured_at(catalog),
-    )
+    selection = await select(timeline, Point(at=at), skip_damaged=skip_damaged, catalog=catalog)
+    context = await context_at(timeline, selection.ends, at)
+    return TopicBackup(selection=selection, context=context, captured_at=_captured_at(catalog))
 
 
 def _define(
     state: ClusterState, name: str, found: TopicBackup, moment: ControllerCut, notes: PlanEntries
 ) -> None:
-    context, ends = found.context, found.cut.ends
+    context, ends = found.context, found.selection.ends
     count = max((number + 1 for number, end in ends.items() if end or moment.is_latest), default=1)
     if context and moment.is_latest:
         count = max(count, context.partitions)

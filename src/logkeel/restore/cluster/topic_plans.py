@@ -12,7 +12,6 @@ from logkeel.errors import BackupDamaged
 from logkeel.formats.kafka.transactions import OpenTransaction
 from logkeel.metadata.state.cluster import ClusterState, ConfigType, Topic
 from logkeel.replay.points import damaged_tail, folded_base
-from logkeel.replay.topic_records import route_to
 from logkeel.restore.cluster.codes import Edit, Warn
 from logkeel.restore.cluster.notes import PlanEntries
 from logkeel.restore.cluster.partition_logs import continues, join
@@ -21,8 +20,8 @@ from logkeel.restore.cluster.survey import PartitionSurvey, Survey, survey
 from logkeel.restore.cluster.tiered.aiven_bucket import UNREADABLE, AivenBucket
 from logkeel.restore.cluster.tiered.seeding import Seed, plan_seed
 from logkeel.restore.cluster.topic_backups import TopicBackup
-from logkeel.restore.entries import Entry, entry
-from logkeel.restore.topics.origin import lack_notes
+from logkeel.restore.entries import Entry, entry, sentences
+from logkeel.restore.missing_records import WORDING, missing_entries
 
 _SEGMENT_BYTES = 256 * 2**20
 """Unless the topic asks for less. The brokers' own default is in their files."""
@@ -53,7 +52,7 @@ def local_seeds(topic: Topic, found: TopicBackup) -> dict[int, Seed]:
         number: plan_seed(
             (), deleted_up_to={}, log_start=min(end, max(starts.get(number, 0), first.get(number, 0)))
         )
-        for number, end in found.cut.ends.items()
+        for number, end in found.selection.ends.items()
         if number in topic.partitions
     }
 
@@ -71,10 +70,8 @@ async def examine(
             raise BackupDamaged(
                 f"{error}. --skip-damaged restores the rest of {name}; --leave-out {name} does without it"
             ) from None
-        route = route_to(selection.catalog.without(selection.timeline.damage), selection.ends)
-        notes.warnings += (
-            entry(Warn.RECORDS_LACKING, topic=name, detail=note) for note in lack_notes(route, found.cut)
-        )
+        lacking = sentences(missing_entries(selection), WORDING)
+        notes.warnings += (entry(Warn.RECORDS_LACKING, topic=name, detail=each) for each in lacking)
         if damaged_tail(selection.catalog):
             notes.warnings.append(entry(Warn.TOPIC_TAIL_DAMAGED, topic=name))
         if count := material.surveyed.undecided_records:
@@ -126,7 +123,7 @@ def plan_topic(
         if holes:
             spans = (f"{start} to {end - 1}" for start, end in holes)
             notes.warnings.append(entry(Warn.OFFSETS_IN_NO_SEGMENT, partition=label, spans=spans))
-        cut = backup.cut.ends.get(number, 0) if backup else 0
+        cut = backup.selection.ends.get(number, 0) if backup else 0
         logs[number], count = join(number, seed, found, cut, inherited, epoch=partition.leader_epoch, now=now)
         aborted, size = aborted + count, size + found.size * len(partition.replicas)
     if aborted:
@@ -140,7 +137,7 @@ def plan_topic(
         returns=returns,
         detail=detail,
         timeline=backup.number if backup and reads else None,
-        cut=dict(backup.cut.ends) if backup and reads else {},
+        cut=dict(backup.selection.ends) if backup and reads else {},
         has_undecided=bool(material.surveyed and material.surveyed.undecided_records),
         segment_bytes=min(int(setting), _SEGMENT_BYTES) if setting.isdecimal() else _SEGMENT_BYTES,
     )
@@ -158,7 +155,7 @@ def _describe(material: TopicInputs, logs: Mapping[int, PartitionLog]) -> tuple[
     if backup is None:
         return (Returns.UP_TO if held else Returns.DEFINITION), "; ".join(parts) if material.tiered else ""
     parts.append(f"timeline {backup.number}, last captured {format_time(backup.captured_at)}")
-    whole = backup.cut.ends == backup.selection.catalog.ends and all(
-        log.tail_start == backup.cut.ends.get(number, 0) for number, log in logs.items()
+    whole = backup.selection.ends == backup.selection.catalog.ends and all(
+        log.tail_start == backup.selection.ends.get(number, 0) for number, log in logs.items()
     )
     return (Returns.ALL if whole else Returns.UP_TO), "; ".join(parts)

@@ -25,10 +25,10 @@ from logkeel.formats.kafka.batch import walk
 from logkeel.formats.kafka.kraft_files import META_PROPERTIES, NodeIdentity, segment_name
 from logkeel.formats.kafka.transactions import Transactions
 from logkeel.metadata.records.ids import Uuid
-from logkeel.replay.points import choose_timeline
+from logkeel.replay.points import Cut, choose_timeline
+from logkeel.replay.selection import Selection
 from logkeel.replay.topic_records import raw_runs, scan_transactions
 from logkeel.restore.cluster.plan import ClusterRestore, Node, PartitionLog, TopicPlan
-from logkeel.restore.cluster.topic_backups import select
 from logkeel.restore.kraft.target import give_to_owner_of, meta_properties, write_controller
 
 _WIDEST_SEGMENT = 2**31 - 1
@@ -134,7 +134,9 @@ async def _write_topic(
         )
         if timeline.info.identity.topic_id != topic.id or not reached(catalog.ends, topic.cut):
             raise changed
-        selection = select(timeline, catalog, topic.cut, skip_damaged=skip_damaged)
+        selection = Selection(
+            timeline=timeline, catalog=catalog, cut=Cut(ends=topic.cut), skip_damaged=skip_damaged
+        )
         # A transaction that has lost its marker would be ended by its producer's next one, maybe a commit.
         outcomes = await scan_transactions(selection) if topic.has_undecided else None
         async with aclosing(raw_runs(selection)) as runs:

@@ -5,7 +5,6 @@ from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 
-from logkeel.archive.objects.ranges import Coverage, between
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.tasks import fetch_all
@@ -22,8 +21,9 @@ from logkeel.kafka.brokers.group_offsets import (
     group_liveness,
 )
 from logkeel.kafka.brokers.partition_log import LogRange, log_ranges
-from logkeel.replay.points import Point, Selection, require_sound_tail, resolve_cut
-from logkeel.replay.topic_records import CommittedReader, route_to
+from logkeel.replay.points import Point
+from logkeel.replay.selection import Selection, select
+from logkeel.replay.topic_records import CommittedReader
 from logkeel.restore.groups.plan import (
     BackedUpGroups,
     GroupSelector,
@@ -34,14 +34,14 @@ from logkeel.restore.groups.plan import (
     plan_groups,
     refuse_live,
 )
-from logkeel.restore.missing_records import lacks
+from logkeel.restore.missing_records import missing_entries
 
 _COMMIT_KEYS = (b"\x00\x00", b"\x00\x01")
 
 
 async def read_groups(selection: Selection, bar: ProgressBar) -> BackedUpGroups:
     """The last commit of each group on each partition. Memory follows the number of those, not of commits."""
-    bar.begin("Reading offsets", sum(span.width for span in between(selection.catalog.floor, selection.ends)))
+    bar.begin("Reading offsets", selection.width)
     latest: dict[bytes, Record] = {}
     async with aclosing(CommittedReader(selection).read()) as spans:
         async for span in spans:
@@ -73,15 +73,10 @@ async def plan_restore(
     *,
     skip_damaged: bool,
 ) -> GroupsPlan:
-    catalog = await source.scan()
-    cut = await resolve_cut(source, catalog, point)
-    if not skip_damaged:
-        require_sound_tail(catalog, cut)
-    skipping = Coverage(between({}, cut.ends)) if skip_damaged else catalog.excused
-    selection = Selection(timeline=source, catalog=catalog, ends=cut.ends, skipping=skipping)
+    selection = await select(source, point, skip_damaged=skip_damaged)
     backed_up = await read_groups(selection, bar)
     plan = await _plan_against(cluster, choose(backed_up, choice))
-    lacking = lacks(route_to(catalog.without(source.damage), cut.ends), cut)
+    lacking = missing_entries(selection)
     return replace(plan, warnings=(*lacking, *idle_exclusions(backed_up, choice), *plan.warnings))
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from logkeel.archive.objects.keys import TOPICS, Kind
-from logkeel.archive.objects.ranges import Coverage, Offsets, between, furthest, position
+from logkeel.archive.objects.ranges import Offsets, between, furthest, position
 from logkeel.archive.reading.reader import plan_reads, read_context
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog
@@ -18,8 +18,9 @@ from logkeel.formats.kafka.batch import BatchHeader, walk
 from logkeel.formats.kafka.records import Record, build_batch, codec_of, read_records
 from logkeel.formats.topics.context import SUBJECT, TopicContext, decode_context
 from logkeel.formats.topics.ksqldb import Command, parse_file
-from logkeel.replay.points import Cut, Point, Selection, require_sound_tail, resolve_cut
+from logkeel.replay.points import Point
 from logkeel.replay.repeated_records import find_repeats
+from logkeel.replay.selection import select
 from logkeel.replay.topic_records import (
     Committed,
     CommittedReader,
@@ -27,11 +28,10 @@ from logkeel.replay.topic_records import (
     Repeats,
     passable_route,
     require_skipped,
-    route_to,
 )
-from logkeel.restore.entries import Entry, entry, sentences
-from logkeel.restore.missing_records import lacks
-from logkeel.restore.topics.codes import WORDING, Edit, Warn
+from logkeel.restore.entries import Entry, entry
+from logkeel.restore.missing_records import missing_entries
+from logkeel.restore.topics.codes import Edit, Warn
 
 _SURVEY_BYTES = 64 * 2**20
 """A larger backup is planned from its objects' headers, so that it is downloaded only once."""
@@ -96,14 +96,10 @@ async def origin_in_backup(
     log = timeline.info.log
     if timeline.controller:
         raise UsageError(f"{log} is not a topic; use `logkeel restore {log}`")
-    catalog = await timeline.scan()
-    cut = await resolve_cut(timeline, catalog, point)
+    selection = await select(timeline, point, skip_damaged=skip_damaged)
+    catalog, cut = selection.catalog, selection.cut
     if skip_offsets and len(cut.ends) > 1:
         raise UsageError(f"{log} has {len(cut.ends)} partitions, and --skip-offset is for topics with one")
-    if not skip_damaged:
-        require_sound_tail(catalog, cut)
-    skipping = Coverage(between({}, cut.ends)) if skip_damaged else catalog.excused
-    selection = Selection(timeline=timeline, catalog=catalog, ends=cut.ends, skipping=skipping)
     route = passable_route(selection)
     if route.missing and not skip_damaged:
         raise BackupDamaged(
@@ -124,7 +120,7 @@ async def origin_in_backup(
     context = await context_at(timeline, cut.ends, point.at)
     used = [span.partition + 1 for span in between(catalog.floor, cut.ends)]
     whole = context is None or (point.at is None and cut.ends == catalog.ends)
-    warnings = lacks(route_to(catalog.without(timeline.damage), cut.ends), cut)
+    warnings = missing_entries(selection)
     edits = [entry(Edit.RECORD_SKIPPED, offset=offset) for offset in sorted(set(skip_offsets))]
     edits += _repeat_edits(reader.repeats, own)
     if (found := reader.transactions) is not None:
@@ -276,10 +272,6 @@ def _moment(point: Point, catalog: Catalog) -> str:
         return f"before offset {point.before_offset}"
     newest = max((each.header.captured_at for each in catalog.objects if each.header), default=None)
     return "to its end" + (f" (captured {format_time(newest)})" if newest else "")
-
-
-def lack_notes(route: ReadPlan, cut: Cut) -> list[str]:
-    return sentences(lacks(route, cut), WORDING)
 
 
 def _repeat_edits(repeats: Repeats, own: OwnBatches) -> list[Entry]:

@@ -4,6 +4,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import aclosing
+from dataclasses import replace
 
 from logkeel.archive.objects.ranges import between
 from logkeel.base.listing import listed
@@ -11,7 +12,7 @@ from logkeel.base.progress_bar import ProgressBar
 from logkeel.errors import MalformedData, Refused, UnsupportedVersion, UsageError
 from logkeel.metadata.records.ids import Uuid
 from logkeel.metadata.state.cluster import ClusterState
-from logkeel.replay.points import damaged_tail
+from logkeel.replay.points import Cut, damaged_tail
 from logkeel.replay.topic_records import CommittedReader, route_to
 from logkeel.restore.cluster.codes import Edit, Warn
 from logkeel.restore.cluster.notes import PlanEntries
@@ -26,7 +27,7 @@ from logkeel.restore.cluster.tiered.remote_records import (
     decode_remote,
 )
 from logkeel.restore.cluster.tiered.topics import RemoteEvidence, catch_up, obstacle
-from logkeel.restore.cluster.topic_backups import ControllerCut, TopicBackup, select
+from logkeel.restore.cluster.topic_backups import ControllerCut, TopicBackup
 from logkeel.restore.entries import entry
 
 
@@ -143,9 +144,9 @@ async def _read_backup(found: TopicBackup, deletions_until: int | None, bar: Pro
     evidence = RemoteEvidence(
         opened_at=timeline.info.opened_at, watched=found.context.tiered if found.context else {}
     )
-    bar.begin(f"Reading {timeline}", sum(span.width for span in between(catalog.floor, catalog.ends)))
-    reader = CommittedReader(select(timeline, catalog, dict(catalog.ends), skip_damaged=True))
-    async with aclosing(reader.read()) as spans:
+    selection = replace(found.selection, cut=Cut(ends=catalog.ends), skip_damaged=True)
+    bar.begin(f"Reading {timeline}", selection.width)
+    async with aclosing(CommittedReader(selection).read()) as spans:
         async for span in spans:
             for record in span.records():
                 try:
@@ -158,7 +159,7 @@ async def _read_backup(found: TopicBackup, deletions_until: int | None, bar: Pro
                         f"{span.partition}: {error}"
                     ) from None
             bar.advance(span.width)
-    route = route_to(catalog.without(timeline.damage), catalog.ends)
+    route = route_to(selection.undamaged(), catalog.ends)
     lacking = [*route.missing, *(span for gap in route.gaps for span in gap.spans)]
     if route.base is None:
         lacking += between(catalog.info.starts, catalog.pruned)

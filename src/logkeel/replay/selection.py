@@ -1,0 +1,49 @@
+"""What to read of a timeline: up to which cut, and whether damage ends the reading."""
+
+from dataclasses import dataclass
+
+from logkeel.archive.objects.ranges import Coverage, Offsets, between, reached
+from logkeel.archive.reading.timeline import Timeline
+from logkeel.archive.rules.catalog import Catalog
+from logkeel.errors import BackupDamaged
+from logkeel.replay.points import Cut, Point, damaged_tail, resolve_cut
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Selection:
+    timeline: Timeline
+    catalog: Catalog
+    cut: Cut
+    skip_damaged: bool = False
+
+    @property
+    def ends(self) -> Offsets:
+        return self.cut.ends
+
+    @property
+    def skipping(self) -> Coverage:
+        """The offsets that may be absent. Any other hole is an error."""
+        return Coverage(between({}, self.ends)) if self.skip_damaged else self.catalog.excused
+
+    @property
+    def width(self) -> int:
+        """How many offsets lie between the floor and the cut."""
+        return sum(span.width for span in between(self.catalog.floor, self.ends))
+
+    def undamaged(self) -> Catalog:
+        """The catalog without the objects that reading has found damaged so far."""
+        return self.catalog.without(self.timeline.damage)
+
+
+async def select(
+    timeline: Timeline, point: Point, *, skip_damaged: bool, catalog: Catalog | None = None
+) -> Selection:
+    """A damaged last object leaves no hole that reading would come upon, so it is refused here."""
+    catalog = catalog or await timeline.scan()
+    cut = await resolve_cut(timeline, catalog, point)
+    if not skip_damaged and (tail := damaged_tail(catalog)) and reached(cut.ends, catalog.ends):
+        raise BackupDamaged(
+            f"the end of {timeline} is unreadable: {tail[0].key} is damaged. "
+            "--skip-damaged takes what precedes it"
+        )
+    return Selection(timeline=timeline, catalog=catalog, cut=cut, skip_damaged=skip_damaged)
