@@ -24,8 +24,8 @@ from tests.support.deploy.rendering import (
     sidecar_of,
 )
 from tests.support.deploy.tools import run
-from tests.support.kafka.process import TetheredProcess
 from tests.support.machine import ROOT, free_port, wait_until
+from tests.support.process import TetheredProcess
 
 CLUSTER_ID = "q1Sh-9_ISia_zwGINzRvyQ"
 DATA = "/var/lib/kafka/data/log"

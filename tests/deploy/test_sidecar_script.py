@@ -10,8 +10,8 @@ import pytest
 
 from tests.support.cli import write_config
 from tests.support.deploy.tools import DEPLOY
-from tests.support.kafka.process import TetheredProcess
 from tests.support.machine import free_port, wait_until
+from tests.support.process import TetheredProcess
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.machine import free_port, wait_until
+from tests.support.process import TetheredProcess
 
 COMMAND = [sys.executable, "-m", "logkeel"]
 
@@ -75,17 +76,17 @@ class Daemon:
         self.kill()
 
     def start(self, wait=True):
+        self.kill()
         with self.log_file.open("ab") as log:
             command = [*COMMAND, "run", "--config", str(self.config)]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self._env)
+            self.process = TetheredProcess(command, stdout=log, stderr=log, env=self._env)
         if wait:
             self.wait_for(self._answers, "the daemon to listen")
         return self
 
     def kill(self):
-        if self.process and self.process.poll() is None:
-            self.process.kill()
-            self.process.wait()
+        if self.process:
+            self.process.close()
 
     def terminate(self):
         """SIGTERM, and the exit status."""

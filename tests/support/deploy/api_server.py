@@ -14,8 +14,8 @@ import yaml
 
 from tests.support.certificates import Authority
 from tests.support.deploy.tools import own_environment, program
-from tests.support.kafka.process import TetheredProcess
 from tests.support.machine import free_port, wait_until
+from tests.support.process import TetheredProcess
 
 NAMESPACE = "kafka"
 

@@ -9,8 +9,8 @@ import urllib.request
 import yaml
 
 from tests.support.deploy.tools import DEPLOY, own_environment, program
-from tests.support.kafka.process import TetheredProcess
 from tests.support.machine import free_port, wait_until
+from tests.support.process import TetheredProcess
 
 ALERTS = DEPLOY / "prometheus" / "alerts.yaml"
 

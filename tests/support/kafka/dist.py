@@ -10,8 +10,8 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from tests.support.kafka.process import TetheredProcess
 from tests.support.machine import cache_entry, unavailable
+from tests.support.process import TetheredProcess
 
 NEWEST = "4.4.0"
 OLDEST = "3.9.0"

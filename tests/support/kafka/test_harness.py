@@ -1,6 +1,4 @@
 import shutil
-import subprocess
-import sys
 import zipfile
 
 import psutil
@@ -10,7 +8,6 @@ from confluent_kafka.admin import AdminClient
 
 from tests.support.kafka.cluster import AUTHORIZER, PATIENCE
 from tests.support.kafka.divergence import diverge
-from tests.support.machine import ROOT, wait_until
 
 
 def commit_and_read_back(cluster, topic):
@@ -50,29 +47,6 @@ def test_the_jvm_accepts_the_class_archive(kafka_dist):
     result = kafka_dist.run("FormatAll", jvm_flags=["-Xshare:on", "-Xlog:class+load"])
 
     assert "FormatAll source: shared objects file" in result.stdout
-
-
-@pytest.mark.parametrize("paused", [False, True])
-def test_a_server_dies_when_the_test_process_is_killed(paused):
-    script = (
-        "from tests.support.kafka.process import TetheredProcess\n"
-        "child = TetheredProcess(['sleep', '600'])\n"
-        "print(child.pid, flush=True)\n"
-        "child.wait()"
-    )
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, cwd=ROOT) as parent:
-        child = psutil.Process(int(parent.stdout.readline()))
-        if paused:
-            child.suspend()
-        parent.kill()
-
-    def dead():
-        try:
-            return child.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    assert wait_until(dead, "the child to die")
 
 
 @pytest.mark.long

@@ -12,6 +12,7 @@ import urllib.request
 import uuid
 
 from tests.support.machine import ROOT, cache_entry, free_port, unavailable, wait_until
+from tests.support.process import TetheredProcess
 
 # The same as tests/__init__.py puts in the environment, so that AWS's usual chain finds them.
 ACCESS_KEY = "logkeel-test"
@@ -83,14 +84,13 @@ class _Server:
 
     def stop(self):
         if self._process:
-            self._process.kill()
-            self._process.wait()
+            self._process.close()
             self._process = None
 
     def _launch(self, command, env, health):
         log = self.folder / "server.log"
         with log.open("ab") as output:
-            self._process = subprocess.Popen(
+            self._process = TetheredProcess(
                 command, env={"HOME": str(self.folder)} | env, stdout=output, stderr=subprocess.STDOUT
             )
 

@@ -11,8 +11,8 @@ class TetheredProcess(subprocess.Popen):
     """
 
     def __init__(self, args, *, stdin=subprocess.DEVNULL, **options):
-        # The kernel sends SIGHUP to an orphaned group that has a paused member.
-        script = "trap '' HUP; read _; kill -s KILL 0"
+        # The kernel sends SIGHUP to an orphaned group that has a paused member. SIGINT is for the child.
+        script = "trap '' HUP INT; read _; kill -s KILL 0"
         self._guard = subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE, process_group=0)
         try:
             super().__init__(args, stdin=stdin, process_group=self._guard.pid, **options)
