@@ -341,7 +341,7 @@ def simulate(seed, *, verbose=False):
             if seed % 2:  # standbys merge as keenly as the writer, so that consolidators race
                 patches.enter_context(mock.patch("logkeel.archive.maintenance.passes._STANDBY_SLOWDOWN", 1))
                 patches.enter_context(
-                    mock.patch("logkeel.archive.maintenance.consolidator._STANDBY_PATIENCE", 0)
+                    mock.patch("logkeel.archive.maintenance.consolidator._STANDBY_TIMEOUT", 0)
                 )
                 patches.enter_context(mock.patch("logkeel.archive.maintenance.consolidator._ENOUGH_PARTS", 1))
             await world.run()

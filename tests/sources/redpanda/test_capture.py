@@ -145,7 +145,7 @@ async def test_a_node_gets_past_damage_once_a_peer_has_stored_the_batch(
     tmp_path, store, node, admin, monkeypatch
 ):
     monkeypatch.setattr(source, "_RETRY_PAUSES", ())
-    monkeypatch.setattr(source, "_DAMAGE_PATIENCE", 0.05)
+    monkeypatch.setattr(source, "_DAMAGE_TIMEOUT", 0.05)
     peer = Node(tmp_path / "peer", node_id=1).found()
     async with following(store, admin) as follower:
         await durable(follower, 2)
