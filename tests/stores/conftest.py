@@ -1,6 +1,7 @@
 import botocore.loaders
 import pytest
 
+from logkeel.base.backoff import Backoff
 from logkeel.config.store import StoreSettings
 from logkeel.stores.opening import open_store
 
@@ -33,7 +34,7 @@ def server(request):
 
 @pytest.fixture
 def no_pauses(monkeypatch):
-    monkeypatch.setattr("logkeel.stores.bucket.store.pause", lambda *_: 0)
+    monkeypatch.setattr("logkeel.stores.bucket.store._BACKOFF", Backoff(limit=0))
 
 
 @pytest.fixture

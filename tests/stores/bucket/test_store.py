@@ -7,7 +7,7 @@ import pytest
 from logkeel.errors import ObjectMissing, StoreDenied, StoreError, StoreUnavailable
 from logkeel.stores.bucket.backend import CONNECTIONS
 from logkeel.stores.counting import CountingStore
-from logkeel.stores.timeouts import allowance, pause
+from logkeel.stores.timeouts import allowance
 from tests.support.fault_proxy import reply
 
 CALLS = {
@@ -200,8 +200,6 @@ async def test_more_keys_than_a_page_are_listed_deleted_and_counted(server, prox
     assert [listed.key for listed in await store.list("")] == keys[-1:]
 
 
-def test_deadlines_grow_with_size_and_pauses_with_failures():
+def test_deadlines_grow_with_size():
     assert allowance(10, 0) == 10
     assert allowance(10, 64 * 2**20) == 10 + 64 * 4
-    assert pause(1, 0) < pause(1, 1) < pause(2, 0) < pause(3, 0)
-    assert pause(10_000, 1) == 5

@@ -9,6 +9,7 @@ import structlog
 
 from logkeel.archive.runtime import Runtime
 from logkeel.archive.writing.progress import Progress
+from logkeel.base.backoff import Backoff
 from logkeel.base.tasks import monotonic
 from logkeel.errors import (
     LogkeelError,
@@ -25,7 +26,6 @@ Result = TypeVar("Result")
 
 CAUSES = ("source_corrupt", "source_denied", "source", "store", "other")
 _CLASSES = (SourceCorrupt, SourceDenied, SourceError, StoreError, Exception)
-_FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 2.0
 _LONGEST_PAUSE_IF_LASTING = 15.0
 """For faults that need a person. Kafka logs an error for each denied request."""
@@ -71,8 +71,8 @@ class Retrier:
                 raise GivenUp(error) from error
         self.record(activity, error)
         longest = _LONGEST_PAUSE if _passing(error) else _LONGEST_PAUSE_IF_LASTING
-        pause = min(longest, _FIRST_PAUSE * 2 ** min(self._streaks[activity].count - 1, 16))
-        await asyncio.sleep(pause * self._runtime.chance.uniform(0.5, 1))
+        backoff = Backoff(limit=longest, jitter=0.5, chance=self._runtime.chance)
+        await asyncio.sleep(backoff.delay(self._streaks[activity].count))
 
     def clear(self, activity: str) -> None:
         if streak := self._streaks.pop(activity, None):

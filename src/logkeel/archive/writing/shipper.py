@@ -27,12 +27,11 @@ from logkeel.archive.writing.progress import Progress
 from logkeel.archive.writing.retrier import GivenUp, Retrier
 from logkeel.archive.writing.snapshot_uploader import SnapshotUploader
 from logkeel.archive.writing.writer import Writer
+from logkeel.base.backoff import Backoff
 from logkeel.base.tasks import alongside, monotonic, wait_for
 from logkeel.errors import LogkeelError, SourceChanged, SourceError, SourceUnavailable, StoreError
 
 _LAST_READ_SECONDS = 5.0
-_PEER_CHECKS = (1.0, 15.0)
-"""A writer looks for peers soon after it starts to write, and then ever less often."""
 
 
 class Shipper:
@@ -252,10 +251,11 @@ class Shipper:
         self._acknowledge(1)
 
     async def _watch_peers(self) -> None:
-        pause = _PEER_CHECKS[0]
+        """A writer looks for peers soon after it starts to write, and then ever less often."""
+        backoff, looks = Backoff(first=1, limit=15, jitter=0), 1
         while True:
             await self._wrote.wait()
-            await asyncio.sleep(pause)
+            await asyncio.sleep(backoff.delay(looks))
             self._wrote.clear()
             try:
                 fresh = await self._peers.fresh_parts(self.backlog.durable)
@@ -263,13 +263,13 @@ class Shipper:
                 continue  # the next write reports it
             # A peer may be ahead by a moment only. Were that enough, two writers could both stand by.
             if any(part.end > position(self.backlog.cursor) for part in fresh):
-                await asyncio.sleep(_PEER_CHECKS[0])
+                await asyncio.sleep(backoff.first)
             if should_stand_by(fresh, writer=self.writer.id, position=position(self.backlog.cursor)):
-                self._progress.standby, pause = True, _PEER_CHECKS[0]
+                self._progress.standby, looks = True, 1
                 self._wrote.clear()
                 self._retrier.logger.info("standing by: a peer is storing this log")
             else:
-                pause = min(pause * 2, _PEER_CHECKS[1])
+                looks += 1
 
     async def _keep_side_files(self) -> None:
         async def attempt() -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from logkeel.archive.log_backup import LogBackup
+from logkeel.base.backoff import Backoff
 from logkeel.base.tasks import monotonic
 from logkeel.config.settings import Settings
 from logkeel.daemon.scheduled.metrics import JobResults, ScheduledMetrics
@@ -35,8 +36,8 @@ class _Timer:
 
     def wind(self, *, failed: bool, factor: float) -> None:
         self.failures = self.failures + 1 if failed else 0
-        retry = _SOON * 2 ** min(self.failures - 1, 32) if failed else math.inf
-        self.due = monotonic() + min(self.interval * factor, retry)
+        backoff = Backoff(first=_SOON, limit=self.interval * factor, jitter=0)
+        self.due = monotonic() + (backoff.delay(self.failures) if failed else backoff.limit)
 
 
 @dataclass(slots=True, kw_only=True)

@@ -14,6 +14,7 @@ from logkeel.archive.objects.runs import Run
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog
 from logkeel.archive.source import Continues, Contradicts, Opening, Reading, SnapshotOffer
+from logkeel.base.backoff import Backoff
 from logkeel.base.tasks import monotonic
 from logkeel.errors import SourceChanged, SourceCorrupt, SourceError, SourceUnavailable
 from logkeel.formats.kafka.kraft_files import NodeIdentity
@@ -36,8 +37,6 @@ from logkeel.sources.kraft.segments import END
 
 _IDLE_ASK = 1.0
 """How often the leader is asked while nothing but no-ops is unconfirmed."""
-_ASK_PAUSES = (0.002, 0.25)
-"""While a change is unconfirmed, the pause between questions doubles from the one to the other."""
 _SILENT_LEADER_PAUSE = 5.0
 _SNAPSHOT_CHUNK = 4 * 2**20
 
@@ -74,7 +73,7 @@ class KraftFileSession:
         self._state: QuorumState | None = None
         self._answer = LeaderAnswer(epoch=0, high_watermark=0, asked_at=0)
         self._ask_again = self._released = -math.inf
-        self._pause = _ASK_PAUSES[0]
+        self._commit_backoff = Backoff(first=0.002, limit=0.25, jitter=0)
         self._corrupt_since: float | None = None
         self._offers: dict[tuple[int, int], SnapshotOffer] = {}
 
@@ -186,10 +185,9 @@ class KraftFileSession:
             await self._watch.wait(left)
         await self._ask()
         if directory.proved > offset:
-            self._pause = _ASK_PAUSES[0]
+            self._commit_backoff.reset()
         elif directory.segments.last_change > offset:
-            await asyncio.sleep(self._pause)
-            self._pause = min(self._pause * 2, _ASK_PAUSES[1])
+            await asyncio.sleep(self._commit_backoff.next_delay())
 
     async def _ask(self) -> None:
         directory, asked_at = self._directory, time.time()

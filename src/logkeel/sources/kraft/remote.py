@@ -12,6 +12,7 @@ from logkeel.archive.objects.runs import Run
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog
 from logkeel.archive.source import Continues, Contradicts, Opening, Reading, SnapshotOffer
+from logkeel.base.backoff import Backoff
 from logkeel.base.tasks import monotonic
 from logkeel.errors import SourceCorrupt, SourceDenied, SourceError, SourceUnavailable
 from logkeel.kafka.access import KafkaAccess
@@ -32,8 +33,6 @@ from logkeel.sources.kraft.remote_log import LeaderConnection, RemoteLog
 from logkeel.sources.kraft.remote_snapshots import RemoteSnapshots
 
 _LONG_POLL = 1.0
-_COMMIT_PAUSES = (0.005, 0.25)
-"""No long poll ends at a commit. While a batch awaits one, the pause doubles from the one to the other."""
 _ASK_FOR_ID_AGAIN = 300.0
 """A controller logs an error whenever it withholds its cluster's id."""
 
@@ -109,7 +108,7 @@ class KraftRemoteSession:
         self._snapshots = RemoteSnapshots(self._side)
         self._committed: int | None = None
         self._released = -math.inf
-        self._pause = _COMMIT_PAUSES[0]
+        self._commit_backoff = Backoff(first=0.005, limit=0.25, jitter=0)
         self._corrupt_since: float | None = None
 
     async def open(self) -> None:
@@ -181,9 +180,8 @@ class KraftRemoteSession:
         committed = page.reply.high_watermark
         reading = self._reading(committed, offset, asked_at)
         if page.offset == offset >= committed:
-            if page.reply.data:
-                await asyncio.sleep(self._pause)
-                self._pause = min(self._pause * 2, _COMMIT_PAUSES[1])
+            if page.reply.data:  # it awaits its commit, and no long poll ends at one
+                await asyncio.sleep(self._commit_backoff.next_delay())
             return reading
         if not (limit := room()):
             return reading
@@ -198,7 +196,8 @@ class KraftRemoteSession:
             raise
         if released.run.start < offset:
             raise self._log.end(f"the leader has no batch that starts at offset {offset}")
-        self._corrupt_since, self._pause = None, _COMMIT_PAUSES[0]
+        self._corrupt_since = None
+        self._commit_backoff.reset()
         if released.changes:
             self._released = monotonic()
         return with_release(reading, released, at_hand=committed)

@@ -14,6 +14,7 @@ from logkeel.archive.objects.runs import Run, epoch_at
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog
 from logkeel.archive.source import Continues, Contradicts, Opening, Reading, SnapshotOffer
+from logkeel.base.backoff import Backoff
 from logkeel.base.tasks import monotonic
 from logkeel.errors import SourceChanged, SourceCorrupt, SourceError, SourceUnavailable
 from logkeel.formats.redpanda.files import CONTROLLER_FOLDER
@@ -41,8 +42,6 @@ KVSTORE_INTERVAL = 900.0
 _IDLE_ASK = 1.0
 _LOOK_INTERVAL = 0.1
 """inotify may not report Redpanda's asynchronous writes, so the folder is looked at this often too."""
-_ASK_PAUSES = (0.005, 0.25)
-"""While a batch is unconfirmed, the pause between questions doubles from the one to the other."""
 _BUSY_SPACING = 0.025
 _RETRY_PAUSES = (0.01, 0.1, 0.5)
 """Only a failure that outlasts these, with the page cache dropped, is damage."""
@@ -129,7 +128,7 @@ class RedpandaSession:
         self._last_read: BatchLocation | None = None
         self._snapshot_end = 0
         self._ask_again = self._released = -math.inf
-        self._pause = _ASK_PAUSES[0]
+        self._commit_backoff = Backoff(first=0.005, limit=0.25, jitter=0)
         self._reported_at: float | None = None
 
     async def bounds(self) -> Bounds:
@@ -184,13 +183,13 @@ class RedpandaSession:
             raise SourceChanged(f"the controller has other batches than the backup around offset {offset}")
         if run.end == offset:
             if offset < self._proved or await self._has_news(offset):
-                await asyncio.sleep(self._pause)
-                self._pause = min(self._pause * 2, _ASK_PAUSES[1])
+                await asyncio.sleep(self._commit_backoff.next_delay())
             return reading
         gap = self._explain_gap(offset) if run.start > offset else None
         self._note(stretch.last)
         self._last_read = stretch.last or self._last_read
-        self._pause, self._released, self._reported_at = _ASK_PAUSES[0], monotonic(), None
+        self._commit_backoff.reset()
+        self._released, self._reported_at = monotonic(), None
         self._damage.offset = None
         return replace(
             reading,

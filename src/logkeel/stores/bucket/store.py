@@ -9,13 +9,13 @@ Invariants:
 
 import asyncio
 import io
-import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+from logkeel.base.backoff import Backoff
 from logkeel.errors import ConfigError, ObjectMissing, StoreError, StoreUnavailable
 from logkeel.stores.bucket.backend import (
     CONNECTIONS,
@@ -33,12 +33,13 @@ from logkeel.stores.counting import OPERATIONS
 from logkeel.stores.names import check_folder, check_key, is_key
 from logkeel.stores.options import Bucket, StoreOptions
 from logkeel.stores.protocol import Listed
-from logkeel.stores.timeouts import allowance, pause
+from logkeel.stores.timeouts import allowance
 
 T = TypeVar("T")
 Connect = Callable[[Bucket, StoreOptions, dict[str, int]], Awaitable[Backend]]
 """Makes a backend, which counts each request that it sends in the given mapping."""
 
+_BACKOFF = Backoff(limit=5, growth=3, jitter=0.5)
 _PARALLEL_DELETES = 8
 # The most that either cloud gives.
 _PAGE_KEYS = 1000
@@ -164,7 +165,7 @@ class BucketStore:
             if isinstance(error, CredentialsRejected) and not renewed:
                 renewed = True
             elif isinstance(error, StoreUnavailable) and failures < self._options.attempts:
-                await asyncio.sleep(pause(failures, random.random()))
+                await asyncio.sleep(_BACKOFF.delay(failures))
             elif not (isinstance(error, TlsFailure) and await self._trust_anew()):
                 error.args = (f"cannot {action} in {self.url}: {error}",)
                 try:
