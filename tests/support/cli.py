@@ -15,10 +15,11 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.machine import free_port, wait_until
+from tests.support.machine import ROOT, free_port, wait_until
 from tests.support.process import TetheredProcess
 
 COMMAND = [sys.executable, "-m", "logkeel"]
+PLAN_MANUALS = "".join((ROOT / "docs" / page).read_text() for page in ("plans.md", "plan-codes.md"))
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,25 @@ class Result:
     @property
     def json(self):
         return json.loads(self.out)
+
+    def facts(self, code):
+        """Of a restore with --json: the facts of each entry with this code, which the text must show too."""
+        assert f"`{code}`" in PLAN_MANUALS, "a misspelt code would be absent from every plan"
+        document = self.json
+        lists = [each for each in (document | (document["plan"] or {})).values() if isinstance(each, list)]
+        found = [x for each in lists for x in each if isinstance(x, dict) and x.get("code") == code]
+        assert all(each["text"] in self.err for each in found), self.err
+        return [{name: each[name] for name in each.keys() - {"code", "text"}} for each in found]
+
+    @property
+    def checks(self):
+        """Of --check or --finish with --json, by name."""
+        return {each["name"]: each for each in self.json["checks"]}
+
+    @property
+    def topics(self):
+        """Of `restore cluster --json`, by name."""
+        return {each["name"]: each for each in self.json["cluster"]["topics"]}
 
 
 def logkeel(*arguments, status=0, env=None, stdin=""):

@@ -74,8 +74,8 @@ def test_what_an_interrupted_restore_left_is_named(scene):
 def test_the_advice_about_a_poison_record_can_be_followed(scene, option, later):
     scene.controller_log(partition(an_id(404)), *LATE_TOPIC).topic().part(batch(0))
     assert option in scene.refused()
-    plan = scene.restore(option, 7).out
-    assert ("Dropped: " in plan, "late" in scene.state.topic_ids) == (later, later)
+    plan = scene.restore(option, 7, "--json")
+    assert (bool(plan.facts("dropped")), "late" in scene.state.topic_ids) == (later, later)
     assert files_in(scene.replica())
     scene.restore("--plan", scene.to / "plan.json", "--node-id", 1, to=scene.folder / "host")
     assert files_in(scene.folder / "host" / "node-1") == files_in(scene.to / "node-1")
@@ -131,9 +131,9 @@ def test_a_plan_for_controllers_alone_is_not_taken(scene):
 
 def test_a_living_cluster_is_not_restored(scene, shared_kafka):
     scene.controller_log()
-    assert "the quorum is alive" in scene.refused(
-        "--bootstrap-controllers", shared_kafka.bootstrap_controllers
-    )
+    refused = scene.restore("--bootstrap-controllers", shared_kafka.bootstrap_controllers, "--json", status=1)
+    assert [each["leader"] for each in refused.facts("quorum_alive")] == [1]
+    assert not scene.to.exists()
 
 
 @pytest.mark.parametrize(

@@ -15,14 +15,15 @@ ONE_NODE = {
 
 
 def test_a_cluster_without_share_groups_hears_nothing_of_them(scene):
-    assert "Share groups" not in scene.controller_log().restore().out
+    plan = scene.controller_log().restore("--json")
+    assert plan.facts("share_offsets_lost") == plan.facts("share_offsets_stale") == []
 
 
 def test_the_plan_says_what_becomes_of_their_offsets(scene):
     scene.controller_log(*topic(SHARE_STATE, an_id(5)))
-    assert "Share groups' offsets are lost" in scene.restore("--dry-run").out
+    assert scene.restore("--dry-run", "--json").facts("share_offsets_lost") == [{"topic": SHARE_STATE}]
     scene.topic(SHARE_STATE, an_id(5)).part(batch(0))
-    assert "Share groups' offsets are not moved back" in scene.restore("--dry-run").out
+    assert scene.restore("--dry-run", "--json").facts("share_offsets_stale") == [{"topic": SHARE_STATE}]
 
 
 @pytest.mark.long

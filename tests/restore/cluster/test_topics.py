@@ -8,12 +8,15 @@ from logkeel.archive.rules.prune_plan import BY_AGE
 from logkeel.formats.topics import consumer_offsets as offsets
 from logkeel.metadata.records.definitions import RemoveTopicRecord
 from logkeel.metadata.state.cluster import ConfigType
+from logkeel.restore.entries import entry, sentence
+from logkeel.restore.missing_records import WORDING
 from tests.support.builders.backups import flip, moment, spoil_header
 from tests.support.builders.cluster_backups import LATE, batch, marker, topic
 from tests.support.builders.metadata_logs import ORDERS, an_id, config
 
 FUTURE = 10**13
 """In ms: after every capture."""
+OFFSET_1 = {"partition": 0, "first_offset": 1, "last_offset": 1}
 
 
 def held(scene, name="orders-0"):
@@ -58,7 +61,8 @@ def test_a_transaction_whose_marker_is_in_a_gap_is_not_committed_by_the_next(sce
     stored.part(batch(0, producer=7))
     stored.gap(1, 2)
     stored.part(batch(2, producer=7), marker(3, 7))
-    assert "GAP" in scene.restore().out
+    (lack,) = scene.restore("--json").facts("records_lacking")
+    assert lack == {"topic": "orders", "detail": sentence(entry("gap_dropped", **OFFSET_1), WORDING)}
     assert held(scene) == [2]
 
 
@@ -67,7 +71,8 @@ def test_damage_stops_the_restore_unless_accepted(scene):
     parts = [stored.part(batch(offset)) for offset in range(3)]
     flip(parts[1])
     assert "--skip-damaged" in scene.refused()
-    assert "GAP" in scene.restore("--skip-damaged").out
+    (lack,) = scene.restore("--skip-damaged", "--json").facts("records_lacking")
+    assert lack == {"topic": "orders", "detail": sentence(entry("gap_damaged", **OFFSET_1), WORDING)}
     assert held(scene) == [0, 2]
 
 
@@ -76,13 +81,13 @@ def test_a_damaged_last_object_does_not_shorten_a_topic_in_silence(scene):
     stored.part(batch(0))
     spoil_header(stored.part(batch(1)))
     assert "the end of topics/orders timeline 1 is unreadable" in scene.refused()
-    assert "the last objects of its backup are damaged" in scene.restore("--skip-damaged").out
+    assert scene.restore("--skip-damaged", "--json").facts("topic_tail_damaged") == [{"topic": "orders"}]
 
 
 def test_the_timeline_is_the_one_with_the_topics_id(scene):
     scene.controller_log().topic().part(batch(0, b"old"))
     scene.topic(topic_id=an_id(5), number=2, opened_at=LATE).part(batch(0, b"accident"))
-    assert "timeline 2 is of another topic" in scene.restore().out
+    assert scene.restore("--json").facts("namesake_not_restored") == [{"topic": "orders", "timeline": 2}]
     assert [record.value for record in scene.records()] == [b"old"]
 
 
@@ -104,7 +109,8 @@ def test_a_quiet_timeline_is_not_given_up_for_the_accident_that_followed_it(scen
 def test_a_timeline_from_before_an_earlier_restore_is_named_when_it_is_passed_over(scene):
     scene.controller_log().topic().part(batch(0))
     scene.controller_log(number=2, opened_at=FUTURE).topic(number=2, opened_at=FUTURE + 1)
-    assert "--topic-timeline orders=1" in scene.restore("--timeline", 2).out
+    plan = scene.restore("--timeline", 2, "--json")
+    assert plan.facts("topic_timeline_passed_over") == [{"topic": "orders", "timeline": 1}]
 
 
 def test_a_point_before_the_daemon_of_a_restored_cluster_began_is_not_given_the_older_history(scene):
@@ -130,19 +136,20 @@ def test_a_timeline_that_is_skipped_as_unreadable_is_named(scene):
         if path.is_file():
             path.write_bytes(b"x")
     assert "--skip-damaged" in scene.refused()
-    assert "orders: GAP: topics/orders/" in scene.restore("--skip-damaged").out
+    (skipped,) = scene.restore("--skip-damaged", "--json").facts("topic_timeline_unreadable")
+    assert skipped["topic"] == "orders" and skipped["folder"].startswith("topics/orders/")
 
 
 @pytest.mark.parametrize("options", [(), ("--at", moment(LATE))])
 def test_a_backed_up_topic_that_does_not_return_is_named(scene, options):
     scene.controller_log().topic("other", an_id(6)).part(batch(0))
-    assert "not restored: other." in " ".join(scene.restore(*options).out.split())
+    assert scene.restore(*options, "--json").facts("topics_unknown") == [{"topics": ["other"]}]
 
 
 def test_the_plan_says_when_the_logs_are_not_cut_at_one_moment(scene):
     scene.controller_log().topic().part(batch(0))
-    assert "its own end" in scene.restore("--dry-run").out
-    assert "its own end" not in scene.restore("--dry-run", "--at", moment(LATE)).out
+    assert scene.restore("--dry-run", "--json").facts("no_common_moment")
+    assert not scene.restore("--dry-run", "--at", moment(LATE), "--json").facts("no_common_moment")
 
 
 def test_a_topic_that_is_newer_than_the_controller_log_is_defined_from_its_backup(scene):
@@ -159,9 +166,9 @@ def test_a_topic_that_is_newer_than_the_controller_log_is_defined_from_its_backu
 def test_a_topic_that_was_made_and_deleted_after_the_cut_does_not_return(scene):
     scene.controller_log(*topic("late", an_id(5)), RemoveTopicRecord(topic_id=an_id(5)))
     scene.topic("late", an_id(5), opened_at=LATE).part(batch(0))
-    plan = scene.restore("--before-offset", 7, "--json").json["plan"]
+    plan = scene.restore("--before-offset", 7, "--json")
     assert "late" not in scene.state.topic_ids
-    assert [each["topics"] for each in plan["warnings"] if each["code"] == "topics_unknown"] == [["late"]]
+    assert plan.facts("topics_unknown") == [{"topics": ["late"]}]
 
 
 def test_transaction_state_is_not_restored(scene):
@@ -184,7 +191,9 @@ def test_group_offsets_past_the_end_are_clamped_and_those_of_absent_topics_delet
             for number, (group, name, offset) in enumerate(commits)
         )
     )
-    assert "'ahead' on orders-0 from 9 to 2" in scene.restore().out
+    plan = scene.restore("--json")
+    assert plan.facts("offsets_moved_back") == [{"offsets": ["'ahead' on orders-0 from 9 to 2"]}]
+    assert plan.facts("offsets_deleted") == [{"count": 1}]
     gone, clamped = scene.records(f"{offsets.TOPIC}-0")[3:]
     assert (offsets.decode_key(gone.key).topic, gone.value) == ("gone", None)
     assert offsets.decode_commit(clamped.value) == offsets.Commit(offset=2, leader_epoch=-1, timestamp=1)

@@ -96,7 +96,8 @@ def test_brokers_hear_of_no_unfinished_upload_or_deletion(tiered):
 
 def test_a_hole_is_announced_as_part_of_the_segment_before_it(tiered):
     tiered.remote_metadata(*uploaded(A, C))
-    assert "No segment holds offsets 10 to 19 of orders-0" in tiered.restore().out
+    holes = tiered.restore("--json").facts("offsets_in_no_segment")
+    assert holes == [{"partition": "orders-0", "spans": ["10 to 19"]}]
     assert tiered.announced() == [(0, 20), (20, 30)]
 
 
@@ -117,7 +118,7 @@ def test_a_gap_in_the_metadata_is_refused_unless_accepted(tiered):
     stored.gap(2, 4)
     stored.part(*(batch(offset, encode_remote(each)) for offset, each in enumerate(uploaded(C), 4)))
     assert "lacks records that may be about it" in tiered.refused()
-    assert f"GAP: the backup of {METADATA_TOPIC}" in tiered.restore("--skip-damaged").out
+    assert tiered.restore("--skip-damaged", "--json").facts("remote_metadata_incomplete")
     assert tiered.announced() == [(0, 20), (20, 30)]
 
 
@@ -125,7 +126,7 @@ def test_a_damaged_end_of_the_metadata_does_not_shorten_a_tiered_topic_in_silenc
     stored = tiered.remote_metadata(*uploaded(A))
     spoil_header(stored.part(*(batch(n, encode_remote(each)) for n, each in enumerate(uploaded(B), 2))))
     assert "is unreadable" in tiered.refused()
-    assert f"GAP: the backup of {METADATA_TOPIC}" in tiered.restore("--skip-damaged").out
+    assert tiered.restore("--skip-damaged", "--json").facts("remote_metadata_incomplete")
     assert tiered.announced() == [(0, 10)]
 
 
@@ -147,7 +148,7 @@ def test_a_topic_that_has_uploaded_nothing_starts_empty(tiered):
 
 def test_the_leftovers_of_a_deleted_topic_are_not_announced(tiered):
     tiered.remote_metadata(*uploaded(A, segment(0, 5, name="gone", topic_id=an_id(5))))
-    assert "segments of gone" in tiered.restore().out
+    assert tiered.restore("--json").facts("segments_of_no_topic") == [{"topic": "gone", "topic_id": an_id(5)}]
     assert tiered.announced() == [(0, 10)]
 
 
@@ -161,7 +162,7 @@ def test_a_topic_that_was_made_again_after_the_controller_logs_end_needs_a_decis
 def test_a_topics_own_backup_goes_on_from_its_remote_segments(tiered):
     tiered.remote_metadata(*uploaded(segment(0, 2)))
     tiered.topic().part(batch(0), batch(1, producer=7), marker(2, 7, commit=False), batch(3))
-    assert "At risk" not in tiered.restore().out
+    assert not tiered.restore("--json").facts("aborted_may_return")
     assert [header.base_offset for header, _ in tiered.batches()] == [2, 3]
     (entry,) = decode_producers((tiered.replica() / f"{2:020}.snapshot").read_bytes())
     assert (entry.id, entry.transaction_start) == (7, 1)
@@ -175,7 +176,7 @@ def test_a_transaction_that_may_have_ended_in_a_remote_segment_is_not_aborted(ti
     if resumes:
         stored.gap(1, 9)
         stored.part(batch(9), batch(10))
-    assert "At risk" in tiered.restore().out
+    assert tiered.restore("--json").facts("aborted_may_return") == [{"partitions": ["orders-0"]}]
     assert not [header for header, _ in tiered.batches() if header.is_control]
     assert not list(tiered.replica().glob("*.snapshot"))
 
@@ -183,7 +184,7 @@ def test_a_transaction_that_may_have_ended_in_a_remote_segment_is_not_aborted(ti
 def test_a_backup_of_an_overruled_history_is_not_joined_to_the_segments(tiered):
     tiered.remote_metadata(*uploaded(segment(0, 2, {0: 0, 3: 1})))
     tiered.topic().part(batch(0), batch(1), batch(2))
-    assert "contradicts its remote segments" in tiered.restore().out
+    assert tiered.restore("--json").facts("backup_contradicts_segments") == [{"partition": "orders-0"}]
     assert (tiered.segments(), tiered.batches()) == ([2], [])
 
 
@@ -193,7 +194,7 @@ def test_the_bucket_finishes_an_upload_and_adds_a_later_one_and_is_left_as_it_wa
     put_in_bucket(tiered, B)
     bucket = put_in_bucket(tiered, C, open_from=17)
     before = files_in(bucket[1])
-    assert "2 remote segment(s) that the backup lacks" in tiered.restore(*bucket).out
+    assert [each["count"] for each in tiered.restore(*bucket, "--json").facts("segments_found")] == [2]
     assert tiered.announced() == [(0, 10), (10, 20), (20, 30)]
     assert [(h.base_offset, h.producer_id, h.is_control) for h, _ in tiered.batches()] == [(30, 9, True)]
     assert files_in(bucket[1]) == before
