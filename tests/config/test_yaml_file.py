@@ -3,7 +3,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from logkeel.config.yaml_composer import MAX_VALUES, Composer
+from logkeel.config.yaml_composer import MAX_VALUES, CheckingComposer
 from logkeel.config.yaml_file import parse_yaml
 from logkeel.errors import ConfigError
 
@@ -74,8 +74,8 @@ OVERSIZED = {
 
 @pytest.mark.parametrize("text", OVERSIZED.values(), ids=OVERSIZED)
 def test_an_oversized_file_is_refused_before_the_rest_is_read(text, monkeypatch):
-    events, get_event = [], Composer.get_event
-    monkeypatch.setattr(Composer, "get_event", lambda self: events.append(1) or get_event(self))
+    events, get_event = [], CheckingComposer.get_event
+    monkeypatch.setattr(CheckingComposer, "get_event", lambda self: events.append(1) or get_event(self))
     with pytest.raises(ConfigError, match=r"more than|too deeply"):
         parse_yaml(text, "file")
     assert len(events) < 4 * MAX_VALUES

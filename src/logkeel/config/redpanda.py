@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
+from logkeel.base.decoding import decode_text
 from logkeel.config.controllers import ControllerSettings
 from logkeel.config.secret_files import expanded, read_file, read_secret
 from logkeel.config.values import PositiveDuration
@@ -101,9 +102,7 @@ class RedpandaSettings(ControllerSettings):
 
     def _tls(self) -> ssl.SSLContext:
         try:
-            pem = (
-                read_file(self.ca_file, "redpanda.ca_file").decode(errors="ignore") if self.ca_file else None
-            )
+            pem = decode_text(read_file(self.ca_file, "redpanda.ca_file"), "ignore") if self.ca_file else None
             if pem is not None and "-----BEGIN" not in pem:
                 raise ssl.SSLError
             context = ssl.create_default_context(cadata=pem and pem.encode("ascii", "ignore").decode())

@@ -1,9 +1,9 @@
 """Reading the small files that settings name. `origin` is the setting, for messages."""
 
-import codecs
 import os
 from pathlib import Path
 
+from logkeel.base.decoding import decode_text
 from logkeel.errors import ConfigError
 from logkeel.stores.secret_paths import shown_path
 
@@ -31,13 +31,6 @@ def read_file(path: Path, origin: str, *, secret: bool = False) -> bytes:
     if len(data) > _LARGEST:
         raise ConfigError(f"{origin}: {path} is larger than 16 MiB; is it the right file?")
     return data
-
-
-def decode_text(data: bytes) -> str:
-    """Text as editors and shells save it: UTF-8, or UTF-16 with a byte order mark."""
-    return data.decode(
-        "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    )
 
 
 def read_secret(path: Path, origin: str) -> str:

@@ -17,25 +17,25 @@ _TAGS = {
 }
 
 
-class Unfit(Exception):
+class RefusedNode(Exception):
     def __init__(self, event: yaml.Event, problem: str) -> None:
         super().__init__(problem)
         self.line = event.start_mark.line + 1 if event.start_mark else 1
 
 
 @dataclass(frozen=True, slots=True)
-class _Weight:
+class _Size:
     values: int
     characters: int
 
 
-class Composer(yaml.SafeLoader):
+class CheckingComposer(yaml.SafeLoader):
     """An alias counts as all that it stands for."""
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self._values = self._characters = self._depth = 0
-        self._weights: dict[str, _Weight] = {}
+        self._sizes: dict[str, _Size] = {}
         self._unused: dict[str, yaml.Event] = {}
         """The anchors on scalars that no alias has named."""
 
@@ -43,36 +43,38 @@ class Composer(yaml.SafeLoader):
         event = self.peek_event()  # type: ignore[no-untyped-call]
         if isinstance(event, yaml.AliasEvent):
             node = super().compose_node(parent, index)
-            if (weight := self._weights.get(anchor := str(event.anchor))) is None:
-                raise Unfit(event, "this nests too deeply: an alias lies within its own anchor")
+            if (size := self._sizes.get(anchor := str(event.anchor))) is None:
+                raise RefusedNode(event, "this nests too deeply: an alias lies within its own anchor")
             self._unused.pop(anchor, None)
-            self._count(event, weight)
+            self._count(event, size)
             return node
 
         if event.tag is not None and event.tag not in _TAGS:
-            raise Unfit(event, "a value that starts with ! must be in quotes")
+            raise RefusedNode(event, "a value that starts with ! must be in quotes")
         if self._depth >= _MAX_DEPTH:
-            raise Unfit(event, "this nests too deeply")
+            raise RefusedNode(event, "this nests too deeply")
         values, characters = self._values, self._characters
         scalar = isinstance(event, yaml.ScalarEvent)
-        self._count(event, _Weight(1, len(event.value) if scalar else 0))
+        self._count(event, _Size(1, len(event.value) if scalar else 0))
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1
         if event.anchor is not None:
-            self._weights[event.anchor] = _Weight(self._values - values, self._characters - characters)
+            self._sizes[event.anchor] = _Size(self._values - values, self._characters - characters)
             if scalar:
                 self._unused[event.anchor] = event
         return node
 
     def require_anchors_used(self) -> None:
         if event := next(iter(self._unused.values()), None):
-            raise Unfit(event, "a value that starts with & must be in quotes")
+            raise RefusedNode(event, "a value that starts with & must be in quotes")
 
-    def _count(self, event: yaml.Event, weight: _Weight) -> None:
-        self._values += weight.values
-        self._characters += weight.characters
+    def _count(self, event: yaml.Event, size: _Size) -> None:
+        self._values += size.values
+        self._characters += size.characters
         if self._values > MAX_VALUES:
-            raise Unfit(event, f"this makes more than {MAX_VALUES:,} values; name many topics with a glob")
+            raise RefusedNode(
+                event, f"this makes more than {MAX_VALUES:,} values; name many topics with a glob"
+            )
         if self._characters > _MAX_CHARACTERS:
-            raise Unfit(event, "with its aliases written out, this makes more than 2 MiB of text")
+            raise RefusedNode(event, "with its aliases written out, this makes more than 2 MiB of text")

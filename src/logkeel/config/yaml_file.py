@@ -6,7 +6,8 @@ from pathlib import Path
 
 import yaml
 
-from logkeel.config.yaml_composer import Composer, Unfit
+from logkeel.base.decoding import decode_text, line_of
+from logkeel.config.yaml_composer import CheckingComposer, RefusedNode
 from logkeel.errors import ConfigError
 
 KeyPath = tuple[str, ...]
@@ -40,10 +41,11 @@ def read_yaml(path: Path) -> Document:
     if len(data) > _MAX_BYTES:
         raise ConfigError(f"{path} is larger than 1 MiB, so it is not a configuration file")
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = decode_text(data)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ConfigError(f"{path}, line {line}: this is not UTF-8; save the file as UTF-8") from None
+        raise ConfigError(
+            f"{path}, line {line_of(error)}: this is not UTF-8; save the file as UTF-8"
+        ) from None
     return parse_yaml(text, str(path))
 
 
@@ -79,13 +81,13 @@ def parse_yaml(text: str, origin: str, *, sections: bool = True) -> Document:
 
 
 def _documents(text: str, origin: str) -> list[yaml.Node]:
-    loader, roots = Composer(text), []
+    loader, roots = CheckingComposer(text), []
     try:
         while loader.check_node():
             if (root := loader.get_node()) and not _is_blank(root):
                 roots.append(root)
         loader.require_anchors_used()
-    except Unfit as error:
+    except RefusedNode as error:
         raise ConfigError(f"{origin}, line {error.line}: {error}") from None
     except (ValueError, OverflowError):  # the scanner does not check the range of a number
         raise ConfigError(f"{origin}, line {loader.line + 1}: {_BAD_ESCAPE}") from None

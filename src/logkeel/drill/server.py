@@ -15,11 +15,12 @@ from logkeel.drill.installation import Installation
 from logkeel.drill.isolation import CONTROLLER_LISTENER, LOOPBACK, Isolated, Ports
 from logkeel.drill.scratch import Scratch
 from logkeel.formats.kafka.kraft_files import META_PROPERTIES, PARTITION_FOLDER, NodeIdentity
+from logkeel.formats.kafka.properties import format_properties
 from logkeel.kafka.access import Endpoints, KafkaAccess, PasswordLogin, Security
 from logkeel.metadata.describe.masking import MASK, is_secret
 from logkeel.metadata.state.snapshot import fold_snapshot
 from logkeel.restore.kraft.plan import Plan
-from logkeel.restore.kraft.target import java_properties, meta_properties
+from logkeel.restore.kraft.target import meta_properties
 
 _USER = "logkeel-drill"
 _FOREVER_MS = str(2**31 - 1)
@@ -105,9 +106,9 @@ def launched(
     files = {
         data / PARTITION_FOLDER / plan.snapshot_name: snapshot,
         data / META_PROPERTIES: meta_properties(node),
-        home / "server.properties": java_properties(server_properties(confined, password)),
-        home / "log4j.properties": java_properties(_LOG4J_1),
-        home / "log4j2.properties": java_properties(_LOG4J_2),
+        home / "server.properties": format_properties(server_properties(confined, password)),
+        home / "log4j.properties": format_properties(_LOG4J_1),
+        home / "log4j2.properties": format_properties(_LOG4J_2),
         home / "hosts": f"{LOOPBACK} localhost {socket.gethostname()}\n".encode(),
     }
     for path, content in files.items():

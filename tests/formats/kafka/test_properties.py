@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logkeel.errors import MalformedData
-from logkeel.formats.kafka.properties import parse_properties, read_properties
+from logkeel.formats.kafka.properties import format_properties, parse_properties, read_properties
 from tests.support.machine import RECORDED, unavailable
 
 JAVA_READER = """
@@ -88,3 +88,11 @@ def escaped(text):
 def test_any_entries_survive_a_round_trip(entries, separator):
     text = "".join(f"{escaped(key)}{separator}{escaped(value)}\n" for key, value in entries.items())
     assert parse_properties(text.encode()) == entries
+
+
+@settings(max_examples=30)
+@given(st.dictionaries(st.text(), st.text(), max_size=3))
+def test_what_is_written_is_ascii_and_reads_back(entries):
+    written = format_properties(entries)
+    assert written.isascii()
+    assert parse_properties(written) == entries

@@ -34,7 +34,7 @@ def test_a_file_gives_the_same_bytes_however_it_was_saved(data):
     [
         (ONE[:-3], "its value is not JSON"),
         (ONE + TWO, "its value is not JSON"),
-        (TWO.decode().encode("latin-1", errors="replace"), "its key is not UTF-8"),
+        (TWO.decode().encode("latin-1", errors="replace"), "not UTF-8"),
         (b"stream/A/create:{}", "not of the form"),
         (b'"hunter2":{"statement":"x"}', "its key is not of the form"),
         (b'"a/b/c":{"password":"hunter2"}', '"statement"'),

@@ -7,6 +7,7 @@ import os
 from collections.abc import Sequence
 
 from logkeel.archive.objects.header import Encryption
+from logkeel.base.decoding import decode_text
 from logkeel.errors import ConfigError, KeyUnavailable, MalformedData
 
 KEY_BYTES = 32
@@ -19,9 +20,8 @@ def generate_key() -> str:
 
 def parse_key(text: bytes, origin: str) -> bytes:
     """A key from its file's content: 32 bytes in base64, in either alphabet."""
-    encoding = "utf-16" if text[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     try:
-        word = "".join(text.decode(encoding).split()).rstrip("=")
+        word = "".join(decode_text(text).split()).rstrip("=")
         key = base64.b64decode(word + "=" * (-len(word) % 4), altchars=b"-_", validate=True)
     except (binascii.Error, ValueError):
         key = b""

@@ -20,7 +20,7 @@ from cryptography.hazmat.primitives.serialization import (
     pkcs12,
 )
 
-from logkeel.config.secret_files import decode_text
+from logkeel.base.decoding import decode_text
 from logkeel.errors import ConfigError
 from logkeel.kafka.access import ClientCertificate
 
@@ -77,10 +77,7 @@ def load_client_certificate(
 
 
 def _pem_blocks(source: KeyFile) -> list[re.Match[str]]:
-    try:
-        text = decode_text(source.data)
-    except UnicodeDecodeError:
-        text = source.data.decode("latin-1")
+    text = decode_text(source.data, "ignore")  # it may be a binary store; PEM itself is ASCII
     blocks = list(_BLOCK.finditer(text))
     if len(blocks) != text.count("-----BEGIN "):
         raise source.error(

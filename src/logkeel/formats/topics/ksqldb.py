@@ -9,6 +9,7 @@ import json
 import re
 from dataclasses import dataclass
 
+from logkeel.base.decoding import decode_text, line_of
 from logkeel.errors import MalformedData
 
 COMMAND_TOPIC = re.compile(r"_confluent-ksql-.*_command_topic")
@@ -80,8 +81,12 @@ def encode_line(key: bytes | None, value: bytes | None) -> bytes:
 
 def parse_file(data: bytes) -> list[Command]:
     """Raises `MalformedData` that starts with the line's number."""
+    try:
+        lines = decode_text(data).encode().splitlines()  # as text, it would split at U+2028 too
+    except UnicodeDecodeError as error:
+        raise MalformedData(f"line {line_of(error)}: it is not {error.encoding.upper()}") from None
     commands = []
-    for number, raw in enumerate(_as_utf8(data).splitlines(), start=1):
+    for number, raw in enumerate(lines, start=1):
         # Files that were joined have a byte order mark in the middle; DOS tools end one with Ctrl-Z.
         if not (line := raw.removeprefix(codecs.BOM_UTF8).strip(b" \t\x1a")):
             continue
@@ -92,17 +97,6 @@ def parse_file(data: bytes) -> list[Command]:
         except MalformedData as error:
             raise MalformedData(f"line {number}: {error}") from None
     return commands
-
-
-def _as_utf8(data: bytes) -> bytes:
-    """PowerShell's redirection writes UTF-16."""
-    if not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data
-    try:
-        return data.decode("utf-16").encode()
-    except UnicodeDecodeError as error:
-        number = data[: error.start].decode("utf-16", errors="replace").count("\n") + 1
-        raise MalformedData(f"line {number}: it is not valid UTF-16") from None
 
 
 def topic_of_file(file_name: str) -> str | None:

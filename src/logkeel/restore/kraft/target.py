@@ -1,8 +1,6 @@
 """Writing one controller's directory. Nothing that is there is changed or removed."""
 
 import os
-import re
-from collections.abc import Mapping
 from pathlib import Path
 
 from logkeel.base.staged_files import require_no_stage, staged_directory
@@ -14,6 +12,7 @@ from logkeel.formats.kafka.kraft_files import (
     NodeIdentity,
     snapshot_name,
 )
+from logkeel.formats.kafka.properties import format_properties
 from logkeel.restore.kraft.evidence.disks import PARTITION_DIRECTORY, read_identity, reading
 from logkeel.restore.kraft.plan import Plan
 from logkeel.restore.kraft.plan_file import Restore
@@ -99,18 +98,7 @@ def meta_properties(node: NodeIdentity) -> bytes:
         "node.id": str(node.node_id),
         "directory.id": node.directory_id,
     }
-    return java_properties({key: value for key, value in values.items() if value is not None})
-
-
-def java_properties(values: Mapping[str, str]) -> bytes:
-    return "".join(f"{key}={_escaped(value)}\n" for key, value in values.items()).encode()
-
-
-def _escaped(value: str) -> str:
-    def units(found: re.Match[str]) -> str:
-        return "".join(f"\\u{unit}" for unit in found[0].encode("utf-16-be").hex(" ", 2).split())
-
-    return re.sub(r"[^A-Za-z0-9_.-]", units, value)
+    return format_properties({key: value for key, value in values.items() if value is not None})
 
 
 def _is_kafkas(name: str) -> bool:

@@ -16,6 +16,7 @@ import aiohttp
 import jwt
 from gcloud.aio.auth import Token
 
+from logkeel.base.decoding import decode_text
 from logkeel.errors import ConfigError, StoreDenied, StoreError, StoreUnavailable
 from logkeel.stores.names import printable
 from logkeel.stores.secret_paths import shown_path
@@ -49,7 +50,7 @@ def read_credentials(given: Path | None) -> str | None:
         if not os.path.exists(path):  # noqa: PTH110
             return None
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = decode_text(path.read_bytes())
         content = json.loads(text)
     except OSError as error:
         raise ConfigError(f"cannot read {setting} {shown_path(path)}: {error.strerror}") from None

@@ -14,6 +14,7 @@ from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError
 from botocore.exceptions import ConnectionError as BotoConnectionError
 from botocore.parsers import ResponseParserError
 
+from logkeel.base.decoding import decode_text
 from logkeel.errors import ConfigError, StoreDenied, StoreUnavailable
 from logkeel.stores.names import printable
 from logkeel.stores.options import StoreOptions
@@ -90,7 +91,7 @@ def _value(name: str, inline: str | None, file: Path | None) -> str:
     else:
         origin = f"store.{name}_file {shown_path(file)}"
         try:
-            value = file.read_text(encoding="utf-8-sig").strip()
+            value = decode_text(file.read_bytes()).strip()
         except OSError as error:
             raise ConfigError(f"cannot read {origin}: {error.strerror}") from None
         except UnicodeError:
