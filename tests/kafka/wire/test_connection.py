@@ -140,7 +140,7 @@ async def test_a_large_reply_is_held_once_when_it_has_been_read():
             reply = await connection.send(fetch_request(None), fetched.FetchResponse)
             await asyncio.sleep(0)
             ours = tracemalloc.take_snapshot().filter_traces(
-                [tracemalloc.Filter(False, "*/scripted_kafka.py")]
+                [tracemalloc.Filter(False, "*/kafka/scripted.py")]
             )
         finally:
             tracemalloc.stop()

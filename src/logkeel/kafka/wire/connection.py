@@ -1,17 +1,13 @@
-"""One connection to a Kafka listener: kio's messages over a connection of aiokafka's. `Dialer` opens these.
-
-aiokafka dials, asks for versions, and fails what is waiting when the connection ends. Messages pass it by,
-since it would copy a batch twice on the way out and three times on the way in. This is the only module that
-touches its connection's private parts.
-"""
+"""One connection to a Kafka listener: kio's messages over a `Stream`. `Dialer` opens these."""
 
 import asyncio
+import functools
 import math
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar, cast
 
-from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.errors import KafkaError
 from kio.schema.errors import ErrorCode
 from kio.static.protocol import Payload
 
@@ -19,8 +15,8 @@ from logkeel.errors import MalformedData, SourceError, SourceUnavailable, Unsupp
 from logkeel.kafka.access import Address
 from logkeel.kafka.errors import Acl, ConnectionLost, error_for
 from logkeel.kafka.wire import codec
+from logkeel.kafka.wire.aiokafka_adapter import Stream
 from logkeel.kafka.wire.codec import EncodedRequest
-from logkeel.kafka.wire.frames import Frames
 
 R = TypeVar("R", bound=Payload)
 
@@ -28,22 +24,20 @@ R = TypeVar("R", bound=Payload)
 class Connection:
     """Requests may overlap, but the server answers in order: a long poll holds up those behind it."""
 
-    def __init__(self, stream: Any, address: Address, *, request_timeout: float) -> None:
+    def __init__(self, stream: Stream, address: Address, *, request_timeout: float) -> None:
         self.address = address
         self.principal = "User:ANONYMOUS"  # as far as the client can tell
         self.expires_at = math.inf  # on the monotonic clock; a SASL session cannot be renewed
         # Asked why the server hung up on the very first request.
         self.explain_hangup: Callable[[], Awaitable[SourceError | None]] | None = None
         self._stream = stream
-        transport = stream._writer.transport
-        transport.set_protocol(Frames(transport, self._receive))
-        self._versions: dict[int, tuple[int, int]] = dict(stream._versions)
+        self._versions = stream.versions
         self._request_timeout = request_timeout
         self._waiting = 0
 
     @property
     def usable(self) -> bool:
-        return bool(self._stream.connected()) and time.monotonic() < self.expires_at
+        return self._stream.connected() and time.monotonic() < self.expires_at
 
     @property
     def busy(self) -> bool:
@@ -106,11 +100,7 @@ class Connection:
             raise error_for(code, action, principal=self.principal, needs=needs, detail=detail)
 
     def close(self) -> None:
-        """Close at once. An orderly TLS shutdown would wait for a frozen peer."""
-        writer = self._stream._writer
         self._stream.close()
-        if writer is not None:
-            writer.transport.abort()
 
     async def _exchange(self, request: EncodedRequest, timeout: float | None) -> memoryview:
         name = request.schema.__name__.removesuffix("Request")
@@ -118,7 +108,7 @@ class Connection:
         self._waiting += 1
         try:
             async with asyncio.timeout(timeout) as deadline:
-                reply = await self._write(request)
+                reply = await self._stream.send(functools.partial(_frame, request))
         except asyncio.CancelledError:
             if self._waiting == 1:  # the abandoned request would hold up the next one
                 self.close()
@@ -135,31 +125,6 @@ class Connection:
         self.explain_hangup = None
         return reply
 
-    def _write(self, request: EncodedRequest) -> asyncio.Future[memoryview]:
-        stream, schema = self._stream, cast(Any, request.schema)
-        if stream._writer is None:
-            raise KafkaConnectionError
-        number = stream._next_correlation_id()
-        header = schema.__header_schema__(
-            request_api_key=schema.__api_key__,
-            request_api_version=schema.__version__,
-            correlation_id=number,
-            client_id=stream._client_id,
-        )
-        head = codec.encode(header) + request.pieces[0]
-        rest = [piece for piece in request.pieces[1:] if piece]
-        stream._writer.writelines([(len(head) + sum(map(len, rest))).to_bytes(4, "big") + head, *rest])
-        reply = asyncio.get_running_loop().create_future()
-        stream._requests.append((number, None, reply))
-        return reply
-
-    def _receive(self, frame: memoryview) -> None:
-        waiting = self._stream._requests
-        if not waiting or waiting[0][0] != int.from_bytes(frame[:4], "big"):
-            self.close()
-        elif not (reply := waiting.popleft()[2]).done():
-            reply.set_result(frame)
-
     def _decode(self, schema: type[R], data: memoryview) -> R:
         header: Any = schema.__header_schema__
         try:
@@ -167,3 +132,16 @@ class Connection:
         except MalformedData as error:
             self.close()
             raise SourceUnavailable(f"{self.address} sent a reply that cannot be read: {error}") from error
+
+
+def _frame(request: EncodedRequest, correlation_id: int, client_id: str) -> list[bytes | memoryview]:
+    schema = cast(Any, request.schema)
+    header = schema.__header_schema__(
+        request_api_key=schema.__api_key__,
+        request_api_version=schema.__version__,
+        correlation_id=correlation_id,
+        client_id=client_id,
+    )
+    head = codec.encode(header) + request.pieces[0]
+    rest = [piece for piece in request.pieces[1:] if piece]
+    return [(len(head) + sum(map(len, rest))).to_bytes(4, "big") + head, *rest]

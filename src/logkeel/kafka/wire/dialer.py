@@ -7,7 +7,6 @@ import socket
 import ssl
 import struct
 
-from aiokafka.conn import create_conn
 from aiokafka.errors import KafkaError
 
 from logkeel.errors import ConfigError, SourceDenied, SourceError, SourceUnavailable
@@ -24,6 +23,7 @@ from logkeel.kafka.access import (
 )
 from logkeel.kafka.errors import ConnectionRejected
 from logkeel.kafka.wire import sasl
+from logkeel.kafka.wire.aiokafka_adapter import open_stream
 from logkeel.kafka.wire.connection import Connection
 from logkeel.kafka.wire.tls import tls_context
 from logkeel.kafka.wire.tokens import Tokens, subject_of
@@ -88,14 +88,8 @@ class Dialer:
         return security, known[1]
 
     async def _open(self, address: Address, context: ssl.SSLContext | None) -> Connection:
-        stream = await create_conn(
-            address.host,
-            address.port,
-            client_id=self._access.client_id,
-            request_timeout_ms=self._access.connect_timeout * 2000,  # ours must end first
-            ssl_context=context,
-            security_protocol="SSL" if context else "PLAINTEXT",
-        )
+        timeout = self._access.connect_timeout * 2  # ours must end first
+        stream = await open_stream(address, context, self._access.client_id, timeout)
         return Connection(stream, address, request_timeout=self._access.request_timeout)
 
     def _check_role(self, connection: Connection) -> None:

@@ -4,16 +4,15 @@ aiokafka's own exchange takes a rejected bearer token for a success, drops the s
 logs passwords at debug level. So the exchange is made here, and only SCRAM's arithmetic is aiokafka's.
 """
 
-import asyncio
 import time
 
-from aiokafka.conn import ScramAuthenticator
 from kio.schema.errors import ErrorCode
 from kio.schema.sasl_authenticate.v1 import SaslAuthenticateRequest, SaslAuthenticateResponse
 from kio.schema.sasl_handshake.v1 import SaslHandshakeRequest, SaslHandshakeResponse
 
 from logkeel.kafka.access import PasswordLogin, TokenLogin
 from logkeel.kafka.errors import ConnectionRejected, printable
+from logkeel.kafka.wire.aiokafka_adapter import Scram
 from logkeel.kafka.wire.connection import Connection
 
 # The server drops a connection at its first request after the session's end. Leave before that.
@@ -69,16 +68,11 @@ async def _present_token(connection: Connection, login: TokenLogin, section: str
 
 
 async def _prove_password(connection: Connection, login: PasswordLogin, rejection: str) -> None:
-    scram = ScramAuthenticator(
-        loop=asyncio.get_running_loop(),
-        sasl_plain_username=login.username,
-        sasl_plain_password=login.password,
-        sasl_mechanism=login.mechanism,
-    )
+    scram = Scram(login)
     challenge = None
     try:
-        while step := await scram.step(challenge):
-            challenge = await _step(connection, step[0], rejection)
+        while message := await scram.answer(challenge):
+            challenge = await _step(connection, message, rejection)
     except (KeyError, ValueError) as error:
         raise ConnectionRejected(
             f"{connection.address} could not prove that it knows the password of {login.username!r}; "
