@@ -14,7 +14,5 @@ def test_text_is_the_same_however_it_was_saved(mark, encoding):
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_a_character_that_is_cut_off_is_found_by_line(mark, encoding, end):
     with pytest.raises(UnicodeDecodeError) as caught:
-        decode_text(
-            f"{mark}\u010a{end}{end}é".encode(encoding)[:-1]
-        )  # U+010A holds the byte of LF
+        decode_text(f"{mark}\u010a{end}{end}é".encode(encoding)[:-1])  # U+010A holds the byte of LF
     assert line_of(caught.value) == 3

@@ -214,7 +214,8 @@ def test_every_setting_is_described_and_documented():
 def test_plain_settings_load_no_client_library():
     script = (
         "import sys; from logkeel.config.kafka.settings import KafkaSettings;"
-        "KafkaSettings(bootstrap_servers='a:1').access();"
+        "from logkeel.config.kafka.access import kafka_access;"
+        "kafka_access(KafkaSettings(bootstrap_servers='a:1'));"
         "print(*sorted({'aiokafka', 'kio', 'cryptography', 'aiohttp'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script]).split() == []
