@@ -1,11 +1,7 @@
 """Edits that make the controllers' state agree with the topics' logs, which may be newer than it. No I/O."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-
 from logkeel.errors import Refused
 from logkeel.metadata.records import definitions as r
-from logkeel.metadata.records.ids import Uuid
 from logkeel.metadata.state.cluster import REMOTE_STORAGE, ClusterState, ConfigType, Topic
 
 _RETENTION = ("retention.ms", "retention.bytes")
@@ -48,10 +44,3 @@ def grow(state: ClusterState, topic: Topic, count: int, replication_factor: int 
             )
         )
     return True
-
-
-def raise_leader_epochs(state: ClusterState, seen: Mapping[tuple[Uuid, int], int]) -> None:
-    """A leader whose epoch is below one in its log cuts its epoch history, and fails remote reads."""
-    for topic, partition in state.partitions():
-        if (epoch := seen.get((topic.id, partition.partition_id), -1)) > partition.leader_epoch:
-            state.put_partition(replace(partition, leader_epoch=epoch))

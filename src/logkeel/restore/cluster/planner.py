@@ -12,8 +12,8 @@ from dataclasses import replace
 from logkeel.archive.backup import Backup
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.formats.topics import consumer_offsets
-from logkeel.metadata.state.cluster import ClusterState
-from logkeel.restore.cluster.cluster_state import raise_leader_epochs, suspend_retention
+from logkeel.metadata.state.cluster import ClusterState, Topic
+from logkeel.restore.cluster.cluster_state import suspend_retention
 from logkeel.restore.cluster.codes import Edit, Warn
 from logkeel.restore.cluster.group_offsets import SHARE_STATE, corrections
 from logkeel.restore.cluster.layout import place_replicas, plan_nodes
@@ -24,8 +24,8 @@ from logkeel.restore.cluster.tiered import topics as tiered
 from logkeel.restore.cluster.tiered.aiven_bucket import AivenBucket
 from logkeel.restore.cluster.tiered.discovery import gather_evidence
 from logkeel.restore.cluster.tiered.remote_records import METADATA_TOPIC, metadata_partition
-from logkeel.restore.cluster.topic_backups import ControllerCut, TopicBackup, find_backups
-from logkeel.restore.cluster.topic_plans import TopicInputs, examine, local_seeds, plan_topic
+from logkeel.restore.cluster.topic_backups import ControllerCut, TopicBackup, define_topic, find_backups
+from logkeel.restore.cluster.topic_plans import TopicInputs, ask_bucket, local_seeds, plan_topic, survey_topic
 from logkeel.restore.entries import entry
 from logkeel.restore.groups.execution import read_groups
 from logkeel.restore.kraft import codes, edits
@@ -39,53 +39,61 @@ Logs = dict[str, dict[int, PartitionLog]]
 
 
 async def plan_cluster(
-    backup: Backup, point: Request, request: ClusterRequest, bucket: AivenBucket | None, bar: ProgressBar
+    backup: Backup, kraft: Request, request: ClusterRequest, bucket: AivenBucket | None, bar: ProgressBar
 ) -> ClusterRestore:
-    parse_voters(point.voters)
+    parse_voters(kraft.voters)
     now = int(time.time() * 1000)
-    recovered = await recover(backup, point, (), bar)
-    plan = outline(recovered, point, here=None, key_id=writing_key_id(backup), now=now)
-    state, notes = recovered.state, PlanEntries(edits=list(plan.edits), warnings=list(plan.warnings))
+    recovered = await recover(backup, kraft, bar)
+    plan, state = outline(recovered, kraft, key_id=writing_key_id(backup), now=now)
+    notes = PlanEntries()
     undone = changes_between(codes.Edit.UNDONE, state, recovered.latest)
     info = recovered.timeline.info
     moment = ControllerCut(
         cluster_id=recovered.source.cluster_id,
-        at=point.at,
+        at=kraft.at,
         reopened_at=info.opened_at if info.number > 1 else 0,
         cut_timestamp=recovered.source.cut_timestamp,
-        is_latest=point.at is None and point.before_offset is None and not recovered.superseded,
+        is_latest=kraft.at is None and kraft.before_offset is None and not recovered.superseded,
     )
     for name in set(request.leave_out) & set(state.topic_ids):
         state.remove_topic(state.topic_ids[name])
         notes.left_out.add(name)
     backups = await find_backups(backup, state, moment, request, notes)
-    if backups and point.at is None:
+    for name, found in backups.items():
+        notes.edits += define_topic(state, name, found, moment)
+    if backups and kraft.at is None:
         notes.warnings.append(entry(Warn.NO_COMMON_MOMENT))
-    evidence = await gather_evidence(state, backups, moment, request, bucket, notes, bar)
+    evidence = await gather_evidence(state, backups.get(METADATA_TOPIC), moment, request, bucket, notes, bar)
+    # An adopted topic has another id than a backup under its name.
+    backups = {name: found for name, found in backups.items() if name not in request.adopt}
 
-    materials = _materials(state, backups, evidence, point.at)
-    for material in materials:
-        await examine(material, bucket, notes, bar)
-    _pass_all_that_was_issued(state, materials, backups, evidence, recovered.later)
+    inputs = []
+    for topic in sorted(state.topics.values(), key=lambda topic: topic.name):
+        each = _inputs_of(state, topic, backups, evidence, kraft.at)
+        if each.backup:
+            each = await survey_topic(each, each.backup, notes, bar)
+        inputs.append(await ask_bucket(each, bucket, notes) if bucket else each)
+    _raise_epochs_and_producer_ids(state, inputs, backups, evidence, recovered.later)
+    edits.await_brokers(state)
     notes.edits.append(entry(codes.Edit.EPOCHS_RAISED, by=edits.LEADER_EPOCH_MARGIN))
     notes.edits.append(entry(codes.Edit.PRODUCER_IDS_RAISED, next=state.next_producer_id))
 
     topics, logs, size = {}, Logs(), 0
-    for material in materials:
-        name = material.topic.name
-        topics[name], logs[name], held = plan_topic(state, material, notes, now=now)
+    for each in inputs:
+        name = each.topic.name
+        topics[name], logs[name], held = plan_topic(state, each, notes, now=now)
         size += held
-        if material.tiered:
+        if each.tiered:
             topics[name] = replace(topics[name], retention=suspend_retention(state, name))
     if notes.exposed:
         notes.warnings.append(entry(Warn.ABORTED_MAY_RETURN, partitions=sorted(notes.exposed)))
-    if seeded := [material for material in materials if material.tiered]:
-        logs[METADATA_TOPIC] = _announce(state, seeded, now)
+    if seeded := [each for each in inputs if each.tiered]:
+        logs[METADATA_TOPIC] = _remote_metadata_logs(state, seeded, now)
         detail = "tells of the remote segments in this plan, and of no others"
         topics[METADATA_TOPIC] = replace(topics[METADATA_TOPIC], returns=Returns.REBUILT, detail=detail)
         notes.edits.append(entry(Edit.RETENTION_SUSPENDED))
     if offsets := backups.get(consumer_offsets.TOPIC):
-        await _clamp_groups(state, offsets, logs, notes, bar, now)
+        logs[consumer_offsets.TOPIC] = await _clamp_groups(state, offsets, logs, notes, bar, now)
     if SHARE_STATE in state.topic_ids:
         code = Warn.SHARE_OFFSETS_STALE if SHARE_STATE in backups else Warn.SHARE_OFFSETS_LOST
         notes.warnings.append(entry(code, topic=SHARE_STATE))
@@ -96,14 +104,13 @@ async def plan_cluster(
         plan,
         undone=undone,
         stops_all=True,
-        edits=tuple(notes.edits),
-        warnings=tuple(notes.warnings),
+        edits=(*plan.edits, *notes.edits),
+        warnings=(*plan.warnings, *notes.warnings),
         stop_reasons=(entry(codes.Stop.DISKS_REPLACED),),
     )
+    key = await key_of(backup, plan, recovered.timeline)
     return ClusterRestore(
-        controllers=Draft(
-            plan=plan, state=state, key=await key_of(backup, plan, recovered.timeline)
-        ).finish(),
+        controllers=Draft(plan=plan, state=state, key=key).finish(),
         plan=ClusterPlan(request=request, nodes=tuple(nodes), topics=tuple(topics.values()), size=size),
         logs={
             name: tuple(replace(log, places=places[topics[name].id, n]) for n, log in sorted(held.items()))
@@ -113,24 +120,25 @@ async def plan_cluster(
     )
 
 
-def _materials(
-    state: ClusterState, backups: Mapping[str, TopicBackup], evidence: tiered.RemoteEvidence, at: int | None
-) -> list[TopicInputs]:
-    materials = []
-    for topic in sorted(state.topics.values(), key=lambda topic: topic.name):
-        # The metadata topic's own records are never written back: they tell of segments that are not seeded.
-        found = None if topic.name == METADATA_TOPIC else backups.get(topic.name)
-        seeds = local_seeds(topic, found) if found else {}
-        if remote := state.is_tiered(topic.name):
-            starts = found.context.log_starts if found and found.context else {}
-            seeds = tiered.seeds_of(topic, evidence, at, starts)
-        materials.append(TopicInputs(topic=topic, backup=found, seeds=seeds, tiered=remote))
-    return materials
-
-
-def _pass_all_that_was_issued(
+def _inputs_of(
     state: ClusterState,
-    materials: Sequence[TopicInputs],
+    topic: Topic,
+    backups: Mapping[str, TopicBackup],
+    evidence: tiered.RemoteEvidence,
+    at: int | None,
+) -> TopicInputs:
+    # The metadata topic's own records are never written back: they tell of segments that are not seeded.
+    found = None if topic.name == METADATA_TOPIC else backups.get(topic.name)
+    seeds = local_seeds(topic, found) if found else {}
+    if remote := state.is_tiered(topic.name):
+        starts = found.context.log_starts if found and found.context else {}
+        seeds = tiered.seeds_of(topic, evidence, at, starts)
+    return TopicInputs(topic=topic, backup=found, seeds=seeds, tiered=remote)
+
+
+def _raise_epochs_and_producer_ids(
+    state: ClusterState,
+    inputs: Sequence[TopicInputs],
     backups: Mapping[str, TopicBackup],
     evidence: tiered.RemoteEvidence,
     later: Sequence[ClusterState],
@@ -141,25 +149,26 @@ def _pass_all_that_was_issued(
             for section in header.partitions:
                 key = (state.topic_ids[name], section.partition)
                 seen[key] = max([seen.get(key, -1), *(epoch for epoch, _ in section.epochs)])
-    producers = [each.producer_id for m in materials for held in m.inherited.values() for each in held]
-    producers += (material.surveyed.highest_producer_id for material in materials if material.surveyed)
-    for material in materials:
-        for number in material.seeds:
-            key = (material.topic.id, number)
-            seen[key] = max([seen.get(key, -1), *(epoch for epoch, _ in material.found(number).epochs)])
+    producers = [t.producer_id for each in inputs for held in each.inherited.values() for t in held]
+    producers += (each.surveyed.highest_producer_id for each in inputs if each.surveyed)
+    for each in inputs:
+        for number in each.seeds:
+            key = (each.topic.id, number)
+            seen[key] = max([seen.get(key, -1), *(epoch for epoch, _ in each.survey_of(number).epochs)])
     if (highest := max(producers, default=-1)) >= state.next_producer_id - edits.PRODUCER_ID_MARGIN:
         state.set_next_producer_id(highest + 1 + edits.PRODUCER_ID_MARGIN)
-    raise_leader_epochs(state, seen)
-    edits.raise_epochs(state, later, {})
-    edits.await_brokers(state)
+    # A leader whose epoch is below one in its log cuts its epoch history, and fails remote reads.
+    edits.raise_epochs(state, later, seen)
 
 
-def _announce(state: ClusterState, seeded: Sequence[TopicInputs], now: int) -> dict[int, PartitionLog]:
+def _remote_metadata_logs(
+    state: ClusterState, seeded: Sequence[TopicInputs], now: int
+) -> dict[int, PartitionLog]:
     partitions = state.topics[state.topic_ids[METADATA_TOPIC]].partitions
     values: dict[int, list[bytes]] = defaultdict(list)
-    for material in seeded:
-        for number, seed in material.seeds.items():
-            values[metadata_partition(material.topic.id, number, len(partitions))] += seed.announcements()
+    for each in seeded:
+        for number, seed in each.seeds.items():
+            values[metadata_partition(each.topic.id, number, len(partitions))] += seed.announcements()
     return {
         number: with_records(
             empty_log(number), ((None, v) for v in held), epoch=partitions[number].leader_epoch, now=now
@@ -170,7 +179,8 @@ def _announce(state: ClusterState, seeded: Sequence[TopicInputs], now: int) -> d
 
 async def _clamp_groups(
     state: ClusterState, found: TopicBackup, logs: Logs, notes: PlanEntries, bar: ProgressBar, now: int
-) -> None:
+) -> dict[int, PartitionLog]:
+    """Returns the logs of the offsets topic, with the corrections appended."""
     commits = (await read_groups(found.selection, bar)).commits
     ends = {(name, number): log.end for name, held in logs.items() for number, log in held.items()}
     changes = corrections(commits, state, ends)
@@ -180,7 +190,7 @@ async def _clamp_groups(
         value = consumer_offsets.encode_commit(commit) if commit else None
         home = consumer_offsets.partition_of(key.group, len(partitions))
         records[home].append((consumer_offsets.encode_key(key), value))
-    own = logs[consumer_offsets.TOPIC]
+    own = dict(logs[consumer_offsets.TOPIC])
     for number, pairs in records.items():
         log = own.get(number) or empty_log(number)
         own[number] = with_records(log, pairs, epoch=partitions[number].leader_epoch, now=now)
@@ -193,3 +203,4 @@ async def _clamp_groups(
         notes.edits.append(entry(Edit.OFFSETS_MOVED_BACK, offsets=clamped))
     if dropped := len(changes) - len(clamped):
         notes.edits.append(entry(Edit.OFFSETS_DELETED, count=dropped))
+    return own

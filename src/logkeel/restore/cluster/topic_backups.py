@@ -17,7 +17,7 @@ from logkeel.restore.cluster.cluster_state import grow
 from logkeel.restore.cluster.codes import Edit, Warn
 from logkeel.restore.cluster.notes import PlanEntries
 from logkeel.restore.cluster.plan import ClusterRequest
-from logkeel.restore.entries import entry
+from logkeel.restore.entries import Entry, entry
 from logkeel.restore.topics.origin import context_at
 
 TRANSACTION_STATE = "__transaction_state"
@@ -51,7 +51,7 @@ class TopicBackup:
 async def find_backups(
     backup: Backup, state: ClusterState, moment: ControllerCut, request: ClusterRequest, notes: PlanEntries
 ) -> dict[str, TopicBackup]:
-    """By topic. Adds to the state the topics and partitions that were made after its backup's end."""
+    """By topic."""
     names = [log.removeprefix(TOPICS) for log in await backup.logs() if log.startswith(TOPICS)]
     if unknown := sorted(set(request.topic_timeline) - set(names)):
         raise UsageError(f"--topic-timeline {listed(unknown)}: the backup holds no such topic")
@@ -63,9 +63,8 @@ async def find_backups(
             chosen := await _choose(backup, name, state, moment, request, notes)
         ):
             found[name] = await _cut(*chosen, moment.at, request.skip_damaged)
-            _define(state, name, found[name], moment, notes)
     if absent := sorted(
-        set(names) - set(state.topic_ids) - {*request.leave_out, *request.adopt, TRANSACTION_STATE}
+        set(names) - set(state.topic_ids) - {*found, *request.leave_out, *request.adopt, TRANSACTION_STATE}
     ):
         notes.warnings.append(entry(Warn.TOPICS_UNKNOWN, topics=absent))
     return found
@@ -138,21 +137,18 @@ async def _cut(timeline: Timeline, catalog: Catalog, at: int | None, skip_damage
     return TopicBackup(selection=selection, context=context, captured_at=_captured_at(catalog))
 
 
-def _define(
-    state: ClusterState, name: str, found: TopicBackup, moment: ControllerCut, notes: PlanEntries
-) -> None:
+def define_topic(state: ClusterState, name: str, found: TopicBackup, moment: ControllerCut) -> list[Entry]:
+    """Gives the state the topic, or its partitions, if they were made after the controller log's backup."""
     context, ends = found.context, found.selection.ends
     count = max((number + 1 for number, end in ends.items() if end or moment.is_latest), default=1)
     if context and moment.is_latest:
         count = max(count, context.partitions)
     if topic := state.topic_named(name):
-        if grow(state, topic, count):
-            notes.edits.append(entry(Edit.TOPIC_GROWN, topic=name, partitions=count))
-        return
+        return [entry(Edit.TOPIC_GROWN, topic=name, partitions=count)] if grow(state, topic, count) else []
     topic = state.add_topic(name, found.selection.timeline.info.identity.topic_id or "")
     grow(state, topic, count, context.replication_factor if context else 3)
     state.configure_topic(name, context.overrides if context else {})
-    notes.edits.append(entry(Edit.TOPIC_DEFINED, topic=name))
+    return [entry(Edit.TOPIC_DEFINED, topic=name)]
 
 
 def _captured_at(catalog: Catalog) -> int:

@@ -1,7 +1,7 @@
 """What returns of one topic: its partitions' logs, and the plan's line about it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from logkeel.archive.objects.ranges import Span
 from logkeel.base.listing import listed
@@ -27,7 +27,7 @@ _SEGMENT_BYTES = 256 * 2**20
 """Unless the topic asks for less. The brokers' own default is in their files."""
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class TopicInputs:
     """What there is of a topic."""
 
@@ -36,10 +36,10 @@ class TopicInputs:
     seeds: Mapping[int, Seed]
     tiered: bool
     surveyed: Survey | None = None
-    inherited: dict[int, list[OpenTransaction]] = field(default_factory=dict)
+    inherited: Mapping[int, list[OpenTransaction]] = field(default_factory=dict)
     """By partition, where it is known: the transactions that are open at the end of the remote segments."""
 
-    def found(self, number: int) -> PartitionSurvey:
+    def survey_of(self, number: int) -> PartitionSurvey:
         return (self.surveyed.partitions.get(number) if self.surveyed else None) or PartitionSurvey()
 
 
@@ -57,63 +57,63 @@ def local_seeds(topic: Topic, found: TopicBackup) -> dict[int, Seed]:
     }
 
 
-async def examine(
-    material: TopicInputs, bucket: AivenBucket | None, notes: PlanEntries, bar: ProgressBar
-) -> None:
-    name, found = material.topic.name, material.backup
-    if found:
-        selection = found.selection
-        starts = {number: seed.local_start for number, seed in material.seeds.items()}
-        try:
-            material.surveyed = await survey(selection, starts, bar, tiered=material.tiered)
-        except BackupDamaged as error:
-            raise BackupDamaged(
-                f"{error}. --skip-damaged restores the rest of {name}; --leave-out {name} does without it"
-            ) from None
-        lacking = sentences(missing_entries(selection), WORDING)
-        notes.warnings += (entry(Warn.RECORDS_LACKING, topic=name, detail=each) for each in lacking)
-        if damaged_tail(selection.catalog):
-            notes.warnings.append(entry(Warn.TOPIC_TAIL_DAMAGED, topic=name))
-        if count := material.surveyed.undecided_records:
-            notes.warnings.append(entry(Warn.UNDECIDED_LEFT_OUT, topic=name, count=count))
-        for number, seed in material.seeds.items():
-            stored = selection.catalog.covered.holds(
-                [Span(partition=number, start=seed.log_start, end=seed.local_start)]
-            )
-            own = material.found(number)
-            if stored and own.epoch_before is not None and continues(seed, own):
-                material.inherited[number] = own.inherited
-    if bucket:
-        await _ask_bucket(material, bucket, notes)
+async def survey_topic(
+    inputs: TopicInputs, found: TopicBackup, notes: PlanEntries, bar: ProgressBar
+) -> TopicInputs:
+    """Adds what one pass over its backup shows."""
+    name, selection = inputs.topic.name, found.selection
+    starts = {number: seed.local_start for number, seed in inputs.seeds.items()}
+    try:
+        surveyed = await survey(selection, starts, bar, tiered=inputs.tiered)
+    except BackupDamaged as error:
+        raise BackupDamaged(
+            f"{error}. --skip-damaged restores the rest of {name}; --leave-out {name} does without it"
+        ) from None
+    lacking = sentences(missing_entries(selection), WORDING)
+    notes.warnings += (entry(Warn.RECORDS_LACKING, topic=name, detail=each) for each in lacking)
+    if damaged_tail(selection.catalog):
+        notes.warnings.append(entry(Warn.TOPIC_TAIL_DAMAGED, topic=name))
+    if count := surveyed.undecided_records:
+        notes.warnings.append(entry(Warn.UNDECIDED_LEFT_OUT, topic=name, count=count))
+    inherited = {}
+    for number, seed in inputs.seeds.items():
+        remote = Span(partition=number, start=seed.log_start, end=seed.local_start)
+        stored, own = selection.catalog.covered.holds([remote]), surveyed.partitions.get(number)
+        if stored and own and own.epoch_before is not None and continues(seed, own):
+            inherited[number] = own.inherited
+    return replace(inputs, surveyed=surveyed, inherited=inherited)
 
 
-async def _ask_bucket(material: TopicInputs, bucket: AivenBucket, notes: PlanEntries) -> None:
+async def ask_bucket(inputs: TopicInputs, bucket: AivenBucket, notes: PlanEntries) -> TopicInputs:
+    """Adds the open transactions that the remote segments tell of."""
+    inherited = dict(inputs.inherited)
+
     async def fault(number: int) -> Entry | None:
         try:
-            material.inherited[number] = await bucket.open_transactions(material.seeds[number])
+            inherited[number] = await bucket.open_transactions(inputs.seeds[number])
         except UNREADABLE as error:
-            return entry(
-                Warn.SEGMENT_UNREADABLE, partition=f"{material.topic.name}-{number}", reason=str(error)
-            )
+            label = f"{inputs.topic.name}-{number}"
+            return entry(Warn.SEGMENT_UNREADABLE, partition=label, reason=str(error))
         return None
 
-    faults = await fetch_all([number for number, seed in material.seeds.items() if seed.segments], fault)
+    faults = await fetch_all([number for number, seed in inputs.seeds.items() if seed.segments], fault)
     notes.warnings += [each for each in faults if each][:1]
+    return replace(inputs, inherited=inherited)
 
 
 def plan_topic(
-    state: ClusterState, material: TopicInputs, notes: PlanEntries, *, now: int
+    state: ClusterState, inputs: TopicInputs, notes: PlanEntries, *, now: int
 ) -> tuple[TopicPlan, dict[int, PartitionLog], int]:
     """The last is the size of the backed-up batches in all replicas."""
-    topic, backup = material.topic, material.backup
+    topic, backup = inputs.topic, inputs.backup
     logs, aborted, size = {}, 0, 0
-    for number, seed in sorted(material.seeds.items()):
-        partition, found, label = topic.partitions[number], material.found(number), f"{topic.name}-{number}"
+    for number, seed in sorted(inputs.seeds.items()):
+        partition, found, label = topic.partitions[number], inputs.survey_of(number), f"{topic.name}-{number}"
         if not continues(seed, found):
             notes.warnings.append(entry(Warn.BACKUP_CONTRADICTS_SEGMENTS, partition=label))
             found = PartitionSurvey()
-        inherited = material.inherited.get(number, found.inherited) if seed.segments else []
-        if seed.segments and (number not in material.inherited or seed.holes):
+        inherited = inputs.inherited.get(number, found.inherited) if seed.segments else []
+        if seed.segments and (number not in inputs.inherited or seed.holes):
             notes.exposed.add(label)
         holes = list(seed.holes)
         if seed.segments and (resumes := seed.end if found.first is None else found.first) > seed.local_start:
@@ -130,7 +130,7 @@ def plan_topic(
         notes.edits.append(entry(Edit.TRANSACTIONS_ABORTED, topic=topic.name, count=aborted))
     reads = backup is not None and any(log.local_start < log.tail_start for log in logs.values())
     setting = state.config_values(ConfigType.TOPIC, topic.name).get("segment.bytes", "").strip()
-    returns, detail = _describe(material, logs)
+    returns, detail = _describe(inputs, logs)
     plan = TopicPlan(
         name=topic.name,
         id=topic.id,
@@ -138,22 +138,22 @@ def plan_topic(
         detail=detail,
         timeline=backup.number if backup and reads else None,
         cut=dict(backup.selection.ends) if backup and reads else {},
-        has_undecided=bool(material.surveyed and material.surveyed.undecided_records),
+        has_undecided=bool(inputs.surveyed and inputs.surveyed.undecided_records),
         segment_bytes=min(int(setting), _SEGMENT_BYTES) if setting.isdecimal() else _SEGMENT_BYTES,
     )
     return plan, logs, size
 
 
-def _describe(material: TopicInputs, logs: Mapping[int, PartitionLog]) -> tuple[Returns, str]:
-    backup = material.backup
+def _describe(inputs: TopicInputs, logs: Mapping[int, PartitionLog]) -> tuple[Returns, str]:
+    backup = inputs.backup
     held = {number: log for number, log in logs.items() if log.log_start < log.tail_start}
     parts = [
         listed([f"{n}: {log.log_start}-{log.tail_start - 1}" for n, log in held.items()], 4) or "no records"
     ]
-    if material.tiered:
+    if inputs.tiered:
         parts.append(f"{sum(len(log.remote_segments) for log in logs.values())} remote segment(s)")
     if backup is None:
-        return (Returns.UP_TO if held else Returns.DEFINITION), "; ".join(parts) if material.tiered else ""
+        return (Returns.UP_TO if held else Returns.DEFINITION), "; ".join(parts) if inputs.tiered else ""
     parts.append(f"timeline {backup.number}, last captured {format_time(backup.captured_at)}")
     whole = backup.selection.ends == backup.selection.catalog.ends and all(
         log.tail_start == backup.selection.ends.get(number, 0) for number, log in logs.items()

@@ -4,6 +4,7 @@ Invariants:
 - A broker may stay up only if all that it has applied is known, and the snapshot takes none of it away.
 - Every epoch and producer id is above any that may have been issued.
 - Whatever is undone, edited, guessed or at risk is an entry of the plan, and no entry holds a secret.
+- What was recovered stays as it is: edits go to a copy of its state, which is returned with the plan.
 """
 
 import hashlib
@@ -54,16 +55,16 @@ class Draft:
 
 
 def outline(
-    recovered: Recovered, request: Request, *, here: NodeIdentity | None, key_id: str | None, now: int
-) -> Plan:
-    """What every restore of controllers does, whatever is left of the brokers. Edits `recovered.state`."""
-    state = recovered.state
+    recovered: Recovered, request: Request, *, key_id: str | None, now: int, here: NodeIdentity | None = None
+) -> tuple[Plan, ClusterState]:
+    """What every restore of controllers does, whatever is left of the brokers. A planner adds to both."""
+    state = recovered.state.copy()
     old_voters = (recovered.latest or state).voters
     if recovered.latest:
         edits.keep_membership(state, recovered.latest)
     edits.raise_producer_ids(state, recovered.later)
     voters = settle_voters(state, recovered.voter_ids, parse_voters(request.voters), here)
-    return Plan(
+    plan = Plan(
         made_at=now,
         request=request,
         source=recovered.source,
@@ -77,6 +78,7 @@ def outline(
         edits=tuple(entry(Edit.DROPPED, record=text) for text in recovered.dropped),
         warnings=(*recovered.warnings, *([] if voters else [entry(Warn.VOTERS_UNKNOWN)])),
     )
+    return plan, state
 
 
 def changes_between(code: Edit, before: ClusterState, after: ClusterState | None) -> tuple[Entry, ...]:
@@ -87,7 +89,7 @@ def changes_between(code: Edit, before: ClusterState, after: ClusterState | None
     )
 
 
-def evidence_of(recovered: Recovered, disks: Sequence[Disk]) -> list[Evidence]:
+def _evidence_on_disks(recovered: Recovered, disks: Sequence[Disk]) -> list[Evidence]:
     logs = {log.disk.path: log for log in recovered.logs}
     return [
         Evidence(
@@ -109,28 +111,29 @@ def evidence_of(recovered: Recovered, disks: Sequence[Disk]) -> list[Evidence]:
 def decide(
     recovered: Recovered,
     request: Request,
-    evidence: Sequence[Evidence],
+    asked: Sequence[Evidence],
+    disks: Sequence[Disk],
     backed_up: Mapping[PartitionId, int],
     *,
     here: NodeIdentity | None,
     key_id: str | None,
     now: int,
-) -> Plan:
-    """Edits `recovered.state` in place. Of `evidence`, the brokers that were asked come first."""
-    state, latest = recovered.state, recovered.latest
+) -> tuple[Plan, ClusterState]:
+    """`asked` is what running brokers have told."""
+    evidence, latest = [*asked, *_evidence_on_disks(recovered, disks)], recovered.latest
     replicas, to_stop_all = replicas_of(evidence), _reasons_to_stop_all(recovered, request)
     newest = None if to_stop_all else next((each for each in evidence if each.served), None)
-    learned, warnings = tuple[Entry, ...](), list[Entry]()
+    caught_up, learned, warnings = recovered, tuple[Entry, ...](), list[Entry]()
     if newest and newest.served:
-        before = state.copy()
-        warnings += catch_up(state, newest.served)
-        hold.release(state)
-        learned = changes_between(Edit.LEARNED, before, state)
+        caught_up = replace(recovered, state=recovered.state.copy())
+        warnings += catch_up(caught_up.state, newest.served)
+        hold.release(caught_up.state)
+        learned = changes_between(Edit.LEARNED, recovered.state, caught_up.state)
     known_through = max(recovered.source.cut, (newest and newest.applied) or 0)
     accounted = {each.node for each in evidence if each.applied is not None}
 
-    plan = outline(recovered, request, here=here, key_id=key_id, now=now)
-    made = list(plan.edits)
+    plan, state = outline(caught_up, request, here=here, key_id=key_id, now=now)
+    made: list[Entry] = []
     if moved := edits.keep_placement(state, recovered.later):
         made.append(entry(Edit.PLACEMENT_KEPT, count=moved))
     made += edits.keep_tiering(state, latest) if latest else []
@@ -177,7 +180,7 @@ def decide(
     # Brokers have erased the records of a topic that was deleted after the cut.
     backed_up = {key: end for key, end in backed_up.items() if not latest or key[0] in latest.topics}
     leaders = settle_leaders(state, in_place, backed_up, brokers)
-    return replace(
+    plan = replace(
         plan,
         contents=contents,
         known_through=known_through,
@@ -189,10 +192,11 @@ def decide(
             *(entry(code, brokers=sorted(nodes)) for code, nodes in to_stop.items() if nodes),
         ),
         restarts=tuple(entry(code, brokers=nodes) for code, nodes in restarts),
-        evidence=tuple(_evidence_entries(recovered, evidence)),
+        evidence=tuple(_evidence_entries(recovered, evidence, disks)),
         learned=learned,
         undone=undone,
         edits=(
+            *plan.edits,
             *made,
             *_leader_entries(leaders),
             entry(Edit.PRODUCER_IDS_RAISED, next=state.next_producer_id),
@@ -201,9 +205,11 @@ def decide(
         held=len(leaders.held),
         strays=tuple(found),
         renames=tuple(renames),
+        old_strays=_set_aside_before(disks),
         reached=dict(leaders.reached),
         with_records=tuple(sorted(leaders.with_records)),
     )
+    return plan, state
 
 
 def _reasons_to_stop_all(recovered: Recovered, request: Request) -> list[Entry]:
@@ -261,14 +267,28 @@ def _rewind_warnings(undone: Sequence[Entry]) -> list[Entry]:
     return [*warnings, entry(Warn.REVOCATIONS_UNDONE)] if undone else []
 
 
-def _evidence_entries(recovered: Recovered, evidence: Sequence[Evidence]) -> list[Entry]:
+def _evidence_entries(
+    recovered: Recovered, evidence: Sequence[Evidence], disks: Sequence[Disk]
+) -> list[Entry]:
     entries = []
     for each in (each for each in evidence if each.running):
         ahead = max((each.applied or 0) - recovered.source.cut, 0)
         code = Seen.BROKER_AHEAD if ahead else Seen.BROKER_ASKED
         code = Seen.BROKER_OF_OTHER_HISTORY if each.of_other_history else code
         entries.append(entry(code, broker=each.node, replicas=len(each.replicas), ahead=ahead))
-    return entries + [found for log in recovered.logs for found in log.entries(recovered.source.backup_end)]
+    entries += (found for log in recovered.logs for found in log.entries(recovered.source.backup_end))
+    return entries + [
+        entry(Seen.NO_LOG, node=disk.node.node_id, path=str(disk.path), replicas=len(disk.replicas))
+        for disk in disks
+        if not disk.has_metadata_log
+    ]
+
+
+def _set_aside_before(disks: Sequence[Disk]) -> tuple[str, ...]:
+    return (
+        *(each.path.name for disk in disks for each in disk.replicas if each.set_aside and each.path),
+        *(name for disk in disks for name in disk.discarded),
+    )
 
 
 def _leader_entries(leaders: Leaders) -> list[Entry]:

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from logkeel.archive.backup import Backup
@@ -15,10 +14,8 @@ from logkeel.errors import Refused
 from logkeel.kafka.access import KafkaAccess
 from logkeel.metadata.state.cluster import ClusterState
 from logkeel.metadata.state.snapshot import load_snapshot
-from logkeel.restore.entries import entry
 from logkeel.restore.kraft import hold
-from logkeel.restore.kraft.codes import Seen
-from logkeel.restore.kraft.decisions import Draft, decide, evidence_of
+from logkeel.restore.kraft.decisions import Draft, decide
 from logkeel.restore.kraft.evidence.brokers import ask_brokers
 from logkeel.restore.kraft.evidence.disks import Disk, read_disk, read_identity
 from logkeel.restore.kraft.evidence.liveness import RunningBroker
@@ -44,26 +41,15 @@ async def draft_restore(
     bar = bar or NoProgressBar()
     here = await asyncio.to_thread(read_identity, target) if target else None
     disks = await asyncio.to_thread(_read_disks, request.salvage, target if here else None)
-    recovered = await recover(backup, request, disks, bar)
+    recovered = await recover(backup, request, bar, disks=disks)
     # A drill restores for no host, and reads the topics' backups itself.
     backed_up = await _backed_up_ends(backup, recovered.state, bar) if target else {}
     own = [each for each in running if each.cluster_id == recovered.source.cluster_id]
     asked = await ask_brokers(access, own, recovered) if access else []
-    evidence = [*asked, *evidence_of(recovered, disks)]
-    now = int(time.time() * 1000)
-    plan = decide(recovered, request, evidence, backed_up, here=here, key_id=writing_key_id(backup), now=now)
-    bare = (
-        entry(Seen.NO_LOG, node=disk.node.node_id, path=str(disk.path), replicas=len(disk.replicas))
-        for disk in disks
-        if not disk.has_metadata_log
-    )
-    old_strays = (
-        *(each.path.name for disk in disks for each in disk.replicas if each.set_aside and each.path),
-        *(name for disk in disks for name in disk.discarded),
-    )
-    plan = replace(plan, evidence=(*plan.evidence, *bare), old_strays=old_strays)
+    key_id, now = writing_key_id(backup), int(time.time() * 1000)
+    plan, state = decide(recovered, request, asked, disks, backed_up, here=here, key_id=key_id, now=now)
     key = await key_of(backup, plan, recovered.timeline)
-    return Draft(plan=plan, state=recovered.state, key=key, backup_warnings=recovered.warnings)
+    return Draft(plan=plan, state=state, key=key, backup_warnings=recovered.warnings)
 
 
 def writing_key_id(backup: Backup) -> str | None:

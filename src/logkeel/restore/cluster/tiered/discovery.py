@@ -20,36 +20,35 @@ from logkeel.restore.cluster.plan import ClusterRequest
 from logkeel.restore.cluster.tiered.aiven_bucket import AivenBucket
 from logkeel.restore.cluster.tiered.lineage import drop_other_histories
 from logkeel.restore.cluster.tiered.remote_records import (
-    METADATA_TOPIC,
     RemoteRecord,
     SegmentState,
     UpdateRecord,
     decode_remote,
 )
-from logkeel.restore.cluster.tiered.topics import RemoteEvidence, catch_up, obstacle
+from logkeel.restore.cluster.tiered.topics import RemoteEvidence, define_tiered_topics, obstacle
 from logkeel.restore.cluster.topic_backups import ControllerCut, TopicBackup
 from logkeel.restore.entries import entry
 
 
 async def gather_evidence(
     state: ClusterState,
-    backups: dict[str, TopicBackup],
+    stored: TopicBackup | None,
     moment: ControllerCut,
     request: ClusterRequest,
     bucket: AivenBucket | None,
     notes: PlanEntries,
     bar: ProgressBar,
 ) -> RemoteEvidence:
-    """Refuses unless every tiered topic can be seeded."""
-    stored = backups.get(METADATA_TOPIC)
+    """Refuses unless every tiered topic can be seeded. `stored` is the backup of `__remote_log_metadata`.
+
+    Gives the state the topics and partitions that the segments show to be newer than it.
+    """
     evidence = await _read_backup(stored, moment.at if bucket else None, bar) if stored else RemoteEvidence()
     added = 0
     if bucket:
         await _read_bucket(state, evidence, bucket, request, notes, bar)
         added = bucket.added - drop_other_histories(state, evidence, bucket.unheard_of, moment, notes)
-    adopted = catch_up(state, evidence, moment, request, notes)
-    for name in adopted:
-        backups.pop(name, None)
+    adopted = define_tiered_topics(state, evidence, moment, request, notes)
     if unmet := sorted(set(request.leave_out) - notes.left_out):
         raise UsageError(f"--leave-out {listed(unmet)}: the backup knows no such topic")
     if unmet := sorted(set(request.adopt) - adopted):

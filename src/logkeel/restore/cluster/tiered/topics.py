@@ -46,7 +46,7 @@ class RemoteEvidence:
         return watched.log_starts if watched and watched.topic_id == topic_id else None
 
 
-def catch_up(
+def define_tiered_topics(
     state: ClusterState,
     evidence: RemoteEvidence,
     moment: ControllerCut,

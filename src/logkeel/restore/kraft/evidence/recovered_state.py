@@ -63,7 +63,9 @@ class Recovered:
         return (*([self.latest] if self.latest else []), *self.elsewhere)
 
 
-async def recover(backup: Backup, request: Request, disks: Sequence[Disk], bar: ProgressBar) -> Recovered:
+async def recover(
+    backup: Backup, request: Request, bar: ProgressBar, *, disks: Sequence[Disk] = ()
+) -> Recovered:
     timeline = await choose_kraft_timeline(backup, request.timeline)
     whole = await timeline.scan()
     tip = await tip_of(timeline, whole)
