@@ -120,7 +120,7 @@ def kafka_batches(data):
 
 def spliced_batches(data):
     for header, batch in kafka_batch.walk(data, check_crc=False):
-        if loose := splicing.loosen(header, batch):
+        if loose := splicing.raw_records(header, batch):
             splicing.pack(loose, Codec.NONE).seal(1, 0, 0)
         assert [each[:2] for each in loose] == [each[:2] for each in read_records(batch)]
 
@@ -217,7 +217,7 @@ def redpanda_kvstore_snapshot(data):
 
 def aiven_segment(data):
     text, chunk_list, stored = _parts(data, 3)
-    aiven.remembered_prefix(stored)
+    aiven.prefix_in_metadata(stored)
     packed = base64.b64encode(zstandard.compress(chunk_list))
     found = aiven.parse_manifest(text.replace(b"CHUNKS", packed, 1))
     decoder = aiven.SegmentDecoder(found, {})

@@ -33,7 +33,7 @@ class KraftSettings(ControllerSettings):
         return path and expanded(path)
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
+    def _local_or_remote(self) -> Self:
         if self.remote == (self.metadata_log_dir is not None):
             raise ValueError("set either metadata_log_dir, or remote: true")
         if self.cluster_id is not None and not self.remote:

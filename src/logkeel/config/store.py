@@ -86,7 +86,7 @@ class StoreSettings(Section):
         return (value.strip() or None) if isinstance(value, str) else value
 
     @model_validator(mode="after")
-    def _agree(self) -> Self:
+    def _locatable(self) -> Self:
         try:
             locate(self.options())
         except ConfigError as error:

@@ -57,7 +57,7 @@ async def backup_checks(backup: Backup, keys_loaded: bool, facts: Facts) -> list
         return [summary]
     if not keys_loaded:
         return [summary, skipped(_KEYS, "the keys cannot be read")]
-    return [summary, *_judge_keys(samples, backup.keyring.ids)]
+    return [summary, *_key_checks(samples, backup.keyring.ids)]
 
 
 async def _samples(timeline: Timeline, newest: bool) -> list[_Sample]:
@@ -82,7 +82,7 @@ async def _samples(timeline: Timeline, newest: bool) -> list[_Sample]:
     return samples
 
 
-def _judge_keys(samples: list[_Sample], given: list[str]) -> list[Check]:
+def _key_checks(samples: list[_Sample], given: list[str]) -> list[Check]:
     findings = []
     for key_id in sorted({sample.key_id for sample in samples if sample.key_id} - set(given)):
         users = [sample for sample in samples if sample.key_id == key_id]

@@ -39,7 +39,7 @@ class _Answer:
     named: tuple[Address, ...] = ()
 
 
-def grant(needs: Acl, principal: str) -> str:
+def acl_advice(needs: Acl, principal: str) -> str:
     return f"Allow it with:\n{needs.command(principal)}"
 
 
@@ -84,7 +84,7 @@ async def quorum_checks(quorum: QuorumClient, needs: Acl, principal: str) -> Asy
     try:
         state = await quorum.describe()
     except AclDenied:
-        yield failed("acl.quorum", f"{principal} may not describe the quorum", grant(needs, principal))
+        yield failed("acl.quorum", f"{principal} may not describe the quorum", acl_advice(needs, principal))
         return
     except (SourceError, UnsupportedVersion) as error:
         fix = "Start a majority of the controllers, and list them all in kafka.bootstrap_controllers."
@@ -96,14 +96,14 @@ async def quorum_checks(quorum: QuorumClient, needs: Acl, principal: str) -> Asy
     yield passed("acl.quorum", f"{principal} may describe the quorum")
     # A leader reports itself as caught up at the moment of its answer.
     now = next((voter.last_caught_up_ms for voter in state.voters if voter.id == state.leader_id), None)
-    yield _judge_quorum(state, now)
+    yield _quorum_check(state, now)
     if now is not None:
         yield compare_clocks(
             "clock.cluster", "the leading controller's", now / 1000, before=before, after=after
         )
 
 
-def _judge_quorum(state: QuorumState, now_ms: int | None) -> Check:
+def _quorum_check(state: QuorumState, now_ms: int | None) -> Check:
     detail = f"node {state.leader_id} leads epoch {state.leader_epoch}, committed to {state.high_watermark}"
     silent = [
         str(voter.id)

@@ -24,7 +24,7 @@ async def coverage_checks(settings: Settings, facts: Facts) -> AsyncIterator[Che
     try:
         backup = Backup(store, FRAMINGS, settings.encryption.keyring())
         now, wanted = backup.runtime.wall_ms(), settings.wanted_topics()
-        news = _news(settings, facts, await stored_names(backup), now)
+        news = _expected_record(settings, facts, await stored_names(backup), now)
         coverage = await survey_backup(backup, wanted, now=now, news=news)
         recorded = (await CoverageFolder(backup).read()).daemons
     finally:
@@ -49,7 +49,7 @@ async def coverage_checks(settings: Settings, facts: Facts) -> AsyncIterator[Che
         yield passed("topics.left_out", f"{group.meaning}: {listed(group.topics)}")
 
 
-def _news(settings: Settings, facts: Facts, stored: Collection[str], now: int) -> CoverageRecord:
+def _expected_record(settings: Settings, facts: Facts, stored: Collection[str], now: int) -> CoverageRecord:
     """What a daemon that started now would record."""
     topics = {name: TopicNote(system=system, seen_at=now) for name, system in facts.selected_topics.items()}
     if facts.visible_topics is not None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from logkeel.archive.objects.header import shown_id
 from logkeel.base.checks import Check, failed, passed
-from logkeel.doctor.cluster import grant
+from logkeel.doctor.cluster import acl_advice
 from logkeel.errors import SourceCorrupt, SourceDenied, SourceError, UnsupportedVersion
 from logkeel.formats.kafka.kraft_files import NodeIdentity, segment_name, snapshot_name
 from logkeel.kafka.controllers.metadata_log import REMOTE_CAPTURE
@@ -21,7 +21,7 @@ _DISK_FIX = "Check this node's disk. A daemon on another controller can store wh
 
 async def directory_check(path: Path) -> tuple[Check, NodeIdentity | None]:
     try:
-        node, detail = await asyncio.to_thread(_look_at, path)
+        node, detail = await asyncio.to_thread(_inspect_directory, path)
     except SourceError as error:
         if isinstance(error, SourceDenied):
             fix = "Run logkeel as Kafka's user or in its group. It needs read access only."
@@ -69,7 +69,7 @@ async def remote_checks(source: KraftRemoteSource, principal: str) -> tuple[list
             await session.close()
     except AclDenied:
         detail = f"{principal} may not fetch the metadata log"
-        return [failed("acl.metadata_log", detail, grant(REMOTE_CAPTURE, principal))], None
+        return [failed("acl.metadata_log", detail, acl_advice(REMOTE_CAPTURE, principal))], None
     except (SourceError, UnsupportedVersion) as error:
         fix = (
             "kraft.remote needs every controller in kafka.bootstrap_controllers, and, where they enforce "
@@ -87,7 +87,7 @@ async def remote_checks(source: KraftRemoteSource, principal: str) -> tuple[list
     ], cluster_id
 
 
-def _look_at(path: Path) -> tuple[NodeIdentity, str]:
+def _inspect_directory(path: Path) -> tuple[NodeIdentity, str]:
     directory = KraftDirectory(path)
     end, node = directory.tail().end, directory.node
     layout, folder = directory.segments.layout(), directory.segments.folder

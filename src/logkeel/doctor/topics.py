@@ -9,7 +9,7 @@ from kio.schema.errors import ErrorCode
 from logkeel.base.checks import Check, failed, passed, skipped, warned
 from logkeel.base.listing import listed
 from logkeel.config.topics import TopicsSettings
-from logkeel.doctor.cluster import grant
+from logkeel.doctor.cluster import acl_advice
 from logkeel.doctor.facts import Facts
 from logkeel.errors import SourceError, UnsupportedVersion
 from logkeel.formats.topics.context import REMOTE_LOG_METADATA
@@ -60,14 +60,14 @@ async def _selection_checks(
     with suppress(UnsupportedVersion):
         rights |= await topic_rights(await cluster.any_broker(), selected)
     if rights:
-        yield _judge_rights(rights, cluster.principal)
+        yield _rights_check(rights, cluster.principal)
     else:
         yield skipped("acl.topics", "the server tells no permissions" if selected else "no topic is selected")
     if group := topics.group:
         if await may_join_group(await cluster.any_broker(), group):
             yield passed("acl.group", f"{cluster.principal} may join the group {group}")
         else:
-            fix = grant(Acl(operations=("Read",), resource="group", name=group), cluster.principal)
+            fix = acl_advice(Acl(operations=("Read",), resource="group", name=group), cluster.principal)
             yield failed("acl.group", f"{cluster.principal} may not join the group {group}", fix)
 
 
@@ -92,7 +92,7 @@ def _matches(
             yield warned(name, f"all that {pattern} matches is excluded", "Check topics.exclude.")
 
 
-def _judge_rights(rights: Mapping[str, frozenset[str]], principal: str) -> Check:
+def _rights_check(rights: Mapping[str, frozenset[str]], principal: str) -> Check:
     denied = sorted(topic for topic, allowed in rights.items() if not allowed.issuperset(_NEEDS))
     if not denied:
         return passed("acl.topics", f"{principal} may read every selected topic and its settings")

@@ -13,7 +13,7 @@ from typing import TypeVar
 from logkeel.base.checks import Check, failed, passed, skipped
 from logkeel.base.listing import listed
 from logkeel.drill.installation import Installation
-from logkeel.drill.isolation import Isolated, isolate
+from logkeel.drill.isolation import IsolatedState, isolate
 from logkeel.drill.report import KafkaResult
 from logkeel.drill.scratch import Scratch
 from logkeel.drill.server import Server, launched, reserved_ports
@@ -49,15 +49,17 @@ async def boot(
     checks: list[Check] = []
     seconds = None
     with reserved_ports() as ports:
-        confined = isolate(state, ports, new_directory_id())
-        with launched(scratch, installation, plan, confined, timeout) as server:
+        isolated = isolate(state, ports, new_directory_id())
+        with launched(scratch, installation, plan, isolated, timeout) as server:
             started = time.monotonic()
             try:
-                await _until(server, "serve", timeout, lambda: _serves(server))
+                await _wait_for(server, "serve", timeout, lambda: _serves(server))
                 seconds = round(time.monotonic() - started, 3)
                 checks += await _ask(server, plan)
                 checks.append(
-                    await _until(server, "write a snapshot", timeout, lambda: _its_snapshot(server, plan))
+                    await _wait_for(
+                        server, "write a snapshot", timeout, lambda: _check_written_snapshot(server, plan)
+                    )
                 )
             except _Stopped as error:
                 detail = "\n".join([str(error), *server.last_words()])
@@ -69,7 +71,7 @@ async def boot(
     return KafkaResult(version=installation.version, boot_seconds=seconds, checks=tuple(checks))
 
 
-def judge_topics(state: ClusterState, info: ClusterInfo) -> Check:
+def compare_topics(state: ClusterState, info: ClusterInfo) -> Check:
     expected = {
         topic.name: (topic.id, {number: each.replicas for number, each in topic.partitions.items()})
         for topic in state.topics.values()
@@ -81,10 +83,10 @@ def judge_topics(state: ClusterState, info: ClusterInfo) -> Check:
     return compared("topics", expected, found, str, _DIFFERS)
 
 
-def judge_snapshot(confined: Isolated, written: ClusterState) -> Check:
+def compare_snapshot(isolated: IsolatedState, written: ClusterState) -> Check:
     """`written` is Kafka's own snapshot, in which the drill's node has registered."""
-    given = confined.state
-    brokers = {node: broker for node, broker in written.brokers.items() if node != confined.node_id}
+    given = isolated.state
+    brokers = {node: broker for node, broker in written.brokers.items() if node != isolated.node_id}
     written = replace(written, brokers=brokers, controllers={}).copy()
     for topic, own in given.partitions():
         its = (
@@ -103,7 +105,7 @@ def judge_snapshot(confined: Isolated, written: ClusterState) -> Check:
     return failed("snapshot", f"Kafka's own snapshot differs ({listed(kinds)}): {listed(some, 5)}", _DIFFERS)
 
 
-async def _until(server: Server, what: str, timeout: float, ask: Callable[[], Awaitable[_T | None]]) -> _T:
+async def _wait_for(server: Server, what: str, timeout: float, ask: Callable[[], Awaitable[_T | None]]) -> _T:
     try:
         async with asyncio.timeout(timeout):
             while (status := server.process.poll()) is None:
@@ -121,7 +123,7 @@ async def _serves(server: Server) -> bool:
     try:
         connection = await dialer.connect(dialer.addresses[0])
         try:
-            return server.confined.node_id in (await describe_cluster(connection, ())).brokers
+            return server.isolated.node_id in (await describe_cluster(connection, ())).brokers
         finally:
             connection.close()
     except SourceError:
@@ -129,7 +131,7 @@ async def _serves(server: Server) -> bool:
 
 
 async def _ask(server: Server, plan: Plan) -> list[Check]:
-    state = server.confined.state
+    state = server.isolated.state
     async with QuorumClient(server.access, timeout=server.access.request_timeout) as quorum:
 
         async def of_quorum() -> list[Check]:
@@ -145,7 +147,7 @@ async def _ask(server: Server, plan: Plan) -> list[Check]:
     async with Cluster(server.access) as cluster:
 
         async def of_topics() -> list[Check]:
-            return [judge_topics(state, await cluster.metadata(None))]
+            return [compare_topics(state, await cluster.metadata(None))]
 
         checks += await guarded("topics", of_topics)
         # Only a broker itself tells its own configs, and those brokers are not here.
@@ -155,7 +157,7 @@ async def _ask(server: Server, plan: Plan) -> list[Check]:
         return checks + await check_served(cluster, replace(state, configs=told), _DIFFERS)
 
 
-async def _its_snapshot(server: Server, plan: Plan) -> Check | None:
+async def _check_written_snapshot(server: Server, plan: Plan) -> Check | None:
     for path in server.metadata_folder.iterdir():
         if (position := parse_snapshot_name(path.name)) and position[0] > plan.far.offset:
             try:
@@ -166,15 +168,15 @@ async def _its_snapshot(server: Server, plan: Plan) -> Check | None:
                 return skipped("snapshot", str(error))
             except MalformedData as error:
                 return failed("snapshot", f"Kafka's own snapshot cannot be read: {error}", _DIFFERS)
-            return judge_snapshot(server.confined, written.state)
+            return compare_snapshot(server.isolated, written.state)
     # Kafka writes no snapshot after a fault, so waiting would not help.
     return skipped("snapshot", "Kafka wrote none") if server.faults() else None
 
 
-def _advice(said: str, state: ClusterState) -> str:
-    if "OutOfMemory" in said:
+def _advice(problem: str, state: ClusterState) -> str:
+    if "OutOfMemory" in problem:
         return "Give it more with --heap."
-    if "did not" in said.partition("\n")[0]:
+    if "did not" in problem.partition("\n")[0]:
         return "Give it longer with --timeout, or more memory with --heap."
     if versions.CONFLUENT_METADATA_VERSION in state.features:
         return "Drill with the Confluent Server and the Java that the cluster runs."

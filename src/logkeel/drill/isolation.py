@@ -1,7 +1,7 @@
 """Turning a restored state into one that a lone Kafka on loopback can load. No I/O.
 
 Invariants:
-- The confined state names no address but 127.0.0.1, on ports that the drill holds.
+- The isolated state names no address but 127.0.0.1, on ports that the drill holds.
 - The drill's node has an id of its own. So it has no replica, follows no leader, opens no tiered storage, and
   takes no broker's dynamic configs.
 - Every other broker is fenced, and nothing leads.
@@ -50,14 +50,14 @@ class Ports:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Isolated:
+class IsolatedState:
     state: ClusterState
     node_id: int
     directory_id: Uuid
     ports: Ports
 
 
-def isolate(restored: ClusterState, ports: Ports, directory_id: Uuid) -> Isolated:
+def isolate(restored: ClusterState, ports: Ports, directory_id: Uuid) -> IsolatedState:
     state = restored.copy()
     node_id, parking_id = _unused_ids(state)
     state.controllers.clear()
@@ -79,7 +79,7 @@ def isolate(restored: ClusterState, ports: Ports, directory_id: Uuid) -> Isolate
     for name in state.topic_ids:
         if tiered := state.configs_of(ConfigType.TOPIC, name).get(REMOTE_STORAGE):
             state.put_config(replace(tiered, value="false"))
-    return Isolated(state=state, node_id=node_id, directory_id=directory_id, ports=ports)
+    return IsolatedState(state=state, node_id=node_id, directory_id=directory_id, ports=ports)
 
 
 def _unused_ids(state: ClusterState) -> tuple[int, int]:

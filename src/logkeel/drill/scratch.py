@@ -41,15 +41,15 @@ class Scratch:
         except OSError as error:
             raise UsageError(f"cannot run {command[0]}: {error.strerror}") from None
         try:
-            self._tell(child.pid)
+            self._notify_cleanup(child.pid)
             yield child
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
             child.wait()
-            self._tell(0)
+            self._notify_cleanup(0)
 
-    def _tell(self, group: int) -> None:
+    def _notify_cleanup(self, group: int) -> None:
         with suppress(BrokenPipeError):
             os.write(self._to_cleanup, b"%d\n" % group)
 

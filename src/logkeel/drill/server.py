@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from logkeel.drill.installation import Installation
-from logkeel.drill.isolation import CONTROLLER_LISTENER, LOOPBACK, Isolated, Ports
+from logkeel.drill.isolation import CONTROLLER_LISTENER, LOOPBACK, IsolatedState, Ports
 from logkeel.drill.scratch import Scratch
 from logkeel.formats.kafka.kraft_files import META_PROPERTIES, PARTITION_FOLDER, NodeIdentity
 from logkeel.formats.kafka.properties import format_properties
@@ -48,7 +48,7 @@ _LINES_SHOWN, _LINE_LENGTH = 4, 400
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Server:
-    confined: Isolated
+    isolated: IsolatedState
     process: subprocess.Popen[bytes]
     access: KafkaAccess
     metadata_folder: Path
@@ -67,7 +67,7 @@ class Server:
     def _lines(self) -> list[str]:
         with self.output.open("rb") as file:
             text = file.read(_LOG_BYTES).decode(errors="replace")
-        configs = (config for held in self.confined.state.configs.values() for config in held.values())
+        configs = (config for held in self.isolated.state.configs.values() for config in held.values())
         for value in sorted({c.value for c in configs if c.value and is_secret(c)}, key=len, reverse=True):
             text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", MASK, text)
         return [line.strip() for line in text.splitlines() if line.strip()]
@@ -94,19 +94,19 @@ def reserved_ports() -> Iterator[Ports]:
 
 @contextmanager
 def launched(
-    scratch: Scratch, installation: Installation, plan: Plan, confined: Isolated, timeout: float
+    scratch: Scratch, installation: Installation, plan: Plan, isolated: IsolatedState, timeout: float
 ) -> Iterator[Server]:
     home, password = scratch.path / "kafka", secrets.token_hex(16)
     data = home / "data"
     (data / PARTITION_FOLDER).mkdir(parents=True)
     node = NodeIdentity(
-        cluster_id=plan.source.cluster_id, node_id=confined.node_id, directory_id=confined.directory_id
+        cluster_id=plan.source.cluster_id, node_id=isolated.node_id, directory_id=isolated.directory_id
     )
-    snapshot = fold_snapshot(confined.state, epoch=plan.far.epoch, timestamp=plan.source.cut_timestamp)
+    snapshot = fold_snapshot(isolated.state, epoch=plan.far.epoch, timestamp=plan.source.cut_timestamp)
     files = {
         data / PARTITION_FOLDER / plan.snapshot_name: snapshot,
         data / META_PROPERTIES: meta_properties(node),
-        home / "server.properties": format_properties(server_properties(confined, password)),
+        home / "server.properties": format_properties(server_properties(isolated, password)),
         home / "log4j.properties": format_properties(_LOG4J_1),
         home / "log4j2.properties": format_properties(_LOG4J_2),
         home / "hosts": f"{LOOPBACK} localhost {socket.gethostname()}\n".encode(),
@@ -115,13 +115,13 @@ def launched(
         path.write_bytes(content)
     security = Security(login=PasswordLogin(mechanism="PLAIN", username=_USER, password=password))
     access = KafkaAccess(
-        brokers=Endpoints(addresses=(confined.ports.broker_address,), security=lambda: security),
+        brokers=Endpoints(addresses=(isolated.ports.broker_address,), security=lambda: security),
         request_timeout=timeout,
     )
     env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     with scratch.process(command_line(installation), output=home / "server.log", env=env) as process:
         yield Server(
-            confined=confined,
+            isolated=isolated,
             process=process,
             access=access,
             metadata_folder=data / PARTITION_FOLDER,
@@ -151,20 +151,20 @@ def command_line(installation: Installation) -> list[str]:
     ]
 
 
-def server_properties(confined: Isolated, password: str) -> Mapping[str, str]:
-    broker, controller = confined.ports.broker_address, confined.ports.controller_address
+def server_properties(isolated: IsolatedState, password: str) -> Mapping[str, str]:
+    broker, controller = isolated.ports.broker_address, isolated.ports.controller_address
     login = (
         "org.apache.kafka.common.security.plain.PlainLoginModule required "
         f'username="{_USER}" password="{password}" user_{_USER}="{password}";'
     )
     quorum = (
         {"controller.quorum.bootstrap.servers": str(controller)}
-        if confined.state.voters
-        else {"controller.quorum.voters": f"{confined.node_id}@{controller}"}
+        if isolated.state.voters
+        else {"controller.quorum.voters": f"{isolated.node_id}@{controller}"}
     )
     return {
         "process.roles": "broker,controller",
-        "node.id": str(confined.node_id),
+        "node.id": str(isolated.node_id),
         "log.dirs": "data",
         **quorum,
         "listeners": f"BROKER://{broker},{CONTROLLER_LISTENER}://{controller}",

@@ -91,7 +91,7 @@ def error_for(
     return RequestFailed(problem, code)
 
 
-def most_telling(errors: Iterable[LogkeelError], problem: str) -> LogkeelError:
+def combined_error(errors: Iterable[LogkeelError], problem: str) -> LogkeelError:
     """One error for a request that failed at several addresses. A denial needs a person, so it goes first."""
     errors = list(errors)
     for kind in (AclDenied, SourceDenied):

@@ -65,7 +65,7 @@ def test_the_documented_limits_are_those_in_force():
     assert f"| Marks that repeat an offset | {MAX_REPEATED_MARKS:,} |" in table
     assert f"| Values in any JSON but marks | {envelope.MAX_JSON_VALUES:,} |" in table
     assert f"| Headers of one record | {kafka_records.MAX_RECORD_HEADERS:,} |" in table
-    assert f"| Records of one batch, in a restore of a topic | {splicing.MAX_LOOSE_RECORDS:,} |" in table
+    assert f"| Records of one batch, in a restore of a topic | {splicing.MAX_RAW_RECORDS:,} |" in table
 
 
 def refusal_peak(limit, read):

@@ -7,7 +7,7 @@ from logkeel.formats.kafka import varints
 from logkeel.formats.kafka.batch import HEADER, read_header, walk
 from logkeel.formats.kafka.compression import Codec
 from logkeel.formats.kafka.records import Record, build_batch, read_records
-from logkeel.formats.kafka.splicing import loosen, pack
+from logkeel.formats.kafka.splicing import pack, raw_records
 from tests.support.builders.batch_strategies import INT64
 
 NULLABLE = st.none() | st.binary() | st.sampled_from([bytes(100), bytes(9000)])
@@ -20,7 +20,7 @@ HEADERS = st.lists(st.tuples(st.binary(), NULLABLE), max_size=2).map(tuple)
 )
 def test_any_records_survive_being_moved_to_another_batch(contents, codec):
     spread = [Record(5 + 50 * n, *content) for n, content in enumerate(contents)]
-    loose = loosen(*next(walk(build_batch(spread, codec=codec))))
+    loose = raw_records(*next(walk(build_batch(spread, codec=codec))))
     assert [each[0] for each in loose] == [each.offset for each in spread]
     [(_, batch)] = walk(pack(loose, codec).seal(1, 0, 0))
     assert list(read_records(batch)) == [Record(n, *content) for n, content in enumerate(contents)]
@@ -38,4 +38,4 @@ def test_any_records_survive_being_moved_to_another_batch(contents, codec):
 def test_impossible_records_and_too_many_or_too_large_ones_are_refused(body, count, error, problem):
     header = read_header(build_batch([], base_offset=8, end_offset=12))._replace(record_count=count)
     with pytest.raises(error, match=f"offset 8 .*{problem}"):
-        loosen(header, memoryview(HEADER.pack(*header) + body))
+        raw_records(header, memoryview(HEADER.pack(*header) + body))

@@ -72,7 +72,7 @@ def test_the_wrong_private_key_is_named_as_the_cause():
     ],
 )
 def test_custom_metadata_may_name_a_prefix(custom, prefix):
-    assert aiven.remembered_prefix(custom) == prefix
+    assert aiven.prefix_in_metadata(custom) == prefix
 
 
 @settings(max_examples=30)

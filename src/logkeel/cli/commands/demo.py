@@ -40,7 +40,7 @@ async def command(
         raise UsageError("the demo uses a store of its own; `logkeel run` backs up into yours")
     configure_logging(LoggingSettings(), quiet=True)
     with ExitStack() as stack:
-        folder = _workplace(keep, stack)
+        folder = _demo_folder(keep, stack)
         player = RecordedController(folder / "kafka")
         await _follow(player, folder)
         _export(player, folder)
@@ -51,7 +51,7 @@ async def command(
         say("\nThe temporary directory is gone. `logkeel demo --keep DIR` leaves the backup to explore.")
 
 
-def _workplace(keep: Path | None, stack: ExitStack) -> Path:
+def _demo_folder(keep: Path | None, stack: ExitStack) -> Path:
     try:
         if keep is None:
             return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="logkeel-demo-")))

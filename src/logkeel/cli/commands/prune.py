@@ -36,7 +36,7 @@ from logkeel.retention.replay_guard import guard_prune
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class _Job:
+class _TimelinePrune:
     timeline: Timeline
     method: Method
     plan: PrunePlan
@@ -90,7 +90,7 @@ async def command(
 
 async def _plan(
     backup: Backup, log: str, settings: Settings, keep: float, accepted: int | None, bar: ProgressBar
-) -> _Job | None:
+) -> _TimelinePrune | None:
     async def guard(timeline: Timeline, catalog: Catalog, offset: int) -> str | None:
         verdict = await guard_prune(
             timeline, catalog, offset, GuardState(), every_snapshot=True, accepted=accepted, bar=bar
@@ -123,7 +123,7 @@ async def _plan(
         if other is not timeline and not is_removed(await other.scan())
     ]:
         print_row("untouched", f"timeline {', '.join(others)}; see --remove-timeline")
-    return _Job(timeline=timeline, method=method, plan=plan)
+    return _TimelinePrune(timeline=timeline, method=method, plan=plan)
 
 
 async def _remove(backup: Backup, log: str, number: int, *, yes: bool, dry_run: bool) -> None:

@@ -48,7 +48,7 @@ async def check_kraft(
         return [*checks, await asyncio.to_thread(judge_strays, plan, state, folders)] if plan else checks
 
     # Waiting cures no stray, and a directory that is marked for deletion is gone within a minute.
-    return await _settle(ask, seconds, STRAYS, _MATCHES if plan else _IN_SYNC)
+    return await _poll_checks(ask, seconds, STRAYS, _MATCHES if plan else _IN_SYNC)
 
 
 async def check_whole_cluster(
@@ -62,7 +62,7 @@ async def check_whole_cluster(
         checks = await check_cluster(restore.controllers.plan, state, access, Waivers())
         return checks + await check_logs(restore, access)
 
-    checks = await _settle(ask, seconds, DELETIONS, _MATCHES)
+    checks = await _poll_checks(ask, seconds, DELETIONS, _MATCHES)
     if all_pass(checks):
         print_retention(restore.plan, servers)
     return checks
@@ -72,7 +72,7 @@ def all_pass(checks: Sequence[Check]) -> bool:
     return not any(check.outcome is Outcome.FAILED for check in checks)
 
 
-def concluded(checks: Sequence[Check], report: Callable[[object], None]) -> int:
+def report_checks(checks: Sequence[Check], report: Callable[[object], None]) -> int:
     """Reports them, and returns the exit status."""
     report({"ok": all_pass(checks), "checks": checks})
     return 0 if all_pass(checks) else 1
@@ -85,7 +85,7 @@ def print_checks(checks: Sequence[Check]) -> None:
             say(f"{'':<21}{line}")
 
 
-async def _settle(
+async def _poll_checks(
     ask: Callable[[], Awaitable[list[Check]]], seconds: float, urgent: str, verdicts: tuple[str, str]
 ) -> list[Check]:
     """Asks until nothing fails, the `urgent` check does, or the time is up. Prints the last answer."""

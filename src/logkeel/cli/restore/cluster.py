@@ -27,7 +27,7 @@ from logkeel.cli.options import (
 from logkeel.cli.output import progress_bar, reporting, say
 from logkeel.cli.restore import cluster_aiven as aiven
 from logkeel.cli.restore.admission import AdmissionPrompt
-from logkeel.cli.restore.checks import check_whole_cluster, concluded
+from logkeel.cli.restore.checks import check_whole_cluster, report_checks
 from logkeel.cli.restore.cluster_report import plan_document, print_plan, steps_of
 from logkeel.cli.restore.kraft_report import print_steps
 from logkeel.cli.restore.plan_options import (
@@ -152,7 +152,7 @@ async def command(
             raise UsageError("--check compares the cluster with a plan: give the restore's --plan FILE")
         async with invocation.backup(settings) as backup:
             with reporting(as_json) as report:
-                return concluded(await check_whole_cluster(backup, sealed, access, wait), report)
+                return report_checks(await check_whole_cluster(backup, sealed, access, wait), report)
     if to is None or plan_file is None:
         raise UsageError("say where to write the nodes: --to DIR")
 

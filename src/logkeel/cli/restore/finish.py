@@ -10,7 +10,7 @@ from logkeel.base.checks import Check, failed
 from logkeel.base.listing import listed
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.output import confirmed, progress_bar, reporting, say, warn
-from logkeel.cli.restore.checks import brokers_of, check_kraft, concluded, print_checks
+from logkeel.cli.restore.checks import brokers_of, check_kraft, print_checks, report_checks
 from logkeel.cli.restore.kraft_report import print_section
 from logkeel.errors import ConfigError, Refused, SourceUnavailable
 from logkeel.kafka.access import KafkaAccess
@@ -50,7 +50,7 @@ _OBSTACLES = {
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class AfterStart:
+class PostStartSteps:
     access: KafkaAccess
     waivers: Waivers
     seconds: float
@@ -62,7 +62,7 @@ class AfterStart:
         brokers_of(self.access, "--check")
         plan, state = await _opened(invocation, sealed, store_needed=True)
         with reporting(self.as_json) as report:
-            return concluded(await self._check(plan, state), report)
+            return report_checks(await self._check(plan, state), report)
 
     async def finish(
         self, invocation: Invocation, sealed: SealedPlan | None, *, yes: bool, dry_run: bool
@@ -77,7 +77,7 @@ class AfterStart:
             if held:
                 print_checks(held)
                 say("\nThe restore is NOT finished. Run this again once that is mended.")
-            return concluded(held or await self._check(plan, state), report)
+            return report_checks(held or await self._check(plan, state), report)
 
     async def _check(self, plan: Plan | None, state: ClusterState | None) -> list[Check]:
         return await check_kraft(plan, state, self.access, self.folders, self.waivers, self.seconds)

@@ -31,7 +31,7 @@ from logkeel.cli.options import (
 from logkeel.cli.output import progress_bar, reporting, say
 from logkeel.cli.restore.admission import AdmissionPrompt
 from logkeel.cli.restore.checks import seconds_of
-from logkeel.cli.restore.finish import AfterStart
+from logkeel.cli.restore.finish import PostStartSteps
 from logkeel.cli.restore.kraft_report import plan_document, print_plan, print_steps, steps_of
 from logkeel.cli.restore.plan_options import (
     ControllersFenced,
@@ -153,7 +153,7 @@ async def command(
             )
         if sealed:
             require_agreement(sealed.plan, replace(request, salvage=()))
-        after = AfterStart(
+        after = PostStartSteps(
             access=kafka_access(invocation.kafka(addresses)),
             waivers=waivers,
             seconds=seconds_of(wait),

@@ -34,7 +34,9 @@ def topic_document(plan: TopicPlan) -> dict[str, object]:
         "config_changes": dict(plan.config_changes),
         "config_meanwhile": dict(plan.config.holds),
     }
-    return plan_document(facts, plan.edits, plan.warnings, WORDING, [*plan.profile.before, *_after(plan)])
+    return plan_document(
+        facts, plan.edits, plan.warnings, WORDING, [*plan.profile.before, *_next_steps(plan)]
+    )
 
 
 def print_plan(plan: TopicPlan) -> None:
@@ -56,10 +58,10 @@ def print_plan(plan: TopicPlan) -> None:
             say_fitted(f"  {label + ':':<11}{printable(text)}")
     print_entries(plan.edits, plan.warnings, WORDING)
     print_list("Before you go on", plan.profile.before)
-    print_list("Afterwards", _after(plan))
+    print_list("Afterwards", _next_steps(plan))
 
 
-def _after(plan: TopicPlan) -> tuple[str, ...]:
+def _next_steps(plan: TopicPlan) -> tuple[str, ...]:
     return () if plan.breaks_group_offsets else plan.profile.after
 
 

@@ -82,7 +82,7 @@ def read_client_properties(path: Path, section: str, overridden: Set[str]) -> Cl
         entries = read_properties(read_file(path, origin))
     except MalformedData as error:
         raise ConfigError(f"{path}, {error}") from None
-    file = _File(path, entries, overridden)
+    file = _Translator(path, entries, overridden)
     if not file.entries.keys() & _KNOWN:  # an empty file too: a failed rewrite must not turn TLS off
         raise ConfigError(
             f"{origin}: {path} has no Kafka client setting, such as security.protocol; give the "
@@ -91,7 +91,7 @@ def read_client_properties(path: Path, section: str, overridden: Set[str]) -> Cl
     return file.translate()
 
 
-class _File:
+class _Translator:
     def __init__(self, path: Path, entries: list[Property], overridden: Set[str]) -> None:
         self.entries = {entry.key: entry for entry in entries}
         self._path = path

@@ -69,7 +69,9 @@ def load_security(settings: SecuritySettings, section: str) -> Security:
         java = read_client_properties(settings.properties_file, section, _explicit(settings))
         places = java.places
         tls, sasl = _overlay(java.settings.tls, tls), _overlay(java.settings.sasl, sasl)
-        protocol = protocol or _widen(java.settings.security_protocol, has_tls=has_tls, has_sasl=has_sasl)
+        protocol = protocol or _effective_protocol(
+            java.settings.security_protocol, has_tls=has_tls, has_sasl=has_sasl
+        )
     # A password goes out unencrypted only where that was asked for by name.
     protocol = protocol or ("SASL_SSL" if _given(sasl) else "SSL" if _given(tls) else "PLAINTEXT")
     origins = _Origins(section=section, in_properties=places)
@@ -80,7 +82,9 @@ def load_security(settings: SecuritySettings, section: str) -> Security:
     )
 
 
-def _widen(protocol: SecurityProtocol | None, *, has_tls: bool, has_sasl: bool) -> SecurityProtocol | None:
+def _effective_protocol(
+    protocol: SecurityProtocol | None, *, has_tls: bool, has_sasl: bool
+) -> SecurityProtocol | None:
     """The protocol of a properties file, with what logkeel's own settings add to it."""
     if (protocol in ("PLAINTEXT", "SSL") and has_sasl) or (protocol == "SASL_PLAINTEXT" and has_tls):
         return "SASL_SSL"

@@ -92,7 +92,7 @@ class TlsSettings(_Alternatives):
     )
 
     @model_validator(mode="after")
-    def _no_rivals(self) -> Self:
+    def _one_source_each(self) -> Self:
         for name in ("ca", "cert", "key"):
             self._at_most_one(f"{name}_file", f"{name}_pem")
         for name in ("ca_password", "key_password"):
@@ -133,7 +133,7 @@ class SaslSettings(_Alternatives):
     aws_role_arn: str | None = Field(None, description="A role to assume for AWS_MSK_IAM.")
 
     @model_validator(mode="after")
-    def _no_rivals(self) -> Self:
+    def _one_source_each(self) -> Self:
         for name in ("username", "password", "client_secret"):
             self._at_most_one(name, f"{name}_file")
         self._at_most_one("token_url", "token_file")

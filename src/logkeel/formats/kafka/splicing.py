@@ -11,14 +11,14 @@ from logkeel.formats.kafka.batch import CRC_START, HEADER, LENGTH_END, LOG_APPEN
 from logkeel.formats.kafka.compression import Codec, compress, decompress
 from logkeel.formats.kafka.records import MAX_DECOMPRESSED_BYTES, MAX_RECORD_BYTES, NO_TIMESTAMP, codec_of
 
-Loose = tuple[int, int, bytes]
+RawRecord = tuple[int, int, bytes]
 """A record outside any batch: its offset, its timestamp, and its encoded key, value and headers."""
 
 RECORD_OVERHEAD = 21
 """The most that a record takes beyond its encoded key, value and headers."""
 
-MAX_LOOSE_RECORDS = 2**22
-"""A record takes seven bytes in a batch and twenty times that when loose, so a size limit is too weak."""
+MAX_RAW_RECORDS = 2**22
+"""A record takes seven bytes in a batch and twenty times that outside one, so a size limit is too weak."""
 
 _HALF = 2**63
 _NULL = varints.signed(-1)
@@ -46,7 +46,7 @@ class ProduceBatch:
         return b"".join((head[: CRC_START - 4], crc.to_bytes(4), head[CRC_START:], self.body))
 
 
-def unopened(header: BatchHeader, batch: memoryview) -> ProduceBatch:
+def whole_batch(header: BatchHeader, batch: memoryview) -> ProduceBatch:
     """For a batch that has all its records and their own timestamps."""
     return ProduceBatch(
         body=batch[HEADER.size :],
@@ -57,12 +57,12 @@ def unopened(header: BatchHeader, batch: memoryview) -> ProduceBatch:
     )
 
 
-def loosen(header: BatchHeader, batch: memoryview) -> list[Loose]:
+def raw_records(header: BatchHeader, batch: memoryview) -> list[RawRecord]:
     """A batch's records, with the timestamps that a consumer sees."""
-    if header.record_count > MAX_LOOSE_RECORDS:
+    if header.record_count > MAX_RAW_RECORDS:
         raise LimitExceeded(
             f"the batch at offset {header.base_offset} has {header.record_count} records; "
-            f"the limit is {MAX_LOOSE_RECORDS}"
+            f"the limit is {MAX_RAW_RECORDS}"
         )
     data = bytes(batch[HEADER.size :])
     if header.attributes and data:
@@ -126,10 +126,10 @@ def key_in(content: bytes) -> tuple[bytes | None, bool]:
 
 
 def has_keyless(header: BatchHeader, batch: memoryview) -> bool:
-    return any(content.startswith(_NULL) for _, _, content in loosen(header, batch))
+    return any(content.startswith(_NULL) for _, _, content in raw_records(header, batch))
 
 
-def pack(records: Sequence[Loose], codec: Codec) -> ProduceBatch:
+def pack(records: Sequence[RawRecord], codec: Codec) -> ProduceBatch:
     """The records one after another, whatever their offsets were."""
     signed = varints.signed
     base_time = latest = previous = records[0][1]

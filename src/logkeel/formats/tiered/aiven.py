@@ -105,7 +105,7 @@ def parse_object_name(name: str) -> ObjectName | None:
     return ObjectName(int(match[1]), int(match[2]), match[3], match[4]) if match else None
 
 
-def remembered_prefix(custom_metadata: bytes) -> str | None:
+def prefix_in_metadata(custom_metadata: bytes) -> str | None:
     """The key prefix in a segment's custom metadata, which is a list of tagged fields."""
     try:
         count, at = read_unsigned(custom_metadata, 0)

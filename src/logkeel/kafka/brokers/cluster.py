@@ -18,7 +18,7 @@ from logkeel.base.backoff import Backoff
 from logkeel.errors import SourceDenied, SourceError, SourceUnavailable
 from logkeel.kafka.access import Address, KafkaAccess, Role
 from logkeel.kafka.brokers.topology import ClusterInfo, TopicInfo, describe_cluster
-from logkeel.kafka.errors import Acl, error_for, most_telling
+from logkeel.kafka.errors import Acl, combined_error, error_for
 from logkeel.kafka.wire.connection import Connection
 from logkeel.kafka.wire.dialer import Dialer
 from logkeel.kafka.wire.reconnecting import ReconnectingConnection
@@ -157,7 +157,7 @@ class Cluster:
                 task.cancel()
             if running:
                 await asyncio.gather(*running, return_exceptions=True)
-        raise most_telling(failures, "no broker answered")
+        raise combined_error(failures, "no broker answered")
 
     async def _ask(self, address: Address, ask: Callable[[Connection], Awaitable[T]]) -> T:
         link = self._link(address, _METADATA_LANE)

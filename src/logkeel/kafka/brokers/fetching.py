@@ -31,7 +31,7 @@ _REPLY_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class _Manner:
+class _FetchOptions:
     wait: float = 0.0
     """How long the broker holds a request while it has nothing to send."""
     spacing: float = 0.0
@@ -40,11 +40,11 @@ class _Manner:
 
 
 class Pace(Enum):
-    ALONE = _Manner(partitions=1)
+    ALONE = _FetchOptions(partitions=1)
     """For a look at some older offset."""
-    BEHIND = _Manner(partitions=128)
-    BUSY = _Manner(wait=0.1, spacing=0.05)
-    QUIET = _Manner(wait=0.5, spacing=0.05, partition_bytes=32 * 1024)
+    BEHIND = _FetchOptions(partitions=128)
+    BUSY = _FetchOptions(wait=0.1, spacing=0.05)
+    QUIET = _FetchOptions(wait=0.5, spacing=0.05, partition_bytes=32 * 1024)
 
 
 class OutOfRange(SourceUnavailable):
@@ -62,13 +62,13 @@ class Fetched:
     """Other partitions' batches may have left no room for this one's."""
 
 
-class _Want(NamedTuple):
+class _PartitionRead(NamedTuple):
     leader: Leader
     offset: int
     room: Callable[[], int]
 
 
-class _Line(NamedTuple):
+class _FetchEntry(NamedTuple):
     leader: Leader
     offset: int
     limit: int
@@ -83,7 +83,7 @@ class Fetcher:
         """About `room()` bytes, as of when the request is built. None if that is 0, or under a quota."""
         if (lane := self._lanes.get((leader.broker, pace))) is None:
             lane = self._lanes[leader.broker, pace] = _Lane(self._cluster, leader.broker, pace)
-        return await lane.batcher.ask(_Want(leader, offset, room))
+        return await lane.batcher.ask(_PartitionRead(leader, offset, room))
 
     async def close(self) -> None:
         for lane in self._lanes.values():
@@ -95,29 +95,33 @@ class _Lane:
         self._cluster = cluster
         self._broker = broker
         self._pace = pace
-        self._manner: _Manner = pace.value
-        self._encoded: tuple[bool, Sequence[_Line], EncodedRequest] | None = None
-        self.batcher: Batcher[_Want, Fetched | None] = Batcher(
+        self._options: _FetchOptions = pace.value
+        self._encoded: tuple[bool, Sequence[_FetchEntry], EncodedRequest] | None = None
+        self.batcher: Batcher[_PartitionRead, Fetched | None] = Batcher(
             self._send,
-            spacing=self._manner.spacing,
-            most=self._manner.partitions,
-            subject=lambda want: want.leader[:2],
+            spacing=self._options.spacing,
+            most=self._options.partitions,
+            subject=lambda read: read.leader[:2],
         )
 
-    async def _send(self, wants: Sequence[_Want]) -> Mapping[_Want, Fetched | LogkeelError | None]:
+    async def _send(
+        self, reads: Sequence[_PartitionRead]
+    ) -> Mapping[_PartitionRead, Fetched | LogkeelError | None]:
         connection = await self._cluster.broker(self._broker, lane=self._pace)
         # Only the first partition with batches is sure to get any, so those behind keep their turns.
-        if self._manner.wait:
-            wants = sorted(wants, key=lambda want: want.leader[:2])
-        rooms = {room: min(room(), self._manner.partition_bytes) for room in {want.room for want in wants}}
-        lines = [_Line(leader, offset, rooms[room]) for leader, offset, room in wants if rooms[room] > 0]
-        answers: dict[_Want, Fetched | LogkeelError | None] = dict.fromkeys(wants)
-        if not lines:
+        if self._options.wait:
+            reads = sorted(reads, key=lambda read: read.leader[:2])
+        rooms = {room: min(room(), self._options.partition_bytes) for room in {read.room for read in reads}}
+        entries = [
+            _FetchEntry(leader, offset, rooms[room]) for leader, offset, room in reads if rooms[room] > 0
+        ]
+        answers: dict[_PartitionRead, Fetched | LogkeelError | None] = dict.fromkeys(reads)
+        if not entries:
             return answers
         # By id, a broker refuses to serve a topic that was created again under the same name.
-        ids = connection.serves(by_id.FetchRequest.__api_key__, 13) and all(w.leader.topic_id for w in wants)
-        if self._encoded is None or self._encoded[:2] != (ids, lines):
-            self._encoded = ids, lines, self._encode(lines, ids=ids)
+        ids = connection.serves(by_id.FetchRequest.__api_key__, 13) and all(w.leader.topic_id for w in reads)
+        if self._encoded is None or self._encoded[:2] != (ids, entries):
+            self._encoded = ids, entries, self._encode(entries, ids=ids)
         asked_at = time.time()
         reply: Any = await connection.send(self._encoded[2], ReplyById if ids else ReplyByName)
         connection.check(reply.error_code, "fetch")
@@ -127,20 +131,20 @@ class _Lane:
             for each in topic.partitions
         }
         crowded = any(each.records for each in found.values())
-        for want in wants:
-            leader = want.leader
+        for read in reads:
+            leader = read.leader
             if (each := found.get((leader.topic_id if ids else leader.topic, leader.partition))) is None:
                 continue
             if each.error_code == ErrorCode.offset_out_of_range:
-                answers[want] = OutOfRange(f"{leader} has no offset {want.offset}")
+                answers[read] = OutOfRange(f"{leader} has no offset {read.offset}")
             elif each.error_code == ErrorCode.corrupt_message:
-                answers[want] = SourceCorrupt(
-                    f"broker {self._broker} finds {leader} corrupt at {want.offset}"
+                answers[read] = SourceCorrupt(
+                    f"broker {self._broker} finds {leader} corrupt at {read.offset}"
                 )
             elif each.error_code:
-                answers[want] = leader.refusal(each.error_code, connection)
+                answers[read] = leader.refusal(each.error_code, connection)
             else:
-                answers[want] = Fetched(
+                answers[read] = Fetched(
                     data=each.records or b"",
                     high_watermark=each.high_watermark,
                     log_start=each.log_start_offset,
@@ -151,7 +155,7 @@ class _Lane:
             await asyncio.sleep(max(reply.throttle_time.total_seconds(), 0.05))
         return answers
 
-    def _encode(self, lines: Sequence[_Line], *, ids: bool) -> EncodedRequest:
+    def _encode(self, entries: Sequence[_FetchEntry], *, ids: bool) -> EncodedRequest:
         schema: Any = by_id if ids else by_name
         topics = tuple(
             schema.FetchTopic(
@@ -166,11 +170,11 @@ class _Lane:
                     for leader, offset, limit in group
                 ),
             )
-            for first, group in by_topic(lines, lambda line: line.leader)
+            for first, group in by_topic(entries, lambda entry: entry.leader)
         )
-        rooms = {line.leader.topic: line.limit for line in lines}
+        rooms = {entry.leader.topic: entry.limit for entry in entries}
         request = schema.FetchRequest(
-            max_wait=cast(i32Timedelta, timedelta(seconds=self._manner.wait)),
+            max_wait=cast(i32Timedelta, timedelta(seconds=self._options.wait)),
             min_bytes=i32(1),
             max_bytes=i32(min(sum(rooms.values()), _REPLY_BYTES)),
             topics=topics,

@@ -44,7 +44,7 @@ _MARKERS_PER_REQUEST = 500
 _NO_SUCH_PARTITION = 2**31 - 1
 
 
-class Overtaken(Refused):
+class UnexpectedOffset(Refused):
     def __init__(self, log: PartitionLog, expected: int, found: int) -> None:
         super().__init__(
             f"{log} is at offset {found} where {expected} was expected: something else writes to it. "
@@ -53,7 +53,7 @@ class Overtaken(Refused):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Outgoing:
+class OutgoingBatch:
     batch: bytes = field(repr=False)
     offset: int
     """Where it must land."""
@@ -73,7 +73,7 @@ async def new_producer_id(cluster: Cluster, topic: str) -> int:
 
 
 async def produce(
-    log: PartitionLog, queue: deque[Outgoing], acknowledged: Callable[[Outgoing], None]
+    log: PartitionLog, queue: deque[OutgoingBatch], acknowledged: Callable[[OutgoingBatch], None]
 ) -> None:
     """Send until the queue is empty. It may grow meanwhile; a batch leaves it when it is acknowledged."""
     backoff, failing_since, left = Backoff(first=0.05, limit=2), 0.0, None
@@ -94,7 +94,7 @@ async def produce(
 
 
 async def _pipeline(
-    log: PartitionLog, queue: deque[Outgoing], acknowledged: Callable[[Outgoing], None]
+    log: PartitionLog, queue: deque[OutgoingBatch], acknowledged: Callable[[OutgoingBatch], None]
 ) -> None:
     connection = await log.leader()
     flying: deque[asyncio.Task[None]] = deque()
@@ -115,7 +115,7 @@ async def _pipeline(
         await cancel_all(flying)
 
 
-async def _send(connection: Connection, log: PartitionLog, outgoing: Outgoing) -> None:
+async def _send(connection: Connection, log: PartitionLog, outgoing: OutgoingBatch) -> None:
     data = PartitionProduceData(index=i32(log.index), records=Records(outgoing.batch))
     request = ProduceRequest(
         transactional_id=None,
@@ -130,7 +130,7 @@ async def _send(connection: Connection, log: PartitionLog, outgoing: Outgoing) -
         action = f"write offset {outgoing.offset} of {log}"
         connection.check(result.error_code, action, needs=topic_acl("Write", log.topic))
         if result.base_offset != outgoing.offset:
-            raise Overtaken(log, outgoing.offset, result.base_offset)
+            raise UnexpectedOffset(log, outgoing.offset, result.base_offset)
 
 
 async def serves_markers(cluster: Cluster) -> bool:
@@ -155,7 +155,7 @@ async def skip_offsets(log: PartitionLog, producer: tuple[int, int], start: int,
         # Markers have no sequence, so after a failure only the log can tell how many were written.
         at, cursor = await log.end() if cursor is None else cursor, None
         if at > end:
-            raise Overtaken(log, end, at)
+            raise UnexpectedOffset(log, end, at)
         if count := min(end - at, _MARKERS_PER_REQUEST):
             connection = await log.leader()
             for code in await _write_markers(connection, log.topic, log.index, producer, count):

@@ -49,18 +49,18 @@ class ReplicaLog:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Applied:
+class AppliedMetadata:
     end: int
     """The broker has applied the metadata log up to, and not including, this offset."""
     features: Mapping[str, int]
 
 
-async def applied_metadata(connection: Connection) -> Applied:
+async def applied_metadata(connection: Connection) -> AppliedMetadata:
     request = ApiVersionsRequest(client_software_name="logkeel", client_software_version="1")
     reply = await connection.send(request, ApiVersionsResponse)
     connection.check(reply.error_code, "ask for the feature levels")
     levels = {each.name: int(each.max_version_level) for each in reply.finalized_features}
-    return Applied(end=reply.finalized_features_epoch + 1, features=levels)
+    return AppliedMetadata(end=reply.finalized_features_epoch + 1, features=levels)
 
 
 async def hosted_partitions(connection: Connection) -> set[Partition]:

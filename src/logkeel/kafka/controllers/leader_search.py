@@ -8,7 +8,7 @@ from logkeel.errors import LogkeelError, SourceError, UnsupportedVersion
 from logkeel.kafka.access import Address, KafkaAccess, Role
 from logkeel.kafka.controllers.metadata_log import LogLeader, OtherCluster, Redirected
 from logkeel.kafka.controllers.quorum import NotLeader
-from logkeel.kafka.errors import most_telling
+from logkeel.kafka.errors import combined_error
 from logkeel.kafka.wire.dialer import Dialer
 
 _ASK_AGAIN = 0.2
@@ -108,4 +108,4 @@ def _explain(failures: list[LogkeelError]) -> LogkeelError:
     problem = "no leader of the metadata quorum answered"
     if all(isinstance(error, NotLeader) for error in failures):
         problem += " (does kafka.bootstrap_controllers list every controller?)"
-    return most_telling(failures, problem)
+    return combined_error(failures, problem)

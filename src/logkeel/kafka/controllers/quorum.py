@@ -23,7 +23,7 @@ from kio.static.primitive import i32
 from logkeel.errors import ConfigError, SourceDenied, SourceError, SourceUnavailable, UnsupportedVersion
 from logkeel.kafka.access import Address, KafkaAccess, Role
 from logkeel.kafka.brokers.topology import describe_cluster
-from logkeel.kafka.errors import DESCRIBE_CLUSTER, most_telling
+from logkeel.kafka.errors import DESCRIBE_CLUSTER, combined_error
 from logkeel.kafka.wire.connection import Connection
 from logkeel.kafka.wire.dialer import Dialer
 from logkeel.kafka.wire.reconnecting import ReconnectingConnection
@@ -87,7 +87,7 @@ class QuorumClient:
         self._timeout = timeout
         self._routes: dict[tuple[Role, Address], _Route] = {}
         for role in self._dialers:
-            self._learn(role, ())
+            self._update_routes(role, ())
         self._favourite: _Route | None = None
         self._favoured_since = 0.0
         self._warned: str | None = None
@@ -156,7 +156,7 @@ class QuorumClient:
         problem = "no leader of the metadata quorum answered"
         if Role.BROKER not in self._dialers and all(isinstance(e, NotLeader) for e in failures.values()):
             problem += " (does kafka.bootstrap_controllers list every controller?)"
-        raise most_telling(failures.values(), problem)
+        raise combined_error(failures.values(), problem)
 
     async def _ask(self, route: _Route, after: float = 0) -> QuorumState:
         if after:
@@ -172,15 +172,15 @@ class QuorumClient:
         if route.role is Role.BROKER and (not route.introduced or route.introduced[0] is not connection):
             cluster = await describe_cluster(connection, (), timeout=self._timeout)
             route.introduced = connection, cluster.cluster_id
-            self._learn(Role.BROKER, list(cluster.brokers.values())[:_MOST_BROKERS], keep=route)
+            self._update_routes(Role.BROKER, list(cluster.brokers.values())[:_MOST_BROKERS], keep=route)
         cluster_id = route.introduced[1] if route.introduced else None
         state, nodes = await describe_quorum(connection, timeout=self._timeout, cluster_id=cluster_id)
         if nodes and Role.CONTROLLER in self._dialers:
             given = self._dialers[Role.CONTROLLER].addresses
-            self._learn(Role.CONTROLLER, sibling_listeners(given, nodes), keep=route)
+            self._update_routes(Role.CONTROLLER, sibling_listeners(given, nodes), keep=route)
         return state
 
-    def _learn(self, role: Role, named: Iterable[Address], keep: _Route | None = None) -> None:
+    def _update_routes(self, role: Role, named: Iterable[Address], keep: _Route | None = None) -> None:
         """Route to the given addresses and to those that the cluster names now."""
         dialer = self._dialers[role]
         wanted = dict.fromkeys([*dialer.addresses, *named])

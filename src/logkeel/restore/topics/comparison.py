@@ -15,7 +15,7 @@ from logkeel.base.progress_bar import ProgressBar
 from logkeel.errors import Refused
 from logkeel.formats.kafka.batch import BatchHeader
 from logkeel.formats.kafka.restore_signature import DATA_EPOCH, FILLER_EPOCH, is_restored
-from logkeel.formats.kafka.splicing import Loose, key_in, loosen
+from logkeel.formats.kafka.splicing import RawRecord, key_in, raw_records
 from logkeel.kafka.brokers.cluster import Cluster
 from logkeel.kafka.brokers.partition_log import LogRange, PartitionLog
 from logkeel.replay.topic_records import Committed
@@ -58,15 +58,17 @@ class _Held:
         self._compacted = compacted
         self._cursor = held.start
         self._batches: deque[tuple[BatchHeader, memoryview]] = deque()
-        self._records: deque[Loose] = deque()
+        self._records: deque[RawRecord] = deque()
 
-    async def peek(self) -> Loose | None:
+    async def peek(self) -> RawRecord | None:
         while not self._records and self._cursor < self.reached.end:
             if not self._batches:
                 self._batches.extend(await self.log.fetch(self._cursor, _FETCH_BYTES))
             header, batch = self._batches.popleft()
             if is_restored(header):
-                self._records.extend(record for record in loosen(header, batch) if record[0] >= self._cursor)
+                self._records.extend(
+                    record for record in raw_records(header, batch) if record[0] >= self._cursor
+                )
                 sequence = (header.base_sequence + header.last_offset_delta + 1) % SEQUENCES
                 self.reached = replace(
                     self.reached,
@@ -85,7 +87,9 @@ class _Held:
 
     async def match(self, span: Committed, *, offsets: bool, timestamps: bool) -> None:
         count, done, records = 0, self.reached.done, self._records
-        for offset, timestamp, content in (record for found in span.batches for record in loosen(*found)):
+        for offset, timestamp, content in (
+            record for found in span.batches for record in raw_records(*found)
+        ):
             if not records:
                 await self.peek()
             if self._compacted:

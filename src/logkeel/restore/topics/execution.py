@@ -14,7 +14,7 @@ from logkeel.base.tasks import BYTES_IN_FLIGHT, alongside, prefetched
 from logkeel.errors import LogkeelError, Refused, SourceUnavailable
 from logkeel.formats.kafka.splicing import has_keyless
 from logkeel.kafka.brokers.cluster import Cluster, retrying
-from logkeel.kafka.brokers.producing import Overtaken, new_producer_id
+from logkeel.kafka.brokers.producing import UnexpectedOffset, new_producer_id
 from logkeel.kafka.brokers.topic_admin import alter_config, create_topic, describe_config, grow_topic
 from logkeel.kafka.errors import AclDenied, RequestFailed
 from logkeel.restore.topics.comparison import RecordsDiffer, compare
@@ -189,7 +189,7 @@ async def _read_back(
     ranges = await ranges_of(cluster, plan.name, len(writers))
     for writer in writers:
         if (end := ranges[writer.log.index].end) != writer.end:
-            raise Overtaken(writer.log, writer.end, end)
+            raise UnexpectedOffset(writer.log, writer.end, end)
     if all(writer.read_back.is_identical(ranges[writer.log.index]) for writer in writers):
         return
     # A broker may have re-encoded a batch and kept its records, or compacted if it could not be held off.

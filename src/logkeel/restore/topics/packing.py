@@ -9,7 +9,14 @@ from collections.abc import Iterable, Iterator
 from logkeel.formats.kafka.batch import DELETE_HORIZON, HEADER, LOG_APPEND_TIME, BatchHeader
 from logkeel.formats.kafka.compression import Codec
 from logkeel.formats.kafka.records import codec_of
-from logkeel.formats.kafka.splicing import RECORD_OVERHEAD, Loose, ProduceBatch, loosen, pack, unopened
+from logkeel.formats.kafka.splicing import (
+    RECORD_OVERHEAD,
+    ProduceBatch,
+    RawRecord,
+    pack,
+    raw_records,
+    whole_batch,
+)
 
 _WORTH_A_REQUEST_BYTES = 128 * 1024
 _WORTH_A_REQUEST_RECORDS = 256
@@ -22,7 +29,7 @@ def outgoing_batches(
 
     A joined batch stays within `room` bytes before compression, unless one record is larger.
     """
-    held: list[Loose] = []
+    held: list[RawRecord] = []
     size, codec = HEADER.size, Codec.NONE
     for header, batch in batches:
         if header.end_offset <= start:
@@ -32,10 +39,10 @@ def outgoing_batches(
             yield held[0][0], pack(held, codec)
             held, size = [], HEADER.size
         if as_it_is:
-            yield header.base_offset, unopened(header, batch)
+            yield header.base_offset, whole_batch(header, batch)
             continue
         codec = codec_of(header)
-        records = loosen(header, batch)
+        records = raw_records(header, batch)
         # Uncompressed records take no less in their batch than their contents do.
         most = header.size + RECORD_OVERHEAD * len(records)
         if not (codec or keep_holes) and header.base_offset >= start and size + most <= room:

@@ -18,7 +18,7 @@ from logkeel.formats.kafka.restore_signature import (
 from logkeel.formats.kafka.splicing import RECORD_OVERHEAD, ProduceBatch, content_of, pack
 from logkeel.kafka.brokers.cluster import Cluster
 from logkeel.kafka.brokers.partition_log import PartitionLog
-from logkeel.kafka.brokers.producing import Outgoing, produce, skip_offsets
+from logkeel.kafka.brokers.producing import OutgoingBatch, produce, skip_offsets
 from logkeel.restore.topics.comparison import SEQUENCES, PartitionProgress
 from logkeel.restore.topics.plan import TopicPlan
 from logkeel.restore.topics.read_back import EarlyReadBack, ReadBack
@@ -42,13 +42,13 @@ class InFlightBatches:
 
     def __init__(self) -> None:
         self.head_start = EarlyReadBack()
-        self._queues: dict[int, deque[Outgoing]] = {}
+        self._queues: dict[int, deque[OutgoingBatch]] = {}
         self._senders: dict[int, asyncio.Task[None]] = {}
         self._failed: list[asyncio.Task[None]] = []
         self._bytes = 0
         self._moved = asyncio.Event()
 
-    async def put(self, log: PartitionLog, outgoing: Outgoing, read_back: ReadBack) -> None:
+    async def put(self, log: PartitionLog, outgoing: OutgoingBatch, read_back: ReadBack) -> None:
         queue = self._queues.setdefault(log.index, deque())
         queue.append(outgoing)
         self._bytes += len(outgoing.batch)
@@ -73,7 +73,7 @@ class InFlightBatches:
         self._moved.clear()
         await self._moved.wait()
 
-    def _acknowledged(self, read_back: ReadBack, outgoing: Outgoing) -> None:
+    def _acknowledged(self, read_back: ReadBack, outgoing: OutgoingBatch) -> None:
         if is_restored(header := read_header(outgoing.batch)):
             read_back.note_arrival(outgoing.offset, header.crc, header.size)
             self.head_start.offer(read_back)
@@ -145,7 +145,7 @@ class PartitionWriter:
     async def _send(self, original_offset: int, outgoing_batch: ProduceBatch) -> None:
         await self._fill_to(original_offset)
         batch = outgoing_batch.seal(self._producer_id, self._epoch, self._sequence)
-        outgoing = Outgoing(batch=batch, offset=self.end, first=not self.records)
+        outgoing = OutgoingBatch(batch=batch, offset=self.end, first=not self.records)
         self._sequence = (self._sequence + outgoing_batch.count) % SEQUENCES
         self.end += outgoing_batch.count
         self.records += outgoing_batch.count
@@ -170,7 +170,7 @@ class PartitionWriter:
             if outgoing_batch is None or outgoing_batch.count != count:
                 outgoing_batch = pack([record] * count, Codec.NONE)
             batch = outgoing_batch.seal(self._ids.filler, FILLER_EPOCH, self._filler_sequence)
-            outgoing = Outgoing(batch=batch, offset=self.end, first=not self._filler_sequence)
+            outgoing = OutgoingBatch(batch=batch, offset=self.end, first=not self._filler_sequence)
             self._filler_sequence = (self._filler_sequence + count) % SEQUENCES
             self.end += count
             await self._outbox.put(self.log, outgoing, self.read_back)

@@ -12,9 +12,9 @@ from logkeel.kafka.brokers.topology import ClusterInfo, PartitionInfo, TopicInfo
 from logkeel.kafka.controllers.quorum import QuorumState, Replica
 from logkeel.metadata.records.ids import id_bytes
 from logkeel.restore.kraft.finish.check import (
+    compare_topics,
     judge_partitions,
     judge_quorum,
-    judge_topics,
     judge_unplanned_quorum,
 )
 from logkeel.restore.kraft.finish.records_check import Measured, judge_records
@@ -111,7 +111,7 @@ def test_a_partition_needs_a_new_epoch_a_leader_and_a_full_isr(changes, failure,
     found = failures(judge_partitions(drafted.state, info))
     assert [failure in each for each in found] == ([True] if failure else [])
     namesake = replace(info, topics={"orders": replace(topic, id=uuid.UUID(int=5))})
-    assert failures([judge_topics(drafted.state, namesake)]) == ["topics: different: orders"]
+    assert failures([compare_topics(drafted.state, namesake)]) == ["topics: different: orders"]
 
 
 def test_only_a_stray_that_the_plan_did_not_know_fails_the_check(drafted, tmp_path):

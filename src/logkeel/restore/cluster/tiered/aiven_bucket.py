@@ -137,7 +137,7 @@ class AivenBucket:
 
     def _elsewhere(self, segment: Segment) -> bool:
         """The plugin can remember the prefix that a segment was uploaded under."""
-        prefix = aiven.remembered_prefix(segment.custom_metadata or b"")
+        prefix = aiven.prefix_in_metadata(segment.custom_metadata or b"")
         return prefix is not None and not f"{self.url}/{self._prefix}".endswith(f"/{prefix}")
 
 

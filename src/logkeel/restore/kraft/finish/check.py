@@ -56,7 +56,7 @@ async def check_cluster(
             quotas = await live_settings.quotas(await cluster.any_broker())
             holding = any(is_note(entity) for entity, _ in quotas)
             return [
-                *([judge_topics(state, info)] if state else []),
+                *([compare_topics(state, info)] if state else []),
                 *judge_partitions(state, info, waivers.brokers, holding=holding),
                 *await check_records(cluster, info, plan, state, waivers.topics),
             ]
@@ -176,7 +176,7 @@ async def session_seconds(access: KafkaAccess) -> float:
     return seconds * 1.25  # the controller looks only now and then
 
 
-def judge_topics(state: ClusterState, info: ClusterInfo) -> Check:
+def compare_topics(state: ClusterState, info: ClusterInfo) -> Check:
     expected = {topic.name: (topic.id, len(topic.partitions)) for topic in state.topics.values()}
     found = {name: (t.id and id_text(t.id.bytes), len(t.partitions)) for name, t in info.topics.items()}
     return compared("topics", expected, found, str, _SINCE)
