@@ -13,7 +13,7 @@ from logkeel.daemon.supervisor import Supervisor
 from logkeel.demo.recorded_controller import RecordedController
 from logkeel.errors import LogkeelError
 from logkeel.formats.framings import FRAMINGS
-from logkeel.sources.kraft.common import KRAFT_LOG
+from logkeel.formats.log_kinds import KRAFT_LOG
 from logkeel.sources.kraft.files import KraftFileSource
 from logkeel.stores.counting import CountingStore
 from logkeel.stores.opening import StoreOptions, open_store

@@ -10,9 +10,9 @@ from logkeel.config.kafka.access import kafka_access
 from logkeel.config.settings import Settings
 from logkeel.errors import LogkeelError
 from logkeel.formats.framings import FRAMINGS
+from logkeel.formats.log_kinds import KRAFT_LOG
 from logkeel.kafka.controllers.quorum import QuorumClient
 from logkeel.restore.kraft.evidence.formatted import RUNBOOK, displaced_timeline, newest_if_formatted
-from logkeel.sources.kraft.common import KRAFT_LOG
 from logkeel.stores.opening import open_store
 
 _NAME = "kraft.formatted"

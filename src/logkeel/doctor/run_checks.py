@@ -22,6 +22,7 @@ from logkeel.doctor.kafka import kafka_checks
 from logkeel.doctor.secrets import secret_file_checks
 from logkeel.doctor.store import store_checks
 from logkeel.errors import ConfigError, LogkeelError
+from logkeel.formats.log_kinds import KRAFT_LOG, LogKind
 from logkeel.formats.topics.context import REMOTE_LOG_METADATA
 
 _AREAS = ("config", "files", "cluster", "kraft", "redpanda", "topics", "acl", "store", "backup", "encryption")
@@ -99,7 +100,7 @@ async def _collect(area: str, checks: AsyncIterator[Check], timeout: float) -> R
 
 
 def _sources_check(settings: Settings) -> Check:
-    sources = [name for name in ("kraft", "redpanda", "topics") if getattr(settings, name)]
+    sources = [kind.section for kind in LogKind if getattr(settings, kind.section)]
     if not sources:
         fix = "Set kraft.metadata_log_dir, kraft.remote, redpanda.data_directory or kafka.bootstrap_servers."
         return failed("config.sources", "there is nothing to back up", fix)
@@ -170,7 +171,7 @@ def _compare(settings: Settings, facts: Facts) -> list[Check]:
     ours = {
         log: cluster_id
         for log, cluster_id in facts.stored_cluster_ids.items()
-        if (settings.kraft and log == "kraft") or (settings.topics and log.startswith("topics/"))
+        if (settings.kraft and log == KRAFT_LOG) or (settings.topics and log.startswith("topics/"))
     }
     own = facts.cluster_id
     if own is not None and (others := sorted(log for log in ours if ours[log] != own)):

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import assert_never
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.objects.keys import Kind
@@ -12,6 +13,7 @@ from logkeel.base.listing import listed
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.errors import BackupDamaged, MalformedData
 from logkeel.formats.kafka.kraft_files import PARTITION_FOLDER
+from logkeel.formats.log_kinds import LogKind, kind_of
 from logkeel.inspection.verify.timeline import NO_SETTINGS
 from logkeel.metadata.describe.diff import disagreements
 from logkeel.metadata.state.cluster import ClusterState
@@ -37,6 +39,24 @@ class Restored:
     warnings: tuple[str, ...] = ()
     bootable: tuple[Plan, ClusterState] | None = None
     """Of the KRaft log."""
+
+
+async def restore_log(
+    backup: Backup, timeline: Timeline, request: Request, scratch: Path, bar: ProgressBar
+) -> Restored:
+    kind = kind_of(timeline.info.log)
+    match kind:
+        case LogKind.KRAFT:  # whose plan names the damaged objects
+            request = replace(request, timeline=timeline.info.number)
+            return await restore_kraft(backup, request, scratch / kind.section, bar)
+        case LogKind.REDPANDA:
+            restored = await restore_redpanda(timeline, request.point, scratch / kind.section, bar)
+        case LogKind.TOPIC:
+            restored = await read_topic(timeline, request.point, bar)
+        case unknown:
+            assert_never(unknown)
+    damaged = (f"{key} is damaged, and the restore does without it." for key in timeline.damage)
+    return replace(restored, warnings=(*restored.warnings, *damaged))
 
 
 async def restore_kraft(backup: Backup, request: Request, folder: Path, bar: ProgressBar) -> Restored:

@@ -1,7 +1,7 @@
 """A whole drill. It only reads the store, and a log that fails keeps no other from being tried."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from logkeel.archive.backup import Backup
@@ -14,10 +14,11 @@ from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.times import iso_time
 from logkeel.drill.boot import boot
 from logkeel.drill.installation import Installation
-from logkeel.drill.logs import Restored, read_topic, restore_kraft, restore_redpanda
+from logkeel.drill.logs import Restored, restore_log
 from logkeel.drill.report import KafkaResult, LogResult, Report
 from logkeel.drill.scratch import scratch_in
 from logkeel.errors import BackupDamaged, ConfigError, LogkeelError, Refused, UsageError
+from logkeel.formats.log_kinds import KRAFT_LOG
 from logkeel.inspection.coverage.survey import survey_backup
 from logkeel.inspection.verify.completeness import (
     age_findings,
@@ -30,7 +31,6 @@ from logkeel.inspection.verify.completeness import (
 from logkeel.replay.points import choose_timeline
 from logkeel.restore.kraft.evidence.formatted import newest_if_formatted
 from logkeel.restore.kraft.plan import Request
-from logkeel.sources.kraft.common import KRAFT_LOG
 from logkeel.sources.topics.selector import TopicSelector
 
 
@@ -122,16 +122,8 @@ async def _try(
         written = iso_time(await last_captured(timeline, catalog)) if catalog.entries else None
         moment = await current_to(timeline, catalog, wanted.said)
         findings += [*gap_findings(catalog), *age_findings(moment, now=wanted.now, max_age=wanted.max_age)]
-        if log == KRAFT_LOG:
-            request = replace(request, timeline=timeline.info.number)
-            restored = await restore_kraft(backup, request, scratch / "kraft", bar)
-        elif timeline.controller:
-            restored = await restore_redpanda(timeline, request.point, scratch / "redpanda", bar)
-        else:
-            restored = await read_topic(timeline, request.point, bar)
+        restored = await restore_log(backup, timeline, request, scratch, bar)
         warnings += restored.warnings
-        if log != KRAFT_LOG:  # whose plan names them
-            warnings += (f"{key} is damaged, and the restore does without it." for key in timeline.damage)
         outcome, detail = Outcome.WARNING if warnings else Outcome.OK, restored.detail
     except LogkeelError as error:
         wrong_point = isinstance(error, UsageError) and timeline is None and request.timeline is not None

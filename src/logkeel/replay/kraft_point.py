@@ -8,6 +8,7 @@ from logkeel.archive.reading.timeline import Timeline
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.times import format_time, iso_time
 from logkeel.errors import UsageError
+from logkeel.formats.log_kinds import KRAFT_LOG
 from logkeel.metadata.describe.views import Json
 from logkeel.metadata.state.cluster import ClusterState
 from logkeel.replay.kraft_state import Replayed, replay_timeline
@@ -51,7 +52,7 @@ async def cluster_at(
     replay_from: int | None = None,
 ) -> ClusterAt:
     """A record that cannot be replayed is left out with a warning: looking must work when Kafka does not."""
-    timeline = await choose_timeline(backup, "kraft", point.timeline)
+    timeline = await choose_timeline(backup, KRAFT_LOG, point.timeline)
     catalog = await timeline.scan()
     cut = await resolve_cut(timeline, catalog, point)
     end = cut.ends[0]

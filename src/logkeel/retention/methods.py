@@ -13,6 +13,7 @@ from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog, Entry
 from logkeel.base.tasks import fetch_all
 from logkeel.errors import MalformedData
+from logkeel.formats.log_kinds import is_replayable
 from logkeel.formats.topics.context import SUBJECT, decode_context
 from logkeel.retention.kafka_retention import DatedContext, holding_since, tombstone_life
 from logkeel.retention.topic_fold import fold, settle
@@ -35,9 +36,9 @@ async def method_for(
     exclude: Sequence[str] = (),
     least_gain: float = 0.0,
 ) -> Method | Exempt:
-    """`guard` is for the KRaft log."""
+    """`guard` is for a log that can be replayed."""
     log = timeline.info.log
-    if log == "kraft":
+    if is_replayable(log):
         return BehindSnapshot(guard=guard)
     if timeline.controller:
         return Exempt(

@@ -17,6 +17,7 @@ from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import At, BeforeOffset, ShowSecrets, TimelineNumber, point_of
 from logkeel.cli.output import progress_bar, say, warn
 from logkeel.errors import UsageError
+from logkeel.formats.log_kinds import is_replayable
 from logkeel.inspection.export.losses import export_warnings, require_whole
 from logkeel.inspection.export.segments import export_segments, export_side_files
 from logkeel.replay.points import choose_timeline
@@ -67,7 +68,7 @@ async def command(
                     if side_files:
                         await export_side_files(source, selection.ends, stage / "context")
                     keep_private(stage)
-            elif kind is Format.JSONL and source.info.log == "kraft":
+            elif kind is Format.JSONL and is_replayable(source.info.log):
                 from logkeel.inspection.export.kraft import export_kraft_jsonl
 
                 with _opened(to) as file:

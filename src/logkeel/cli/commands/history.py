@@ -4,7 +4,7 @@ import heapq
 from collections import defaultdict, deque
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Annotated
+from typing import Annotated, assert_never
 
 import typer
 
@@ -13,13 +13,14 @@ from logkeel.base.times import format_time, iso_time, parse_time
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import AsJson, ShowSecrets, TimelineNumber
 from logkeel.cli.output import print_json, printable, say, warn
+from logkeel.formats.log_kinds import KRAFT_LOG, Content, kind_of
 from logkeel.inspection.history.events import HistoryEvent, HistoryQuery
 from logkeel.replay.points import choose_timeline
 
 
 async def command(
     invocation: Invocation,
-    log: Annotated[str, typer.Argument(help="kraft, redpanda or topics/NAME.")] = "kraft",
+    log: Annotated[str, typer.Argument(help="kraft, redpanda or topics/NAME.")] = KRAFT_LOG,
     topic: Annotated[str | None, typer.Option(help="Only what happened to this topic.")] = None,
     kind: Annotated[list[str] | None, typer.Option(help="Only kinds that start so. Repeatable.")] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="From this time, or '2h' back.")] = None,
@@ -68,17 +69,16 @@ def print_event(event: HistoryEvent) -> None:
 
 
 def _events(timeline: Timeline, query: HistoryQuery) -> AsyncGenerator[HistoryEvent, None]:
-    if timeline.info.log == "kraft":
-        from logkeel.inspection.history.kraft import kraft_events
-
-        return kraft_events(timeline, query)
-    if timeline.info.log == "redpanda":
-        from logkeel.inspection.history.redpanda import redpanda_events
-
-        return redpanda_events(timeline, query)
-    from logkeel.inspection.history.topics import topic_events
-
-    return topic_events(timeline, query)
+    match kind_of(timeline.info.log).content:
+        case Content.METADATA:
+            from logkeel.inspection.history.kraft import kraft_events as events
+        case Content.REDPANDA_COMMANDS:
+            from logkeel.inspection.history.redpanda import redpanda_events as events
+        case Content.TOPIC_RECORDS:
+            from logkeel.inspection.history.topics import topic_events as events
+        case unknown:
+            assert_never(unknown)
+    return events(timeline, query)
 
 
 def _as_json(event: HistoryEvent) -> dict[str, object]:

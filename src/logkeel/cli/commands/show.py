@@ -21,6 +21,7 @@ from logkeel.cli.options import (
 )
 from logkeel.cli.output import print_json, print_table, progress_bar, say, warn
 from logkeel.errors import UsageError
+from logkeel.formats.log_kinds import KRAFT_LOG
 from logkeel.metadata.describe.manifest import manifest
 from logkeel.metadata.describe.views import Json, acl_covers
 from logkeel.replay.kraft_point import cluster_at
@@ -28,7 +29,7 @@ from logkeel.replay.kraft_point import cluster_at
 
 async def command(
     invocation: Invocation,
-    log: Annotated[str, typer.Argument(help="Only kraft has a state to show.")] = "kraft",
+    log: Annotated[str, typer.Argument(help="Only kraft has a state to show.")] = KRAFT_LOG,
     at: At = None,
     before_offset: BeforeOffset = None,
     timeline: TimelineNumber = None,
@@ -39,7 +40,7 @@ async def command(
     as_json: AsJson = False,
 ) -> None:
     """Show the cluster's state at a point: nodes, topics with their ids, configs, ACLs, users and quotas."""
-    if log != "kraft":
+    if log != KRAFT_LOG:
         raise UsageError("only the kraft log has a state to show; try `logkeel history` or `logkeel export`")
     point = point_of(timeline, at, before_offset)
     async with invocation.backup() as backup:

@@ -12,11 +12,11 @@ from logkeel.cli.commands.coverage_report import print_coverage
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import AsJson
 from logkeel.cli.output import count_of, format_size, print_json, print_row, say, warn
+from logkeel.formats.log_kinds import KRAFT_LOG
 from logkeel.inspection.coverage.survey import survey_backup
 from logkeel.inspection.status import LogStatus, TimelineStatus, backup_status
 from logkeel.replay.points import find_log
 from logkeel.restore.kraft.evidence.formatted import newest_if_formatted
-from logkeel.sources.kraft.common import KRAFT_LOG
 
 _MOST_RANGES = 6
 

@@ -14,6 +14,7 @@ from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import AsJson, At, BeforeOffset, DryRun, TimelineNumber, Yes, point_of
 from logkeel.cli.output import COMMAND_INDENT, confirmed, count_of, progress_bar, reporting, say, say_fitted
 from logkeel.cli.restore.report import plan_document, print_entries, reporting_refusal
+from logkeel.formats.log_kinds import REDPANDA_LOG
 from logkeel.formats.redpanda.files import NODE_CONFIG
 from logkeel.replay.points import choose_timeline, resolve_cut
 from logkeel.restore.redpanda.codes import WORDING
@@ -40,7 +41,7 @@ async def command(
         with reporting(as_json) as report:
             with reporting_refusal(report, WORDING):
                 require_unused(to)
-                source = await choose_timeline(backup, "redpanda", point.timeline)
+                source = await choose_timeline(backup, REDPANDA_LOG, point.timeline)
                 catalog = await source.scan()
                 plan = await plan_restore(source, catalog, await resolve_cut(source, catalog, point), node_id)
             steps = _steps(plan, source, to)

@@ -14,6 +14,7 @@ from logkeel.daemon.scheduled.replay_process import ReplayJob, replay_apart
 from logkeel.daemon.supervisor import Supervisor
 from logkeel.daemon.wiring.tiered_warning import warn_if_uncaptured
 from logkeel.errors import BackupDamaged
+from logkeel.formats.log_kinds import is_replayable
 from logkeel.inspection.coverage.rules import ClusterTopics
 from logkeel.inspection.verify.rotation import Rotation, newest_window
 from logkeel.inspection.verify.timeline import Finding
@@ -62,7 +63,7 @@ class TimelineJobs:
             self.following.maintenance.request_repair()
         results.failed = results.failed or flawed
         results.window = await newest_window(timeline, catalog)
-        if timeline.info.log == "kraft":
+        if is_replayable(timeline.info.log):
             async with self._heavy_work:
                 flawed = await self._replay(None) or flawed
             await warn_if_uncaptured(timeline.store, results.guard.tiered)

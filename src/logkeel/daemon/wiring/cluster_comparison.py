@@ -15,6 +15,7 @@ from logkeel.config.kafka.access import kafka_access
 from logkeel.config.settings import Settings
 from logkeel.config.topics import TopicsSettings
 from logkeel.errors import ConfigError, SourceDenied, SourceError, UnsupportedVersion
+from logkeel.formats.log_kinds import CLUSTER_LOGS, KRAFT_LOG, REDPANDA_LOG
 from logkeel.inspection.verify.source_comparison import (
     Comparison,
     Look,
@@ -25,14 +26,12 @@ from logkeel.inspection.verify.source_comparison import (
 )
 from logkeel.kafka.access import KafkaAccess
 from logkeel.kafka.controllers.quorum import QuorumClient
-from logkeel.sources.kraft.common import KRAFT_LOG
 from logkeel.sources.kraft.files import KraftFileSource
 from logkeel.sources.kraft.remote import KraftRemoteSource
 from logkeel.sources.topics.client import Timing, TopicClient
 from logkeel.sources.topics.discovery import Discovery
 from logkeel.sources.topics.source import TopicSource
 
-_REDPANDA_LOG = "redpanda"
 _UPLOAD_SECONDS = 5.0
 
 
@@ -42,18 +41,15 @@ async def compare_with_cluster(
     """A login that cannot be loaded only means that nothing is compared: the backup may be all there is."""
     looks: dict[str, Look] = {}
     failures: dict[str, str] = {}
-    configured = {KRAFT_LOG: settings.kraft, _REDPANDA_LOG: settings.redpanda}
-    logs = {*stored, *(log for log, section in configured.items() if section and add_unstored)}
+    configured = (log for log, kind in CLUSTER_LOGS.items() if getattr(settings, kind.section))
+    logs = {*stored, *(configured if add_unstored else ())}
     topics = [log for log in stored if log.startswith(TOPICS)]
     async with AsyncExitStack() as resources:
-        for names, wire in (
-            ({KRAFT_LOG} & logs, _kraft),
-            ({_REDPANDA_LOG} & logs, _redpanda),
-        ):
+        for log in (log for log in CLUSTER_LOGS if log in logs):
             try:
-                looks |= await wire(settings, backup, resources) if names else {}
+                looks |= await _LOOKS[log](settings, backup, resources)
             except ConfigError as error:
-                failures |= dict.fromkeys(names, str(error))
+                failures[log] = str(error)
         try:
             looks |= await _topics(settings, backup, resources, topics, add_unstored)
         except (ConfigError, SourceError, UnsupportedVersion) as error:
@@ -113,7 +109,10 @@ async def _redpanda(settings: Settings, backup: Backup, resources: AsyncExitStac
     admin = AdminClient(redpanda.access)
     resources.push_async_callback(admin.close)
     source = RedpandaSource(redpanda.paths(running=True), admin, kvstore_interval=redpanda.kvstore_interval)
-    return {_REDPANDA_LOG: partial(look_at_source, backup, source)}
+    return {REDPANDA_LOG: partial(look_at_source, backup, source)}
+
+
+_LOOKS = {KRAFT_LOG: _kraft, REDPANDA_LOG: _redpanda}
 
 
 async def _topics(

@@ -7,6 +7,7 @@ from logkeel.archive.reading.reader import read_runs
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog
 from logkeel.errors import MalformedData, UnsupportedVersion
+from logkeel.formats.log_kinds import is_replayable
 from logkeel.formats.redpanda.commands import read_command
 from logkeel.inspection.coverage.rules import ClusterTopic, ClusterTopics
 from logkeel.inspection.coverage.stored import captured_at
@@ -17,7 +18,7 @@ from logkeel.sources.topics.state_topics import system_by_name
 async def controller_topics(timeline: Timeline, since: ClusterTopics | None = None) -> ClusterTopics:
     """`since` is an earlier result for this timeline, which saves reading Redpanda's log again."""
     catalog = await timeline.scan()
-    if timeline.info.log == "kraft":
+    if is_replayable(timeline.info.log):
         return await _in_kraft(timeline, catalog)
     return await _in_redpanda(timeline, catalog, since or ClusterTopics())
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 from logkeel.archive.backup import Backup
 from logkeel.base.tasks import fetch_all
 from logkeel.errors import LogkeelError, StoreError
+from logkeel.formats.log_kinds import CLUSTER_LOGS
 from logkeel.inspection.coverage.folder import CoverageFolder
 from logkeel.inspection.coverage.record import CoverageRecord, merge
 from logkeel.inspection.coverage.rules import ClusterTopics, Reason, StoredTopic, TopicCoverage, judge
 from logkeel.inspection.coverage.stored import look_into, stored_topics
 from logkeel.sources.topics.selector import TopicSelector
 
-_CONTROLLER_LOGS = ("kraft", "redpanda")
 _IN_DOUBT = (Reason.NOT_BACKED_UP, Reason.STALE, Reason.UNCONFIRMED)
 
 
@@ -59,6 +59,6 @@ async def survey(
 async def _cluster_topics(backup: Backup) -> ClusterTopics | None:
     from logkeel.inspection.coverage.controller_topics import controller_topics
 
-    found = await fetch_all(_CONTROLLER_LOGS, backup.timelines)
+    found = await fetch_all(CLUSTER_LOGS, backup.timelines)
     newest = [each.readable[-1] for each in found if each.readable]
     return await controller_topics(max(newest, key=lambda each: each.info.opened_at)) if newest else None

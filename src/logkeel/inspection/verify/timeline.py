@@ -17,6 +17,7 @@ from logkeel.archive.rules.prune_plan import BEHIND_SNAPSHOT, floor_detail, is_r
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.tasks import prefetched
 from logkeel.errors import MalformedData, ObjectMissing
+from logkeel.formats.log_kinds import is_replayable
 from logkeel.inspection.status import TimelineStatus, timeline_status
 from logkeel.inspection.verify.kraft_faults import ReplayFault
 
@@ -68,7 +69,7 @@ async def verify_timeline(timeline: Timeline, bar: ProgressBar, *, replay: bool,
             break
     catalog = catalog.without(timeline.damage)
     compared, faults, too_early = None, [], False
-    if replay and timeline.info.log == "kraft":
+    if replay and is_replayable(timeline.info.log):
         from logkeel.inspection.verify.kraft_audit import audit_log
 
         audit = await audit_log(timeline, catalog, try_folding=True, bar=bar)

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from logkeel.archive.backup import Backup
+from logkeel.formats.log_kinds import KRAFT_LOG
 from logkeel.kafka.controllers.quorum import QuorumState
 from logkeel.replay.points import end_of
 from logkeel.restore.entries import Entry, entry
@@ -19,7 +20,6 @@ from logkeel.restore.kraft.evidence.liveness import Liveness
 from logkeel.restore.kraft.far_position import EPOCH_MARGIN, tip_of
 from logkeel.restore.kraft.plan import Plan, Position
 from logkeel.restore.kraft.plan_records import PlanRecord, read_plan_records
-from logkeel.sources.kraft.common import KRAFT_LOG
 
 LATE_NODE_MS = 24 * 3600 * 1000
 """A plan whose quorum has run for longer than this is from an earlier disaster."""

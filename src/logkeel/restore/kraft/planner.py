@@ -11,6 +11,7 @@ from logkeel.archive.reading.timeline import Timeline
 from logkeel.base.progress_bar import NoProgressBar, ProgressBar
 from logkeel.base.tasks import fetch_all
 from logkeel.errors import Refused
+from logkeel.formats.log_kinds import KRAFT_LOG
 from logkeel.kafka.access import KafkaAccess
 from logkeel.metadata.state.cluster import ClusterState
 from logkeel.metadata.state.snapshot import load_snapshot
@@ -24,7 +25,6 @@ from logkeel.restore.kraft.evidence.recovered_state import recover
 from logkeel.restore.kraft.plan import Plan, Request
 from logkeel.restore.kraft.plan_file import Restore, SealedPlan, sealing_key
 from logkeel.restore.kraft.voters import parse_voters
-from logkeel.sources.kraft.common import KRAFT_LOG
 
 
 async def draft_restore(

@@ -15,7 +15,6 @@ from logkeel.kafka.controllers.quorum import QuorumState
 from logkeel.metadata.records.ids import id_text
 from logkeel.sources.kraft.commit_check import CommittedBatches
 
-KRAFT_LOG = "kraft"
 BUSY_SPACING = 0.025
 """Under load, asking for every change by itself would only burden the leader: parts leave far more rarely."""
 CORRUPT_TIMEOUT = 60.0

@@ -18,6 +18,7 @@ from logkeel.base.backoff import Backoff
 from logkeel.base.tasks import monotonic
 from logkeel.errors import SourceChanged, SourceCorrupt, SourceError, SourceUnavailable
 from logkeel.formats.kafka.kraft_files import NodeIdentity
+from logkeel.formats.log_kinds import KRAFT_LOG
 from logkeel.kafka.controllers.quorum import QuorumState
 from logkeel.metadata.records.ids import id_text
 from logkeel.sources.controller_history import STALE_LEADER_SECONDS, Extent, judge_controller
@@ -26,7 +27,6 @@ from logkeel.sources.kraft.commit_check import LeaderAnswer
 from logkeel.sources.kraft.common import (
     BUSY_SPACING,
     CORRUPT_TIMEOUT,
-    KRAFT_LOG,
     checked_snapshot,
     kraft_identity,
     voter_contexts,

@@ -15,6 +15,7 @@ from logkeel.archive.source import Continues, Contradicts, Opening, Reading, Sna
 from logkeel.base.backoff import Backoff
 from logkeel.base.tasks import monotonic
 from logkeel.errors import SourceCorrupt, SourceDenied, SourceError, SourceUnavailable
+from logkeel.formats.log_kinds import KRAFT_LOG
 from logkeel.kafka.access import KafkaAccess
 from logkeel.kafka.controllers.cluster_id import id_from_brokers, id_from_controller
 from logkeel.kafka.controllers.leader_search import LeaderSearch
@@ -24,7 +25,6 @@ from logkeel.sources.controller_history import Extent, judge_controller
 from logkeel.sources.kraft.common import (
     BUSY_SPACING,
     CORRUPT_TIMEOUT,
-    KRAFT_LOG,
     kraft_identity,
     voter_contexts,
     with_release,

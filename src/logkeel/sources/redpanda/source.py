@@ -17,6 +17,7 @@ from logkeel.archive.source import Continues, Contradicts, Opening, Reading, Sna
 from logkeel.base.backoff import Backoff
 from logkeel.base.tasks import monotonic
 from logkeel.errors import SourceChanged, SourceCorrupt, SourceError, SourceUnavailable
+from logkeel.formats.log_kinds import REDPANDA_LOG
 from logkeel.formats.redpanda.files import CONTROLLER_FOLDER
 from logkeel.formats.redpanda.framing import RedpandaFraming
 from logkeel.sources.controller_history import STALE_LEADER_SECONDS, Extent, judge_controller
@@ -36,7 +37,6 @@ from logkeel.sources.redpanda.node_files import NodeFiles, NodePaths
 from logkeel.sources.redpanda.segments import END, BatchLocation, Blocked, Listing, list_folder, still_there
 from logkeel.sources.redpanda.snapshots import Snapshots
 
-REDPANDA_LOG = "redpanda"
 KVSTORE_INTERVAL = 900.0
 
 _IDLE_ASK = 1.0

@@ -15,6 +15,7 @@ from logkeel.archive.rules.prune_plan import is_removed
 from logkeel.base.progress_bar import NoProgressBar
 from logkeel.errors import BackupDamaged, MalformedData, SourceError, UnsupportedVersion, UsageError
 from logkeel.formats.kafka.batch import walk
+from logkeel.formats.log_kinds import KRAFT_LOG
 from logkeel.kafka.access import KafkaAccess
 from logkeel.kafka.brokers.cluster import Cluster
 from logkeel.kafka.controllers.leader_search import LeaderSearch
@@ -26,7 +27,6 @@ from logkeel.replay.points import choose_timeline
 from logkeel.restore.kraft.evidence.replays import History, replay_to_end
 from logkeel.restore.kraft.evidence.salvage import is_stored
 from logkeel.restore.kraft.far_position import EPOCH_MARGIN, tip_of
-from logkeel.sources.kraft.common import KRAFT_LOG
 
 RUNBOOK = "docs/runbooks/formatted-quorum.md"
 

@@ -13,6 +13,7 @@ from logkeel.archive.reading.timeline import Timeline
 from logkeel.base.listing import listed
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.errors import BackupDamaged, Refused, UsageError
+from logkeel.formats.log_kinds import KRAFT_LOG
 from logkeel.metadata.state.cluster import ClusterState
 from logkeel.metadata.state.replay import Fault, Replay, ReplayError
 from logkeel.replay.points import end_of
@@ -33,7 +34,6 @@ from logkeel.restore.kraft.evidence.salvage import LogMatch, SurvivingLog, exami
 from logkeel.restore.kraft.far_position import tip_of
 from logkeel.restore.kraft.plan import Position, Request, Source
 from logkeel.restore.kraft.plan_records import read_plan_records
-from logkeel.sources.kraft.common import KRAFT_LOG
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
