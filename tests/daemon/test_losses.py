@@ -20,7 +20,7 @@ from tests.support.redpanda.node import Admin, Node
 @pytest.fixture
 def impatient(monkeypatch):
     """For tests in which no daemon runs that `verify` could wait for."""
-    monkeypatch.setattr(cluster_comparison, "_patience", lambda *_, **__: 0)
+    monkeypatch.setattr(cluster_comparison, "_give_up_after", lambda *_, **__: 0)
 
 
 class Site:

@@ -95,17 +95,17 @@ async def booted(store, folder, dist):
 
 @pytest.mark.parametrize("left_in", ["plugin", pytest.param("voters", marks=LONG)])
 async def test_a_kafka_that_is_not_confined_does_dial(left_in, kafka_dist, listener, tmp_path, monkeypatch):
-    confine = boot.confine
+    isolate = boot.isolate
 
     def leaky(state, *rest):
-        confined = confine(state, *rest)
+        confined = isolate(state, *rest)
         if left_in == "voters":
             confined.state.set_voters((*confined.state.voters.voters, *state.voters.voters))
         else:
             confined.state.put_config(state.configs_of(4, "")["metric.reporters"])
         return confined
 
-    monkeypatch.setattr(boot, "confine", leaky)
+    monkeypatch.setattr(boot, "isolate", leaky)
     store = await stored(tmp_path, production(listener.getsockname()[1], dynamic=True))
     booting = asyncio.create_task(booted(store, tmp_path, with_plugin(kafka_dist, listener)))
     while not (booting.done() or was_dialled(listener)):
