@@ -106,7 +106,7 @@ class LogBackup:
                 raise GivenUp(error) from error
             following.shipper.side_files.require_sound_snapshots()
             controller = following.timeline.controller
-            require_accepted(self._source.log, self.progress.unaccepted_gaps, controller=controller)
+            require_accepted(self._source.log, following.shipper.unaccepted_gaps, controller=controller)
 
         await self._keep_trying(work)
 
@@ -141,7 +141,8 @@ class LogBackup:
             self._idle.clear()
             await work(self.following)
         except OtherHistory as error:
-            self._ruled_out[self.progress.timeline] = str(error)
+            if reached := self.reached:
+                self._ruled_out[reached.timeline.number] = str(error)
             raise
         except SourceChanged:
             self._ruled_out.clear()
@@ -161,7 +162,7 @@ class LogBackup:
         deletions = DeletionWatch(self._backup, self._inventory, shipper, progress, self.retrier)
         needs_repair = deletions.begin(catalog, before)
         progress.timeline, progress.timeline_opened = timeline.info.number, timeline.info.opened_at / 1000
-        progress.note_catalog(catalog, attachment.cursor)
+        shipper.note_catalog(catalog, attachment.cursor)
         self.retrier.forget("attach")
         logger = self.retrier.logger.bind(timeline=timeline.info.number, writer=shipper.writer.id)
         if not attachment.opened:

@@ -1,15 +1,15 @@
 """What a store holds, from listings and a few headers. These classes are the JSON of `status`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.objects.header import Header
 from logkeel.archive.objects.keys import Kind
 from logkeel.archive.objects.ranges import Span, between, position
-from logkeel.archive.reading.recency import readable_header
+from logkeel.archive.reading.recency import sound_headers, window_edges, window_times
 from logkeel.archive.reading.timeline import Timeline
-from logkeel.archive.rules.catalog import Catalog, Window
+from logkeel.archive.rules.catalog import Catalog, Entry, Window
 from logkeel.archive.rules.prune_plan import is_removed
 from logkeel.archive.writing.gaps import unaccepted_gaps
 from logkeel.base.tasks import fetch_all
@@ -82,10 +82,8 @@ async def backup_status(backup: Backup, logs: Sequence[str] | None = None) -> li
 
 async def timeline_status(timeline: Timeline, catalog: Catalog) -> TimelineStatus:
     info = catalog.info
-    newest = await readable_header(timeline, catalog.newest)
-    windows = await restorable(timeline, catalog)
-    if not timeline.damage.keys().isdisjoint(entry.key for entry in catalog.entries):
-        return await timeline_status(timeline, catalog.without(timeline.damage))
+    catalog, headers = await sound_headers(timeline, catalog, _dating_objects)
+    newest = headers.get(catalog.newest.key) if catalog.newest else None
     kinds = [entry.name.kind for entry in catalog.entries]
     unaccepted = {gap.key for gap in unaccepted_gaps(catalog)}
     return TimelineStatus(
@@ -101,7 +99,7 @@ async def timeline_status(timeline: Timeline, catalog: Catalog) -> TimelineStatu
         end_offsets=dict(sorted(catalog.ends.items())),
         last_captured_at=iso_time(newest.captured_at) if newest else None,
         age_seconds=round(timeline.runtime.wall() - newest.captured_at / 1000, 3) if newest else None,
-        restorable=windows,
+        restorable=_restorable(catalog, headers),
         gaps=[
             GapStatus(
                 kind=str(gap.kind),
@@ -122,30 +120,17 @@ async def timeline_status(timeline: Timeline, catalog: Catalog) -> TimelineStatu
     )
 
 
-async def restorable(timeline: Timeline, catalog: Catalog) -> list[Restorable]:
-    if timeline.controller:
-        return await fetch_all(catalog.windows, lambda window: _dated(timeline, catalog, window))
+def _dating_objects(catalog: Catalog) -> list[Entry | None]:
+    windows = catalog.windows if catalog.info.identity.controller else ()
+    return [catalog.newest, *(edge for window in windows for edge in window_edges(catalog, window))]
+
+
+def _restorable(catalog: Catalog, headers: Mapping[str, Header]) -> list[Restorable]:
+    def dated(window: Window) -> Restorable:
+        first, last = map(iso_time, window_times(window_edges(catalog, window), headers))
+        return Restorable(partition=0, start=window.start, end=window.end, start_time=first, end_time=last)
+
+    if catalog.info.identity.controller:
+        return [dated(window) for window in catalog.windows]
     kept = (piece for span in between(catalog.pruned, catalog.ends) for piece in catalog.covered.within(span))
     return [Restorable(partition=span.partition, start=span.start, end=span.end) for span in kept]
-
-
-async def _dated(timeline: Timeline, catalog: Catalog, window: Window) -> Restorable:
-    inside = [entry for entry in catalog.objects if window.start < entry.name.end <= window.end]
-    first = await readable_header(timeline, window.base or min(inside, key=lambda entry: entry.name.position))
-    last = await readable_header(timeline, max(inside, key=lambda entry: entry.reach, default=window.base))
-    return Restorable(
-        partition=0,
-        start=window.start,
-        end=window.end,
-        start_time=iso_time(_moment(first, 0)),
-        end_time=iso_time(_moment(last, 1)),
-    )
-
-
-def _moment(header: Header | None, which: int) -> int | None:
-    if header is None:
-        return None
-    if header.snapshot:
-        return header.snapshot.timestamp
-    times = header.partitions[0].timestamps
-    return times[which] if times else None

@@ -191,7 +191,7 @@ class DeletionWatch:
     async def _list_newest(self, expected: dict[str, Entry]) -> tuple[list[Listed], dict[str, Entry]]:
         """A short listing, and what it should show. `timeline.json` sorts after the snapshots."""
         store, folder = self._backup.store, self._timeline.folder
-        start = f"{folder}{Kind.SNAPSHOT.folder}{self._progress.snapshot_position:020}"
+        start = f"{folder}{Kind.SNAPSHOT.folder}{self._side_files.snapshot_position:020}"
         listed = [*await store.list(folder + Kind.CONTEXT.folder), *await store.list(folder, after=start)]
         if any(entry.name.kind is Kind.GAP for entry in expected.values()):
             listed += await store.list(folder + Kind.GAP.folder)

@@ -64,9 +64,9 @@ class Maintenance:
             await asyncio.sleep(math.ceil(monotonic() / interval + 0.01) * interval - monotonic())
             still = still + 1 if self._shipper.backlog.durable == before else 0
             # While the log moves, a standby knows that a writer is alive, which looks in its place.
-            relieved = self._timeline.controller and self._progress.standby and still < 2
+            relieved = self._timeline.controller and self._shipper.standby and still < 2
             skipped += 1
-            if not relieved or skipped >= _STANDBY_SLOWDOWN or self._progress.unaccepted_gaps:
+            if not relieved or skipped >= _STANDBY_SLOWDOWN or self._shipper.unaccepted_gaps:
                 skipped = 0
                 await self._retrier.persist("listing", self._look)
 
@@ -85,7 +85,7 @@ class Maintenance:
             self._requested.clear()
             durable = self._shipper.backlog.durable
             busy = durable != looked_at or self._consolidator.unfinished or self._damaged_side_objects()
-            every = _QUIET_PASSES if not busy else _STANDBY_SLOWDOWN if self._progress.standby else 1
+            every = _QUIET_PASSES if not busy else _STANDBY_SLOWDOWN if self._shipper.standby else 1
             skipped += 1
             if skipped < every and not self._unsound and self._timeline.damage.keys() == self._known_damage:
                 continue
@@ -117,7 +117,7 @@ class Maintenance:
     async def _consolidate(self, listed: Sequence[Entry], *, eager: bool) -> None:
         async with self._budget.heavy_work:
             await self._consolidator.consolidate(
-                listed, pruned=self._catalog.pruned, standby=self._progress.standby, eager=eager
+                listed, pruned=self._catalog.pruned, standby=self._shipper.standby, eager=eager
             )
         self._consolidated_at = monotonic()
         if self._damaged_side_objects():
@@ -169,4 +169,4 @@ class Maintenance:
 
     def _note(self, catalog: Catalog, durable: Offsets) -> None:
         self._catalog = catalog
-        self._progress.note_catalog(catalog, durable)
+        self._shipper.note_catalog(catalog, durable)

@@ -1,4 +1,7 @@
-"""How one log's backup stands, for metrics and `/status`. Nothing here runs ahead of the store."""
+"""How one log's backup stands, for metrics and `/status`. Nothing here runs ahead of the store.
+
+The shipper and its maintenance report here, and decide nothing by it.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -8,7 +11,7 @@ from logkeel.archive.objects.header import Identity
 from logkeel.archive.objects.ranges import Offsets
 from logkeel.archive.rules.catalog import Catalog, Gap
 from logkeel.archive.writing.backlog import Backlog
-from logkeel.archive.writing.gaps import is_loss, unaccepted_gaps
+from logkeel.archive.writing.gaps import is_loss
 
 _STORE_ACTIVITIES = frozenset({"write", "heartbeat", "listing"})
 """While one of these fails, the store is not known to hold the log, however quiet that is."""
@@ -38,10 +41,6 @@ class Progress:
     missing_offsets: int = 0
     damaged_objects: int = 0
     disputed_objects: int = 0
-    base_needed: int | None = None
-    """Set while a controller log's end cannot be restored for want of a snapshot from here on."""
-    settings_lacking: bool = False
-    """A topic's present settings are not known to be stored, so it might come back with others."""
     problems: dict[str, str] = field(default_factory=dict)
     """The current failure of each activity."""
     errors: Counter[str] = field(default_factory=Counter)
@@ -51,25 +50,16 @@ class Progress:
         since = self.backlog.lagging_since if self.backlog else None
         return 0.0 if since is None else max(0.0, now - since)
 
-    def note_synced(self) -> None:
-        """Let the staleness signal follow the backlog, unless the backup has a known flaw."""
-        sound = self.base_needed is None and not self.missing_offsets and not self.settings_lacking
-        if (
-            sound
-            and _STORE_ACTIVITIES.isdisjoint(self.problems)
-            and self.backlog
-            and self.backlog.synced_at is not None
-        ):
-            self.last_synced = self.backlog.synced_at
+    def note_synced(self, moment: float) -> None:
+        if not self.missing_offsets and _STORE_ACTIVITIES.isdisjoint(self.problems):
+            self.last_synced = moment
 
-    def note_gaps(self, catalog: Catalog) -> None:
+    def note_gaps(self, catalog: Catalog, unaccepted: Sequence[Gap]) -> None:
         gaps = [*catalog.gaps, *catalog.lost_moments]
         alarming = [gap.recorded_at / 1000 for gap in gaps if is_loss(catalog, gap)]
         self.last_gap, self.gaps = max(alarming, default=0.0), len(gaps)
-        self.unaccepted_gaps = unaccepted_gaps(catalog)
+        self.unaccepted_gaps = unaccepted
 
-    def note_catalog(self, catalog: Catalog, durable: Offsets) -> None:
-        self.note_gaps(catalog)
+    def note_damage(self, catalog: Catalog, durable: Offsets) -> None:
         self.missing_offsets = sum(span.width for span in catalog.missing(durable))
         self.damaged_objects = len(catalog.damaged)
-        self.base_needed = catalog.base_needed

@@ -7,7 +7,7 @@ is the buffer.
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -15,11 +15,12 @@ from typing import Any
 from logkeel.archive.objects.header import GapKind, GapNote
 from logkeel.archive.objects.ranges import Coverage, Offsets, Span, between, position, reached
 from logkeel.archive.objects.runs import Disagreement
+from logkeel.archive.rules.catalog import Catalog, Gap
 from logkeel.archive.rules.flush_policy import FlushPolicy, Pending, flush_due, should_stand_by
 from logkeel.archive.source import OtherHistory, Reading, Session
 from logkeel.archive.writing.attach import Attachment
 from logkeel.archive.writing.backlog import Backlog, Capture
-from logkeel.archive.writing.gaps import is_loss
+from logkeel.archive.writing.gaps import is_loss, unaccepted_gaps
 from logkeel.archive.writing.memory_budget import MemoryBudget
 from logkeel.archive.writing.other_writers import OtherWriters
 from logkeel.archive.writing.packer import Packer
@@ -51,7 +52,9 @@ class Shipper:
         self._policy = policy
         self._budget = budget
         self.writer = Writer(self._timeline)
-        self.side_files = SnapshotUploader(self.writer, session, progress, retrier)
+        self.standby = False
+        self.unaccepted_gaps: Sequence[Gap] = ()
+        self.side_files = SnapshotUploader(self.writer, session, progress, retrier, lambda: self.standby)
         self.backlog = Backlog(attachment.cursor, keep_marks=not self._timeline.controller)
         self._packer = Packer(self.writer, self.backlog, policy.segment_bytes)
         self._peers = OtherWriters(self._timeline, attachment.catalog, attachment.cursor)
@@ -62,6 +65,8 @@ class Shipper:
         self._hurry = False
         self._once = False
         self._reading = True
+        self._settings_lacking = not self._timeline.controller
+        """A topic's present settings are not known to be stored, so it might come back with others."""
         self._ended_by: SourceChanged | GivenUp | None = None
         """What ended the reading. It is raised once what was read before has been flushed."""
 
@@ -78,9 +83,23 @@ class Shipper:
         await self._run(self._read_to_end)
         await self._retrier.persist("side files", self._store_side_files)
 
+    def note_catalog(self, catalog: Catalog, durable: Offsets) -> None:
+        self.side_files.base_needed = catalog.base_needed
+        self._note_gaps(catalog)
+        self._progress.note_damage(catalog, durable)
+
+    def _note_gaps(self, catalog: Catalog) -> None:
+        self.unaccepted_gaps = unaccepted_gaps(catalog)
+        self._progress.note_gaps(catalog, self.unaccepted_gaps)
+
+    def _note_synced(self) -> None:
+        """Let the staleness signal follow the backlog, unless the backup has a known flaw."""
+        sound = self.side_files.base_needed is None and not self._settings_lacking
+        if sound and self.backlog.synced_at is not None:
+            self._progress.note_synced(self.backlog.synced_at)
+
     async def _run(self, read: Callable[[], Awaitable[None]], *others: Coroutine[Any, Any, None]) -> None:
         self._progress.backlog, self._progress.standby = self.backlog, False
-        self._progress.settings_lacking = not self._timeline.controller
         try:
             await alongside(self._write_all(), self._ending(read), *others)
         finally:
@@ -142,7 +161,7 @@ class Shipper:
         reading = await self._session.read(self.backlog.cursor, self._room_now)
         self.backlog.add(reading, now=monotonic(), wall=self._timeline.runtime.wall())
         self._budget.update(self.backlog)
-        self._progress.note_synced()
+        self._note_synced()
         if self.backlog.captures:
             self._news.set()
         return reading
@@ -158,7 +177,7 @@ class Shipper:
                 await wait_for(self._news, None if wait == math.inf else wait)
             else:
                 await self._retrier.persist("write", self._flush)
-                self._progress.note_synced()
+                self._note_synced()
 
     def _due(self) -> float:
         backlog = self.backlog
@@ -171,13 +190,13 @@ class Shipper:
             oldest_change=backlog.oldest_change.read_at if backlog.oldest_change else None,
             full=backlog.size >= self._policy.segment_bytes or not self._room_now(),
             catching_up=backlog.catching_up or self._once,
-            behind_snapshot=self._progress.snapshot_position > position(backlog.durable),
+            behind_snapshot=self.side_files.snapshot_position > position(backlog.durable),
         )
-        return flush_due(pending, self._policy, last_flush=self._last_flush, standby=self._progress.standby)
+        return flush_due(pending, self._policy, last_flush=self._last_flush, standby=self.standby)
 
     async def _flush(self) -> None:
-        began, standby = monotonic(), self._progress.standby
-        if self._progress.base_needed is not None and not self._ended_by:
+        began, standby = monotonic(), self.standby
+        if self.side_files.base_needed is not None and not self._ended_by:
             await self.side_files.store_snapshots()  # the base first, if the source has one
         if standby:
             await self._peers.look(self.backlog)
@@ -186,7 +205,7 @@ class Shipper:
         if standby:
             if self._due() > began:
                 return
-            self._progress.standby = False
+            self.standby = self._progress.standby = False
             self._retrier.logger.info("taking over: no peer has stored what was due")
         if note := self.backlog.captures[0].gap:
             await self._cross_gap(self.backlog.captures[0], note)
@@ -245,7 +264,7 @@ class Shipper:
             say = self._retrier.logger.error if lost else self._retrier.logger.info
             described = [span.describe(name_partition=not self._timeline.controller) for span in spans[:10]]
             say("recorded a gap", kind=str(note.kind), offsets=described, detail=note.detail)
-        self._progress.note_gaps(catalog)
+        self._note_gaps(catalog)
         if holes := catalog.covered.holes(between(capture.before, capture.after)):
             self.side_files.need_base(holes[-1].end)
         self._acknowledge(1)
@@ -265,7 +284,8 @@ class Shipper:
             if any(part.end > position(self.backlog.cursor) for part in fresh):
                 await asyncio.sleep(backoff.first)
             if should_stand_by(fresh, writer=self.writer.id, position=position(self.backlog.cursor)):
-                self._progress.standby, looks = True, 1
+                self.standby = self._progress.standby = True
+                looks = 1
                 self._wrote.clear()
                 self._retrier.logger.info("standing by: a peer is storing this log")
             else:
@@ -288,8 +308,8 @@ class Shipper:
         try:
             await self.side_files.store_contexts()
         except LogkeelError:
-            self._progress.settings_lacking = not self._timeline.controller
+            self._settings_lacking = not self._timeline.controller
             raise
-        if self._progress.settings_lacking:
-            self._progress.settings_lacking = False
-            self._progress.note_synced()
+        if self._settings_lacking:
+            self._settings_lacking = False
+            self._note_synced()

@@ -1,7 +1,7 @@
 """Keeping a source's snapshots and context in its timeline."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
 
@@ -19,12 +19,22 @@ from logkeel.errors import ObjectMissing, SourceCorrupt, SourceUnavailable
 
 
 class SnapshotUploader:
-    def __init__(self, writer: Writer, session: Session, progress: Progress, retrier: Retrier) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        session: Session,
+        progress: Progress,
+        retrier: Retrier,
+        standby: Callable[[], bool],
+    ) -> None:
         self._writer = writer
         self._timeline = writer.timeline
         self._session = session
         self._progress = progress
         self._retrier = retrier
+        self._standby = standby
+        self.base_needed: int | None = None
+        """Set while a controller log's end cannot be restored for want of a snapshot from here on."""
         self._lock, self._contexts_lock = asyncio.Lock(), asyncio.Lock()
         self._newest = -1
         """The position of the newest snapshot that is known to be stored."""
@@ -37,6 +47,10 @@ class SnapshotUploader:
         self._disk_changes: dict[str, int | None] = {}
         self.expected: dict[str, Entry] = {}
         """By key: the snapshots, gap records and contexts that have been seen in the store."""
+
+    @property
+    def snapshot_position(self) -> int:
+        return max(self._newest, 0)
 
     def expect(self, entries: Iterable[Entry]) -> None:
         self.expected.update((entry.key, entry) for entry in entries)
@@ -57,7 +71,7 @@ class SnapshotUploader:
     def need_base(self, start: int) -> None:
         """After a gap, a controller log is restorable again once a snapshot from here on is stored."""
         if self._timeline.controller and self._newest < start:
-            self._progress.base_needed = start
+            self.base_needed = start
 
     async def store_snapshots(self, *, urgent: bool = False) -> None:
         """Store the source's snapshots that are newer than any stored one.
@@ -66,19 +80,19 @@ class SnapshotUploader:
         """
         async with self._lock:
             offers = await self._session.snapshots()
-            baseless = self._progress.base_needed is not None  # a peer may have stored one by now
+            baseless = self.base_needed is not None  # a peer may have stored one by now
             urgent = urgent or baseless
             if not (baseless or self._wanted(offers)) or (offers == self._weighed and not urgent):
                 return
-            listed = await self._timeline.list(Kind.SNAPSHOT, from_position=max(self._newest, 0))
+            listed = await self._timeline.list(Kind.SNAPSHOT, from_position=self.snapshot_position)
             await self._note_stored([entry for entry in listed if entry.name.kind is Kind.SNAPSHOT])
             wanted = self._wanted(offers)
-            if self._progress.standby and not urgent and len(wanted) < 2 and not self._wanted_again:
+            if self._standby() and not urgent and len(wanted) < 2 and not self._wanted_again:
                 self._weighed = offers
                 return
             for offer in wanted:
                 await self._store_snapshot(offer)
-            if self._progress.base_needed is None:
+            if self.base_needed is None:
                 self._retrier.forget("snapshot")
 
     async def store_baseline(self, ends: Offsets) -> None:
@@ -126,7 +140,7 @@ class SnapshotUploader:
             )
 
     def require_base(self) -> None:
-        if (start := self._progress.base_needed) is not None:
+        if (start := self.base_needed) is not None:
             raise SourceUnavailable(
                 f"the backup cannot be restored to its end: the log is captured from offset {start}, and the "
                 "source has no sound snapshot at or after that; this clears when it writes its next one"
@@ -169,8 +183,8 @@ class SnapshotUploader:
                 self._newest = self._progress.snapshot_position = entry.name.position
                 # The snapshot that formatting writes at offset 0 shows no moment.
                 self._progress.last_snapshot = note.timestamp / 1000 if note and self._newest else 0.0
-                if self._progress.base_needed is not None and self._newest >= self._progress.base_needed:
-                    self._progress.base_needed = None
+                if self.base_needed is not None and self._newest >= self.base_needed:
+                    self.base_needed = None
 
     def _disk_change(self, stored: StoredContext | None, context: Context) -> int | None:
         if stored is None:

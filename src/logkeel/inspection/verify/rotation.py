@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
+from itertools import chain
 
 from logkeel.archive.objects.keys import Kind
 from logkeel.archive.objects.ranges import Offsets, reached
+from logkeel.archive.reading.recency import read_headers, window_edges, window_times
 from logkeel.archive.reading.timeline import ObjectDamaged, Timeline
 from logkeel.archive.rules.catalog import Catalog, Entry
 from logkeel.archive.rules.merge_plan import find_covers
 from logkeel.base.progress_bar import NoProgressBar
-from logkeel.base.times import parse_time
 from logkeel.errors import ObjectMissing
-from logkeel.inspection.status import restorable
 from logkeel.inspection.verify.timeline import Finding, ObjectChecker, findings_of, lack_of_settings
 
 _REQUEST_BYTES = 64 * 1024
@@ -90,14 +90,14 @@ def _slices(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
 async def newest_window(timeline: Timeline, catalog: Catalog) -> TimeWindow | None:
     """The latest unbroken stretch of time that can be restored to. A topic's is in capture time."""
     if timeline.controller:
-        windows = await restorable(timeline, catalog)
+        edges = {window.start: window_edges(catalog, window) for window in catalog.windows}
+        if not edges:
+            return None
+        headers, _ = await read_headers(timeline, chain(*edges.values()))
         # A snapshot that is stored before the no-ops that precede it is no break.
-        for window in ([w for w in windows if w.start <= catalog.ends.get(0, 0)] or windows)[-1:]:
-            if window.start_time and window.end_time:
-                return TimeWindow(
-                    start=parse_time(window.start_time) / 1000, end=parse_time(window.end_time) / 1000
-                )
-        return None
+        newest = max((start for start in edges if start <= catalog.ends.get(0, 0)), default=max(edges))
+        start, end = window_times(edges[newest], headers)
+        return None if start is None or end is None else TimeWindow(start=start / 1000, end=end / 1000)
     captures = [entry.header.captured_at for entry in catalog.objects if entry.header]
     starts = [catalog.info.opened_at, *(gap.recorded_at for gap in catalog.gaps if gap.kind.alarming)]
     if catalog.pruned:
