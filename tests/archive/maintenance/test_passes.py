@@ -135,7 +135,7 @@ async def with_damaged_snapshot(**options):
 
 
 async def verified(daemon):
-    following = daemon.follower.following
+    following = daemon.log_backup.following
     await Rotation(following.timeline).read_back({}, 2**30, nullcontext())
     following.maintenance.request_repair()
     await sleep(300)
