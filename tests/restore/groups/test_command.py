@@ -62,7 +62,8 @@ def test_groups_of_both_protocols_resume_in_a_new_cluster(scene, topic, cluster_
     scene.back_up(topic, OFFSETS)
     fresh = Scene(cluster_factory(request.getfixturevalue(release), combined=1), scene.store)
 
-    assert "restore the topics first" in fresh.restore("--topic", topic, what="groups", status=1).err
+    refused = fresh.restore("--topic", topic, "--json", what="groups", status=1)
+    assert refused.facts("topics_absent") == [{"topics": [topic]}]
     fresh.restore(topic)
     assert "Committed 2 offsets of 2 groups" in fresh.restore(what="groups").out
 

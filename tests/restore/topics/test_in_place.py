@@ -134,7 +134,8 @@ def test_a_whole_cluster_comes_back_without_repeats_or_deleted_records(cluster_f
 def test_the_backup_of_half_a_restore_does_not_pass_for_the_whole(scene, topic):
     scene.kafka.delete_topic(topic)
     scene.kafka.wait_applied()
-    assert "again with --timeline 1" in scene.restore(topic, "--before-offset", 4).out
+    half = scene.restore(topic, "--before-offset", 4, "--json")
+    assert half.facts("repeat_with_timeline") == [{"timeline": 1}]
     scene.back_up(topic)
     scene.restore(topic, "--timeline", 2, status=1)
     scene.restore(topic, "--timeline", 1)

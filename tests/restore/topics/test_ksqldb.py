@@ -77,11 +77,11 @@ def test_a_retention_of_zero_is_neither_in_the_backup_nor_in_the_restore(scene, 
     scene.kafka.wait_for(lambda: scene.range(topic) == (6, 6), "retention to empty the topic")
     scene.back_up(topic)
 
-    assert "delete the topic" in scene.restore(topic, status=1).err
+    assert scene.restore(topic, "--json", status=1).facts("topic_not_empty")
     scene.kafka.delete_topic(topic)
-    result = scene.restore(topic)
+    (edit,) = scene.restore(topic, "--json").facts("setting_required")
 
-    assert "retention.ms becomes -1, not 0" in result.out
+    assert (edit["key"], edit["old"], edit["value"]) == ("retention.ms", "0", "-1")
     assert (scene.read(topic), scene.config(topic)) == (original, AS_KSQLDB_MAKES_IT)
 
 
@@ -133,7 +133,7 @@ def test_ksqldbs_own_file_is_restored_as_the_runbook_says(scene, tmp_path):
     assert pairs(scene, topic) == commands
     assert [record.offset for record in scene.read(topic)] == [0, 2, 4, 41]
     assert scene.config(topic) == AS_KSQLDB_MAKES_IT
-    assert "4 were there already" in runbook.again().out
+    assert runbook.again("--json").json["plan"]["records_held"] == 4
 
 
 def test_a_corrupt_line_is_named_before_anything_is_produced(scene, tmp_path):

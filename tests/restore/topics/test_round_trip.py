@@ -74,13 +74,13 @@ def test_only_committed_transactions_come_back(any_scene):
     scene.kafka.wait_for(lambda: len(scene.read(topic)) == 304, "the last transaction to end")
     original = scene.read(topic)
 
-    packed = scene.restore(topic, "--as", f"{topic}-packed")
+    packed = scene.restore(topic, "--as", f"{topic}-packed", "--json")
     spaced = scene.copy(topic, "--preserve-offsets")
 
     assert without_offsets(scene.read(f"{topic}-packed", "read_uncommitted")) == without_offsets(original)
-    assert "aborted transactions are left out: 2" in packed.out
-    assert "unfinished at that point are left out: 1" in packed.out
-    assert "offsets differ from the original" in packed.out
+    assert packed.facts("aborted_left_out") == [{"count": 2}]
+    assert packed.facts("unfinished_left_out") == [{"count": 1}]
+    assert "offsets differ from the original" in packed.err
     assert scene.read(spaced, "read_uncommitted") == scene.read(spaced) == original
     assert (scene.range(spaced), scene.range(spaced, 1)) == ((0, 10), (0, 301))
 
@@ -169,8 +169,8 @@ def test_retention_does_not_delete_the_old_records_that_were_just_restored(scene
     scene.back_up(topic)
     scene.kafka.delete_topic(topic)
 
-    result = scene.restore(topic)
+    (edit,) = scene.restore(topic, "--json").facts("retention_time_lifted")
 
-    assert "retention.ms becomes -1: with 86400000" in result.out
+    assert edit == {"key": "retention.ms", "old": "86400000", "value": "-1"}
     assert scene.config(topic) == {"retention.ms": "-1"}
     assert [(record.timestamp, record.value) for record in scene.read(topic)] == [(last_year, b"old")]

@@ -78,8 +78,8 @@ def test_a_wish_that_cannot_be_met_is_refused_before_the_topic_is_made(
 def test_groups_are_advised_only_where_their_offsets_fit(scene, topic):
     advice = "run `logkeel restore groups` before"
     assert scene.restore(topic, "--as", new_name()).out.count(advice) == 2
-    renumbered = scene.restore(topic, "--as", new_name(), "--skip-offset", 3).out
-    assert advice not in renumbered and "skip or repeat" in renumbered
+    renumbered = scene.restore(topic, "--as", new_name(), "--skip-offset", 3, "--json")
+    assert advice not in renumbered.err and renumbered.facts("offsets_change")
 
 
 def test_a_cluster_that_does_not_answer_is_named(scene, topic):
@@ -99,8 +99,9 @@ def test_an_empty_topic_gets_the_partitions_and_config_of_the_backup(scene):
 
     assert (scene.partitions(narrow), scene.read(narrow)) == (20, scene.read(topic))
     assert scene.config(narrow) == {"cleanup.policy": "compact", "segment.ms": "123456"}
-    assert "19 were there already" in scene.restore(topic, "--as", narrow).out
-    assert "has 21 partitions and needs 20" in scene.restore(topic, "--as", wide, status=1).err
+    assert scene.restore(topic, "--as", narrow, "--json").json["plan"]["records_held"] == 19
+    refused = scene.restore(topic, "--as", wide, "--json", status=1)
+    assert refused.facts("too_many_partitions") == [{"topic": wide, "count": 21, "needed": 20}]
 
 
 def test_a_moment_gives_the_records_partitions_and_config_of_that_moment(scene):
@@ -155,7 +156,7 @@ def test_a_large_restore_that_fails_midway_is_resumed_without_duplicates(scene):
     for path in last:
         flip(path)
 
-    assert "were there already" in scene.restore(topic, "--as", name).out
+    assert scene.restore(topic, "--as", name, "--json").json["plan"]["records_held"] > 0
     assert scene.read(name) == scene.read(topic)
     assert scene.config(name) == {}
 
@@ -174,7 +175,8 @@ def test_a_lost_object_stops_a_restore_unless_the_loss_is_accepted(scene):
 
     assert "--skip-damaged" in scene.restore(topic, "--as", name, status=1).err
     assert not scene.partitions(name)
-    assert "GAP" in scene.restore(topic, "--as", name, "--skip-damaged", "--preserve-offsets").out
+    plan = scene.restore(topic, "--as", name, "--skip-damaged", "--preserve-offsets", "--json")
+    assert plan.facts("gap_damaged") == [{"partition": 0, "first_offset": 1, "last_offset": 1}]
     assert scene.read(name) == scene.read(topic)[::2]
 
 
@@ -190,7 +192,7 @@ def test_a_folded_topic_is_restored_from_its_snapshot_and_refused_without_it(sce
         async with capturing(capture_config(scene.servers, scene.store, [topic])) as capture:
             scene.send(topic, [{"key": key, "value": value} for key, value in pairs])
             await capture.synced(topic)
-            await asyncio.sleep(1.2)
+            await asyncio.sleep(1.2)  # the window to keep lies between the two captures
             scene.send(topic, [{"key": "d", "value": "recent"}])
             await capture.synced(topic)
 
@@ -209,7 +211,7 @@ def test_a_folded_topic_is_restored_from_its_snapshot_and_refused_without_it(sce
     assert "snapshot that held the keys" in refusal
     assert "--skip-damaged" in refusal
     assert not scene.partitions(name)
-    assert "GAP: the snapshot" in scene.restore(topic, "--as", name, "--skip-damaged").out
+    assert scene.restore(topic, "--as", name, "--skip-damaged", "--json").facts("base_lost")
     assert scene.values(name) == [b"recent"]
 
 
@@ -256,10 +258,11 @@ def test_without_markers_only_a_registrys_holes_can_be_filled(scene, topic, monk
     scene.back_up(registry)
 
     copy = scene.copy(registry, "--skip-offset", 1)
-    refusal = scene.restore(topic, "--as", new_name(), "--skip-offset", 1, "--preserve-offsets", status=1)
+    holed = ["--skip-offset", 1, "--preserve-offsets", "--json"]
+    refusal = scene.restore(topic, "--as", new_name(), *holed, status=1)
 
     assert [record.key for record in scene.read(copy)] == [keys[0], b'{"keytype":"NOOP","magic":0}', keys[2]]
-    assert "--no-preserve-offsets" in refusal.err
+    assert refusal.facts("holes_unfillable") == [{"count": 1}]
 
 
 @pytest.mark.long
@@ -269,7 +272,8 @@ def test_a_setting_that_a_newer_kafka_has_dropped_is_left_out(scene, old_hasty_k
     old.send(topic, numbered(3))
     old.back_up(topic)
 
-    assert "message.downconversion.enable is left out" in scene.restore(topic).out
+    (left_out,) = scene.restore(topic, "--json").facts("setting_left_out")
+    assert left_out["key"] == "message.downconversion.enable"
     assert (scene.read(topic), scene.config(topic)) == (old.read(topic), {"segment.ms": "777777"})
 
 

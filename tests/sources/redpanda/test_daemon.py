@@ -113,7 +113,7 @@ async def test_a_daemon_that_is_killed_at_random_stores_exactly_what_is_committe
     assert await stored_batches(await only_timeline(store)) == node.committed_log
     assert batches_in(exported(store, tmp_path / "export")) == node.committed_log
     assert not [event for event in daemon.events() if event["level"] == "error"]
-    assert "The backup is sound" in logkeel("verify", "--store", store).out
+    assert logkeel("verify", "--store", store, "--json").json["ok"]
 
 
 async def test_a_truncated_suffix_gives_way_to_the_next_term(tmp_path, store, node, admin, daemon_factory):

@@ -36,7 +36,7 @@ def test_a_directory_comes_back_with_its_bytes_and_names(name, tmp_path, store):
     directory = public_data(name)
     config = write_config(tmp_path / "config.yaml", config_for(store, directory))
     logkeel("run", "--once", "--assume-committed", "--config", config)
-    assert "The backup is sound" in logkeel("verify", "--store", store).out
+    assert logkeel("verify", "--store", store, "--json").json["ok"]
     assert contents(exported(store, tmp_path / "export")) == original(directory)
 
 
