@@ -26,7 +26,8 @@ from logkeel.kafka.controllers.quorum import QuorumClient
 from logkeel.kafka.errors import ConnectionLost
 from logkeel.kafka.wire.dialer import Dialer
 from tests.support.certificates import STORE_PASSWORD, Authority, java_keystore
-from tests.support.kafka.secured import BRIEF_SESSION, NOBODY, password_of
+from tests.support.kafka.secured import NOBODY, password_of
+from tests.support.kafka.topic_capture import eventually
 
 USER = "file-capture"
 PATIENT = {"connect_timeout": 120}
@@ -228,11 +229,12 @@ async def test_a_rotated_password_file_is_picked_up_by_a_client_that_was_denied(
         with pytest.raises(SourceDenied):
             await quorum.describe()
         path.write_text(password_of(USER) + "\n")
-        state = None
-        while state is None:
+
+        async def described():
             with contextlib.suppress(SourceDenied):
-                state = await quorum.describe()
-            await asyncio.sleep(0.05)
+                return await quorum.describe()
+
+        state = await eventually(described, "the new password to be used")
     assert state.leader_id == 1
 
 
@@ -256,9 +258,14 @@ async def test_a_connection_is_replaced_before_the_server_ends_its_session(secur
     async with Cluster(access(settings)) as cluster:
         first = await retrying(lambda: cluster.broker(1))
         kept = await retrying(lambda: dialer.connect(dialer.addresses[0]))
-        await asyncio.sleep(BRIEF_SESSION + 0.1)
-        with pytest.raises(ConnectionLost):
-            await kept.send(request, MetadataResponse)
+
+        async def session_is_over():
+            try:
+                await kept.send(request, MetadataResponse)
+            except ConnectionLost:
+                return True
+
+        await eventually(session_is_over, "the server to end the later session")
         second = await cluster.broker(1)
         assert second is not first
         assert (await second.send(request, MetadataResponse)).brokers

@@ -147,8 +147,9 @@ async def test_a_command_topic_that_comes_back_empty_leaves_its_first_timeline_i
 
         kafka.delete_topic(topic)
         await eventually(lambda: capture.metric("topic_missing", topic), "the topic to be missed")
-        stale = capture.progress(topic).last_synced
-        await asyncio.sleep(1.2)
+        stale, errors = capture.progress(topic).last_synced, capture.progress(topic).errors
+        failures = errors.total()
+        await eventually(lambda: errors.total() >= failures + 3, "further attempts to read the topic")
         assert capture.metric("last_synced_timestamp_seconds", topic) == stale
 
         kafka.create_topic(topic)

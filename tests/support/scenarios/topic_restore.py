@@ -13,6 +13,7 @@ from tests.support.builders.backups import run
 from tests.support.kafka.admin import alter_config
 from tests.support.kafka.topic_capture import PATIENCE, capture_config, catch_up, producer
 from tests.support.kafka.wire import kafka_id
+from tests.support.machine import wait_until
 
 EAGER_COMPACTION = {"cleanup.policy": "compact", "segment.ms": 100, "min.cleanable.dirty.ratio": 0}
 
@@ -145,10 +146,15 @@ def without_offsets(records):
 
 def moment():
     """Now, for `--at`: later than all that has happened, and earlier than all that will."""
-    time.sleep(0.02)
+    _next_millisecond()
     text = datetime.now(UTC).isoformat(timespec="milliseconds")
-    time.sleep(0.02)
+    _next_millisecond()
     return text
+
+
+def _next_millisecond():
+    now = int(time.time() * 1000)
+    wait_until(lambda: int(time.time() * 1000) > now, "the clock to advance", interval=0.001)
 
 
 def command(entity, statement, query=None):
