@@ -98,12 +98,12 @@ async def test_a_kafka_that_is_not_confined_does_dial(left_in, kafka_dist, liste
     isolate = boot.isolate
 
     def leaky(state, *rest):
-        confined = isolate(state, *rest)
+        isolated = isolate(state, *rest)
         if left_in == "voters":
-            confined.state.set_voters((*confined.state.voters.voters, *state.voters.voters))
+            isolated.state.set_voters((*isolated.state.voters.voters, *state.voters.voters))
         else:
-            confined.state.put_config(state.configs_of(4, "")["metric.reporters"])
-        return confined
+            isolated.state.put_config(state.configs_of(4, "")["metric.reporters"])
+        return isolated
 
     monkeypatch.setattr(boot, "isolate", leaky)
     store = await stored(tmp_path, production(listener.getsockname()[1], dynamic=True))

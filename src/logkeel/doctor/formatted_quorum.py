@@ -24,14 +24,14 @@ async def history_checks(settings: Settings) -> AsyncIterator[Check]:
         keyring = await asyncio.to_thread(settings.encryption.keyring)
         store = await open_store(settings.store.options())
         try:
-            check = await _judge(Backup(store, FRAMINGS, keyring), settings)
+            check = await _history_check(Backup(store, FRAMINGS, keyring), settings)
         finally:
             await store.close()
         if check:
             yield check
 
 
-async def _judge(backup: Backup, settings: Settings) -> Check | None:
+async def _history_check(backup: Backup, settings: Settings) -> Check | None:
     if not (await backup.timelines(KRAFT_LOG)).readable:
         return None
     if accident := await newest_if_formatted(backup):

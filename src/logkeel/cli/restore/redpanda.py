@@ -46,14 +46,14 @@ async def command(
                 plan = await plan_restore(source, catalog, await resolve_cut(source, catalog, point), node_id)
             steps = _steps(plan, source, to)
             _print_plan(plan, source, to, steps)
-            report(plan_document(_facts(plan, source, to), plan.edits, plan.warnings, WORDING, steps))
+            report(plan_document(_plan_fields(plan, source, to), plan.edits, plan.warnings, WORDING, steps))
             if confirmed(yes=yes, dry_run=dry_run):
                 with progress_bar() as bar:
                     await write_node(source, plan, to, bar)
                 say(f"\nWrote node {plan.node.identity.node_id} to {to}. Go on with the steps above.")
 
 
-def _facts(plan: RedpandaPlan, source: Timeline, to: Path) -> dict[str, object]:
+def _plan_fields(plan: RedpandaPlan, source: Timeline, to: Path) -> dict[str, object]:
     node = plan.node.identity
     return {
         "cluster_id": source.info.identity.cluster_id,
