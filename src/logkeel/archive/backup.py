@@ -9,7 +9,6 @@ from logkeel.archive.objects.keyring import Keyring
 from logkeel.archive.objects.keys import (
     TIMELINE_FILE,
     TOPICS,
-    Kind,
     log_folder,
     parse_log,
     parse_name,
@@ -107,8 +106,7 @@ class Backup:
         if fault is None and any(found.key == folder + TIMELINE_FILE for found in listed):
             return await self._open(log, number)  # another writer has only just opened it
         names = [name for found in listed if (name := parse_name(found.key.removeprefix(folder)))]
-        data = (Kind.PART, Kind.SEGMENT)
-        for name in sorted(names, key=lambda name: (name.kind not in data, name.position)):
+        for name in sorted(names, key=lambda name: (not name.kind.holds_batches, name.position)):
             try:
                 header = await fetch_header(self.store, f"{folder}{name}")
             except (MalformedData, ObjectMissing):

@@ -31,10 +31,6 @@ class SurveyedObject:
     encryption: Encryption | None
 
     @property
-    def holds_batches(self) -> bool:
-        return self.name.kind in (Kind.PART, Kind.SEGMENT)
-
-    @property
     def reach(self) -> int:
         """The furthest position that it speaks of."""
         return max(self.name.position, self.name.end)
@@ -63,7 +59,7 @@ def from_before_the_key(
         plain = [found for found in own if not found.encryption]
         if log in encrypted_logs:
             continue
-        if any(found.encryption and found.holds_batches for found in own):
+        if any(found.encryption and found.name.kind.holds_batches for found in own):
             encrypted_logs.add(log)
             plain = _before_encrypted(plain, own, proofs.get((log, number), []))
         trusted.update(found.key for found in plain)

@@ -39,7 +39,9 @@ class EncryptionSurvey:
 
         async def of_log(log: str) -> Encryption | None:
             for own in by_timeline(await self._list(log)).values():
-                for listed in sorted(own, key=lambda found: (found.holds_batches, found.reach), reverse=True):
+                for listed in sorted(
+                    own, key=lambda found: (found.name.kind.holds_batches, found.reach), reverse=True
+                ):
                     if found := await self._describe(listed):
                         if found.encryption:
                             return found.encryption

@@ -24,7 +24,6 @@ from logkeel.archive.writing.shipper import Shipper
 from logkeel.errors import MalformedData, ObjectMissing, SourceChanged
 from logkeel.stores.protocol import Listed, Store
 
-_DATA = (Kind.PART, Kind.SEGMENT)
 _MOST_PAGES = 2
 """A controller adds a snapshot every hour. Past this, only its newest is looked for in every pass."""
 _MOST_LOGGED = 10
@@ -97,12 +96,8 @@ class DeletionWatch:
         else:
             listed, expected = await self._list_newest(expected)
         keys = {found.key for found in listed}
-        entries = await timeline.describe(
-            Entry(key=found.key, name=name, stored_size=found.size, modified=found.modified)
-            for found in listed
-            if (name := parse_name(found.key.removeprefix(timeline.folder)))
-        )
-        self._side_files.expect(entry for entry in entries if entry.name.kind not in _DATA)
+        entries = await timeline.describe(timeline.entries_of(listed))
+        self._side_files.expect(entry for entry in entries if not entry.name.kind.holds_batches)
         files = [timeline_folder(timeline.info.log, number) + TIMELINE_FILE for number in self.others]
         if self._own_file not in keys or not all([await self._has(key, keys, whole) for key in files]):
             self._files_in_doubt = True
@@ -110,7 +105,7 @@ class DeletionWatch:
             self._files_in_doubt = True
         new_gaps = any(entry.name.kind is Kind.GAP and entry.key not in expected for entry in entries)
         changed = self._files_in_doubt or new_gaps or not expected.keys() <= keys
-        return [entry for entry in entries if entry.name.kind in _DATA] if whole else None, changed
+        return [entry for entry in entries if entry.name.kind.holds_batches] if whole else None, changed
 
     async def put_back(self, durable: Offsets, *, overwrite: bool) -> Catalog:
         """All that needs no batch from the source. Returns a fresh catalog."""
@@ -183,10 +178,12 @@ class DeletionWatch:
         return doubted or lacks_folded_base(catalog)
 
     def _looks_smaller(self, number: int, keys: Iterable[str]) -> bool:
+        return not Coverage(self._extent(number, keys)).holds(self._extents.get(number, ()))
+
+    def _extent(self, number: int, keys: Iterable[str]) -> Sequence[Span]:
         folder = timeline_folder(self._timeline.info.log, number)
         names = (parse_name(key.removeprefix(folder)) for key in keys if key.startswith(folder))
-        extent = deletions.extent_of(filter(None, names))
-        return not Coverage(extent).holds(self._extents.get(number, ()))
+        return deletions.extent_of(filter(None, names))
 
     async def _list_newest(self, expected: dict[str, Entry]) -> tuple[list[Listed], dict[str, Entry]]:
         """A short listing, and what it should show. `timeline.json` sorts after the snapshots."""
@@ -238,8 +235,7 @@ class DeletionWatch:
             self.report([f"objects of {other}"])
             detail = f"objects of the earlier timeline {number} vanished from the store"
             await self._record_loss(detail, await self._timeline.scan())
-        names = (parse_name(key.removeprefix(other.folder)) for key in keys)
-        self._extents[number] = deletions.extent_of(filter(None, names))
+        self._extents[number] = self._extent(number, keys)
 
     async def _record_lost_timelines(self, numbers: Iterable[int], ruined: Sequence[str]) -> None:
         for number in sorted(numbers):

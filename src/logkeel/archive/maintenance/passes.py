@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from logkeel.archive.maintenance.consolidator import Consolidator
 from logkeel.archive.maintenance.deletion_watch import DeletionWatch
 from logkeel.archive.maintenance.repair import delete_replaced_snapshots, refill
-from logkeel.archive.objects.keys import Kind
 from logkeel.archive.objects.ranges import Coverage, Offsets, between
 from logkeel.archive.rules.catalog import Catalog, Entry, coverage_of
 from logkeel.archive.rules.flush_policy import FlushPolicy
@@ -19,7 +18,6 @@ from logkeel.archive.writing.shipper import Shipper
 from logkeel.base.tasks import monotonic, wait_for
 from logkeel.errors import LogkeelError, SourceChanged
 
-_DATA = (Kind.PART, Kind.SEGMENT)
 _STANDBY_SLOWDOWN = 6
 _QUIET_PASSES = 72
 """With nothing written, only one pass in this many consolidates: every six hours by default."""
@@ -128,7 +126,7 @@ class Maintenance:
         self._unsound = self._unsound or self._timeline.damage.keys() != self._known_damage
 
     def _damaged_side_objects(self) -> int:
-        return sum(entry.name.kind not in _DATA for entry in self._catalog.damaged)
+        return sum(not entry.name.kind.holds_batches for entry in self._catalog.damaged)
 
     async def _review_side_objects(self) -> None:
         """Since the last look, a sound snapshot may have been uploaded, or a bad one deleted by hand."""
@@ -159,7 +157,7 @@ class Maintenance:
         if await self._deletions.settle(catalog, durable):
             catalog = await self._survey(durable)
         self._unsound = self._requested.is_set()
-        damaged_data = (e for e in catalog.damaged if e.name.kind in _DATA)
+        damaged_data = (e for e in catalog.damaged if e.name.kind.holds_batches)
         return [*catalog.objects, *damaged_data]
 
     async def _survey(self, durable: Offsets) -> Catalog:

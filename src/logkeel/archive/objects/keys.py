@@ -27,6 +27,10 @@ class Kind(StrEnum):
     CONTEXT = "context"
 
     @property
+    def holds_batches(self) -> bool:
+        return self in (Kind.PART, Kind.SEGMENT)
+
+    @property
     def folder(self) -> str:
         return {Kind.PIECE: "snapshots/", Kind.CONTEXT: "context/"}.get(self, f"{self}s/")
 

@@ -17,7 +17,7 @@ from logkeel.archive.rules.catalog import Catalog, Entry
 from logkeel.archive.runtime import Runtime
 from logkeel.base.tasks import fetch_all
 from logkeel.errors import BackupDamaged, LimitExceeded, MalformedData, ObjectMissing, StoreUnavailable
-from logkeel.stores.protocol import Store
+from logkeel.stores.protocol import Listed, Store
 
 _HEADER_GUESS = 16 * 1024
 _LISTING_ATTEMPTS = 20
@@ -112,9 +112,12 @@ class Timeline:
         """One folder's objects, by name alone. It may miss what a merge moves meanwhile."""
         folder = self.folder + kind.folder
         after = f"{folder}{from_position:020}" if from_position else ""
+        return self.entries_of(await self.store.list(folder, after=after))
+
+    def entries_of(self, listed: Iterable[Listed]) -> Sequence[Entry]:
         return [
             Entry(key=found.key, name=name, stored_size=found.size, modified=found.modified)
-            for found in await self.store.list(folder, after=after)
+            for found in listed
             if (name := parse_name(found.key.removeprefix(self.folder)))
         ]
 
@@ -194,7 +197,7 @@ class Timeline:
             raise _Misplaced(f"it was written as {header.key}, and renamed or swapped since")
         if header.identity != self.info.identity:
             raise _Misplaced(f"it belongs to another cluster or topic than {self}")
-        if header.encryption and entry.name.kind in (Kind.PART, Kind.SEGMENT) and self._hides(header):
+        if header.encryption and entry.name.kind.holds_batches and self._hides(header):
             raise BackupDamaged(
                 f"{self.folder}{TIMELINE_FILE} names a later start than {entry.key} does, and so hides "
                 f"records; delete that {TIMELINE_FILE}, and the objects will stand in for it"
@@ -202,7 +205,7 @@ class Timeline:
         notes = {Kind.GAP: header.gap, Kind.SNAPSHOT: header.snapshot, Kind.CONTEXT: header.context}
         if not notes.get(entry.name.kind, True):
             raise MalformedData(f"its header does not describe a {entry.name.kind}")
-        if entry.name.kind in (Kind.PART, Kind.SEGMENT):
+        if entry.name.kind.holds_batches:
             sections = header.partitions
             named = (sum(section.start for section in sections), sum(section.end for section in sections))
             partitions = [section.partition for section in sections]

@@ -1,12 +1,13 @@
 """What verification and retention have found, by log, and the metrics that tell it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from logkeel.archive.writing.progress import Progress
+from logkeel.daemon.metrics import Gauge
 from logkeel.inspection.verify.kraft_faults import GuardState
 from logkeel.inspection.verify.rotation import TimeWindow
 
@@ -31,45 +32,37 @@ class JobResults:
         return self.window.end if self.failed else max(self.window.end, self.progress.last_synced)
 
 
-@dataclass(frozen=True, slots=True)
-class _Gauge:
-    name: str
-    meaning: str
-    value: Callable[[JobResults], float | None]
-    """None leaves the series out."""
-
-
-_GAUGES = (
-    _Gauge(
+_GAUGES: Sequence[Gauge[JobResults]] = (
+    Gauge(
         "last_verified_timestamp_seconds",
         "When a round of verification last found the backup sound; 0 until then.",
         lambda log: log.last_verified,
     ),
-    _Gauge(
+    Gauge(
         "verification_failed", "1 if the latest round of verification found a flaw.", lambda log: log.failed
     ),
-    _Gauge(
+    Gauge(
         "verification_interval_seconds",
         "Time between rounds of verification; 0 if it is off.",
         lambda log: log.interval,
     ),
-    _Gauge(
+    Gauge(
         "replay_guard_failed",
         "1 while a record or snapshot that fails its replay stops pruning.",
         lambda log: log.guard.fault is not None,
     ),
-    _Gauge(
+    Gauge(
         "replay_guard_offset",
         "The offset of that record or snapshot; 0 if there is none.",
         lambda log: log.guard.fault.offset if log.guard.fault else 0,
     ),
-    _Gauge(
+    Gauge(
         "restorable_start_timestamp_seconds",
         "The start of the latest unbroken restorable window; absent until a round has found one.",
         lambda log: log.window.start if log.window else None,
     ),
-    _Gauge("restorable_end_timestamp_seconds", "The end of that window.", lambda log: log.restorable_end),
-    _Gauge(
+    Gauge("restorable_end_timestamp_seconds", "The end of that window.", lambda log: log.restorable_end),
+    Gauge(
         "last_pruned_timestamp_seconds",
         "When a pass of retention last ran to its end, with or without deletions; 0 until then.",
         lambda log: log.last_pruned,
@@ -83,9 +76,4 @@ class ScheduledMetrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         job_results = self._standings()
-        for gauge in _GAUGES:
-            family = GaugeMetricFamily(f"logkeel_{gauge.name}", gauge.meaning, labels=["log"])
-            for log, results in job_results.items():
-                if (value := gauge.value(results)) is not None:
-                    family.add_metric([log], float(value))
-            yield family
+        return (gauge.family(job_results) for gauge in _GAUGES)
