@@ -10,7 +10,7 @@ from logkeel.archive.maintenance.retention import BehindSnapshot, prune
 from logkeel.archive.rules.prune_plan import horizon_of
 from logkeel.errors import StoreUnavailable
 from logkeel.formats.kafka.records import Producer
-from logkeel.sources.topics.continuity import places_in
+from logkeel.sources.topics.continuity import read_positions
 from logkeel.stores.directory.store import DirectoryStore
 from tests.support.builders.backups import (
     POISON,
@@ -331,5 +331,5 @@ def test_a_partition_that_was_folded_whole_still_has_keys_to_lose_tombstones_of(
     topic.capture(1000, [(b"busy", b"v")])
     topic("prune", "--keep", "5s", "--yes")
     topic.timeline.store = DirectoryStore(tmp_path, create=False)
-    places = places_in(asyncio.run(topic.timeline.scan()))
+    places = read_positions(asyncio.run(topic.timeline.scan()))
     assert (places[1].tip, places[1].has_keys, places[2].has_keys) == (None, True, False)

@@ -46,12 +46,12 @@ class LogBackup:
         budget: MemoryBudget,
         *,
         give_up_after: float | None = None,
-        inventory: SharedListing | None = None,
+        listing: SharedListing | None = None,
         heartbeats: Heartbeats | None = None,
     ) -> None:
         """With `give_up_after`, failures are raised as `Retrier` describes. Without it they never are.
 
-        A process's logs share an `inventory`. The `heartbeats` tell how far earlier processes had got.
+        A process's logs share an `listing`. The `heartbeats` tell how far earlier processes had got.
         """
         self.progress = progress
         self.retrier = Retrier(progress, backup.runtime, give_up_after=give_up_after)
@@ -60,7 +60,7 @@ class LogBackup:
         self._source = source
         self._policy = policy
         self._budget = budget
-        self._inventory = inventory or SharedListing(backup.store)
+        self._listing = listing or SharedListing(backup.store)
         self._heartbeats = heartbeats
         self._reached: LogHeartbeat | None = None
         self._ruled_out: dict[int, str] = {}
@@ -159,7 +159,7 @@ class LogBackup:
         timeline, catalog, progress = attachment.timeline, attachment.catalog, self.progress
         shipper = Shipper(attachment, session, progress, self.retrier, self._policy, self._budget)
         await shipper.side_files.learn(catalog)
-        deletions = DeletionWatch(self._backup, self._inventory, shipper, progress, self.retrier)
+        deletions = DeletionWatch(self._backup, self._listing, shipper, progress, self.retrier)
         needs_repair = deletions.begin(catalog, before)
         progress.timeline, progress.timeline_opened = timeline.info.number, timeline.info.opened_at / 1000
         shipper.note_catalog(catalog, attachment.cursor)

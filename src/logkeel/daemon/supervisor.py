@@ -50,7 +50,7 @@ class Supervisor:
         self._shutdown_timeout = shutdown_timeout
         self._members: dict[str, _Member] = {}
         self._helpers: list[asyncio.Task[None]] = []
-        self._inventory = SharedListing(backup.store)
+        self._listing = SharedListing(backup.store)
         self._heartbeats = Heartbeats(backup)
         self._beating: HeartbeatWriter | None = None
         self._metrics = LogMetrics(self.registry, lambda: [f.progress for f in self.log_backups.values()])
@@ -76,7 +76,7 @@ class Supervisor:
             policy,
             self.budget,
             give_up_after=self._give_up_after,
-            inventory=self._inventory,
+            listing=self._listing,
             heartbeats=self._heartbeats,
         )
         if self._beating is None:

@@ -13,7 +13,13 @@ from logkeel.formats.kafka.batch import read_header
 from logkeel.formats.kafka.records import Record, build_batch
 from logkeel.kafka.brokers.leaders import EpochEnd
 from logkeel.sources.topics.batches import scan
-from logkeel.sources.topics.continuity import Tip, TombstoneWatch, tombstone_seconds, weigh_age, weigh_epoch
+from logkeel.sources.topics.continuity import (
+    Tip,
+    TombstoneWatch,
+    check_batch_time,
+    check_epoch_end,
+    tombstone_seconds,
+)
 from logkeel.sources.topics.sharing import decode_topics, encode_topics, share_out
 
 DAY = "86400000"
@@ -57,8 +63,8 @@ def test_offsets_that_compaction_removed_are_noticed(batches, holes_end):
     [(3, 10, 5, None), (3, 12, 3, None), (3, 9, 5, True), (3, 9, 3, False), (2, 12, 5, True)],
 )
 def test_a_leader_continues_the_backup_only_with_its_last_epoch_whole(epoch, end, leader_epoch, certain):
-    objection = weigh_epoch(0, Tip(epoch=3, end=10), EpochEnd(epoch=epoch, end=end), leader_epoch)
-    assert (objection and objection.certain) == certain
+    discontinuity = check_epoch_end(0, Tip(epoch=3, end=10), EpochEnd(epoch=epoch, end=end), leader_epoch)
+    assert (discontinuity and discontinuity.certain) == certain
 
 
 @pytest.mark.parametrize(
@@ -66,7 +72,7 @@ def test_a_leader_continues_the_backup_only_with_its_last_epoch_whole(epoch, end
 )
 def test_only_a_younger_batch_at_a_stored_offset_shows_a_new_topic(offset, timestamp, anew):
     header = read_header(batch(offset, timestamp=timestamp))
-    assert bool(weigh_age(0, Tip(epoch=0, end=10, newest=1000), header)) == anew
+    assert bool(check_batch_time(0, Tip(epoch=0, end=10, newest=1000), header)) == anew
 
 
 @pytest.mark.parametrize(

@@ -175,8 +175,10 @@ class EncryptionGuard:
                 f"{key} is not encrypted, and encryption.required is set. If it is from before the key, "
                 "unset that; otherwise someone without the key wrote it, so take it out of the store"
             )
-        strangers = sorted(set(self._signers.values()) - set(self._keyring.ids))
-        hint = f" Key {strangers[0]}, which was not given, may have trusted it." if strangers else ""
+        unknown_signers = sorted(set(self._signers.values()) - set(self._keyring.ids))
+        hint = (
+            f" Key {unknown_signers[0]}, which was not given, may have trusted it." if unknown_signers else ""
+        )
         return NotEncrypted(
             f"{key} is not encrypted, and is not known to be from before the key.{hint} If it is your own, "
             "as when the key has just been added, run `logkeel trust-unencrypted` once. Otherwise someone "

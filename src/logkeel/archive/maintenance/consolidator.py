@@ -99,7 +99,7 @@ class Consolidator:
         except (ObjectMissing, ObjectDamaged):
             return None  # the next listing shows what became of it
         except Disagreement as error:
-            self._dispute(_at_odds(inputs, error), error)
+            self._dispute(_disagreeing(inputs, error), error)
             return None
         self._held_by.update(dict.fromkeys((entry.key for entry in inputs), segment.key))
         self._retrier.logger.info("wrote a segment", key=segment.key, inputs=len(inputs))
@@ -191,5 +191,5 @@ def _size(entry: Entry) -> int:
     return entry.name.size
 
 
-def _at_odds(inputs: Sequence[Entry], error: Disagreement) -> list[Entry]:
+def _disagreeing(inputs: Sequence[Entry], error: Disagreement) -> list[Entry]:
     return [entry for entry in inputs if any(span.overlaps(error.span) for span in entry.spans)]

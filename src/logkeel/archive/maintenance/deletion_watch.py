@@ -52,10 +52,10 @@ async def restore_timeline_file(store: Store, info: TimelineInfo, *, overwrite: 
 
 class DeletionWatch:
     def __init__(
-        self, backup: Backup, inventory: SharedListing, shipper: Shipper, progress: Progress, retrier: Retrier
+        self, backup: Backup, listing: SharedListing, shipper: Shipper, progress: Progress, retrier: Retrier
     ) -> None:
         self._backup = backup
-        self._inventory = inventory
+        self._listing = listing
         self._side_files = shipper.side_files
         self._writer = shipper.writer
         self._timeline = shipper.writer.timeline
@@ -91,7 +91,7 @@ class DeletionWatch:
         timeline, expected = self._timeline, dict(self._side_files.expected)
         whole = not self._large
         if whole:
-            listed = await self._inventory.list(timeline.info.log)
+            listed = await self._listing.list(timeline.info.log)
             self._large = timeline.controller and len(listed) > _MOST_PAGES * PAGE
         else:
             listed, expected = await self._list_newest(expected)
@@ -214,7 +214,7 @@ class DeletionWatch:
             if info.number != timeline.info.number:
                 if damaged and await restore_timeline_file(store, info, overwrite=overwrite):
                     self.report([other.folder + TIMELINE_FILE])
-                await self._weigh_other(other)
+                await self._check_other_timeline(other)
             elif not (damaged or deletions.same_timeline(info, timeline.info)):
                 raise SourceChanged(
                     f"{timeline} was deleted from the store, and another has taken its number"
@@ -225,7 +225,7 @@ class DeletionWatch:
         await self._record_lost_timelines((self.others - present) | self._replaced, found.ruined)
         self.others, self._replaced, self._files_in_doubt = present, set(), False
 
-    async def _weigh_other(self, other: Timeline) -> None:
+    async def _check_other_timeline(self, other: Timeline) -> None:
         """Its source is gone, so nothing of it can be read again. Names will do, unless it has shrunk."""
         number = other.info.number
         keys = [found.key for found in await other.store.list(other.folder)]

@@ -62,9 +62,9 @@ class Maintenance:
             await asyncio.sleep(math.ceil(monotonic() / interval + 0.01) * interval - monotonic())
             still = still + 1 if self._shipper.backlog.durable == before else 0
             # While the log moves, a standby knows that a writer is alive, which looks in its place.
-            relieved = self._timeline.controller and self._shipper.standby and still < 2
+            writer_alive = self._timeline.controller and self._shipper.standby and still < 2
             skipped += 1
-            if not relieved or skipped >= _STANDBY_SLOWDOWN or self._shipper.unaccepted_gaps:
+            if not writer_alive or skipped >= _STANDBY_SLOWDOWN or self._shipper.unaccepted_gaps:
                 skipped = 0
                 await self._retrier.persist("listing", self._look)
 

@@ -30,7 +30,7 @@ async def refill(
     gathered: list[Run] = []
     ends: dict[int, int] = {}
     lost = []
-    spoilt: SourceCorrupt | None = None
+    corruption: SourceCorrupt | None = None
 
     async def upload() -> None:
         runs = join(gathered, timeline.batch_format, exact=timeline.controller)
@@ -61,15 +61,15 @@ async def refill(
         try:
             await read_again(hole)
         except SourceCorrupt as error:
-            spoilt = spoilt or error
+            corruption = corruption or error
     if gathered:
         await upload()
     if lost:
         await writer.write_gap(lost, GapNote(kind=GapKind.LOST))
         described = [span.describe(name_partition=not timeline.controller) for span in lost[:10]]
         retrier.logger.error("stored offsets are gone, and the source no longer has them", offsets=described)
-    if spoilt:
-        raise spoilt
+    if corruption:
+        raise corruption
 
 
 def _compacted_edges(runs: Sequence[Run]) -> list[Span]:

@@ -101,7 +101,7 @@ async def plan_prune(
 
 async def carry_out(writer: Writer, method: Method, plan: PrunePlan) -> PrunePlan:
     """Returns what was done, which is less than the plan if another pruner got in its way."""
-    if plan.doomed and isinstance(method, Folded) and plan.detail == rules.BEHIND_SNAPSHOT:
+    if plan.to_delete and isinstance(method, Folded) and plan.detail == rules.BEHIND_SNAPSHOT:
         return await _fold_and_delete(writer, method, plan)
     await record_and_delete(writer, plan)
     return plan
@@ -112,12 +112,12 @@ async def plan_removal(timeline: Timeline) -> PrunePlan:
     catalog = await timeline.scan()
     floor = furthest({0: 0}, catalog.ends, *(entry.snapshot_ends for entry in catalog.snapshots))
     recorded = rules.floor_detail(catalog) == rules.REMOVED and reached(catalog.pruned, floor)
-    doomed = [
+    to_delete = [
         entry
         for entry in (*catalog.damaged, *catalog.entries, *await timeline.list(Kind.CONTEXT))
         if not (entry.header and entry.header.gap and entry.header.gap.detail == rules.REMOVED)
     ]
-    return PrunePlan(floor=floor, advances=not recorded, detail=rules.REMOVED, doomed=tuple(doomed))
+    return PrunePlan(floor=floor, advances=not recorded, detail=rules.REMOVED, to_delete=tuple(to_delete))
 
 
 async def record_and_delete(writer: Writer, plan: PrunePlan) -> None:
@@ -126,11 +126,11 @@ async def record_and_delete(writer: Writer, plan: PrunePlan) -> None:
         spans = [Span(partition=p, start=0, end=end) for p, end in sorted(plan.floor.items())]
         record = await writer.write_gap(spans, GapNote(kind=GapKind.PRUNED, detail=plan.detail))
         await writer.timeline.load(record)
-    for _, entries in groupby(sorted(plan.doomed, key=_turn), key=_turn):
+    for _, entries in groupby(sorted(plan.to_delete, key=_deletion_order), key=_deletion_order):
         await writer.timeline.store.delete([entry.key for entry in entries])
 
 
-def _turn(entry: Entry) -> int:
+def _deletion_order(entry: Entry) -> int:
     """A gap that outlived its baseline would warn for ever, and a snapshot without pieces looks damaged."""
     if entry.gap_kind is GapKind.TOMBSTONES:
         return 0
@@ -163,14 +163,14 @@ async def _plan_controller(
     if base is None:
         return PrunePlan(floor=catalog.pruned, held=held)
     plan = await _plan_at(timeline, catalog, base.snapshot_ends, rules.BEHIND_SNAPSHOT)
-    if not plan.doomed:
+    if not plan.to_delete:
         return PrunePlan(floor=catalog.pruned)
     objection = await method.guard(timeline, catalog, base.name.position)
     if objection is None and not await any_reads_back(timeline, rules.snapshots_at(catalog, plan.floor)):
         objection = f"the snapshot at offset {base.name.position} cannot be read back"
     if objection is not None:
         return PrunePlan(floor=catalog.pruned, held=objection, refused=True)
-    return replace(plan, doomed=_in_place(timeline, plan.doomed))
+    return replace(plan, to_delete=_in_place(timeline, plan.to_delete))
 
 
 async def _plan_topic(
@@ -182,11 +182,11 @@ async def _plan_topic(
     floor, held = catalog.pruned, None
     if not reached(aged, rules.aged_ends(catalog, horizon, SourceRetention())[0]):
         held = _STILL_IN_KAFKA
-    if _worth_it(catalog, aged, method):
+    if _frees_enough(catalog, aged, method):
         settled = await method.settle(timeline, catalog, aged)
         if open_in := [partition for partition, end in aged.items() if settled.get(partition, 0) < end]:
             held = f"a transaction is open from offset {settled[open_in[0]]} of partition {open_in[0]}"
-        if _worth_it(catalog, settled, method):
+        if _frees_enough(catalog, settled, method):
             floor = settled
     if reached(catalog.pruned, floor):
         detail = rules.floor_detail(catalog) or rules.BY_AGE
@@ -197,7 +197,7 @@ async def _plan_topic(
     return replace(plan, held=held, fold_time=moment if folds else None)
 
 
-def _worth_it(catalog: Catalog, floor: Offsets, method: ByAge | Folded) -> bool:
+def _frees_enough(catalog: Catalog, floor: Offsets, method: ByAge | Folded) -> bool:
     freed = _size(rules.objects_below(catalog, floor)) - _size(rules.objects_below(catalog, catalog.pruned))
     rewritten = _size([*catalog.snapshots, *catalog.pieces])
     if isinstance(method, Folded):
@@ -220,7 +220,7 @@ async def _plan_at(timeline: Timeline, catalog: Catalog, floor: Offsets, detail:
         several = len({entry.name.position for entry in contexts if entry.name.subject == subject}) > 1
         if several and (stored := await read_context(timeline, contexts, subject)):
             in_force[subject] = stored.context.position
-    doomed = _in_place(
+    to_delete = _in_place(
         timeline,
         [
             *rules.useless(catalog, floor),
@@ -228,7 +228,9 @@ async def _plan_at(timeline: Timeline, catalog: Catalog, floor: Offsets, detail:
             *rules.superseded_contexts(contexts, in_force),
         ],
     )
-    return PrunePlan(floor=floor, advances=not reached(catalog.pruned, floor), detail=detail, doomed=doomed)
+    return PrunePlan(
+        floor=floor, advances=not reached(catalog.pruned, floor), detail=detail, to_delete=to_delete
+    )
 
 
 def _in_place(timeline: Timeline, entries: Sequence[Entry]) -> tuple[Entry, ...]:
@@ -241,7 +243,7 @@ async def _fold_and_delete(writer: Writer, method: Folded, plan: PrunePlan) -> P
     """In as many steps as memory demands, each a whole prune."""
     timeline = writer.timeline
     catalog = await timeline.scan()
-    done = replace(plan, floor=catalog.pruned, advances=False, doomed=())
+    done = replace(plan, floor=catalog.pruned, advances=False, to_delete=())
     while reached(plan.floor, catalog.pruned):
         ends = plan.floor
         if plan.fold_time is not None and not rules.snapshots_at(catalog, ends):
@@ -265,7 +267,10 @@ async def _fold_and_delete(writer: Writer, method: Folded, plan: PrunePlan) -> P
         step = await _plan_at(timeline, catalog, ends, plan.detail)
         await record_and_delete(writer, step)
         done = replace(
-            done, floor=ends, advances=done.advances or step.advances, doomed=done.doomed + step.doomed
+            done,
+            floor=ends,
+            advances=done.advances or step.advances,
+            to_delete=done.to_delete + step.to_delete,
         )
         if rules.same(ends, plan.floor):
             return done

@@ -98,7 +98,7 @@ async def read_runs(
     while True:
         catalog = catalog.without(timeline.damage)
         steps = plan_reads(catalog.objects, between(cursor, end))
-        rivals = _rivals(catalog, steps) if timeline.controller else {}
+        other_copies = _other_copies(catalog, steps) if timeline.controller else {}
         overlaps = Overlaps(() if timeline.controller else catalog.objects)
         loads = prefetched(steps, lambda step: timeline.load(step.entry), lambda step: step.entry.name.size)
         try:
@@ -113,9 +113,9 @@ async def read_runs(
                         piece = cut(
                             run, max(span.start, cursor[span.partition]), span.end, timeline.batch_format
                         )
-                        for rival in rivals.get(step.entry.key, ()):
+                        for other in other_copies.get(step.entry.key, ()):
                             check_overlap(
-                                timeline, (await timeline.load(rival)).runs[0], rival, piece, step.entry
+                                timeline, (await timeline.load(other)).runs[0], other, piece, step.entry
                             )
                         previous[span.partition] = (overlaps.for_overlap(run, step.entry), step.entry)
                         cursor[span.partition] = piece.end
@@ -132,7 +132,7 @@ async def read_runs(
         return
 
 
-def _rivals(catalog: Catalog, steps: Sequence[Step]) -> dict[str, list[Entry]]:
+def _other_copies(catalog: Catalog, steps: Sequence[Step]) -> dict[str, list[Entry]]:
     """By a step's key, the other copies to compare it with, since they may be of another history.
 
     Under an object lock, every part that was ever merged is still there. But one writer's parts are of one
@@ -146,10 +146,10 @@ def _rivals(catalog: Catalog, steps: Sequence[Step]) -> dict[str, list[Entry]]:
         name = entry.name
         index = len(steps) if entry.key in chosen else bisect_right(ends, name.position)
         while index < len(steps) and steps[index].spans[0].start < name.end:
-            voice = (name.writer, name.kind) if entry.key in covered else entry.key
-            found.setdefault(steps[index].entry.key, {})[voice] = entry
+            group = (name.writer, name.kind) if entry.key in covered else entry.key
+            found.setdefault(steps[index].entry.key, {})[group] = entry
             index += 1
-    return {key: list(voices.values()) for key, voices in found.items()}
+    return {key: list(groups.values()) for key, groups in found.items()}
 
 
 async def compare_with_store(timeline: Timeline, entries: Sequence[Entry], runs: Iterable[Run]) -> None:

@@ -197,7 +197,7 @@ class Timeline:
             raise _Misplaced(f"it was written as {header.key}, and renamed or swapped since")
         if header.identity != self.info.identity:
             raise _Misplaced(f"it belongs to another cluster or topic than {self}")
-        if header.encryption and entry.name.kind.holds_batches and self._hides(header):
+        if header.encryption and entry.name.kind.holds_batches and self._starts_hide_records(header):
             raise BackupDamaged(
                 f"{self.folder}{TIMELINE_FILE} names a later start than {entry.key} does, and so hides "
                 f"records; delete that {TIMELINE_FILE}, and the objects will stand in for it"
@@ -217,7 +217,7 @@ class Timeline:
                 raise MalformedData("its header and its name describe different ranges")
         return header
 
-    def _hides(self, header: Header) -> bool:
+    def _starts_hide_records(self, header: Header) -> bool:
         """`timeline.json` is not authenticated, and readers pass over whatever lies before its starts."""
         return any(
             max(header.starts.get(section.partition, 0), section.start)

@@ -65,7 +65,8 @@ def wrongly_deleted(gone: Iterable[Entry], catalog: Catalog, contexts: Sequence[
                 return not reached(catalog.pruned, ends_of(entry.spans))
             case _:
                 return not any(
-                    name.position < other.name.position <= floor for other in _fellows(entry, contexts)
+                    name.position < other.name.position <= floor
+                    for other in _of_same_subject(entry, contexts)
                 )
 
     return [] if is_removed(catalog) else list(filter(needed, gone))
@@ -121,7 +122,7 @@ def _moments(catalog: Catalog) -> list[Span]:
     return [Span(partition=0, start=w.start, end=w.end + 1) for w in catalog.windows if w.start <= end]
 
 
-def _fellows(entry: Entry, contexts: Iterable[Entry]) -> list[Entry]:
+def _of_same_subject(entry: Entry, contexts: Iterable[Entry]) -> list[Entry]:
     return [other for other in contexts if other.name.subject == entry.name.subject]
 
 

@@ -48,7 +48,7 @@ class PrunePlan:
     detail: str = BY_AGE
     fold_time: int | None = None
     """Set if a topic snapshot must first be written at the floor: the moment that it shows."""
-    doomed: tuple[Entry, ...] = ()
+    to_delete: tuple[Entry, ...] = ()
     held: str | None = None
     """Why less goes than the window allows."""
     refused: bool = False

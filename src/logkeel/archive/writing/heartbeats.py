@@ -120,10 +120,10 @@ class Heartbeats:
         spare = superseded(self._beats)
         for other in spare:
             del self._beats[other]
-        doomed, self._outdated = [*self._outdated, *own, *spare], []
-        if doomed and allow_delete:
+        to_delete, self._outdated = [*self._outdated, *own, *spare], []
+        if to_delete and allow_delete:
             with suppress(StoreError):  # they do no harm, and the next process finds them
-                await store.delete(doomed)
+                await store.delete(to_delete)
 
     async def _read_all(self) -> bool:
         """False if one was replaced between the listing and the read."""

@@ -60,17 +60,17 @@ class Retrier:
             if not isinstance(error, LogkeelError):
                 self.logger.error("unexpected error; please report it", activity=activity, exc_info=error)
             else:
-                say = self.logger.warning if _passing(error) else self.logger.error
+                say = self.logger.warning if _is_transient(error) else self.logger.error
                 say(str(error), activity=activity)
 
     async def pause(self, activity: str, error: Exception) -> None:
         """Record a failure, and wait before the next attempt."""
         if self._give_up_after is not None:
             streak = self._streaks.get(activity)
-            if not _passing(error) or (streak and monotonic() - streak.since >= self._give_up_after):
+            if not _is_transient(error) or (streak and monotonic() - streak.since >= self._give_up_after):
                 raise GivenUp(error) from error
         self.record(activity, error)
-        longest = _LONGEST_PAUSE if _passing(error) else _LONGEST_PAUSE_IF_LASTING
+        longest = _LONGEST_PAUSE if _is_transient(error) else _LONGEST_PAUSE_IF_LASTING
         backoff = Backoff(limit=longest, jitter=0.5, chance=self._runtime.chance)
         await asyncio.sleep(backoff.delay(self._streaks[activity].count))
 
@@ -108,5 +108,5 @@ class GivenUp(Exception):
         self.error = error
 
 
-def _passing(error: Exception) -> bool:
+def _is_transient(error: Exception) -> bool:
     return isinstance(error, SourceUnavailable | SourceChanged | StoreUnavailable)

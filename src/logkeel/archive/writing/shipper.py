@@ -62,7 +62,7 @@ class Shipper:
         self._room = asyncio.Event()
         self._wrote = asyncio.Event()
         self._last_flush = -math.inf
-        self._hurry = False
+        self._flush_at_once = False
         self._once = False
         self._reading = True
         self._settings_lacking = not self._timeline.controller
@@ -101,19 +101,19 @@ class Shipper:
     async def _run(self, read: Callable[[], Awaitable[None]], *others: Coroutine[Any, Any, None]) -> None:
         self._progress.backlog, self._progress.standby = self.backlog, False
         try:
-            await alongside(self._write_all(), self._ending(read), *others)
+            await alongside(self._write_all(), self._read_and_end(read), *others)
         finally:
             self._budget.release(self.backlog)
             await self._packer.discard()
         if self._ended_by:
             raise self._ended_by
 
-    async def _ending(self, read: Callable[[], Awaitable[None]]) -> None:
+    async def _read_and_end(self, read: Callable[[], Awaitable[None]]) -> None:
         try:
             await read()
         except (SourceChanged, GivenUp) as error:
             self._ended_by = error
-        self._reading, self._hurry = False, True
+        self._reading, self._flush_at_once = False, True
         self._news.set()
 
     async def _read_until(self, stop: asyncio.Event) -> None:
@@ -123,7 +123,7 @@ class Shipper:
             raise self._ended_by
 
         await alongside(stop.wait(), read_on())
-        self._hurry = True
+        self._flush_at_once = True
         self._news.set()
         # Kafka may have stopped first, and then there is nobody left to ask.
         with suppress(TimeoutError, SourceError):
@@ -183,7 +183,7 @@ class Shipper:
         backlog = self.backlog
         if not backlog.captures:
             return math.inf
-        if self._hurry:
+        if self._flush_at_once:
             return -math.inf
         pending = Pending(
             oldest=backlog.captures[0].read_at,
@@ -244,7 +244,7 @@ class Shipper:
 
     async def _cross_gap(self, capture: Capture, note: GapNote) -> None:
         """Base first and gap second, so that a crash between them leaves nothing half explained."""
-        if note.kind.alarming and not (self._hurry or self._once):
+        if note.kind.alarming and not (self._flush_at_once or self._once):
             await asyncio.sleep(capture.read_at + self._policy.gap_wait - monotonic())
         catalog = await self._timeline.scan()
         self._peers.learn(catalog.objects, self.backlog.durable)

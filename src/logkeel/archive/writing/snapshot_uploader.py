@@ -40,7 +40,7 @@ class SnapshotUploader:
         """The position of the newest snapshot that is known to be stored."""
         self._floor = 0
         self._wanted_again: set[int] = set()
-        self._weighed: Sequence[SnapshotOffer] = ()
+        self._left_to_writer: Sequence[SnapshotOffer] = ()
         self._corrupt: list[SnapshotOffer] = []
         self._damage: SourceCorrupt | None = None
         self._contexts: dict[str, Context] = {}
@@ -58,7 +58,7 @@ class SnapshotUploader:
     async def learn(self, catalog: Catalog, *, deleted: Sequence[Entry] = ()) -> None:
         """Take the stored snapshots from a fresh catalog, which may lack some that were there before."""
         async with self._lock:
-            self._newest, self._weighed, self._floor = -1, (), position(catalog.pruned)
+            self._newest, self._left_to_writer, self._floor = -1, (), position(catalog.pruned)
             self.expect([*catalog.snapshots, *catalog.pieces, *catalog.gap_records])
             lost = {e.name.position for e in (*catalog.damaged, *deleted) if e.name.kind is Kind.SNAPSHOT}
             self._wanted_again = lost - {entry.name.position for entry in catalog.snapshots}
@@ -82,13 +82,13 @@ class SnapshotUploader:
             offers = await self._session.snapshots()
             baseless = self.base_needed is not None  # a peer may have stored one by now
             urgent = urgent or baseless
-            if not (baseless or self._wanted(offers)) or (offers == self._weighed and not urgent):
+            if not (baseless or self._wanted(offers)) or (offers == self._left_to_writer and not urgent):
                 return
             listed = await self._timeline.list(Kind.SNAPSHOT, from_position=self.snapshot_position)
             await self._note_stored([entry for entry in listed if entry.name.kind is Kind.SNAPSHOT])
             wanted = self._wanted(offers)
             if self._standby() and not urgent and len(wanted) < 2 and not self._wanted_again:
-                self._weighed = offers
+                self._left_to_writer = offers
                 return
             for offer in wanted:
                 await self._store_snapshot(offer)

@@ -77,11 +77,11 @@ async def command(
             found = [await _plan(backup, name, settings, window or 0, accept_fault, bar) for name in logs]
         jobs = [job for job in found if job]
         refused = any(job.plan.refused for job in jobs)
-        if not any(job.plan.doomed for job in jobs):
+        if not any(job.plan.to_delete for job in jobs):
             say("Nothing is pruned." if logs else f"{backup.store.url} holds no backup.")
         elif confirmed(yes=yes, dry_run=dry_run):
             say()
-            for job in (job for job in jobs if job.plan.doomed):
+            for job in (job for job in jobs if job.plan.to_delete):
                 done = await carry_out(Writer(job.timeline), job.method, job.plan)
                 say(f"{job.timeline}: deleted {_amount(done)}" + (f"; {done.held}" if done.held else ""))
                 refused = refused or done.refused
@@ -135,7 +135,7 @@ async def _remove(backup: Backup, log: str, number: int, *, yes: bool, dry_run: 
     if current.info.number == number:
         raise Refused(f"{timeline} is the one that was written last, so it is not removed")
     plan = await plan_removal(timeline)
-    if not plan.doomed:
+    if not plan.to_delete:
         say(f"{timeline} holds nothing.")
         return
     for verb, shown in (("Remove", timeline), ("Keep", current)):
@@ -149,8 +149,8 @@ async def _remove(backup: Backup, log: str, number: int, *, yes: bool, dry_run: 
 
 
 def _amount(plan: PrunePlan) -> str:
-    if not plan.doomed:
+    if not plan.to_delete:
         return "nothing"
-    kinds = Counter(str(entry.name.kind) for entry in plan.doomed)
-    size = format_size(sum(entry.stored_size for entry in plan.doomed))
+    kinds = Counter(str(entry.name.kind) for entry in plan.to_delete)
+    size = format_size(sum(entry.stored_size for entry in plan.to_delete))
     return f"{', '.join(count_of(count, kind) for kind, count in sorted(kinds.items()))} ({size})"

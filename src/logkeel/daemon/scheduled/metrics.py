@@ -72,8 +72,8 @@ _GAUGES: Sequence[Gauge[JobResults]] = (
 
 class ScheduledMetrics(Collector):
     def __init__(self, job_results: Callable[[], Mapping[str, JobResults]]) -> None:
-        self._standings = job_results
+        self._job_results = job_results
 
     def collect(self) -> Iterator[Metric]:
-        job_results = self._standings()
+        job_results = self._job_results()
         return (gauge.family(job_results) for gauge in _GAUGES)

@@ -46,7 +46,7 @@ class ReplayFailure:
     by_store: bool
 
 
-async def replay_apart(job: ReplayJob) -> ReplayResult:
+async def replay_in_child(job: ReplayJob) -> ReplayResult:
     try:
         child = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "logkeel.daemon.scheduled.replay_child"),

@@ -16,7 +16,7 @@ from logkeel.daemon.supervisor import Supervisor
 from logkeel.errors import StoreError
 from logkeel.inspection.verify.kraft_faults import GuardState
 
-_SOON = 30.0
+_FIRST_WAIT = 30.0
 """The wait for the first round, and for the first retry after a failure. Each further retry doubles it."""
 _STANDBY_SLOWDOWN = 4
 """A standby prunes less often, so that the peers of a writer do not fold the same topic again."""
@@ -31,17 +31,18 @@ class _Timer:
     @staticmethod
     def start(interval: float | None) -> "_Timer":
         return _Timer(
-            interval=interval or math.inf, due=monotonic() + min(interval, _SOON) if interval else math.inf
+            interval=interval or math.inf,
+            due=monotonic() + min(interval, _FIRST_WAIT) if interval else math.inf,
         )
 
-    def wind(self, *, failed: bool, factor: float) -> None:
+    def reschedule(self, *, failed: bool, factor: float) -> None:
         self.failures = self.failures + 1 if failed else 0
-        backoff = Backoff(first=_SOON, limit=self.interval * factor, jitter=0)
+        backoff = Backoff(first=_FIRST_WAIT, limit=self.interval * factor, jitter=0)
         self.due = monotonic() + (backoff.delay(self.failures) if failed else backoff.limit)
 
 
 @dataclass(slots=True, kw_only=True)
-class _Ward:
+class _LogSchedule:
     log_backup: LogBackup
     results: JobResults
     verification: _Timer
@@ -54,62 +55,72 @@ class Scheduler:
     def __init__(self, settings: Settings, supervisor: Supervisor) -> None:
         self._settings = settings
         self._supervisor = supervisor
-        self._wards: dict[str, _Ward] = {}
+        self._schedules: dict[str, _LogSchedule] = {}
 
     def job_results(self) -> dict[str, JobResults]:
-        return {log: ward.results for log, ward in self._current_wards().items()}
+        return {log: schedule.results for log, schedule in self._current_schedules().items()}
 
     async def run(self) -> None:
         intervals = (self._settings.verification.interval, self._settings.retention.pass_interval())
-        tick = min(_SOON, *(interval or math.inf for interval in intervals)) / 4
+        tick = min(_FIRST_WAIT, *(interval or math.inf for interval in intervals)) / 4
         while True:
-            for ward in self._current_wards().values():
-                await self._attend(ward)
+            for schedule in self._current_schedules().values():
+                await self._run_due_jobs(schedule)
             await asyncio.sleep(tick)
 
-    def _current_wards(self) -> dict[str, _Ward]:
+    def _current_schedules(self) -> dict[str, _LogSchedule]:
         log_backups = self._supervisor.log_backups
-        kept = {log: ward for log, ward in self._wards.items() if log_backups.get(log) is ward.log_backup}
-        self._wards = {
-            log: kept.get(log) or self._ward(log_backup) for log, log_backup in log_backups.items()
+        kept = {
+            log: schedule
+            for log, schedule in self._schedules.items()
+            if log_backups.get(log) is schedule.log_backup
         }
-        return self._wards
+        self._schedules = {
+            log: kept.get(log) or self._new_schedule(log_backup) for log, log_backup in log_backups.items()
+        }
+        return self._schedules
 
-    def _ward(self, log_backup: LogBackup) -> _Ward:
+    def _new_schedule(self, log_backup: LogBackup) -> _LogSchedule:
         interval = self._settings.verification.interval
-        return _Ward(
+        return _LogSchedule(
             log_backup=log_backup,
             results=JobResults(progress=log_backup.progress, interval=interval),
             verification=_Timer.start(interval),
             retention=_Timer.start(self._settings.retention.pass_interval()),
         )
 
-    async def _attend(self, ward: _Ward) -> None:
-        results, chance = ward.results, self._supervisor.backup.runtime.chance
-        if (jobs := self._jobs(ward)) and monotonic() >= ward.verification.due:
-            error = await _attempt(ward.log_backup, "verification", jobs.verify)
+    async def _run_due_jobs(self, schedule: _LogSchedule) -> None:
+        results, chance = schedule.results, self._supervisor.backup.runtime.chance
+        if (jobs := self._jobs(schedule)) and monotonic() >= schedule.verification.due:
+            error = await _attempt(schedule.log_backup, "verification", jobs.verify)
             # A store that does not answer says nothing about the backup. The last success grows old.
             results.failed = results.failed or not (error is None or isinstance(error, StoreError))
-            ward.verification.wind(failed=results.failed or error is not None, factor=chance.uniform(0.9, 1))
-        keep = self._settings.retention.keep
-        if keep and (jobs := self._jobs(ward)) and monotonic() >= ward.retention.due:
-            error = await _attempt(ward.log_backup, "retention", partial(jobs.prune, keep))
-            slowdown = _STANDBY_SLOWDOWN if results.progress.standby else 1
-            ward.retention.wind(failed=error is not None, factor=slowdown * chance.uniform(0.9, 1))
-
-    def _jobs(self, ward: _Ward) -> TimelineJobs | None:
-        following = ward.log_backup.following
-        if following is None:
-            ward.jobs = None
-        elif ward.jobs is None or ward.jobs.following is not following:
-            if ward.timeline not in (0, following.timeline.info.number):
-                ward.results.guard, ward.results.window, ward.results.failed = GuardState(), None, False
-                ward.verification = _Timer.start(ward.results.interval)
-            ward.timeline = following.timeline.info.number
-            ward.jobs = TimelineJobs(
-                self._settings, ward.log_backup, following, ward.results, self._supervisor
+            schedule.verification.reschedule(
+                failed=results.failed or error is not None, factor=chance.uniform(0.9, 1)
             )
-        return ward.jobs
+        keep = self._settings.retention.keep
+        if keep and (jobs := self._jobs(schedule)) and monotonic() >= schedule.retention.due:
+            error = await _attempt(schedule.log_backup, "retention", partial(jobs.prune, keep))
+            slowdown = _STANDBY_SLOWDOWN if results.progress.standby else 1
+            schedule.retention.reschedule(failed=error is not None, factor=slowdown * chance.uniform(0.9, 1))
+
+    def _jobs(self, schedule: _LogSchedule) -> TimelineJobs | None:
+        following = schedule.log_backup.following
+        if following is None:
+            schedule.jobs = None
+        elif schedule.jobs is None or schedule.jobs.following is not following:
+            if schedule.timeline not in (0, following.timeline.info.number):
+                schedule.results.guard, schedule.results.window, schedule.results.failed = (
+                    GuardState(),
+                    None,
+                    False,
+                )
+                schedule.verification = _Timer.start(schedule.results.interval)
+            schedule.timeline = following.timeline.info.number
+            schedule.jobs = TimelineJobs(
+                self._settings, schedule.log_backup, following, schedule.results, self._supervisor
+            )
+        return schedule.jobs
 
 
 async def _attempt(

@@ -10,7 +10,7 @@ from logkeel.archive.rules.catalog import Catalog
 from logkeel.archive.writing.writer import Writer
 from logkeel.config.settings import Settings
 from logkeel.daemon.scheduled.metrics import JobResults
-from logkeel.daemon.scheduled.replay_process import ReplayJob, replay_apart
+from logkeel.daemon.scheduled.replay_process import ReplayJob, replay_in_child
 from logkeel.daemon.supervisor import Supervisor
 from logkeel.daemon.wiring.tiered_warning import warn_if_uncaptured
 from logkeel.errors import BackupDamaged
@@ -91,9 +91,9 @@ class TimelineJobs:
             self._note_held(done.held, refused=done.refused)
         if not done.refused:
             self._results.last_pruned = timeline.runtime.wall()
-        if done.doomed:
-            freed = sum(entry.stored_size for entry in done.doomed)
-            self._logger.info("pruned", floor=position(done.floor), objects=len(done.doomed), bytes=freed)
+        if done.to_delete:
+            freed = sum(entry.stored_size for entry in done.to_delete)
+            self._logger.info("pruned", floor=position(done.floor), objects=len(done.to_delete), bytes=freed)
             self._results.window = await newest_window(timeline, await timeline.scan())
             self.following.maintenance.request_repair()  # it learns the new floor from its survey
 
@@ -126,7 +126,7 @@ class TimelineJobs:
             budget=int(self._settings.verification.budget),
             prune_behind=prune_behind,
         )
-        result = await replay_apart(job)
+        result = await replay_in_child(job)
         before, fault = results.guard.fault, result.state.fault
         results.guard = result.state
         self._supervisor.cluster_topics = result.topics or self._supervisor.cluster_topics

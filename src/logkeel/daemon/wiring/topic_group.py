@@ -67,7 +67,7 @@ class TopicGroup:
             except LogkeelError as error:
                 self._problem = str(error)
                 if not isinstance(error, SourceUnavailable):
-                    self._go_alone()
+                    self._take_all_topics()
                     pause = _LASTING_PAUSE
             await asyncio.sleep(pause)
 
@@ -76,9 +76,9 @@ class TopicGroup:
             await asyncio.sleep(_HEARTBEAT)
             # A rebalance may itself wait for one timeout, for a member that has died.
             if monotonic() - self._heard_at > 2 * self._timeout:
-                self._go_alone()
+                self._take_all_topics()
 
-    def _go_alone(self) -> None:
+    def _take_all_topics(self) -> None:
         if self._share is not None:
             self._share, self.joined = None, False
             self._logger.warning(f"backing up every topic until the group can be joined: {self._problem}")

@@ -91,7 +91,7 @@ def _resume(listing: Listing, start: int, blocked: Blocked) -> int:
     raise blocked
 
 
-def place_of(listing: Listing, offset: int, hint: BatchLocation | None) -> BatchLocation | None:
+def locate_batch(listing: Listing, offset: int, hint: BatchLocation | None) -> BatchLocation | None:
     """The whole batch that holds this offset, committed or not."""
     with suppress(Blocked), closing(batches(listing, offset, offset + 1, hint)) as walk:
         return next(walk)[0]
@@ -119,7 +119,7 @@ def find_bounds(listing: Listing, committed: int, hint: BatchLocation | None) ->
 def _last_sound(
     listing: Listing, committed: int, hint: BatchLocation | None
 ) -> tuple[BatchLocation | None, Blocked | None]:
-    if (tip := place_of(listing, committed - 1, hint)) and tip.end == committed:
+    if (tip := locate_batch(listing, committed - 1, hint)) and tip.end == committed:
         return tip, None
     last = blocked = None
     for segment in reversed([segment for segment in listing.segments if segment.base < committed]):

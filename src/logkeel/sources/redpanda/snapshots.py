@@ -17,7 +17,7 @@ from logkeel.formats.redpanda.files import (
     SnapshotHead,
     snapshot_cluster_uuid,
 )
-from logkeel.sources.redpanda.committed import place_of
+from logkeel.sources.redpanda.committed import locate_batch
 from logkeel.sources.redpanda.segments import (
     END,
     BatchLocation,
@@ -100,6 +100,6 @@ def _offer(listing: Listing, last_read: BatchLocation | None, written: int) -> S
         # A damaged head names no offset. Offered past every other, it is read, and so reported.
         return SnapshotOffer(ends={0: END}, epoch=0, timestamp=written)
     known = last_read is not None and last_read.end == head.end_offset
-    last = last_read if known else place_of(listing, head.end_offset - 1, None)
+    last = last_read if known else locate_batch(listing, head.end_offset - 1, None)
     moment = last.header.max_timestamp if last else written
     return SnapshotOffer(ends={0: head.end_offset}, epoch=head.term, timestamp=moment)

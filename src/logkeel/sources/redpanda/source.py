@@ -28,7 +28,7 @@ from logkeel.sources.redpanda.committed import (
     Bounds,
     CommittedBatches,
     find_bounds,
-    place_of,
+    locate_batch,
     read_stretch,
     stopped_end,
 )
@@ -177,7 +177,7 @@ class RedpandaSession:
         try:
             stretch = await self._stretch(Span(partition=0, start=offset, end=END), committed, limit)
         except SourceCorrupt as error:
-            return await self._meet_damage(reading, offset, error)
+            return await self._handle_damage(reading, offset, error)
         run = stretch.run
         if run.start < offset:
             raise SourceChanged(f"the controller has other batches than the backup around offset {offset}")
@@ -235,7 +235,7 @@ class RedpandaSession:
 
     async def _has_news(self, offset: int) -> bool:
         return await self._look(
-            lambda listing: listing.snapshot_end > offset or bool(place_of(listing, offset, self._anchor))
+            lambda listing: listing.snapshot_end > offset or bool(locate_batch(listing, offset, self._anchor))
         )
 
     async def _stretch(self, span: Span, committed: int, limit: int) -> CommittedBatches:
@@ -285,7 +285,7 @@ class RedpandaSession:
             return GapNote(kind=GapKind.DROPPED, detail=self._damage.detail)
         return GapNote(kind=GapKind.ROUTINE, detail="a snapshot replaced them before they were read")
 
-    async def _meet_damage(self, reading: Reading, offset: int, error: SourceCorrupt) -> Reading:
+    async def _handle_damage(self, reading: Reading, offset: int, error: SourceCorrupt) -> Reading:
         damage, now = self._damage, monotonic()
         if damage.offset != offset:
             damage.offset, damage.detail, damage.since = offset, str(error), now

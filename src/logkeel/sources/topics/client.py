@@ -22,10 +22,10 @@ from logkeel.sources.topics.continuity import (
     Discontinuity,
     ReadPosition,
     Tip,
-    weigh_age,
-    weigh_end,
-    weigh_epoch,
-    weigh_leader,
+    check_batch_time,
+    check_epoch_end,
+    check_leader_epoch,
+    check_log_end,
 )
 
 Item = TypeVar("Item")
@@ -79,36 +79,38 @@ class TopicClient:
         except SourceDenied:
             return None
 
-    async def objection(self, leader: Leader, place: ReadPosition) -> Discontinuity | None:
+    async def discontinuity(self, leader: Leader, place: ReadPosition) -> Discontinuity | None:
         """What speaks against this leader's log holding all that was read before."""
-        objection = await self._weigh_log(leader, place)
-        if objection is None and leader.topic_id is None and place.tip:
-            return await self._weigh_last_batch(leader, place.tip)
-        return objection
+        discontinuity = await self._check_log(leader, place)
+        if discontinuity is None and leader.topic_id is None and place.tip:
+            return await self._check_last_batch(leader, place.tip)
+        return discontinuity
 
-    async def _weigh_last_batch(self, leader: Leader, tip: Tip) -> Discontinuity | None:
+    async def _check_last_batch(self, leader: Leader, tip: Tip) -> Discontinuity | None:
         try:
             fetched = await self._fetch_alone(leader, tip.end - 1, 1)
-            return weigh_age(leader.partition, tip, read_header(fetched.data))
+            return check_batch_time(leader.partition, tip, read_header(fetched.data))
         except (OutOfRange, MalformedData):
             return None  # retention or compaction has taken the batch
 
-    async def _weigh_log(self, leader: Leader, place: ReadPosition) -> Discontinuity | None:
+    async def _check_log(self, leader: Leader, place: ReadPosition) -> Discontinuity | None:
         partition, tip = leader.partition, place.tip
         if tip and tip.epoch >= 0:
-            if objection := weigh_leader(partition, tip, leader.epoch):
-                return objection
+            if discontinuity := check_leader_epoch(partition, tip, leader.epoch):
+                return discontinuity
             if found := await self.leaders.epoch_end(leader, tip.epoch):
-                objection = weigh_epoch(partition, tip, found, leader.epoch)
-                if objection and not (found.end >= tip.end and await self._compacted(leader, tip.end - 1)):
-                    return objection
+                discontinuity = check_epoch_end(partition, tip, found, leader.epoch)
+                if discontinuity and not (
+                    found.end >= tip.end and await self._compacted(leader, tip.end - 1)
+                ):
+                    return discontinuity
                 if found.end >= place.offset:
                     return None
         if not place.offset:
             return None
         current = await self.leaders.epoch_end(leader, leader.epoch) if leader.epoch >= 0 else None
         log_end = current.end if current else await self.leaders.high_watermark(leader)
-        return weigh_end(partition, place.offset, log_end)
+        return check_log_end(partition, place.offset, log_end)
 
     async def read_span(self, leader: Leader, span: Span, limit: int) -> Run:
         """Batches from the span's start, or else the log's. Empty at the span's end if all are dropped."""

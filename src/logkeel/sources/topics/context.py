@@ -28,7 +28,7 @@ _SETTINGS_ROUNDS = 3
 _LOG_START_ROUNDS = 6
 
 
-class ContextKeeper:
+class ContextReader:
     def __init__(self, client: TopicClient) -> None:
         self._client = client
         self._context: TopicContext | None = None

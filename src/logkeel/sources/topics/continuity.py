@@ -77,7 +77,7 @@ class Discontinuity:
     certain: bool
 
 
-def places_in(catalog: Catalog) -> dict[int, ReadPosition]:
+def read_positions(catalog: Catalog) -> dict[int, ReadPosition]:
     """Where a timeline's partitions stand, from headers that listing it has already read."""
     tips: dict[int, Tip] = {}
     for header in filter(None, (entry.header for entry in catalog.objects)):
@@ -99,7 +99,7 @@ def offsets_of(places: dict[int, ReadPosition]) -> Offsets:
     return {partition: place.offset for partition, place in places.items()}
 
 
-def weigh_floor(catalog: Catalog, log_starts: Offsets) -> Discontinuity | None:
+def check_floor(catalog: Catalog, log_starts: Offsets) -> Discontinuity | None:
     """Release 0.1.0 pruned by age alone. A floor cannot be lowered, so only a new timeline is whole again."""
     if floor_detail(catalog) == BY_AGE:
         for partition, start in sorted(log_starts.items()):
@@ -111,14 +111,14 @@ def weigh_floor(catalog: Catalog, log_starts: Offsets) -> Discontinuity | None:
     return None
 
 
-def weigh_leader(partition: int, tip: Tip, leader_epoch: int) -> Discontinuity | None:
+def check_leader_epoch(partition: int, tip: Tip, leader_epoch: int) -> Discontinuity | None:
     if not 0 <= leader_epoch < tip.epoch:
         return None
     reason = f"the leader epoch of partition {partition} fell from {tip.epoch} to {leader_epoch}"
     return Discontinuity(reason=reason, certain=False)
 
 
-def weigh_epoch(partition: int, tip: Tip, found: EpochEnd, leader_epoch: int) -> Discontinuity | None:
+def check_epoch_end(partition: int, tip: Tip, found: EpochEnd, leader_epoch: int) -> Discontinuity | None:
     """`found` is the leader's answer about the tip's epoch."""
     if found.end < tip.end:
         reason = f"partition {partition} was truncated to offset {found.end}; the backup reaches {tip.end}"
@@ -130,14 +130,14 @@ def weigh_epoch(partition: int, tip: Tip, found: EpochEnd, leader_epoch: int) ->
     return None
 
 
-def weigh_end(partition: int, offset: int, log_end: int) -> Discontinuity | None:
+def check_log_end(partition: int, offset: int, log_end: int) -> Discontinuity | None:
     if log_end >= offset:
         return None
     reason = f"partition {partition} ends at offset {log_end}; the backup reaches {offset}"
     return Discontinuity(reason=reason, certain=False)
 
 
-def weigh_age(partition: int, tip: Tip, batch: BatchHeader) -> Discontinuity | None:
+def check_batch_time(partition: int, tip: Tip, batch: BatchHeader) -> Discontinuity | None:
     """`batch` is the leader's first at or after the tip's last offset."""
     # The base timestamp of a compacted batch may be a delete horizon, which lies in the future.
     oldest = min(batch.base_timestamp, batch.max_timestamp)

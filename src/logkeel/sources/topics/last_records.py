@@ -22,7 +22,7 @@ from logkeel.sources.topics.continuity import Discontinuity, ReadPosition
 _Records = dict[int, tuple[bytes | None, bytes | None]]
 
 
-async def weigh_last_records(
+async def check_last_records(
     client: TopicClient, leader: Leader, place: ReadPosition, timeline: Timeline, catalog: Catalog
 ) -> Discontinuity | None:
     """Compare the last stored batch of a partition with the leader's at that offset."""

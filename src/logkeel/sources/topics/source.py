@@ -24,9 +24,15 @@ from logkeel.kafka.brokers.descriptions import Description
 from logkeel.kafka.brokers.leaders import leader_of
 from logkeel.kafka.brokers.topology import TopicInfo
 from logkeel.sources.topics.client import TopicClient, answered, topic_id
-from logkeel.sources.topics.context import ContextKeeper
-from logkeel.sources.topics.continuity import Discontinuity, ReadPosition, offsets_of, places_in, weigh_floor
-from logkeel.sources.topics.last_records import weigh_last_records
+from logkeel.sources.topics.context import ContextReader
+from logkeel.sources.topics.continuity import (
+    Discontinuity,
+    ReadPosition,
+    check_floor,
+    offsets_of,
+    read_positions,
+)
+from logkeel.sources.topics.last_records import check_last_records
 from logkeel.sources.topics.stored_id import stored_topic_id
 from logkeel.sources.topics.tail import Tail
 
@@ -87,7 +93,7 @@ class TopicSession:
         self._ended_by: BaseException | None = None
         self._remind_at = -math.inf
         self._offer: SnapshotOffer | None = None
-        self._keeper = ContextKeeper(client)
+        self._context_reader = ContextReader(client)
         self._context: tuple[TopicContext, Context] | None = None
         self._opened_at: int | None = None
         self._first_context: TopicContext | None = None
@@ -95,28 +101,28 @@ class TopicSession:
 
     async def judge(self, timeline: Timeline, catalog: Catalog) -> Continues | Contradicts:
         """A partition without a leader is judged when it has one, before anything is read from it."""
-        places, own_id = places_in(catalog), self.identity.topic_id
+        places, own_id = read_positions(catalog), self.identity.topic_id
         stored_id = await stored_topic_id(timeline) if own_id else None
         if stored_id not in (None, own_id):
             return Contradicts(reason=f"the topic id changed from {stored_id} to {own_id}")
         heard = set()
 
-        async def objection(partition: int) -> Discontinuity | None:
+        async def discontinuity(partition: int) -> Discontinuity | None:
             if partition >= len(self.topic.partitions):
                 return Discontinuity(reason=f"partition {partition} is gone", certain=False)
             leader = leader_of(self.topic, partition)
             if stored_id is None:  # an id that the backup has never seen proves nothing
                 leader = leader._replace(topic_id=None)
-            found = await self._client.objection(leader, places[partition])
-            found = found or await weigh_last_records(
+            found = await self._client.discontinuity(leader, places[partition])
+            found = found or await check_last_records(
                 self._client, leader, places[partition], timeline, catalog
             )
             heard.add(partition)
             return found
 
         settled_at = monotonic() + self._client.timing.settle
-        while objections := [each for each in (await answered(places, objection)).values() if each]:
-            strongest = max(objections, key=lambda each: each.certain)
+        while discontinuities := [each for each in (await answered(places, discontinuity)).values() if each]:
+            strongest = max(discontinuities, key=lambda each: each.certain)
             if strongest.certain or monotonic() >= settled_at:
                 return Contradicts(reason=strongest.reason)
             await asyncio.sleep(_DOUBT_PAUSE)
@@ -126,8 +132,10 @@ class TopicSession:
                 f"topic {self.topic.name!r} has gained an id, and partition {min(silent)} has no leader yet "
                 "to show that it is still the topic of the backup"
             )
-        if catalog.pruned and (hollow := weigh_floor(catalog, await self._client.log_starts(self.topic))):
-            return Contradicts(reason=hollow.reason)
+        if catalog.pruned and (
+            floor_fault := check_floor(catalog, await self._client.log_starts(self.topic))
+        ):
+            return Contradicts(reason=floor_fault.reason)
         self._places, self._opened_at, self._first_context = places, None, None
         return Continues(cursor=offsets_of(places))
 
@@ -136,7 +144,7 @@ class TopicSession:
         starts = await self._client.log_starts(self.topic)
         self._first_context = None
         with suppress(SourceError):  # the records matter more; `contexts` asks again, and reports it
-            self._first_context = await self._keeper.current(self.topic)
+            self._first_context = await self._context_reader.current(self.topic)
         await self.refresh()  # leaders are asked by name, and the name may have passed to another topic
         if not starts:
             raise SourceUnavailable(f"no leader of topic {self.topic.name!r} answers")
@@ -165,8 +173,8 @@ class TopicSession:
         leader = leader_of(self.topic, span.partition)
         tail = self._tails.get(span.partition)
         place = tail.place if tail else self._places.get(span.partition, ReadPosition(offset=span.end))
-        if objection := await self._client.objection(leader, place):
-            raise SourceUnavailable(objection.reason)
+        if discontinuity := await self._client.discontinuity(leader, place):
+            raise SourceUnavailable(discontinuity.reason)
         return await self._client.read_span(leader, span, limit)
 
     async def snapshots(self) -> Sequence[SnapshotOffer]:
@@ -190,7 +198,7 @@ class TopicSession:
         first, self._first_context = self._first_context, None
         if self._ended_by and first is None:
             return []
-        current = first or await self._keeper.current(self.topic)
+        current = first or await self._context_reader.current(self.topic)
         if self._context is None or self._context[0] != current:
             if first is None:
                 await self.refresh()  # settings are asked for by name too
@@ -224,7 +232,7 @@ class TopicSession:
                 self._add_tail(partition, ReadPosition(offset=0))
 
     def note_emptied(self, partition: int, log_start: int) -> None:
-        self._keeper.note_emptied(partition, log_start)
+        self._context_reader.note_emptied(partition, log_start)
 
     def notify(self, tail: Tail) -> None:
         if tail.run:
@@ -281,11 +289,11 @@ class TopicSession:
         problems: list[LogkeelError] = [
             tail.problem
             for tail in self._tails.values()
-            if tail.problem and (now - tail.problem_since >= brief or not _passing(tail.problem))
+            if tail.problem and (now - tail.problem_since >= brief or not _is_transient(tail.problem))
         ]
         if problems and (self._once or len(problems) == len(self._tails) or now >= self._remind_at):
             self._remind_at = now + _REMIND_AFTER
-            raise min(problems, key=_passing).with_traceback(None)
+            raise min(problems, key=_is_transient).with_traceback(None)
 
     def _reading(self) -> Reading:
         tails = self._tails.values()
@@ -325,5 +333,5 @@ class TopicSession:
         )
 
 
-def _passing(error: LogkeelError) -> bool:
+def _is_transient(error: LogkeelError) -> bool:
     return isinstance(error, SourceUnavailable)

@@ -144,19 +144,19 @@ class Tail:
     async def _checked_leader(self) -> Leader:
         topic = self._owner.topic
         if self.partition >= len(topic.partitions):
-            raise self._objected(Discontinuity(reason=f"partition {self.partition} is gone", certain=False))
+            raise self._error_for(Discontinuity(reason=f"partition {self.partition} is gone", certain=False))
         leader = leader_of(topic, self.partition)
-        if objection := await self._client.objection(leader, self.place):
-            raise self._objected(objection)
+        if discontinuity := await self._client.discontinuity(leader, self.place):
+            raise self._error_for(discontinuity)
         self._doubt_since, self._log_start = None, 0
         return leader
 
-    def _objected(self, objection: Discontinuity) -> LogkeelError:
+    def _error_for(self, discontinuity: Discontinuity) -> LogkeelError:
         if self._doubt_since is None:
             self._doubt_since = monotonic()
-        if objection.certain or monotonic() - self._doubt_since >= self._client.timing.settle:
-            return OtherHistory(objection.reason)
-        return SourceUnavailable(f"{objection.reason}; waiting to see whether that lasts")
+        if discontinuity.certain or monotonic() - self._doubt_since >= self._client.timing.settle:
+            return OtherHistory(discontinuity.reason)
+        return SourceUnavailable(f"{discontinuity.reason}; waiting to see whether that lasts")
 
     async def _advance(self, leader: Leader) -> None:
         if not self._room():

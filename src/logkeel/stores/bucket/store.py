@@ -166,14 +166,14 @@ class BucketStore:
                 renewed = True
             elif isinstance(error, StoreUnavailable) and failures < self._options.attempts:
                 await asyncio.sleep(_BACKOFF.delay(failures))
-            elif not (isinstance(error, TlsFailure) and await self._trust_anew()):
+            elif not (isinstance(error, TlsFailure) and await self._reload_ca_file()):
                 error.args = (f"cannot {action} in {self.url}: {error}",)
                 try:
                     raise error
                 finally:
                     del error  # or its traceback would keep the body alive in a cycle
 
-    async def _trust_anew(self) -> bool:
+    async def _reload_ca_file(self) -> bool:
         """Connect again if store.ca_file has changed."""
         try:
             authorities = await asyncio.to_thread(read_authorities, self._options.ca_file)

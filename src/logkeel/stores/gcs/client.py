@@ -188,7 +188,7 @@ class Gcs:
             yield
         except aiohttp.ClientResponseError as error:
             if error.status in (401, 403):
-                self._tokens.doubt(rejected=error.status == 401)
+                self._tokens.note_denial(rejected=error.status == 401)
             raise _explain(error.status, _message(error.message), operation, permission) from None
         except aiohttp.ClientSSLError as error:
             raise tls_failure(self._address, error) from None

@@ -85,7 +85,7 @@ class Tokens:
                 self._grant = grant
             return grant.token
 
-    def doubt(self, *, rejected: bool) -> None:
+    def note_denial(self, *, rejected: bool) -> None:
         """A request was denied: for the token itself if `rejected`, else for what it allows."""
         if rejected or self._grant is None:
             self._grant = None

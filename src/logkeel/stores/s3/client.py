@@ -216,7 +216,7 @@ class S3:
     def _refusal(self, answer: Answer, permission: str, optional: bool) -> StoreError:
         failure = explain(answer, permission=permission, optional=optional)
         if isinstance(failure, StoreDenied):
-            self._keys.doubt(rejected=isinstance(failure, CredentialsRejected))
+            self._keys.note_denial(rejected=isinstance(failure, CredentialsRejected))
         # AWS hides that a key is absent from those who may list only a part of the bucket.
         hidden = permission == "s3:GetObject" and answer.code == "AccessDenied"
         return PerhapsMissing(failure) if hidden else failure

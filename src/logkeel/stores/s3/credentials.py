@@ -41,7 +41,7 @@ class Keys:
 class KeySource(Protocol):
     async def current(self) -> Keys: ...
 
-    def doubt(self, *, rejected: bool) -> None:
+    def note_denial(self, *, rejected: bool) -> None:
         """A request was denied: for the keys themselves if `rejected`, else for what they allow."""
 
 
@@ -71,7 +71,7 @@ class GivenKeys:
             self._read_at = time.monotonic()
         return self._keys
 
-    def doubt(self, *, rejected: bool) -> None:
+    def note_denial(self, *, rejected: bool) -> None:
         self._read_at = None
 
 
@@ -168,6 +168,6 @@ class ChainKeys:
             )
         return credentials
 
-    def doubt(self, *, rejected: bool) -> None:
+    def note_denial(self, *, rejected: bool) -> None:
         if rejected or not isinstance(self._credentials, AioRefreshableCredentials):
             self._credentials = self._last = None
