@@ -69,7 +69,7 @@ class CoverageWatch(Collector):
         failing = False
         while True:
             await asyncio.sleep(min(self._tick, max(due - monotonic(), 0)))
-            facts = (self._news().outline(), self._in_sync().keys(), self._supervisor.cluster_topics)
+            facts = (self._news().stable_content(), self._in_sync().keys(), self._supervisor.cluster_topics)
             if facts == known and monotonic() < due:
                 continue
             try:
@@ -161,7 +161,7 @@ class CoverageWatch(Collector):
         before = self._folder.record
         if self._capture and not self._capture.searched and self._own.choice in _choices(before):
             return  # what an earlier daemon saw says more than nothing
-        if merge([before, news]).outline() != before.outline():
+        if merge([before, news]).stable_content() != before.stable_content():
             await self._folder.write(news, allow_delete=self._settings.store.allow_delete)
 
     def _news(self, *, stopped: bool = False) -> CoverageRecord:

@@ -50,7 +50,7 @@ class Drill:
 class _Wanted:
     """What a log is held to, beyond being restorable."""
 
-    said: LogHeartbeat | None
+    heartbeat: LogHeartbeat | None
     now: int
     """The drill's start, as its heartbeats were read then."""
     max_age: float | None
@@ -58,9 +58,9 @@ class _Wanted:
 
 async def run_drill(backup: Backup, drill: Drill, bar: ProgressBar) -> Report:
     started = iso_time(int(time.time() * 1000))
-    heard, now = await Heartbeats(backup).read(), backup.runtime.wall_ms()
+    heartbeats, now = await Heartbeats(backup).read(), backup.runtime.wall_ms()
     stored = [log for log in await backup.logs() if (await backup.timelines(log)).next_number > 1]
-    logs = sorted({*stored, *heard})
+    logs = sorted({*stored, *heartbeats})
     may_age = await given_up(backup) if drill.max_age else set()
     if not logs:
         raise BackupDamaged(f"{backup.store.url} holds no backup")
@@ -68,7 +68,9 @@ async def run_drill(backup: Backup, drill: Drill, bar: ProgressBar) -> Report:
     results, kafka = [], None
     with scratch_in(drill.scratch) as scratch:
         for log in logs:
-            wanted = _Wanted(said=heard.get(log), now=now, max_age=None if log in may_age else drill.max_age)
+            wanted = _Wanted(
+                heartbeat=heartbeats.get(log), now=now, max_age=None if log in may_age else drill.max_age
+            )
             result, restored = await _try(backup, log, drill.request, wanted, scratch.path, bar)
             results.append(result)
             if drill.installation and restored and restored.bootable:
@@ -116,11 +118,11 @@ async def _try(
     findings = []
     try:
         if request.timeline is None:
-            findings += vanished_findings(log, await vanished(await backup.timelines(log), wanted.said))
+            findings += vanished_findings(log, await vanished(await backup.timelines(log), wanted.heartbeat))
         timeline = await _choose(backup, log, request.timeline, warnings)
         catalog = await timeline.scan()
         written = iso_time(await last_captured(timeline, catalog)) if catalog.entries else None
-        moment = await current_to(timeline, catalog, wanted.said)
+        moment = await current_to(timeline, catalog, wanted.heartbeat)
         findings += [*gap_findings(catalog), *age_findings(moment, now=wanted.now, max_age=wanted.max_age)]
         restored = await restore_log(backup, timeline, request, scratch, bar)
         warnings += restored.warnings

@@ -47,13 +47,13 @@ async def plan_trust(backup: Backup, bar: ProgressBar) -> TrustPlan:
             bar.advance(found.stored_size)
     untrusted = {key: digests[key] for key in await guard.untrusted(digests)}
     return TrustPlan(
-        timelines=_summed([found for found in plain if found.key in untrusted]),
+        timelines=_by_timeline([found for found in plain if found.key in untrusted]),
         digests=untrusted,
         already_encrypted=len(plain) < len(objects),
     )
 
 
-def _summed(objects: Sequence[SurveyedObject]) -> list[UntrustedTimeline]:
+def _by_timeline(objects: Sequence[SurveyedObject]) -> list[UntrustedTimeline]:
     return [
         UntrustedTimeline(
             log=log,

@@ -24,7 +24,7 @@ from logkeel.formats.kafka.restore_signature import FINISHING_EPOCHS, begins_res
 from logkeel.formats.topics.context import SUBJECT, decode_context
 from logkeel.replay.points import Cut
 from logkeel.replay.selection import Selection
-from logkeel.replay.topic_records import NO_REPEATS, Committed, CommittedReader, Repeats, passable_route
+from logkeel.replay.topic_records import NO_REPEATS, Committed, CommittedReader, Repeats, checked_read_plan
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,7 +61,7 @@ class PartitionContents:
     restores: list[RestoredRun] = field(default_factory=list)
 
 
-def weigh(partitions: Mapping[int, PartitionContents], log_starts: Offsets) -> Repeats:
+def judge_restores(partitions: Mapping[int, PartitionContents], log_starts: Offsets) -> Repeats:
     """`log_starts` are the last that the backup knows of. They lag."""
     starts: dict[int, int] = {}
     copies: set[tuple[int, int]] = set()
@@ -103,15 +103,15 @@ async def find_repeats(
         contents.restores = [r for r in contents.restores if r.start < selection.ends.get(partition, 0)]
     timeline = selection.timeline
     stored = await read_context(timeline, await timeline.list(Kind.CONTEXT), SUBJECT)
-    found = weigh(partitions, decode_context(stored.context.files).log_starts if stored else {})
+    found = judge_restores(partitions, decode_context(stored.context.files).log_starts if stored else {})
     return replace(found, copies=found.copies | known.copies)
 
 
 def _may_repeat(selection: Selection) -> bool:
-    route = passable_route(selection)
-    for step in plan_reads(selection.catalog.objects, between(route.start, selection.ends)):
+    read_plan = checked_read_plan(selection)
+    for step in plan_reads(selection.catalog.objects, between(read_plan.start, selection.ends)):
         begun = step.entry.header.restore_starts if step.entry.header else None
-        if begun is None or any(route.base or at > route.start.get(p, 0) for p, at in begun.items()):
+        if begun is None or any(read_plan.base or at > read_plan.start.get(p, 0) for p, at in begun.items()):
             return True
     return False
 
@@ -122,19 +122,19 @@ def _add(contents: PartitionContents, span: Committed) -> None:
 
     for producer_id, group in groupby(span.batches, author):
         batches, restores = list(group), contents.restores
-        first, outline = batches[0][0], _outline(batches)
+        first, digest = batches[0][0], _digest(batches)
         if begins_restore(first) and not (restores and restores[-1].producer_id == producer_id):
             restores.append(RestoredRun(producer_id=first.producer_id, start=first.base_offset))
         if not restores:
-            contents.original += outline
+            contents.original += digest
         elif (last := restores[-1]).producer_id == producer_id:
             finished = batches[-1][0].producer_epoch in FINISHING_EPOCHS
-            restores[-1] = replace(last, output=last.output + outline, finished=finished)
+            restores[-1] = replace(last, output=last.output + digest, finished=finished)
         else:
-            restores[-1] = replace(last, following=last.following + outline)
+            restores[-1] = replace(last, following=last.following + digest)
 
 
-def _outline(batches: Sequence[tuple[BatchHeader, memoryview]]) -> RecordsDigest:
+def _digest(batches: Sequence[tuple[BatchHeader, memoryview]]) -> RecordsDigest:
     def content(record: Record) -> int:
         return hash(record._replace(offset=0))
 

@@ -83,7 +83,7 @@ class Repeats:
 NO_REPEATS = Repeats(starts={}, copies=frozenset())
 
 
-def route_to(catalog: Catalog, ends: Offsets) -> ReadPlan:
+def plan_topic_read(catalog: Catalog, ends: Offsets) -> ReadPlan:
     """Raises `UsageError` for a cut that retention has folded away."""
     pauses = [gap for gap in catalog.gaps if gap.kind is GapKind.TOMBSTONES]
     passed = [gap for gap in pauses if goes_past(ends, gap)]
@@ -118,15 +118,15 @@ def route_to(catalog: Catalog, ends: Offsets) -> ReadPlan:
     )
 
 
-def passable_route(selection: Selection) -> ReadPlan:
+def checked_read_plan(selection: Selection) -> ReadPlan:
     """Raises `BackupDamaged` if the folded keys are lost, unless the selection skips what is damaged."""
-    route = route_to(selection.undamaged(), selection.ends)
-    if route.lacks_base and not _accepts_damage(selection):
+    read_plan = plan_topic_read(selection.undamaged(), selection.ends)
+    if read_plan.lacks_base and not _accepts_damage(selection):
         raise BackupDamaged(
             f"{selection.timeline}: {BASE_LOST}. `logkeel verify` tells more; --skip-damaged goes on "
             "without those keys"
         )
-    return route
+    return read_plan
 
 
 def _accepts_damage(selection: Selection) -> bool:
@@ -175,10 +175,10 @@ async def raw_runs(
     afterwards its `open` lists those that the cut leaves unfinished.
     """
     timeline, catalog = selection.timeline, selection.catalog
-    while (route := passable_route(selection)).base:
+    while (read_plan := checked_read_plan(selection)).base:
         begun = False
         try:
-            async with aclosing(read_snapshot(timeline, route.base)) as runs:
+            async with aclosing(read_snapshot(timeline, read_plan.base)) as runs:
                 async for run in runs:
                     if transactions:
                         _observe(transactions, run)
@@ -190,11 +190,13 @@ async def raw_runs(
             if not _accepts_damage(selection):
                 raise
         break
-    cursor = dict(route.start)
+    cursor = dict(read_plan.start)
     ends = {partition: min(end, catalog.ends.get(partition, 0)) for partition, end in selection.ends.items()}
-    async with aclosing(read_runs(timeline, catalog, route.start, ends, skipping=selection.skipping)) as runs:
+    async with aclosing(
+        read_runs(timeline, catalog, read_plan.start, ends, skipping=selection.skipping)
+    ) as runs:
         async for whole in runs:
-            run = _below(whole, ends[whole.partition])
+            run = _without_tail(whole, ends[whole.partition])
             if transactions:
                 if run.start > cursor.get(run.partition, 0):
                     transactions.pass_hole(run.partition, run.start)
@@ -250,7 +252,7 @@ class CommittedReader:
                     if header.base_offset >= start:
                         batches.append((header, batch))
                     elif header.end_offset > start:
-                        batches += _from(header, batch, start)
+                        batches += _without_head(header, batch, start)
                 yield Committed(partition=run.partition, start=run.start, end=run.end, batches=batches)
 
 
@@ -260,14 +262,14 @@ def _observe(transactions: Transactions, run: Run) -> None:
             transactions.observe(run.partition, header, batch)
 
 
-def _from(header: BatchHeader, batch: memoryview, start: int) -> list[tuple[BatchHeader, memoryview]]:
+def _without_head(header: BatchHeader, batch: memoryview, start: int) -> list[tuple[BatchHeader, memoryview]]:
     if not (records := [record for record in read_records(batch) if record.offset >= start]):
         return []
     rest = _shortened(header, records, start, header.end_offset)
     return [(read_header(rest), memoryview(rest))]
 
 
-def _below(run: Run, end: int) -> Run:
+def _without_tail(run: Run, end: int) -> Run:
     if run.end <= end:
         return run
     parts: list[bytes | memoryview] = []

@@ -5,7 +5,7 @@ from enum import StrEnum, auto
 from logkeel.archive.objects.header import GapKind
 from logkeel.archive.objects.ranges import Span, position
 from logkeel.replay.selection import Selection
-from logkeel.replay.topic_records import BASE_LOST, route_to
+from logkeel.replay.topic_records import BASE_LOST, plan_topic_read
 from logkeel.restore.entries import Entry, Wording, entry
 
 
@@ -50,17 +50,17 @@ WORDING: Wording = {
 
 def missing_entries(selection: Selection) -> list[Entry]:
     """Ask after reading, which finds the damaged objects."""
-    route, cut = route_to(selection.undamaged(), selection.ends), selection.cut
-    found = [_of_gap(gap.kind, span) for gap in route.gaps for span in gap.spans]
-    found += (_about(MissingRecords.GAP_DAMAGED, span) for span in route.missing)
-    found += (_about(MissingRecords.GAP_BEFORE_BASELINE, span) for span in route.deleted)
-    if route.lacks_base:
+    read_plan, cut = plan_topic_read(selection.undamaged(), selection.ends), selection.cut
+    found = [_of_gap(gap.kind, span) for gap in read_plan.gaps for span in gap.spans]
+    found += (_about(MissingRecords.GAP_DAMAGED, span) for span in read_plan.missing)
+    found += (_about(MissingRecords.GAP_BEFORE_BASELINE, span) for span in read_plan.deleted)
+    if read_plan.lacks_base:
         found.append(entry(MissingRecords.BASE_LOST))
     if cut.hole:
         found.append(_about(MissingRecords.GAP_AT_CUT, cut.hole))
-    if route.base:
+    if read_plan.base:
         found.append(entry(MissingRecords.FROM_SNAPSHOT))
-    elif dropped := position(route.start):
+    elif dropped := position(read_plan.start):
         found.append(entry(MissingRecords.STARTS_LATE, count=dropped))
     if cut.by_record_time:
         found.append(entry(MissingRecords.CUT_BY_RECORD_TIME))

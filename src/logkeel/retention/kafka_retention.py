@@ -20,7 +20,7 @@ class DatedContext:
     context: TopicContext
 
 
-def holding_since(history: Sequence[DatedContext], horizon: int) -> SourceRetention:
+def source_retention_since(history: Sequence[DatedContext], horizon: int) -> SourceRetention:
     """`history` is oldest first."""
     before = [each.context for each in history if each.written_at <= horizon]
     in_force = [*before[-1:], *(each.context for each in history if each.written_at > horizon)]

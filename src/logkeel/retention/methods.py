@@ -15,7 +15,7 @@ from logkeel.base.tasks import fetch_all
 from logkeel.errors import MalformedData
 from logkeel.formats.log_kinds import is_replayable
 from logkeel.formats.topics.context import SUBJECT, decode_context
-from logkeel.retention.kafka_retention import DatedContext, holding_since, tombstone_life
+from logkeel.retention.kafka_retention import DatedContext, source_retention_since, tombstone_life
 from logkeel.retention.topic_fold import fold, settle
 
 _NEVER = {
@@ -53,7 +53,7 @@ async def method_for(
     listed = [entry for entry in await timeline.list(Kind.CONTEXT) if entry.name.subject == SUBJECT]
     found = await fetch_all(listed, partial(_dated_context, timeline))
     history = sorted(filter(None, found), key=lambda each: each.written_at)
-    holding = partial(holding_since, history)
+    holding = partial(source_retention_since, history)
     # A switch to `delete` may be the very accident that the backup is for, so it never costs old keys.
     if any(each.context.compacted for each in history) or await timeline.list(Kind.SNAPSHOT):
         folding = partial(fold, tombstone_life=tombstone_life(history))

@@ -31,7 +31,7 @@ async def guard_prune(
     Unless `every_snapshot` is set, only they and the newest are compared. `accepted` is an offset up to which
     the operator has put up with faults: the first snapshot past it is then taken on trust.
     """
-    if fault := await _standing_fault(timeline, catalog, state):
+    if fault := await _unresolved_fault(timeline, catalog, state):
         return replace(state, fault=fault, objection=fault.message)
     offsets = [entry.name.position for entry in catalog.snapshots]
     end = catalog.ends.get(0, 0)
@@ -67,7 +67,7 @@ async def guard_prune(
 
 async def replay_round(timeline: Timeline, catalog: Catalog, state: GuardState, budget: int) -> GuardState:
     """Always what a restore to the end rests on, and then about `budget` bytes of the older log in turn."""
-    if fault := await _standing_fault(timeline, catalog, state):
+    if fault := await _unresolved_fault(timeline, catalog, state):
         return replace(state, fault=fault)
     offsets = sorted({entry.name.position for entry in catalog.snapshots})
     head = offsets[-2] if len(offsets) > 1 else 0
@@ -79,7 +79,7 @@ async def replay_round(timeline: Timeline, catalog: Catalog, state: GuardState, 
     return replace(state, fault=fault, cursor=older.resume or 0, tiered=recent.tiered)
 
 
-async def _standing_fault(timeline: Timeline, catalog: Catalog, state: GuardState) -> ReplayFault | None:
+async def _unresolved_fault(timeline: Timeline, catalog: Catalog, state: GuardState) -> ReplayFault | None:
     fault = state.fault
     if fault is None or fault.offset < catalog.pruned.get(0, 0):
         return None

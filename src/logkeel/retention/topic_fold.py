@@ -26,7 +26,7 @@ from logkeel.formats.kafka.records import Record, build_batch, codec_of, read_re
 from logkeel.replay.points import Cut
 from logkeel.replay.repeated_records import find_repeats
 from logkeel.replay.selection import Selection
-from logkeel.replay.topic_records import Committed, CommittedReader, route_to
+from logkeel.replay.topic_records import Committed, CommittedReader, plan_topic_read
 
 MOST_KEYS = 200_000
 """About 25 MiB of them."""
@@ -80,14 +80,14 @@ async def fold(
     passed = furthest(*(e.snapshot_ends for e in catalog.snapshots if reached(ends, e.snapshot_ends)))
     while True:
         reader = await reader_to(ends)
-        latest = await _Latest.of(reader, most_keys)
+        latest = await _LatestOffsets.of(reader, most_keys)
         if not latest.full:
             break
         step = await settle(timeline, catalog, latest.reach)
         del latest
         if reached(step, passed) and not reached(catalog.floor, step):
             reader = await reader_to(step)
-            latest = await _Latest.of(reader, None)
+            latest = await _LatestOffsets.of(reader, None)
             break
         most_keys *= 2
     folded = objects_below(catalog, reader.selection.ends)
@@ -96,7 +96,7 @@ async def fold(
     return Folding(ends=reader.selection.ends, content=_survivors(reader, survives))
 
 
-class _Latest:
+class _LatestOffsets:
     """The last offset of each key that was written since the previous snapshot."""
 
     def __init__(self, start: Offsets, most_keys: int | None, *, from_baseline: bool) -> None:
@@ -108,15 +108,17 @@ class _Latest:
         self._offsets: dict[int, dict[bytes, int]] = defaultdict(dict)
 
     @staticmethod
-    async def of(reader: CommittedReader, most_keys: int | None) -> "_Latest":
+    async def of(reader: CommittedReader, most_keys: int | None) -> "_LatestOffsets":
         selection = reader.selection
-        route = route_to(selection.catalog, selection.ends)
-        note = route.base.header.snapshot if route.base and route.base.header else None
-        start = furthest(dict.fromkeys(selection.ends, 0), route.start)
-        latest = _Latest(start, most_keys, from_baseline=bool(note and note.baseline))
+        read_plan = plan_topic_read(selection.catalog, selection.ends)
+        note = read_plan.base.header.snapshot if read_plan.base and read_plan.base.header else None
+        start = furthest(dict.fromkeys(selection.ends, 0), read_plan.start)
+        latest = _LatestOffsets(start, most_keys, from_baseline=bool(note and note.baseline))
         async with aclosing(reader.read()) as spans:
             async for committed in spans:
-                await selection.timeline.runtime.compute(_cost(committed), partial(latest._learn, committed))
+                await selection.timeline.runtime.compute(
+                    _decoding_cost(committed), partial(latest._learn, committed)
+                )
                 if latest.full:
                     break
         return latest
@@ -126,7 +128,7 @@ class _Latest:
             return True
         if record.value is None and record.timestamp <= tombstones_after:
             return False
-        return record.offset >= self._offsets[partition].get(_short(record.key), 0)
+        return record.offset >= self._offsets[partition].get(_key_or_digest(record.key), 0)
 
     def _learn(self, committed: Committed) -> None:
         offsets, start = self._offsets[committed.partition], self._start[committed.partition]
@@ -137,7 +139,7 @@ class _Latest:
                 if record.key is not None and (
                     record.offset >= start or (self._from_baseline and record.value is None)
                 ):
-                    offsets[_short(record.key)] = record.offset
+                    offsets[_key_or_digest(record.key)] = record.offset
             if header.end_offset > start:
                 self.reach[committed.partition] = header.end_offset
                 if self._room is not None:
@@ -147,11 +149,11 @@ class _Latest:
                         return
 
 
-def _short(key: bytes) -> bytes:
+def _key_or_digest(key: bytes) -> bytes:
     return key if len(key) < _DIGEST_BYTES else hashlib.blake2b(key, digest_size=_DIGEST_BYTES).digest()
 
 
-def _cost(committed: Committed) -> int:
+def _decoding_cost(committed: Committed) -> int:
     return _DECODING_COST * sum(len(batch) for _, batch in committed.batches)
 
 
@@ -167,7 +169,9 @@ async def _survivors(reader: CommittedReader, survives: _Survives) -> AsyncGener
 
     async with aclosing(reader.read()) as spans:
         async for committed in spans:
-            kept = await timeline.runtime.compute(_cost(committed), partial(_cleaned, committed, survives))
+            kept = await timeline.runtime.compute(
+                _decoding_cost(committed), partial(_cleaned, committed, survives)
+            )
             held[committed.partition] += kept
             if sum(map(len, held.values())) >= _RUN_BYTES:
                 for run in await flush():

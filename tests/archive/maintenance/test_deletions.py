@@ -14,7 +14,7 @@ from logkeel.archive.rules.prune_plan import lacks_folded_base
 from logkeel.archive.writing.gaps import accept, unaccepted_gaps
 from logkeel.archive.writing.writer import Writer
 from logkeel.errors import SourceChanged
-from logkeel.replay.topic_records import route_to
+from logkeel.replay.topic_records import plan_topic_read
 from tests.simulation.cluster import History, ModelSession, retention_method
 from tests.support.builders.archive_model import Scene, virtual
 
@@ -199,7 +199,7 @@ async def test_a_deleted_floor_is_recorded_again():
     delete(scene, ".gap")
     await sleep(ONE_PASS)
     catalog = await catalog_of(scene)
-    assert (catalog.pruned, route_to(catalog, catalog.ends).base) == ({0: 10}, catalog.snapshots[0])
+    assert (catalog.pruned, plan_topic_read(catalog, catalog.ends).base) == ({0: 10}, catalog.snapshots[0])
     assert (daemon.progress.last_deletion > 0, kinds(daemon)) == (True, [])
 
 
@@ -210,7 +210,7 @@ async def test_a_deleted_fold_is_replaced_by_a_baseline():
     await sleep(ONE_PASS)
     catalog = await catalog_of(scene)
     assert not lacks_folded_base(catalog)
-    assert route_to(catalog, catalog.ends).base.header.snapshot.baseline
+    assert plan_topic_read(catalog, catalog.ends).base.header.snapshot.baseline
     assert kinds(daemon) == [GapKind.LOST]
 
 
@@ -221,8 +221,8 @@ async def test_a_range_that_is_read_again_after_compaction_gets_a_baseline():
     delete(scene, ".segment")
     await sleep(ONE_PASS)
     catalog = await catalog_of(scene)
-    assert route_to(catalog, catalog.ends).gaps == ()
-    assert [gap.kind for gap in route_to(catalog, {0: 6}).gaps] == [GapKind.TOMBSTONES]
+    assert plan_topic_read(catalog, catalog.ends).gaps == ()
+    assert [gap.kind for gap in plan_topic_read(catalog, {0: 6}).gaps] == [GapKind.TOMBSTONES]
     assert (catalog.missing(), list(catalog.excused), kinds(daemon)) == ([], [], [GapKind.LOST])
     await sleep(10 * ONE_PASS)
     assert len(scene.keys(".snapshot")) == 1

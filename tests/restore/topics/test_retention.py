@@ -43,7 +43,7 @@ def test_a_pruned_backup_restores_all_that_kafka_holds(scene, topic):
 
 def test_a_backup_that_was_pruned_by_age_alone_is_made_whole_in_a_new_timeline(scene, topic, monkeypatch):
     with monkeypatch.context() as as_the_first_release:
-        as_the_first_release.setattr(methods, "holding_since", lambda *_: SourceRetention())
+        as_the_first_release.setattr(methods, "source_retention_since", lambda *_: SourceRetention())
         prune(scene)
     assert scene.values(scene.copy(topic)) == VALUES[12:13]
 

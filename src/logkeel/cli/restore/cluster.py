@@ -44,7 +44,7 @@ from logkeel.errors import UsageError
 from logkeel.restore.cluster.plan import ClusterRequest, require_same_options
 from logkeel.restore.cluster.plan_file import read_cluster_plan, write_cluster_plan
 from logkeel.restore.cluster.planner import plan_cluster
-from logkeel.restore.cluster.writer import require_room, write_nodes
+from logkeel.restore.cluster.writer import require_empty_targets, write_nodes
 from logkeel.restore.kraft.admission import Attempt, Statements
 from logkeel.restore.kraft.plan import Request, require_agreement
 from logkeel.restore.kraft.planner import open_plan
@@ -172,7 +172,7 @@ async def command(
                 async with aiven.opened(place, settings.store.options()) as bucket:
                     restore = await plan_cluster(backup, point, request, bucket, bar)
         nodes = restore.plan.nodes if node_id is None else (restore.plan.node(node_id),)
-        await asyncio.to_thread(require_room, to, nodes)
+        await asyncio.to_thread(require_empty_targets, to, nodes)
         next_commands = NextCommands(
             invocation=invocation,
             command="cluster",

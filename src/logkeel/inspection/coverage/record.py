@@ -73,7 +73,7 @@ class CoverageRecord:
         """The topics that a daemon's settings say must exist. They cannot be retired."""
         return {name for daemon in self.daemons if daemon.choice for name in daemon.choice.named}
 
-    def outline(self) -> object:
+    def stable_content(self) -> object:
         """All that it says, without the times and ids, which differ at every look and every start."""
         daemons = {
             (each.controller, each.choice, each.stale_after, each.left_out, each.meant)

@@ -20,13 +20,13 @@ async def stored_topics(backup: Backup) -> dict[str, StoredTopic]:
     """By the heartbeats alone."""
     reached, stored = await Heartbeats(backup).read(), {}
     for name in await stored_names(backup):
-        said = reached.get(TOPICS + name)
-        topic_id = said.timeline.identity.topic_id if said else None
-        stored[name] = StoredTopic(topic_id=topic_id, synced_at=said.synced_at if said else 0)
+        heartbeat = reached.get(TOPICS + name)
+        topic_id = heartbeat.timeline.identity.topic_id if heartbeat else None
+        stored[name] = StoredTopic(topic_id=topic_id, synced_at=heartbeat.synced_at if heartbeat else 0)
     return stored
 
 
-async def look_into(backup: Backup, name: str, known: StoredTopic) -> StoredTopic | None:
+async def read_stored_topic(backup: Backup, name: str, known: StoredTopic) -> StoredTopic | None:
     """None if the folder has no readable timeline."""
     timelines = (await backup.timelines(TOPICS + name)).readable
     if not timelines:

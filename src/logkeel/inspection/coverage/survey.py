@@ -10,7 +10,7 @@ from logkeel.formats.log_kinds import CLUSTER_LOGS
 from logkeel.inspection.coverage.folder import CoverageFolder
 from logkeel.inspection.coverage.record import CoverageRecord, merge
 from logkeel.inspection.coverage.rules import ClusterTopics, Reason, StoredTopic, TopicCoverage, judge
-from logkeel.inspection.coverage.stored import look_into, stored_topics
+from logkeel.inspection.coverage.stored import read_stored_topic, stored_topics
 from logkeel.sources.topics.selector import TopicSelector
 
 _IN_DOUBT = (Reason.NOT_BACKED_UP, Reason.STALE, Reason.UNCONFIRMED)
@@ -49,7 +49,7 @@ async def survey(
     first = judge(record, cluster, known, now=now, own=own)
     findings = (*first.unprotected, *first.noted)
     doubted = [each.topic for each in findings if each.reason in _IN_DOUBT and each.topic in known]
-    found = await fetch_all(doubted, lambda name: look_into(backup, name, known[name]))
+    found = await fetch_all(doubted, lambda name: read_stored_topic(backup, name, known[name]))
     stored = {
         name: each for name, each in {**known, **dict(zip(doubted, found, strict=True))}.items() if each
     }

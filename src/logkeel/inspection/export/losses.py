@@ -39,14 +39,14 @@ def export_warnings(selection: Selection, *, as_segments: bool) -> Iterator[str]
         if wanted.within(span):
             yield f"the backup lacks {span.describe(name_partition=named)}"
     if tombstone_gaps(catalog):
-        from logkeel.replay.topic_records import describe_deleted, describe_gap, route_to
+        from logkeel.replay.topic_records import describe_deleted, describe_gap, plan_topic_read
 
         # Segments hold the log as it was captured, and so do not start from a baseline.
-        route = None if as_segments else route_to(catalog, cut.ends)
-        base = route.base if route else folded_base(catalog)
+        read_plan = None if as_segments else plan_topic_read(catalog, cut.ends)
+        base = read_plan.base if read_plan else folded_base(catalog)
         yield from (describe_gap(gap, gap.spans) for gap in doubts(catalog, base, cut.ends))
-        if route and route.deleted:
-            yield describe_deleted(route.deleted)
+        if read_plan and read_plan.deleted:
+            yield describe_deleted(read_plan.deleted)
     if (
         position(catalog.pruned)
         and reached(catalog.floor, cut.ends)

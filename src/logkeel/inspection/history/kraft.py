@@ -49,7 +49,7 @@ async def kraft_events(timeline: Timeline, query: HistoryQuery) -> AsyncGenerato
         if replay.next_offset >= end:
             return
         base = await _snapshot_after(timeline, catalog, replay.next_offset)
-        for told in _crossing(catalog.without(timeline.damage), replay, base, query):
+        for told in _events_across_hole(catalog.without(timeline.damage), replay, base, query):
             yield told
         if base is None:
             return
@@ -83,14 +83,16 @@ async def _snapshot_after(timeline: Timeline, catalog: Catalog, offset: int) -> 
     return None
 
 
-def _crossing(
+def _events_across_hole(
     catalog: Catalog, replay: Replay, after: Snapshot | None, query: HistoryQuery
 ) -> Iterator[HistoryEvent]:
-    blind = Span(partition=0, start=replay.next_offset, end=after.end_offset if after else end_of(catalog)[0])
+    unseen = Span(
+        partition=0, start=replay.next_offset, end=after.end_offset if after else end_of(catalog)[0]
+    )
     if after and query.since is not None and after.timestamp < query.since:
         return
     changes = list(diff(replay.state, after.state, show_secrets=query.show_secrets)) if after else []
-    hole = next(iter(catalog.covered.holes([blind])), blind)
+    hole = next(iter(catalog.covered.holes([unseen])), unseen)
     cause = "a recorded gap" if catalog.excused.holds([hole]) else "missing or damaged objects"
     if after and hole.start >= catalog.ends.get(0, 0) and not damaged_tail(catalog):
         if not changes:  # no-ops wait for minutes, so an idle cluster's snapshot is stored before them
@@ -103,19 +105,19 @@ def _crossing(
     )
     yield HistoryEvent(
         time=_clamped(replay.timestamp if replay.next_offset else catalog.info.opened_at, query),
-        offset=blind.start,
+        offset=unseen.start,
         kind="gap",
         text=f"the backup lacks {hole.describe(name_partition=False)} ({cause}); {next_commands}",
-        details={"start": blind.start, "end": blind.end},
+        details={"start": unseen.start, "end": unseen.end},
         fault=True,
     )
     if after is None:
         return
     for change in changes:
-        event = _event(change, after.timestamp, blind.end, query)
+        event = _event(change, after.timestamp, unseen.end, query)
         yield replace(
             event,
-            text=f"{event.text} (somewhere in {blind.describe(name_partition=False)})",
+            text=f"{event.text} (somewhere in {unseen.describe(name_partition=False)})",
             details={**event.details, "in_gap": True},
         )
 

@@ -16,7 +16,13 @@ from logkeel.inspection.history.events import HistoryEvent, HistoryQuery
 from logkeel.inspection.history.topic_secrets import masked_statement
 from logkeel.replay.points import Cut
 from logkeel.replay.selection import Selection
-from logkeel.replay.topic_records import BASE_LOST, CommittedReader, describe_deleted, describe_gap, route_to
+from logkeel.replay.topic_records import (
+    BASE_LOST,
+    CommittedReader,
+    describe_deleted,
+    describe_gap,
+    plan_topic_read,
+)
 
 _KEY_CHARACTERS = 200
 
@@ -47,15 +53,19 @@ async def topic_events(timeline: Timeline, query: HistoryQuery) -> AsyncGenerato
 
 
 def _lacks(catalog: Catalog, ends: Offsets) -> list[HistoryEvent]:
-    route = route_to(catalog, ends)
-    found = [(gap.recorded_at, span, describe_gap(gap, [span])) for gap in route.gaps for span in gap.spans]
-    for span in route.missing:
+    read_plan = plan_topic_read(catalog, ends)
+    found = [
+        (gap.recorded_at, span, describe_gap(gap, [span])) for gap in read_plan.gaps for span in gap.spans
+    ]
+    for span in read_plan.missing:
         earlier = [e.header.captured_at for e in catalog.objects if e.header and _precedes(e.spans, span)]
         text = f"{span.describe(name_partition=True)}: missing or damaged in the store"
         found.append((max(earlier, default=catalog.info.opened_at), span, text))
-    if route.base and route.base.header:
-        found += ((route.base.header.written_at, span, describe_deleted([span])) for span in route.deleted)
-    if route.lacks_base:
+    if read_plan.base and read_plan.base.header:
+        found += (
+            (read_plan.base.header.written_at, span, describe_deleted([span])) for span in read_plan.deleted
+        )
+    if read_plan.lacks_base:
         found.append((catalog.info.opened_at, Span(partition=0, start=0, end=0), BASE_LOST))
     return [
         HistoryEvent(

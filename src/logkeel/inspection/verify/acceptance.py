@@ -28,21 +28,21 @@ class Losses:
 
 async def find_losses(backup: Backup, logs: Sequence[str] | None) -> list[Losses]:
     """By default of every log, those of which only a heartbeat is left included."""
-    heard = await Heartbeats(backup).read()
+    heartbeats = await Heartbeats(backup).read()
 
     async def losses_of(log: str) -> Losses:
-        found, said = await backup.timelines(log), heard.get(log)
+        found, heartbeat = await backup.timelines(log), heartbeats.get(log)
         gaps, left = [], None
         for timeline in found.readable:
             catalog = await timeline.scan()
             gaps += [(timeline, gap) for gap in unaccepted_gaps(catalog)]
-            if said and same_timeline(said.timeline, timeline.info):
+            if heartbeat and same_timeline(heartbeat.timeline, timeline.info):
                 others = tuple(each.info.number for each in found.readable if each is not timeline)
-                whole = reached(catalog.ends, said.ends)
-                left = replace(said, others=others) if whole else None
-        return Losses(log=log, gaps=gaps, vanished=await vanished(found, said), left=left)
+                whole = reached(catalog.ends, heartbeat.ends)
+                left = replace(heartbeat, others=others) if whole else None
+        return Losses(log=log, gaps=gaps, vanished=await vanished(found, heartbeat), left=left)
 
-    every = await fetch_all(logs or sorted({*await backup.logs(), *heard}), losses_of)
+    every = await fetch_all(logs or sorted({*await backup.logs(), *heartbeats}), losses_of)
     return [losses for losses in every if losses.gaps or losses.vanished]
 
 

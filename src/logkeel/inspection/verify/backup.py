@@ -69,8 +69,12 @@ Compare = Callable[[Sequence[str], bool], Awaitable[Comparison]]
 async def verify_backup(
     backup: Backup, scope: Scope, compare: Compare | None, bar: ProgressBar
 ) -> BackupVerdict:
-    heard = await Heartbeats(backup).read()
-    logs = [await find_known_log(backup, scope.log)] if scope.log else sorted({*await backup.logs(), *heard})
+    heartbeats = await Heartbeats(backup).read()
+    logs = (
+        [await find_known_log(backup, scope.log)]
+        if scope.log
+        else sorted({*await backup.logs(), *heartbeats})
+    )
     verdicts: list[Verdict] = []
     ruined: list[str] = []
     for log in logs:
@@ -82,7 +86,7 @@ async def verify_backup(
             )
             gaps = gap_findings(await timeline.scan()) if verdict.status.gaps else []
             verdicts.append(replace(verdict, findings=[*verdict.findings, *gaps]))
-    if not (verdicts or ruined) and (scope.timeline or heard.keys().isdisjoint(logs)):
+    if not (verdicts or ruined) and (scope.timeline or heartbeats.keys().isdisjoint(logs)):
         raise BackupDamaged(
             f"{backup.store.url} holds no backup{' with that timeline' if scope.timeline else ''}"
         )
@@ -93,28 +97,30 @@ async def verify_backup(
         bar.begin("Comparing with the cluster", 1)
         comparison = await compare(sorted(stored.difference(scope.given_up)), scope.log is None)
     judged = (
-        stored if scope.timeline else {*stored, *(log for log in logs if log in heard), *comparison.lacks}
+        stored
+        if scope.timeline
+        else {*stored, *(log for log in logs if log in heartbeats), *comparison.lacks}
     )
-    heard = await Heartbeats(backup).read()  # reading everything may have taken hours
+    heartbeats = await Heartbeats(backup).read()  # reading everything may have taken hours
     whole = await fetch_all(
-        sorted(judged), lambda log: _judge_log(backup, log, scope, heard.get(log), comparison)
+        sorted(judged), lambda log: _judge_log(backup, log, scope, heartbeats.get(log), comparison)
     )
     return BackupVerdict(timelines=verdicts, logs=whole, unreadable_timelines=ruined)
 
 
 async def _judge_log(
-    backup: Backup, log: str, scope: Scope, said: LogHeartbeat | None, comparison: Comparison
+    backup: Backup, log: str, scope: Scope, heartbeat: LogHeartbeat | None, comparison: Comparison
 ) -> LogVerdict:
     found, now = await backup.timelines(log), backup.runtime.wall_ms()
     findings = []
-    if scope.timeline in (None, said.timeline.number if said else None):
-        findings += vanished_findings(log, await vanished(found, said))
+    if scope.timeline in (None, heartbeat.timeline.number if heartbeat else None):
+        findings += vanished_findings(log, await vanished(found, heartbeat))
     moment = now if log in comparison.in_sync else None
     chosen = [each for each in found.readable if scope.timeline in (None, each.info.number)]
     if chosen and moment is None:
         timeline = await written_last(chosen)
         if not is_removed(catalog := await timeline.scan()):
-            moment = await current_to(timeline, catalog, said)
+            moment = await current_to(timeline, catalog, heartbeat)
     if moment is not None and log not in scope.given_up:
         findings += age_findings(moment, now=now, max_age=scope.max_age)
     if (lack := comparison.lacks.get(log)) and (lack.lasting or scope.max_age is None):

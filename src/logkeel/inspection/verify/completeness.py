@@ -33,8 +33,8 @@ async def find_known_log(backup: Backup, name: str) -> str:
     try:
         return await find_log(backup, name)
     except UsageError:
-        heard = await Heartbeats(backup).read()
-        if log := next((log for log in (name, TOPICS + name) if log in heard), None):
+        heartbeats = await Heartbeats(backup).read()
+        if log := next((log for log in (name, TOPICS + name) if log in heartbeats), None):
             return log
         raise
 
@@ -65,25 +65,25 @@ def gap_findings(catalog: Catalog) -> list[Finding]:
     ]
 
 
-async def vanished(found: Timelines, said: LogHeartbeat | None) -> list[str]:
+async def vanished(found: Timelines, heartbeat: LogHeartbeat | None) -> list[str]:
     """What a daemon had stored and the log no longer has, though no hole shows it.
 
     The heartbeat must have been read before the timelines were listed.
     """
-    if said is None:
+    if heartbeat is None:
         return []
-    log, number = said.timeline.log, said.timeline.number
+    log, number = heartbeat.timeline.log, heartbeat.timeline.number
     stored = {timeline.info.number: timeline for timeline in found.readable}
-    if number in stored and not same_timeline(stored[number].info, said.timeline):
+    if number in stored and not same_timeline(stored[number].info, heartbeat.timeline):
         del stored[number]
     lost = [
         f"all of timeline {each}"
-        for each in sorted({number, *said.others})
+        for each in sorted({number, *heartbeat.others})
         if each not in stored and timeline_folder(log, each) not in found.ruined
     ]
     if timeline := stored.get(number):
         catalog = await timeline.scan()
-        spans = [] if catalog.damaged else between(catalog.ends, said.ends)
+        spans = [] if catalog.damaged else between(catalog.ends, heartbeat.ends)
         if ranges := [span.describe(name_partition=not timeline.controller) for span in spans]:
             lost.append(f"the end of timeline {number} ({listed(ranges)})")
     return lost
@@ -97,17 +97,17 @@ def vanished_findings(log: str, lost: Sequence[str]) -> list[Finding]:
     ]
 
 
-async def current_to(timeline: Timeline, catalog: Catalog, said: LogHeartbeat | None) -> int:
+async def current_to(timeline: Timeline, catalog: Catalog, heartbeat: LogHeartbeat | None) -> int:
     """The last moment, in ms, at which the timeline is known to have lacked no change of its source."""
     captured = await last_captured(timeline, catalog)
-    if said is None or not same_timeline(said.timeline, timeline.info):
+    if heartbeat is None or not same_timeline(heartbeat.timeline, timeline.info):
         return captured
-    if not reached(catalog.ends, said.ends):
+    if not reached(catalog.ends, heartbeat.ends):
         return captured
-    still_beating = captured - said.said_at < 2000 * LONGEST_HEARTBEAT_INTERVAL
-    if still_beating and said.said_at - (said.synced_at or timeline.info.opened_at) > _BEHIND_MS:
-        return said.synced_at or timeline.info.opened_at
-    return max(captured, said.synced_at)
+    still_beating = captured - heartbeat.said_at < 2000 * LONGEST_HEARTBEAT_INTERVAL
+    if still_beating and heartbeat.said_at - (heartbeat.synced_at or timeline.info.opened_at) > _BEHIND_MS:
+        return heartbeat.synced_at or timeline.info.opened_at
+    return max(captured, heartbeat.synced_at)
 
 
 def age_findings(moment: int, *, now: int, max_age: float | None) -> list[Finding]:

@@ -161,7 +161,7 @@ class _Auditor:
         """Deal with the snapshots up to this offset, all of whose stored log has been fed."""
         while self._snapshots and self._snapshots[0].name.position <= offset and not self.over:
             entry = self._snapshots.popleft()
-            await self._weigh(entry)
+            await self._check_snapshot(entry)
             place = entry.name.position
             last_here = not self._snapshots or self._snapshots[0].name.position > place
             if self._budget is not None and self._spent >= self._budget and last_here and self.audit.agreed:
@@ -221,7 +221,7 @@ class _Auditor:
         self._replay = replay
         self.audit.replayed.append(Span(partition=0, start=replay.next_offset, end=replay.next_offset))
 
-    async def _weigh(self, entry: Entry) -> None:
+    async def _check_snapshot(self, entry: Entry) -> None:
         offset, runtime = entry.name.position, self._timeline.runtime
         replay = self._replay if offset and self._replay and self._replay.next_offset >= offset else None
         if replay and self._only is not None and offset not in self._only:
@@ -235,7 +235,7 @@ class _Auditor:
         try:
             snapshot = await runtime.compute(cost, partial(load_snapshot, data, end_offset=offset))
         except MalformedData as error:
-            self._blame(entry, f"cannot be loaded: {error}")
+            self._report_bad_snapshot(entry, f"cannot be loaded: {error}")
             return
         except UnsupportedVersion as error:
             message = f"the snapshot at offset {offset} cannot be loaded: {error}"
@@ -247,10 +247,10 @@ class _Auditor:
             await self.end_stretch()
             self._begin(Replay(snapshot, collect_faults=True))
         elif replay.next_offset > offset:
-            self._blame(entry, "ends inside a batch of the log")
+            self._report_bad_snapshot(entry, "ends inside a batch of the log")
         elif changes := await runtime.compute(cost, partial(disagreements, replay.state, snapshot.state)):
             more = f", and {len(changes) - 1} more" if len(changes) > 1 else ""
-            self._blame(
+            self._report_bad_snapshot(
                 entry,
                 f"disagrees with a replay of the log from offset {self.audit.replayed[-1].start}; "
                 f"in the snapshot: {changes[0].text}{more}",
@@ -259,7 +259,7 @@ class _Auditor:
             self.audit.agreed.append(offset)
             replay.unmerged_tags.clear()
 
-    def _blame(self, entry: Entry, flaw: str) -> None:
+    def _report_bad_snapshot(self, entry: Entry, flaw: str) -> None:
         offset = entry.name.position
         message = f"the snapshot at offset {offset} {flaw}"
         self.audit.faults.append(

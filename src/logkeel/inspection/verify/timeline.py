@@ -115,7 +115,7 @@ def findings_of(
 ) -> list[Finding]:
     """What is known to be wrong, given all that has been read so far."""
     damaged = [*catalog.damaged, *(entry for entry in contexts if entry.key in timeline.damage)]
-    spare = {entry.key: _is_spare(timeline, catalog, contexts, entry) for entry in damaged}
+    spare = {entry.key: _is_redundant(timeline, catalog, contexts, entry) for entry in damaged}
     findings = [
         Finding(
             kind="damaged",
@@ -147,7 +147,7 @@ def findings_of(
     return findings
 
 
-def _is_spare(timeline: Timeline, catalog: Catalog, contexts: Sequence[Entry], entry: Entry) -> bool:
+def _is_redundant(timeline: Timeline, catalog: Catalog, contexts: Sequence[Entry], entry: Entry) -> bool:
     name = entry.name
     match name.kind:
         case Kind.PART | Kind.SEGMENT if entry.header or timeline.controller:

@@ -62,7 +62,7 @@ def judge_ends(restore: ClusterRestore, ranges: Ranges) -> Check:
 async def _deletions(cluster: Cluster, tiered: Sequence[tuple[str, PartitionLog]], ranges: Ranges) -> Check:
     """A deletion that the bucket denied stays on record, and Kafka finishes it as soon as it may."""
     owners = {segment: f"{name}-{log.number}" for name, log in tiered for segment in log.remote_segments}
-    doomed = set()
+    being_deleted = set()
     for number, held in ranges[METADATA_TOPIC].items():
         log, offset = partition_log.PartitionLog(cluster, METADATA_TOPIC, number), held.start
         while offset < held.end:
@@ -70,11 +70,11 @@ async def _deletions(cluster: Cluster, tiered: Sequence[tuple[str, PartitionLog]
                 offset = header.end_offset
                 for record in (decode_remote(each.value) for each in read_records(batch) if each.value):
                     if isinstance(record, UpdateRecord) and record.state >= SegmentState.DELETE_STARTED:
-                        doomed.add(record.segment.id)
+                        being_deleted.add(record.segment.id)
     faults = []
-    if doomed := doomed & owners.keys():
-        where = listed(sorted({owners[segment] for segment in doomed}))
-        faults.append(f"Kafka has set out to delete {len(doomed)} segment(s) of {where}")
+    if being_deleted := being_deleted & owners.keys():
+        where = listed(sorted({owners[segment] for segment in being_deleted}))
+        faults.append(f"Kafka has set out to delete {len(being_deleted)} segment(s) of {where}")
     if moved := [f"{n}-{log.number}" for n, log in tiered if ranges[n][log.number].start > log.log_start]:
         faults.append(f"the log start has moved past the plan's in {listed(moved)}")
     if faults:

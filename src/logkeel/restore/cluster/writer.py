@@ -35,7 +35,7 @@ _WIDEST_SEGMENT = 2**31 - 1
 """Kafka indexes offsets relative to a segment's name, in 32 bits."""
 
 
-def require_room(root: Path, nodes: Sequence[Node]) -> None:
+def require_empty_targets(root: Path, nodes: Sequence[Node]) -> None:
     for path in (node.path(root, directory) for node in nodes for directory in node.directories):
         require_empty(path)
         require_no_stage(path)

@@ -136,7 +136,7 @@ async def _write(
     config = plan.config.during
     needs_keys = is_compacted({**plan.config.defaults, **config})
     for writer in writers:
-        await writer.clear_lead()
+        await writer.advance_log_start()
     async with aclosing(origin.read()) as spans:
         async for span in spans:
             if span.batches:

@@ -26,7 +26,7 @@ from logkeel.replay.topic_records import (
     CommittedReader,
     ReadPlan,
     Repeats,
-    passable_route,
+    checked_read_plan,
     require_skipped,
 )
 from logkeel.restore.entries import Entry, entry
@@ -100,16 +100,16 @@ async def origin_in_backup(
     catalog, cut = selection.catalog, selection.cut
     if skip_offsets and len(cut.ends) > 1:
         raise UsageError(f"{log} has {len(cut.ends)} partitions, and --skip-offset is for topics with one")
-    route = passable_route(selection)
-    if route.missing and not skip_damaged:
+    read_plan = checked_read_plan(selection)
+    if read_plan.missing and not skip_damaged:
         raise BackupDamaged(
-            f"{timeline} lacks {route.missing[0].describe(name_partition=True)}: an object is missing or "
+            f"{timeline} lacks {read_plan.missing[0].describe(name_partition=True)}: an object is missing or "
             "damaged. `logkeel verify` tells more; --skip-damaged restores the rest"
         )
     reader = CommittedReader(selection, repeats=await find_repeats(selection, own=own))
     unmet = set(skip_offsets)
     read = _without(reader.read, frozenset(skip_offsets), unmet) if skip_offsets else reader.read
-    survey = _estimate(catalog, route, cut.ends)
+    survey = _estimate(catalog, read_plan, cut.ends)
     if thorough or skip_offsets or skip_damaged or sum(survey.sizes.values()) <= _SURVEY_BYTES:
         known_damage = len(timeline.damage)
         survey = await _survey(read)
@@ -128,7 +128,7 @@ async def origin_in_backup(
         edits += _counted(Edit.UNFINISHED_LEFT_OUT, sum(each.records for each in found.open))
         warnings += _counted(Warn.UNDECIDED_LEFT_OUT, sum(each.records for each in found.undecided))
     return Origin(
-        description=f"{timeline}, {_moment(point, catalog)}",
+        description=f"{timeline}, {_describe_point(point, catalog)}",
         topic=log.removeprefix(TOPICS),
         context=context,
         partitions=max(1, *used, len(cut.ends) if whole else 0, context.partitions if context else 0),
@@ -191,7 +191,7 @@ def _as_batches(commands: Sequence[Command], now: int) -> list[bytes]:
 
 
 def _without(read: Reader, offsets: frozenset[int], unmet: set[int]) -> Reader:
-    def thinned(header: BatchHeader, batch: memoryview) -> list[tuple[BatchHeader, memoryview]]:
+    def without_skipped(header: BatchHeader, batch: memoryview) -> list[tuple[BatchHeader, memoryview]]:
         if any(header.base_offset <= offset < header.end_offset for offset in offsets):
             records = list(read_records(batch))
             unmet.difference_update(record.offset for record in records)
@@ -202,24 +202,26 @@ def _without(read: Reader, offsets: frozenset[int], unmet: set[int]) -> Reader:
     async def read_without() -> AsyncGenerator[Committed, None]:
         async with aclosing(read()) as spans:
             async for span in spans:
-                batches = [kept for found in span.batches for kept in thinned(*found)]
+                batches = [kept for found in span.batches for kept in without_skipped(*found)]
                 yield replace(span, batches=batches)
 
     return read_without
 
 
-def _estimate(catalog: Catalog, route: ReadPlan, ends: Offsets) -> Survey:
-    entries = {step.entry.key: step.entry for step in plan_reads(catalog.objects, between(route.start, ends))}
-    headers = [each.header for each in (*entries.values(), route.base) if each and each.header]
+def _estimate(catalog: Catalog, read_plan: ReadPlan, ends: Offsets) -> Survey:
+    entries = {
+        step.entry.key: step.entry for step in plan_reads(catalog.objects, between(read_plan.start, ends))
+    }
+    headers = [each.header for each in (*entries.values(), read_plan.base) if each and each.header]
     sections = [section for header in headers for section in header.partitions]
     sizes: Counter[int] = Counter()
     for section in sections:
         sizes[section.partition] += section.size
     # A snapshot's header does not describe its pieces.
-    folded = between({}, route.base.snapshot_ends) if route.base else []
+    folded = between({}, read_plan.base.snapshot_ends) if read_plan.base else []
     return Survey(
         exact=False,
-        records=sum(span.width for span in (*folded, *between(route.start, ends))),
+        records=sum(span.width for span in (*folded, *between(read_plan.start, ends))),
         sizes=sizes,
         oldest_timestamp=0
         if folded
@@ -265,7 +267,7 @@ async def context_at(timeline: Timeline, ends: Offsets, at: int | None) -> Topic
     return decode_context(stored.context.files) if stored else None
 
 
-def _moment(point: Point, catalog: Catalog) -> str:
+def _describe_point(point: Point, catalog: Catalog) -> str:
     if point.at is not None:
         return f"as of {format_time(point.at)}"
     if point.before_offset is not None:

@@ -33,7 +33,7 @@ from logkeel.restore.topics.settings import (
 from logkeel.restore.topics.temporary_settings import Validate, accepts, may_alter, with_usable_holds
 
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
-_LONGEST_MARKED_LEAD = 1000
+_MOST_LEADING_MARKERS = 1000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -148,7 +148,7 @@ async def plan_restore(
     factor = _replication_factor(origin, topic_request, existing, len(info.brokers))
     current, validate = await _current_config(cluster, name, origin.partitions, factor, existing is not None)
     compacted = is_compacted({**current.defaults, **current.overrides})
-    job_results = await _standings(cluster, name, origin, preserve, compacted, bar) if existing else {}
+    job_results = await _progress_so_far(cluster, name, origin, preserve, compacted, bar) if existing else {}
     configure = partial(
         plan_config,
         context=origin.context,
@@ -202,7 +202,7 @@ async def ranges_of(cluster: Cluster, name: str, partitions: int = 1) -> dict[in
     return await retrying(attempt)
 
 
-async def _standings(
+async def _progress_so_far(
     cluster: Cluster, name: str, origin: Origin, preserve: bool, compacted: bool, bar: ProgressBar
 ) -> dict[int, PartitionProgress]:
     ranges = await ranges_of(cluster, name)
@@ -260,7 +260,7 @@ async def _current_config(
 async def _rejected_keys(validate: Validate, config: Mapping[str, str], optional: set[str]) -> dict[str, str]:
     """Those of the optional keys that this cluster does not take, with its reasons."""
 
-    async def objection(tried: Mapping[str, str]) -> str | None:
+    async def rejection(tried: Mapping[str, str]) -> str | None:
         try:
             await validate(tried)
         except RequestFailed as error:
@@ -269,16 +269,16 @@ async def _rejected_keys(validate: Validate, config: Mapping[str, str], optional
             return str(error)
         return None
 
-    if not await objection(config):
+    if not await rejection(config):
         return {}
     taken = {key: value for key, value in config.items() if key not in optional}
-    if reason := await objection(taken):
+    if reason := await rejection(taken):
         raise UsageError(f"{reason}; check --topic-config")
     rejected: dict[str, str] = {}
     for _ in range(2):  # one setting may be valid only beside another
         rejected = {}
         for key in sorted(config.keys() - taken.keys()):
-            if reason := await objection({**taken, key: config[key]}):
+            if reason := await rejection({**taken, key: config[key]}):
                 rejected[key] = reason
             else:
                 taken[key] = config[key]
@@ -289,18 +289,20 @@ async def _filling(
     cluster: Cluster, name: str, origin: Origin, profile: Profile, *, compacted: bool, deletable: bool
 ) -> OffsetFilling:
     markers = await retrying(partial(serves_markers, cluster))
-    leads = {index: origin.survey.firsts.get(index, end) for index, end in origin.ends.items()}
+    first_offsets = {index: origin.survey.firsts.get(index, end) for index, end in origin.ends.items()}
     if not deletable:
         deleted = {}
     elif markers:
         # To move a compacted log's start takes a change of its policy, which a few markers are not worth.
         deleted = {
-            index: lead
-            for index, lead in leads.items()
-            if lead > _LONGEST_MARKED_LEAD or (origin.floor.get(index) and not compacted)
+            index: first
+            for index, first in first_offsets.items()
+            if first > _MOST_LEADING_MARKERS or (origin.floor.get(index) and not compacted)
         }
     else:
-        deleted = {} if profile.filler_key else {index: lead for index, lead in leads.items() if lead}
+        deleted = (
+            {} if profile.filler_key else {index: first for index, first in first_offsets.items() if first}
+        )
     unused = max(0, sum(origin.ends.values()) - sum(deleted.values()) - origin.survey.records)
     if unused and markers:
         await retrying(partial(require_marker_rights, cluster, name))

@@ -126,7 +126,7 @@ def plan_config(
     _keep_spelling_of_policy(final, current)
 
     effective = {**current.defaults, **final}
-    for key, value in _hazards(effective, survey, replication_factor, now).items():
+    for key, value in _unsafe_settings(effective, survey, replication_factor, now).items():
         edit, warning = _HAZARD_CODES[key]
         if key in chosen:
             warnings.append(entry(warning, key=key, value=effective[key]))
@@ -149,21 +149,21 @@ def _keep_spelling_of_policy(final: dict[str, str], current: TopicConfig) -> Non
         final[_POLICY] = current.overrides[_POLICY]
 
 
-def _hazards(
+def _unsafe_settings(
     effective: Mapping[str, str], survey: Survey, replication_factor: int | None, now: int
 ) -> dict[str, str]:
     """Each setting that would undo the restore, with a safe value."""
-    hazards = {}
+    unsafe = {}
     if "delete" in effective.get("cleanup.policy", "delete") and survey.oldest_timestamp is not None:
         age, size = _number(effective.get("retention.ms")), _number(effective.get("retention.bytes"))
         # Kafka ages records by their own timestamps, and those without one from the time of writing.
         if age is not None and 0 <= age < now - min(survey.oldest_timestamp, now) + _RETENTION_MARGIN:
-            hazards["retention.ms"] = "-1"
+            unsafe["retention.ms"] = "-1"
         if size is not None and 0 <= size < max(survey.sizes.values(), default=0):
-            hazards["retention.bytes"] = "-1"
+            unsafe["retention.bytes"] = "-1"
     if replication_factor and (_number(effective.get("min.insync.replicas")) or 1) > replication_factor:
-        hazards["min.insync.replicas"] = str(replication_factor)
-    return hazards
+        unsafe["min.insync.replicas"] = str(replication_factor)
+    return unsafe
 
 
 def _holds(effective: Mapping[str, str], overridden: Collection[str]) -> dict[str, str]:

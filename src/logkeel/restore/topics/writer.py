@@ -109,12 +109,12 @@ class PartitionWriter:
         self._epoch, self._sequence, self._filler_sequence = self.reached.epoch, self.reached.sequence, 0
         self._waiting: tuple[int, ProduceBatch] | None = None
 
-    async def clear_lead(self) -> None:
+    async def advance_log_start(self) -> None:
         """Move the log's start to the first record, where the plan says so."""
-        lead = self._plan.filling.deleted.get(self.log.index, 0) if self._plan.filling else 0
+        first = self._plan.filling.deleted.get(self.log.index, 0) if self._plan.filling else 0
         start = self.reached.start
-        while start < lead:
-            start = min(lead, max(self.end, start + _FILLER_KEPT))
+        while start < first:
+            start = min(first, max(self.end, start + _FILLER_KEPT))
             await self._write_filler(start, None)
             await self.log.delete_below(start)
 

@@ -67,7 +67,7 @@ class AivenBucket:
         whole = {place for place, suffixes in objects.items() if suffixes == _OBJECTS}
         for (owner_id, number), partition in known.partitions.items():
             for segment in partition.segments.values() if owner_id == topic_id else ():
-                if (number, segment.start, segment.id) not in whole and not self._elsewhere(segment):
+                if (number, segment.start, segment.id) not in whole and not self._has_other_prefix(segment):
                     partition.missing.add(segment.id)
 
         async def add(place: tuple[int, int, Uuid]) -> str | None:
@@ -112,7 +112,9 @@ class AivenBucket:
         decoder = aiven.SegmentDecoder(await self._manifest(last.record.segment, last.start), self._keys)
         async with self._one_segment:
             stored = await self._store.get(self._key(last.record.segment, last.start, aiven.LOG))
-            await asyncio.to_thread(_follow, found, decoder, stored, last.record.segment.owner.partition)
+            await asyncio.to_thread(
+                _track_transactions, found, decoder, stored, last.record.segment.owner.partition
+            )
         return list(found.values())
 
     async def _snapshot(self, segment: Segment) -> dict[int, OpenTransaction]:
@@ -121,7 +123,9 @@ class AivenBucket:
         decoder = aiven.SegmentDecoder(manifest, self._keys)
         indexes = await self._store.get(self._key(identity, segment.start, aiven.INDEXES))
         return {
-            entry.id: _opened(identity.owner.partition, entry.id, entry.epoch, entry.transaction_start)
+            entry.id: _open_transaction(
+                identity.owner.partition, entry.id, entry.epoch, entry.transaction_start
+            )
             for entry in decode_producers(decoder.index(indexes, manifest.segment_indexes.producer_snapshot))
             if entry.transaction_start != NO_TRANSACTION
         }
@@ -135,7 +139,7 @@ class AivenBucket:
         name = aiven.ObjectName(owner.partition, start, segment.id, suffix)
         return f"{self._prefix}{aiven.topic_folder(owner.name, owner.topic_id)}{name}"
 
-    def _elsewhere(self, segment: Segment) -> bool:
+    def _has_other_prefix(self, segment: Segment) -> bool:
         """The plugin can remember the prefix that a segment was uploaded under."""
         prefix = aiven.prefix_in_metadata(segment.custom_metadata or b"")
         return prefix is not None and not f"{self.url}/{self._prefix}".endswith(f"/{prefix}")
@@ -159,13 +163,13 @@ def _record(identity: SegmentId, start: int, manifest: aiven.Manifest) -> Segmen
     )
 
 
-def _opened(partition: int, producer_id: int, epoch: int, first: int) -> OpenTransaction:
+def _open_transaction(partition: int, producer_id: int, epoch: int, first: int) -> OpenTransaction:
     return OpenTransaction(
         partition=partition, producer_id=producer_id, producer_epoch=epoch, first_offset=first, records=0
     )
 
 
-def _follow(
+def _track_transactions(
     found: dict[int, OpenTransaction], decoder: aiven.SegmentDecoder, stored: bytes, number: int
 ) -> None:
     rest = b""
@@ -176,7 +180,9 @@ def _follow(
             if header.is_control:
                 found.pop(header.producer_id, None)
             elif header.is_transactional:
-                first = _opened(number, header.producer_id, header.producer_epoch, header.base_offset)
+                first = _open_transaction(
+                    number, header.producer_id, header.producer_epoch, header.base_offset
+                )
                 found[header.producer_id] = replace(
                     found.get(header.producer_id, first), producer_epoch=header.producer_epoch
                 )

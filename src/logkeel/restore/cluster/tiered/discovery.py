@@ -13,7 +13,7 @@ from logkeel.errors import MalformedData, Refused, UnsupportedVersion, UsageErro
 from logkeel.metadata.records.ids import Uuid
 from logkeel.metadata.state.cluster import ClusterState
 from logkeel.replay.points import Cut, damaged_tail
-from logkeel.replay.topic_records import CommittedReader, route_to
+from logkeel.replay.topic_records import CommittedReader, plan_topic_read
 from logkeel.restore.cluster.codes import Edit, Warn
 from logkeel.restore.cluster.notes import PlanEntries
 from logkeel.restore.cluster.plan import ClusterRequest
@@ -158,9 +158,9 @@ async def _read_backup(found: TopicBackup, deletions_until: int | None, bar: Pro
                         f"{span.partition}: {error}"
                     ) from None
             bar.advance(span.width)
-    route = route_to(selection.undamaged(), catalog.ends)
-    lacking = [*route.missing, *(span for gap in route.gaps for span in gap.spans)]
-    if route.base is None:
+    read_plan = plan_topic_read(selection.undamaged(), catalog.ends)
+    lacking = [*read_plan.missing, *(span for gap in read_plan.gaps for span in gap.spans)]
+    if read_plan.base is None:
         lacking += between(catalog.info.starts, catalog.pruned)
     evidence.incomplete = {span.partition for span in lacking}
     if catalog.objects and not damaged_tail(catalog):
