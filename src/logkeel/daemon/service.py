@@ -22,6 +22,11 @@ from logkeel.formats.framings import FRAMINGS
 from logkeel.stores.counting import CountingStore
 from logkeel.stores.opening import open_store
 
+CONTROLLERS_UNUSED = (
+    "the controllers are named, and their log would not be backed up: give --metadata-log-dir, or set "
+    "kraft.remote"
+)
+
 
 @asynccontextmanager
 async def open_supervisor(
@@ -37,6 +42,8 @@ async def open_supervisor(
             "there is nothing to back up: set kraft.metadata_log_dir, kraft.remote, redpanda.data_directory "
             "or kafka.bootstrap_servers"
         )
+    if settings.kafka.bootstrap_controllers and not (settings.kraft or settings.redpanda or settings.topics):
+        raise ConfigError(CONTROLLERS_UNUSED + "; to back up only topics here, set `topics: true`")
     keyring = settings.encryption.keyring()
     await asyncio.to_thread(settings.store.require_outside_kafka)
     store = CountingStore(await open_store(settings.store.options(), create=True))
@@ -79,8 +86,8 @@ async def run_daemon(settings: Settings) -> None:
             logger.warning("encryption.turned_off is set, so passwords are stored in the clear")
         elif not supervisor.backup.keyring.ids:
             logger.warning(
-                "the backup is not encrypted, and controller logs hold passwords in the clear; "
-                "make a key with `logkeel keygen` and name it in encryption.key_files"
+                "no key is set, and controller logs hold passwords in the clear; name the backup's key in "
+                "encryption.key_files, or, if it never had one, make one with `logkeel keygen`"
             )
         systemd.notify("READY=1")
         await alongside(stop.wait(), systemd.feed_watchdog(lambda: supervisor.healthy), keep_trimming())

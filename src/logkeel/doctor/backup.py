@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.reading.timeline import ObjectDamaged, Timeline
+from logkeel.archive.rules.catalog import Catalog
+from logkeel.archive.writing.gaps import unaccepted_gaps
 from logkeel.base.checks import Check, failed, passed, skipped, warned
 from logkeel.base.listing import listed
 from logkeel.base.tasks import fetch_all
@@ -25,13 +27,19 @@ class _Sample:
 
 async def backup_checks(backup: Backup, keys_loaded: bool, facts: Facts) -> list[Check]:
     ruined: list[str] = []
+    with_gaps: set[str] = set()
 
     async def survey(log: str) -> list[_Sample]:
         found = await backup.timelines(log)
         ruined.extend(found.ruined)
         if found.readable:
             facts.stored_cluster_ids[log] = found.readable[-1].info.identity.cluster_id
-        return [s for each in found.readable for s in await _samples(each, each is found.readable[-1])]
+        samples = []
+        for timeline in found.readable:
+            catalog = await timeline.scan()
+            with_gaps.update([log] if unaccepted_gaps(catalog) else [])
+            samples += await _samples(timeline, catalog, timeline is found.readable[-1])
+        return samples
 
     try:
         samples = [sample for some in await fetch_all(await backup.logs(), survey) for sample in some]
@@ -53,16 +61,21 @@ async def backup_checks(backup: Backup, keys_loaded: bool, facts: Facts) -> list
     else:
         detail = f"the store holds {listed(sorted(logs))}" if logs else "the store holds no backup yet"
         summary = passed("backup.timelines", detail)
+    checks = [summary]
+    if with_gaps:
+        fix = "`logkeel accept-gaps --dry-run` tells what is lost."
+        checks.append(
+            failed("backup.gaps", f"{listed(sorted(with_gaps))} has a gap that nobody has accepted", fix)
+        )
     if not samples:
-        return [summary]
+        return checks
     if not keys_loaded:
-        return [summary, skipped(_KEYS, "the keys cannot be read")]
-    return [summary, *_key_checks(samples, backup.keyring.ids)]
+        return [*checks, skipped(_KEYS, "the keys cannot be read")]
+    return [*checks, *_key_checks(samples, backup.keyring.ids)]
 
 
-async def _samples(timeline: Timeline, newest: bool) -> list[_Sample]:
+async def _samples(timeline: Timeline, catalog: Catalog, newest: bool) -> list[_Sample]:
     """The first and last of its data and of its snapshots. Only `verify` reads every object."""
-    catalog = await timeline.scan()
     kinds = [
         sorted(entries, key=lambda entry: entry.reach)
         for entries in (catalog.objects, catalog.snapshots)

@@ -104,6 +104,9 @@ def _sources_check(settings: Settings) -> Check:
     if not sources:
         fix = "Set kraft.metadata_log_dir, kraft.remote, redpanda.data_directory or kafka.bootstrap_servers."
         return failed("config.sources", "there is nothing to back up", fix)
+    if settings.kafka.bootstrap_controllers and sources == ["topics"]:
+        fix = "Set kraft.metadata_log_dir or kraft.remote, unless another daemon backs it up."
+        return warned("config.sources", "this backs up only topics, and not the controller log", fix)
     return passed("config.sources", f"the configuration is valid, and backs up {' and '.join(sources)}")
 
 
@@ -153,7 +156,8 @@ async def _store_checks(settings: Settings, facts: Facts) -> AsyncIterator[Check
             yield warned(
                 "encryption.keys",
                 "no key is set, and a backup holds the cluster's passwords in the clear",
-                "Run `logkeel keygen`, name the file in encryption.key_files, and keep a copy elsewhere.",
+                "Name the backup's key in encryption.key_files. If it never had one, run `logkeel keygen`, "
+                "and keep a copy elsewhere.",
             )
     async for check in store_checks(settings.store, keyring, facts):
         yield check

@@ -86,6 +86,8 @@ def _matches(
             yield failed("config.topics", str(each), f"Write {each.glob!r}.")
         elif each.pattern not in hidden:
             yield warned(name, f"{each.pattern} matches no topic that {principal} can see", fix)
+    for warning in choice.half_matched(visible):
+        yield warned(name, warning, "Patterns are globs, and not regular expressions.")
     for pattern in choice.include:
         found = [topic for topic in visible if fnmatchcase(topic, pattern)]
         if found and all(map(choice.excludes, found)):

@@ -215,3 +215,16 @@ def test_a_store_inside_a_log_directory_is_refused(tmp_path):
     found = logkeel("doctor", "--store", source / "backup", status=None)
     assert found.status and "lies in Kafka's log directory" in " ".join(found.out.split())
     assert not (source / "backup").exists()
+
+
+@pytest.mark.parametrize("named_by", ["option", "file"])
+def test_controllers_that_are_named_are_not_left_out_in_silence(named_by, tmp_path):
+    nobody = f"127.0.0.1:{free_port()}"
+    config = write_config(tmp_path / "config.yaml", {"kafka": {"bootstrap_controllers": nobody}})
+    options = (
+        ["--config", config] if named_by == "file" else ["--bootstrap-controllers", nobody, "--topic", "a"]
+    )
+    result = run(
+        "run", "--once", "--store", tmp_path / "store", "--bootstrap-servers", nobody, *options, status=2
+    )
+    assert "--metadata-log-dir" in result.err and not (tmp_path / "store").exists()

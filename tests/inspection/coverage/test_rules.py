@@ -35,6 +35,7 @@ def verdict(name="_schemas", *, daemons=(), note=None, stored=None, cluster="a",
 GLOB = daemon(choice=TopicSelector(include=("orders-*",)))
 CASES = {
     "only the controller log is backed up": ({}, "FAILS not_backed_up"),
+    "its daemon no longer names it": ({"name": "pay", "stored": OLD, "daemons": [daemon()]}, "deselected"),
     "it is fresh": ({"stored": FRESH}, "protected"),
     "its daemon has stopped": ({"stored": OLD}, "FAILS stale"),
     "a daily run says so": ({"stored": OLD, "daemons": [daemon(stale_after=90000)]}, "protected"),

@@ -11,7 +11,11 @@ from logkeel.archive.objects.header import GapKind, GapNote
 from logkeel.archive.objects.ranges import Span
 from logkeel.archive.runtime import Runtime
 from logkeel.archive.writing.heartbeats import Heartbeats, LogHeartbeat
+from logkeel.doctor.backup import backup_checks
+from logkeel.doctor.facts import Facts
 from logkeel.formats.framings import FRAMINGS
+from logkeel.inspection.verify.source_comparison import Comparison, compare, look_at_quorum
+from logkeel.kafka.controllers.quorum import QuorumState
 from logkeel.stores.directory.store import DirectoryStore
 from tests.support.builders.backups import StoredKraft, StoredTopic, files_in, moment, run
 
@@ -155,3 +159,20 @@ def test_a_retired_topic_may_age(topic):
 @pytest.mark.parametrize("age", ["soon", "0s", "24", "-1h"])
 def test_a_wrong_age_is_refused(topic, check, age):
     assert "--max-age" in run(check, "--store", topic.store, f"--max-age={age}", status=2).err
+
+
+async def test_doctor_fails_on_a_gap_that_nobody_has_accepted(tmp_path):
+    stored = await asyncio.to_thread(StoredKraft, tmp_path / "store")
+    await asyncio.to_thread(lambda: (stored.part(0, 20), gap(stored, 20, 30)))
+    backup = Backup(DirectoryStore(stored.store, create=False), FRAMINGS)
+    checks = await backup_checks(backup, True, Facts())
+    assert [check.name for check in checks if check.outcome == "failed"] == ["backup.gaps"]
+
+
+async def test_a_log_whose_last_minutes_may_be_no_ops_is_neither_in_sync_nor_a_problem(tmp_path):
+    stored = await asyncio.to_thread(StoredKraft, tmp_path / "store")
+    await asyncio.to_thread(stored.part, 0, 20)
+    backup = Backup(DirectoryStore(stored.store, create=False), FRAMINGS)
+    quorum = QuorumState(leader_id=1, leader_epoch=1, high_watermark=25)
+    looks = {"kraft": lambda _: look_at_quorum(backup, "kraft", quorum, noop_wait=float("inf"))}
+    assert await compare(looks, give_up_after=0) == Comparison()

@@ -128,3 +128,11 @@ def test_a_connector_names_its_schema_history_and_its_own_offsets():
     value = json.dumps({"properties": properties}).encode()
     assert named_by_connector(b"connector-db", value) == {"ddl": "Debezium", "own": "Kafka Connect"}
     assert named_by_connector(b"other", value) == {}
+
+
+def test_a_glob_that_misses_what_a_regular_expression_would_take_is_named():
+    topics = ["orders.v1", "orders-eu", "clicks"]
+    (warning,) = TopicSelector(include=("orders.*",)).half_matched(topics)
+    assert "orders-eu" in warning and "'orders*'" in warning
+    assert TopicSelector(include=("orders.*",), exclude=("orders-eu",)).half_matched(topics) == []
+    assert TopicSelector(include=("orders*",)).half_matched(topics) == []

@@ -12,7 +12,7 @@ from logkeel.base.tasks import alongside
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import BootstrapControllers, BootstrapServers, Topics
 from logkeel.cli.output import progress_bar, say, warn
-from logkeel.daemon.service import open_supervisor, run_daemon
+from logkeel.daemon.service import CONTROLLERS_UNUSED, open_supervisor, run_daemon
 from logkeel.daemon.supervisor import Supervisor
 from logkeel.errors import ConfigError, UsageError
 
@@ -43,6 +43,8 @@ async def command(
         "kafka.bootstrap_controllers": bootstrap_controllers,
     }
     settings = invocation.settings(overrides, quiet=once).with_topics(topic)
+    if bootstrap_controllers and not settings.kraft:
+        raise UsageError(CONTROLLERS_UNUSED)
     if not once:
         await run_daemon(settings)
         return 0

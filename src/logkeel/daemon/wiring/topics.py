@@ -173,7 +173,11 @@ class TopicLogs(Collector):
     async def _search(self) -> None:
         discovery = self._discovery
         said, first = {(each.pattern, each.glob) for each in discovery.unmatched}, not discovery.searched_at
+        warned = self._choice.half_matched(discovery.visible)
         await discovery.search()
+        for warning in self._choice.half_matched(discovery.visible):
+            if warning not in warned:
+                self._logger.warning(warning)
         for each in discovery.unmatched:
             fails_anyway = self._supervisor.once and (each.glob or each.pattern in self._choice.named)
             if (each.pattern, each.glob) not in said and not fails_anyway:

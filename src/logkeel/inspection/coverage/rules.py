@@ -28,6 +28,8 @@ class Reason(StrEnum):
     UNCONFIRMED = "unconfirmed"
     """It is quiet, and no daemon has recorded whether that is all. Those of 0.1.0 did not."""
     EXCLUDED = "excluded"
+    DESELECTED = "deselected"
+    """It is stored, and the daemons' settings no longer name it."""
     RETIRED = "retired"
     CHANGELOG = "changelog"
 
@@ -122,9 +124,14 @@ def judge(
         fresh_at = max(backup.synced_at, backup.captured_at) if backup else 0
         reason: Reason | None
         if not wanting and name not in meant:
-            if not (exists and (system or is_changelog(name))):
+            choices = [each.choice for each in record.daemons if each.choice]
+            given_up = gone or note.retired or any(choice.excludes(name) for choice in choices)
+            if exists and (system or is_changelog(name)):
+                reason = Reason.EXCLUDED if system else Reason.CHANGELOG
+            elif backup and choices and not given_up:
+                reason = Reason.DESELECTED
+            else:
                 continue
-            reason = Reason.EXCLUDED if system else Reason.CHANGELOG
         elif note.retired and name not in named:
             if not exists:
                 continue

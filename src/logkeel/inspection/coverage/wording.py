@@ -27,6 +27,7 @@ _WORDS = {
     Reason.DELETED: ("deleted from the cluster, and still in the backup", None),
     Reason.UNCONFIRMED: ("quiet, and no daemon has recorded that the backup is up to date", None),
     Reason.EXCLUDED: ("state topics that the settings leave out", None),
+    Reason.DESELECTED: ("stored, and NO LONGER backed up, since no daemon selects them", None),
     Reason.RETIRED: ("retired, and still in the cluster", None),
     Reason.CHANGELOG: ("Streams changelogs that are left out; `--topic '*-changelog'` adds them", None),
 }

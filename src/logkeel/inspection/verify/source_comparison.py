@@ -17,7 +17,7 @@ from logkeel.archive.writing.attach import Attachment, find_timeline
 from logkeel.base.listing import listed
 from logkeel.base.tasks import fetch_all, monotonic
 from logkeel.base.times import format_time
-from logkeel.errors import SourceError, SourceUnavailable, UnsupportedVersion
+from logkeel.errors import SourceError, UnsupportedVersion
 from logkeel.kafka.controllers.quorum import QuorumState
 
 _READ_BYTES = 256 * 1024
@@ -47,6 +47,10 @@ class Comparison:
     failures: dict[str, str] = field(default_factory=dict)
 
 
+class _Undecidable(Exception):
+    """The log's last minutes may be no-ops, and only the controllers could tell. Nothing is wrong."""
+
+
 async def compare(looks: Mapping[str, Look], *, give_up_after: float) -> Comparison:
     result = Comparison()
 
@@ -55,6 +59,8 @@ async def compare(looks: Mapping[str, Look], *, give_up_after: float) -> Compari
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
                 lack = await looks[log](before.target if before else None)
+        except _Undecidable:
+            return
         except (SourceError, UnsupportedVersion, TimeoutError) as error:
             result.failures[log] = str(error) or f"the cluster gave no answer in {_ANSWER_SECONDS:.0f} s"
             return
@@ -131,10 +137,7 @@ async def look_at_quorum(
     if quorum.high_watermark <= end:
         return None
     if backup.runtime.wall() - captured / 1000 <= noop_wait:
-        raise SourceUnavailable(
-            "its last minutes may be no-ops, and only the controllers can tell; give --bootstrap-controllers "
-            "and a login that may read the metadata log"
-        )
+        raise _Undecidable
     return Shortfall(
         message=f"the cluster has committed up to offset {quorum.high_watermark}, and the backup has "
         f"ended at {end} since {format_time(captured)}"

@@ -73,7 +73,8 @@ WORDING: Wording = {
     Warn.NO_RECORDS: "There is no record to restore at that point; see --timeline and --at.",
     Warn.NO_CONFIG: "The backup holds no config of this topic, so the cluster's defaults apply.",
     Warn.OFFSETS_CHANGE: "The records get other offsets, so `logkeel restore groups` would make consumers "
-    "skip or repeat some. If groups read this topic, restore it with --preserve-offsets.",
+    "skip or repeat some. If groups read this topic, restore it with --preserve-offsets, into a topic that "
+    "has never had a record.",
     Warn.OFFSETS_NEEDED: "Offsets are not preserved, and {detail}.",
     Warn.NEEDS_ONE_PARTITION: "The backup has {count} partitions, and {system} must have one.",
     Warn.SETTING_OVERRULED: "You chose {key}={value}, and {system} needs {needed}.",

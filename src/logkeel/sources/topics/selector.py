@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from logkeel.archive.objects.header import Many
+from logkeel.base.listing import listed
 from logkeel.sources.topics.state_topics import system_by_name
 
 _REGEX_PARTS = re.compile(r"\[[^]]*\][*+?]?|\\[dw][*+?]?|\\.|\.[*+?]|^\^|\$$|\.")
@@ -81,6 +82,21 @@ class TopicSelector:
         wanted = [("include", pattern) for pattern in self.include if not self.excludes(pattern)]
         wanted += [("exclude", pattern) for pattern in self.exclude if is_glob(pattern)]
         return [_explained(*each, topics) for each in dict.fromkeys(wanted) if not _matching(each[1], topics)]
+
+    def half_matched(self, topics: Collection[str]) -> list[str]:
+        """A warning for each glob that selects topics, and would select more as a regular expression."""
+        warnings = []
+        for pattern in filter(is_glob, self.include):
+            wider = as_glob(pattern)
+            missed = [
+                name for name in _matching(wider, topics) if not (self.selects(name) or self.excludes(name))
+            ]
+            if missed and _matching(pattern, topics):
+                warnings.append(
+                    f"{pattern!r} in topics.include is a glob, and leaves out {listed(missed, 5)}. To take "
+                    f"those too, write {wider!r}; if not, name them in topics.exclude"
+                )
+        return warnings
 
 
 def _matching(pattern: str, topics: Collection[str]) -> tuple[str, ...]:
