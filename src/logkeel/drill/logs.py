@@ -34,7 +34,7 @@ from logkeel.restore.topics.origin import origin_in_backup
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Restored:
+class RestoredLog:
     detail: str
     warnings: tuple[str, ...] = ()
     bootable: tuple[Plan, ClusterState] | None = None
@@ -43,7 +43,7 @@ class Restored:
 
 async def restore_log(
     backup: Backup, timeline: Timeline, request: Request, scratch: Path, bar: ProgressBar
-) -> Restored:
+) -> RestoredLog:
     kind = kind_of(timeline.info.log)
     match kind:
         case LogKind.KRAFT:  # whose plan names the damaged objects
@@ -59,7 +59,7 @@ async def restore_log(
     return replace(restored, warnings=(*restored.warnings, *damaged))
 
 
-async def restore_kraft(backup: Backup, request: Request, folder: Path, bar: ProgressBar) -> Restored:
+async def restore_kraft(backup: Backup, request: Request, folder: Path, bar: ProgressBar) -> RestoredLog:
     """The first voter is restored from the backup, and the others from the plan file, as on their hosts."""
     draft = await draft_restore(backup, request, bar=bar)
     restore = await asyncio.to_thread(draft.finish)
@@ -78,14 +78,14 @@ async def restore_kraft(backup: Backup, request: Request, folder: Path, bar: Pro
         raise MalformedData(f"the restored snapshot differs from the backup: {listed(changes, 5)}")
     hold.release(state)  # no replica boots, so nothing needs holding
     voters = f"voter {listed([voter.id for voter in plan.voters])}" if plan.voters else "a voter"
-    return Restored(
+    return RestoredLog(
         detail=f"{voters} before offset {plan.source.cut}: {plan.summary}",
         warnings=warnings,
         bootable=(plan, state),
     )
 
 
-async def restore_redpanda(timeline: Timeline, point: Point, folder: Path, bar: ProgressBar) -> Restored:
+async def restore_redpanda(timeline: Timeline, point: Point, folder: Path, bar: ProgressBar) -> RestoredLog:
     catalog = await timeline.scan()
     cut = await resolve_cut(timeline, catalog, point)
     if cut.hole:
@@ -94,10 +94,10 @@ async def restore_redpanda(timeline: Timeline, point: Point, folder: Path, bar: 
     for node in nodes or (None,):  # with none, the restore says what is lacking
         plan = await redpanda.plan_restore(timeline, catalog, cut, node)
         await redpanda.write_node(timeline, plan, folder / f"node-{node}", bar)
-    return Restored(detail=f"node {listed(nodes)} before offset {plan.log.end}; not booted")
+    return RestoredLog(detail=f"node {listed(nodes)} before offset {plan.log.end}; not booted")
 
 
-async def read_topic(timeline: Timeline, point: Point, bar: ProgressBar) -> Restored:
+async def read_topic(timeline: Timeline, point: Point, bar: ProgressBar) -> RestoredLog:
     """All that a restore does but producing: every committed record is decompressed and parsed."""
     origin = await origin_in_backup(
         timeline, replace(point, before_offset=None), skip_offsets=(), skip_damaged=False, thorough=False
@@ -110,7 +110,7 @@ async def read_topic(timeline: Timeline, point: Point, bar: ProgressBar) -> Rest
         async for span in spans:
             records += (count := await asyncio.to_thread(_count, span))
             bar.advance(count)
-    return Restored(
+    return RestoredLog(
         detail=f"{records} record(s) in {origin.partitions} partition(s) read through",
         warnings=tuple(
             sentences(

@@ -14,7 +14,7 @@ from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.times import iso_time
 from logkeel.drill.boot import boot
 from logkeel.drill.installation import Installation
-from logkeel.drill.logs import Restored, restore_log
+from logkeel.drill.logs import RestoredLog, restore_log
 from logkeel.drill.report import KafkaResult, LogResult, Report
 from logkeel.drill.scratch import scratch_in
 from logkeel.errors import BackupDamaged, ConfigError, LogkeelError, Refused, UsageError
@@ -47,7 +47,7 @@ class Drill:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class _Wanted:
+class _Requirements:
     """What a log is held to, beyond being restorable."""
 
     heartbeat: LogHeartbeat | None
@@ -68,10 +68,10 @@ async def run_drill(backup: Backup, drill: Drill, bar: ProgressBar) -> Report:
     results, kafka = [], None
     with scratch_in(drill.scratch) as scratch:
         for log in logs:
-            wanted = _Wanted(
+            required = _Requirements(
                 heartbeat=heartbeats.get(log), now=now, max_age=None if log in may_age else drill.max_age
             )
-            result, restored = await _try(backup, log, drill.request, wanted, scratch.path, bar)
+            result, restored = await _drill_log(backup, log, drill.request, required, scratch.path, bar)
             results.append(result)
             if drill.installation and restored and restored.bootable:
                 bar.begin("Booting Kafka", 1)
@@ -108,9 +108,9 @@ def _require_a_log_for(request: Request, logs: list[str]) -> None:
         raise UsageError("--timeline and --before-offset are for a controller log, and the backup has none")
 
 
-async def _try(
-    backup: Backup, log: str, request: Request, wanted: _Wanted, scratch: Path, bar: ProgressBar
-) -> tuple[LogResult, Restored | None]:
+async def _drill_log(
+    backup: Backup, log: str, request: Request, required: _Requirements, scratch: Path, bar: ProgressBar
+) -> tuple[LogResult, RestoredLog | None]:
     if log.startswith(TOPICS):
         request = Request(at=request.at)
     began, timeline, restored, written, moment = time.monotonic(), None, None, None, None
@@ -118,12 +118,17 @@ async def _try(
     findings = []
     try:
         if request.timeline is None:
-            findings += vanished_findings(log, await vanished(await backup.timelines(log), wanted.heartbeat))
+            findings += vanished_findings(
+                log, await vanished(await backup.timelines(log), required.heartbeat)
+            )
         timeline = await _choose(backup, log, request.timeline, warnings)
         catalog = await timeline.scan()
         written = iso_time(await last_captured(timeline, catalog)) if catalog.entries else None
-        moment = await current_to(timeline, catalog, wanted.heartbeat)
-        findings += [*gap_findings(catalog), *age_findings(moment, now=wanted.now, max_age=wanted.max_age)]
+        moment = await current_to(timeline, catalog, required.heartbeat)
+        findings += [
+            *gap_findings(catalog),
+            *age_findings(moment, now=required.now, max_age=required.max_age),
+        ]
         restored = await restore_log(backup, timeline, request, scratch, bar)
         warnings += restored.warnings
         outcome, detail = Outcome.WARNING if warnings else Outcome.OK, restored.detail
