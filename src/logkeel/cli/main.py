@@ -1,10 +1,11 @@
-"""The entry point. It imports only the command that was asked for, so that help is quick."""
+"""The entry point. It imports only the command that was asked for, so that help is instant.
+
+A lazy typer group would do the same, and take five times as long over it.
+"""
 
 import gc
-from typing import Annotated, Any
-
-import typer
-from typer.core import TyperCommand, TyperGroup
+import importlib
+import sys
 
 from logkeel import __version__
 
@@ -32,51 +33,55 @@ COMMANDS = {
 }
 
 
-class _LazyGroup(TyperGroup):
-    """Holds only names and summaries, and loads a command once it has been chosen."""
-
-    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
-        name, chosen, rest = super().resolve_command(ctx, args)
-        if isinstance(chosen, TyperCommand):
-            gc.disable()  # imports make no garbage, and collecting slows them
-            from logkeel.cli.runner import load_command
-
-            chosen = load_command(f"{ctx.info_name} {name}" if ctx.parent else str(name))
-            gc.freeze()
-            gc.enable()
-        return name, chosen, rest
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"logkeel {__version__}")
-        raise typer.Exit
-
-
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", is_eager=True, callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Continuous backup and restore of the control plane of a Kafka or Redpanda cluster."""
-
-
 def main() -> None:
-    root = typer.Typer(
-        cls=_LazyGroup,
-        callback=_options,
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
+    arguments = sys.argv[1:]
+    for name in COMMANDS:
+        words = name.split()
+        if arguments[: len(words)] == words:
+            _import_leanly()
+            from logkeel.cli.runner import run_command
+
+            status = run_command(name, arguments[len(words) :])
+            gc.freeze()  # the collections at exit would only take time
+            sys.exit(status)
+    group = "restore " if arguments[:1] == ["restore"] else ""
+    rest = arguments[1:] if group else arguments
+    if rest == ["--version"]:
+        print(f"logkeel {__version__}")
+    elif rest[:1] in (["--help"], ["-h"], ["help"]):
+        print(_overview(group))
+    else:
+        print(_complaint(group, rest[0]) if rest else _overview(group), file=sys.stderr)
+        sys.exit(2)
+
+
+def _import_leanly() -> None:
+    """Together these halve the time that a command takes to start."""
+    gc.disable()  # imports make no garbage; the runner turns it on again
+    # Libraries load these if they happen to be installed: kio for its own tests, structlog for tracebacks.
+    sys.modules["hypothesis"] = sys.modules["rich"] = None  # type: ignore[assignment]
+    importlib.import_module("structlog")
+    del sys.modules["rich"]
+
+
+def _overview(group: str) -> str:
+    lines = [f"  {name:<19}{summary}" for name, summary in COMMANDS.items() if name.startswith(group)]
+    return "\n".join(
+        [
+            "Usage: logkeel COMMAND [OPTIONS]\n",
+            "Continuous backup and restore of the control plane of a Kafka or Redpanda cluster.\n",
+            "Commands:",
+            *lines,
+            "\n`logkeel COMMAND --help` lists a command's options. `logkeel --version` prints the version.",
+        ]
     )
-    kinds = ", ".join(name.split()[1] for name in COMMANDS if " " in name)
-    restore = typer.Typer(cls=_LazyGroup, short_help=f"Restore one of: {kinds}.", no_args_is_help=True)
-    root.add_typer(restore, name="restore")
-    for name, summary in COMMANDS.items():
-        (restore if " " in name else root).command(name.split()[-1], short_help=summary)(lambda: None)
-    try:
-        root(prog_name="logkeel")
-    finally:
-        gc.freeze()  # the collections at exit would only take time
+
+
+def _complaint(group: str, word: str) -> str:
+    import difflib
+
+    if word.startswith("-"):
+        return "error: options come after the command, as in `logkeel status --store URL`"
+    close = difflib.get_close_matches(group + word, COMMANDS, n=1)
+    hint = f"did you mean `logkeel {close[0]}`?" if close else "`logkeel --help` lists them"
+    return f"error: {group + word!r} is not a command; {hint}"

@@ -4,12 +4,13 @@ A command is the function `command` of its module. Its first parameter is the `I
 others, and it may return an exit status.
 """
 
+import gc
 import importlib
 import inspect
 import os
 import signal
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -42,14 +43,25 @@ def _common_options(
     return Invocation(config, {"store.url": store, "store.endpoint": endpoint, "encryption.key_files": keys})
 
 
-def load_command(name: str) -> Any:
-    """The click command, whose type typer keeps private, for a name such as `restore kraft`."""
+def run_command(name: str, arguments: Sequence[str]) -> int:
     path = name.replace(" ", ".") if " " in name else f"commands.{name.replace('-', '_')}"
     module = importlib.import_module(f"logkeel.cli.{path}")
     use_one_heap()
-    application = typer.Typer(add_completion=False, rich_markup_mode=None)
+    if not gc.isenabled():  # main() turned it off for the imports
+        gc.freeze()
+        gc.enable()
+    application = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
     application.command()(_with_common_options(module.command))
-    return typer.main.get_command(application)
+    try:
+        application(list(arguments), prog_name=f"logkeel {name}")
+    except SystemExit as ended:
+        return ended.code if isinstance(ended.code, int) else 1
+    return 0
 
 
 def _with_common_options(command: Command) -> Callable[..., None]:

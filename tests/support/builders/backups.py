@@ -22,7 +22,7 @@ from logkeel.archive.runtime import Runtime
 from logkeel.archive.source import SnapshotOffer
 from logkeel.archive.writing.writer import Writer
 from logkeel.base.times import iso_time
-from logkeel.cli.runner import load_command
+from logkeel.cli.runner import run_command
 from logkeel.formats.framings import FRAMINGS
 from logkeel.formats.kafka.batch import read_header
 from logkeel.formats.kafka.framing import KafkaFraming
@@ -48,9 +48,7 @@ def run(command, *arguments, status=0, stdin=""):
         mock.patch.object(logging, "basicConfig"),
     ):
         try:
-            load_command(command)([str(argument) for argument in arguments], prog_name=f"logkeel {command}")
-        except SystemExit as ended:
-            code = ended.code
+            code = run_command(command, [str(argument) for argument in arguments])
         finally:
             structlog.configure(**logging_before)
     result = Result(code, out.buffer.getvalue().decode(), err.getvalue())
