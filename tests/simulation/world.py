@@ -83,11 +83,11 @@ class Process:
         world = self.world
         while not self.tasks[0].done():
             await asyncio.sleep(world.chance.uniform(2, 10))
-            if following := self.log_backup.following:
+            if active := self.log_backup.active:
                 method = retention_method(self.source.session.history, world.compacted)
                 with suppress(StoreError, BackupDamaged):
                     done = await prune(
-                        following.shipper.writer,
+                        active.shipper.writer,
                         method,
                         keep=world.keep,
                         allow_delete=world.policy.allow_delete,

@@ -31,7 +31,7 @@ class Timelines:
     """A log's timelines, oldest first."""
 
     readable: tuple[Timeline, ...]
-    ruined: tuple[str, ...]
+    unreadable: tuple[str, ...]
     """Folders whose `timeline.json` and objects are all unreadable."""
     next_number: int
 
@@ -65,7 +65,7 @@ class Backup:
         taken = [number for number, timeline in zip(numbers, found, strict=True) if timeline]
         return Timelines(
             readable=tuple(timeline for timeline in found if isinstance(timeline, Timeline)),
-            ruined=tuple(folder for folder in found if isinstance(folder, str)),
+            unreadable=tuple(folder for folder in found if isinstance(folder, str)),
             next_number=max(taken, default=0) + 1,
         )
 

@@ -55,7 +55,7 @@ class LogBackup:
         """
         self.progress = progress
         self.retrier = Retrier(progress, backup.runtime, give_up_after=give_up_after)
-        self.following: ActiveSession | None = None
+        self.active: ActiveSession | None = None
         self._backup = backup
         self._source = source
         self._policy = policy
@@ -70,23 +70,21 @@ class LogBackup:
     @property
     def reached(self) -> LogHeartbeat | None:
         """How far this log is known to be durable. None until it has found its timeline."""
-        if self.following is None:
+        if self.active is None:
             return self._reached
-        backlog = self.following.shipper.backlog
+        backlog = self.active.shipper.backlog
         return LogHeartbeat(
-            timeline=self.following.timeline.info,
+            timeline=self.active.timeline.info,
             ends=dict(backlog.durable),
-            others=tuple(sorted(self.following.deletions.others)),
+            others=tuple(sorted(self.active.deletions.others)),
             synced_at=int(min(backlog.synced_at or 0, self.progress.last_synced) * 1000),
         )
 
     async def follow(self, stop: asyncio.Event) -> None:
         """Back the log up until `stop` is set, then flush and return."""
 
-        async def work(following: ActiveSession) -> None:
-            await alongside(
-                following.shipper.follow(stop), following.maintenance.run(), following.maintenance.watch()
-            )
+        async def work(active: ActiveSession) -> None:
+            await alongside(active.shipper.follow(stop), active.maintenance.run(), active.maintenance.watch())
 
         async def until_stopped_idle() -> None:
             await stop.wait()
@@ -97,16 +95,16 @@ class LogBackup:
     async def catch_up(self) -> None:
         """Store what is committed now, and consolidate."""
 
-        async def work(following: ActiveSession) -> None:
-            await following.shipper.catch_up()
-            await self.retrier.persist("maintenance", lambda: following.maintenance.run_pass(eager=True))
+        async def work(active: ActiveSession) -> None:
+            await active.shipper.catch_up()
+            await self.retrier.persist("maintenance", lambda: active.maintenance.run_pass(eager=True))
             try:
-                following.shipper.side_files.require_base()
+                active.shipper.side_files.require_base()
             except SourceUnavailable as error:  # the source's next snapshot may be hours away
                 raise GivenUp(error) from error
-            following.shipper.side_files.require_sound_snapshots()
-            controller = following.timeline.controller
-            require_accepted(self._source.log, following.shipper.unaccepted_gaps, controller=controller)
+            active.shipper.side_files.require_sound_snapshots()
+            controller = active.timeline.controller
+            require_accepted(self._source.log, active.shipper.unaccepted_gaps, controller=controller)
 
         await self._keep_trying(work)
 
@@ -135,11 +133,11 @@ class LogBackup:
                 store, overwrite = self._backup.store, self._policy.allow_delete
                 was_gone = await restore_timeline_file(store, before.timeline, overwrite=overwrite)
             attachment = await attach(self._backup, self._source.log, session, self._ruled_out)
-            self.following = await self._begin(session, attachment, before)
+            self.active = await self._begin(session, attachment, before)
             if before and was_gone:
-                self.following.deletions.report([f"the {TIMELINE_FILE} of timeline {before.timeline.number}"])
+                self.active.deletions.report([f"the {TIMELINE_FILE} of timeline {before.timeline.number}"])
             self._idle.clear()
-            await work(self.following)
+            await work(self.active)
         except OtherHistory as error:
             if reached := self.reached:
                 self._ruled_out[reached.timeline.number] = str(error)
@@ -148,7 +146,7 @@ class LogBackup:
             self._ruled_out.clear()
             raise
         finally:
-            self._reached, self.following = self.reached, None
+            self._reached, self.active = self.reached, None
             self.retrier.forget(*_SESSION_ACTIVITIES)
             await session.close()
             self._idle.set()

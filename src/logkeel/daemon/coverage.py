@@ -187,7 +187,7 @@ def _choices(record: CoverageRecord) -> list[TopicSelector | None]:
     return [daemon.choice for daemon in record.daemons]
 
 
-def enrol(settings: Settings, supervisor: Supervisor, capture: TopicCapture | None) -> None:
+def set_up(settings: Settings, supervisor: Supervisor, capture: TopicCapture | None) -> None:
     watch = CoverageWatch(settings, supervisor, capture)
     if supervisor.once:
         supervisor.conclusions.append(watch.conclude)

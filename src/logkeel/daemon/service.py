@@ -56,7 +56,7 @@ async def open_supervisor(
     async with supervisor.resources:
         supervisor.resources.push_async_callback(store.close)
         try:
-            await _enrol(settings, topics, supervisor, assume_committed)
+            await _set_up(settings, topics, supervisor, assume_committed)
             yield supervisor
         finally:
             unflushed = await supervisor.stop()
@@ -95,26 +95,26 @@ async def run_daemon(settings: Settings) -> None:
         logger.info("stopping after a last flush")
 
 
-async def _enrol(
+async def _set_up(
     settings: Settings, topics: TopicsSettings | None, supervisor: Supervisor, assume_committed: bool
 ) -> None:
     """Each kind of source is imported only if it is used: idle memory is mostly code."""
     if settings.kraft:
         from logkeel.daemon.wiring import kraft
 
-        await kraft.enrol(settings, settings.kraft, supervisor, assume_committed=assume_committed)
+        await kraft.set_up(settings, settings.kraft, supervisor, assume_committed=assume_committed)
     if settings.redpanda:
         from logkeel.daemon.wiring import redpanda
 
-        await redpanda.enrol(settings, settings.redpanda, supervisor, assume_committed=assume_committed)
+        await redpanda.set_up(settings, settings.redpanda, supervisor, assume_committed=assume_committed)
     capture = None
     if topics:
         from logkeel.daemon.wiring import topics as topic_logs
 
-        capture = await topic_logs.enrol(settings, topics, supervisor)
+        capture = await topic_logs.set_up(settings, topics, supervisor)
     if settings.topics or not assume_committed:
-        coverage.enrol(settings, supervisor, capture)
+        coverage.set_up(settings, supervisor, capture)
     if not supervisor.once:
         from logkeel.daemon.scheduled import scheduler
 
-        await scheduler.enrol(settings, supervisor)
+        await scheduler.set_up(settings, supervisor)

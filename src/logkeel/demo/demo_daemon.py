@@ -72,8 +72,8 @@ class DemoDaemon:
         )
 
     async def consolidate(self) -> None:
-        if following := self._supervisor.log_backups[KRAFT_LOG].following:
-            await following.maintenance.run_pass(eager=True)
+        if active := self._supervisor.log_backups[KRAFT_LOG].active:
+            await active.maintenance.run_pass(eager=True)
 
     async def glance(self) -> DemoStatus:
         keys = [found.key for found in await self._store.list("")]

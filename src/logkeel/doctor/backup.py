@@ -26,12 +26,12 @@ class _Sample:
 
 
 async def backup_checks(backup: Backup, keys_loaded: bool, facts: Facts) -> list[Check]:
-    ruined: list[str] = []
+    unreadable: list[str] = []
     with_gaps: set[str] = set()
 
     async def survey(log: str) -> list[_Sample]:
         found = await backup.timelines(log)
-        ruined.extend(found.ruined)
+        unreadable.extend(found.unreadable)
         if found.readable:
             facts.stored_cluster_ids[log] = found.readable[-1].info.identity.cluster_id
         samples = []
@@ -55,8 +55,8 @@ async def backup_checks(backup: Backup, keys_loaded: bool, facts: Facts) -> list
     except KeyUnavailable as error:
         return [failed(_KEYS, str(error), _ADD_KEY)]
     logs = list(facts.stored_cluster_ids)
-    if ruined:
-        detail = f"nothing is readable in {listed(sorted(ruined))}"
+    if unreadable:
+        detail = f"nothing is readable in {listed(sorted(unreadable))}"
         summary = warned("backup.timelines", detail, "Run `logkeel verify` to see what can be restored.")
     else:
         detail = f"the store holds {listed(sorted(logs))}" if logs else "the store holds no backup yet"

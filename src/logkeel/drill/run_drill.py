@@ -156,11 +156,11 @@ async def _choose(backup: Backup, log: str, number: int | None, warnings: list[s
         return await choose_timeline(backup, log, number)
     found = await backup.timelines(log)
     newest = found.readable[-1] if found.readable else None
-    if newest is None and not found.ruined:
+    if newest is None and not found.unreadable:
         raise BackupDamaged(f"nothing is left of {log}")
-    if newest is None or any(folder > newest.folder for folder in found.ruined):
+    if newest is None or any(folder > newest.folder for folder in found.unreadable):
         raise BackupDamaged(f"the newest timeline of {log} is unreadable; `logkeel verify` tells more")
     if log == KRAFT_LOG and (accident := await newest_if_formatted(backup)):
         raise Refused(f"{accident.problem}. {accident.fix}")
-    warnings += (f"{folder} is unreadable." for folder in found.ruined if log != KRAFT_LOG)
+    warnings += (f"{folder} is unreadable." for folder in found.unreadable if log != KRAFT_LOG)
     return newest

@@ -74,7 +74,7 @@ async def backup_status(backup: Backup, logs: Sequence[str] | None = None) -> li
     async def log_status(log: str) -> LogStatus:
         found = await backup.timelines(log)
         timelines = [await timeline_status(timeline, await timeline.scan()) for timeline in found.readable]
-        return LogStatus(log=log, timelines=timelines, unreadable_timelines=list(found.ruined))
+        return LogStatus(log=log, timelines=timelines, unreadable_timelines=list(found.unreadable))
 
     statuses = await fetch_all(await backup.logs() if logs is None else logs, log_status)
     return [status for status in statuses if status.timelines or status.unreadable_timelines]

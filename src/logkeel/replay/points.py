@@ -71,13 +71,13 @@ async def choose_timeline(backup: Backup, name: str, number: int | None) -> Time
         if asked and not kept:
             raise UsageError(f"{asked[0]} was removed with `logkeel prune`, and holds nothing")
         asked = kept
-    if len(asked) == 1 and (number is not None or not found.ruined):
+    if len(asked) == 1 and (number is not None or not found.unreadable):
         return asked[0]
     if not found.readable:
-        error = BackupDamaged if found.ruined else UsageError
+        error = BackupDamaged if found.unreadable else UsageError
         raise error(f"{backup.store.url} holds no readable timeline of {log}")
     lines = [await _describe(timeline) for timeline in asked or found.readable]
-    lines += [f"  {folder}: unreadable" for folder in found.ruined]
+    lines += [f"  {folder}: unreadable" for folder in found.unreadable]
     problem = "several timelines" if number is None else f"no readable timeline {number}"
     raise UsageError("\n".join([f"{log} has {problem}; choose one with --timeline:", *map(printable, lines)]))
 

@@ -113,7 +113,7 @@ async def test_a_damaged_timeline_file_is_written_again_by_the_next_daemon():
     daemon = scene.daemon()
     await sleep(10)
     assert ((await scene.timeline()).damage, daemon.progress.timeline) == ({}, 1)
-    assert daemon.log_backup.following.timeline.damage == {}
+    assert daemon.log_backup.active.timeline.damage == {}
 
 
 @pytest.mark.parametrize("many", [False, True])
@@ -259,7 +259,7 @@ async def test_a_timeline_that_prune_removes_is_no_loss():
 async def test_a_faulty_snapshot_that_is_taken_out_stays_out():
     scene, daemon = await quiet(controller=True, snapshots=(3, 6))
     faulty, sound = scene.keys(".snapshot")
-    daemon.log_backup.following.deletions.excuse(faulty)
+    daemon.log_backup.active.deletions.excuse(faulty)
     scene.bucket.delete(faulty)
     await sleep(2 * ONE_PASS)
     assert (scene.keys(".snapshot"), daemon.progress.last_deletion) == ([sound], 0)

@@ -135,9 +135,9 @@ async def with_damaged_snapshot(**options):
 
 
 async def verified(daemon):
-    following = daemon.log_backup.following
-    await Rotation(following.timeline).read_back({}, 2**30, nullcontext())
-    following.maintenance.request_repair()
+    active = daemon.log_backup.active
+    await Rotation(active.timeline).read_back({}, 2**30, nullcontext())
+    active.maintenance.request_repair()
     await sleep(300)
 
 

@@ -61,6 +61,15 @@ def test_status_tells_what_is_held_and_since_when(kraft):
     kraft("verify", status=1)
 
 
+def test_status_goes_back_past_every_damaged_header_at_the_end(kraft):
+    kraft.fill(snapshots=())
+    keys = [kraft.key(empty(kraft.find("part", start))) for start in (40, 50)]
+    (log,) = kraft("status", "--json").json["logs"]
+    (status,) = log["timelines"]
+    assert [(x["end"], x["end_time"]) for x in status["restorable"]] == [(40, moment(39))]
+    assert status["damaged"] == keys
+
+
 @pytest.mark.parametrize("damage", [flip, spoil_header, truncate, empty])
 def test_a_damaged_part_is_named_with_the_points_that_are_still_restorable(kraft, damage):
     key = kraft.key(damage(kraft.fill().find("part", 30)))

@@ -222,7 +222,7 @@ class DeletionWatch:
             elif not damaged:
                 timeline.damage.pop(self._own_file, None)
         present = {other.info.number for other in found.readable} - {timeline.info.number}
-        await self._record_lost_timelines((self.others - present) | self._replaced, found.ruined)
+        await self._record_lost_timelines((self.others - present) | self._replaced, found.unreadable)
         self.others, self._replaced, self._files_in_doubt = present, set(), False
 
     async def _check_other_timeline(self, other: Timeline) -> None:
@@ -237,9 +237,9 @@ class DeletionWatch:
             await self._record_loss(detail, await self._timeline.scan())
         self._extents[number] = self._extent(number, keys)
 
-    async def _record_lost_timelines(self, numbers: Iterable[int], ruined: Sequence[str]) -> None:
+    async def _record_lost_timelines(self, numbers: Iterable[int], unreadable: Sequence[str]) -> None:
         for number in sorted(numbers):
-            if (folder := timeline_folder(self._timeline.info.log, number)) not in ruined:
+            if (folder := timeline_folder(self._timeline.info.log, number)) not in unreadable:
                 self.report([folder])
                 detail = f"the earlier timeline {number} vanished from the store"
                 await self._record_loss(detail, await self._timeline.scan())

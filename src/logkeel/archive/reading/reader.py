@@ -188,7 +188,7 @@ async def read_snapshot(timeline: Timeline, snapshot: Entry) -> AsyncGenerator[R
             )
         except (ObjectDamaged, ObjectMissing) as error:
             await timeline.store.get(snapshot.key, first=1)  # if retention took it all, it is only missing
-            raise timeline.condemn(snapshot, f"a piece of it is unreadable ({error})") from None
+            raise timeline.mark_damaged(snapshot, f"a piece of it is unreadable ({error})") from None
         for run in piece.runs:
             yield run
     for run in contents.runs:

@@ -163,9 +163,9 @@ class Timeline:
             except MalformedData:
                 return await self._load(entry)  # a bad transfer must not condemn a good object
         except MalformedData as error:
-            raise self.condemn(entry, str(error), misplaced=isinstance(error, _Misplaced)) from None
+            raise self.mark_damaged(entry, str(error), misplaced=isinstance(error, _Misplaced)) from None
 
-    def condemn(self, entry: Entry, reason: str, *, misplaced: bool = False) -> ObjectDamaged:
+    def mark_damaged(self, entry: Entry, reason: str, *, misplaced: bool = False) -> ObjectDamaged:
         self.damage[entry.key] = Damage(reason=reason, misplaced=misplaced)
         return ObjectDamaged(f"{entry.key} is damaged: {reason}")
 

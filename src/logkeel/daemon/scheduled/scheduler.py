@@ -105,20 +105,20 @@ class Scheduler:
             schedule.retention.reschedule(failed=error is not None, factor=slowdown * chance.uniform(0.9, 1))
 
     def _jobs(self, schedule: _LogSchedule) -> TimelineJobs | None:
-        following = schedule.log_backup.following
-        if following is None:
+        active = schedule.log_backup.active
+        if active is None:
             schedule.jobs = None
-        elif schedule.jobs is None or schedule.jobs.following is not following:
-            if schedule.timeline not in (0, following.timeline.info.number):
+        elif schedule.jobs is None or schedule.jobs.active is not active:
+            if schedule.timeline not in (0, active.timeline.info.number):
                 schedule.results.guard, schedule.results.window, schedule.results.failed = (
                     GuardState(),
                     None,
                     False,
                 )
                 schedule.verification = _Timer.start(schedule.results.interval)
-            schedule.timeline = following.timeline.info.number
+            schedule.timeline = active.timeline.info.number
             schedule.jobs = TimelineJobs(
-                self._settings, schedule.log_backup, following, schedule.results, self._supervisor
+                self._settings, schedule.log_backup, active, schedule.results, self._supervisor
             )
         return schedule.jobs
 
@@ -135,7 +135,7 @@ async def _attempt(
     return None
 
 
-async def enrol(settings: Settings, supervisor: Supervisor) -> None:
+async def set_up(settings: Settings, supervisor: Supervisor) -> None:
     scheduler = Scheduler(settings, supervisor)
     supervisor.registry.register(ScheduledMetrics(scheduler.job_results))
     if settings.verification.interval or settings.retention.keep:

@@ -31,26 +31,26 @@ class TimelineJobs:
         self,
         settings: Settings,
         log_backup: LogBackup,
-        following: ActiveSession,
+        active: ActiveSession,
         results: JobResults,
         supervisor: Supervisor,
     ) -> None:
-        self.following = following
+        self.active = active
         self._settings = settings
-        self._timeline = following.timeline
-        self._logger = log_backup.retrier.logger.bind(timeline=following.timeline.info.number)
+        self._timeline = active.timeline
+        self._logger = log_backup.retrier.logger.bind(timeline=active.timeline.info.number)
         self._results = results
         self._supervisor = supervisor
         self._heavy_work = supervisor.budget.heavy_work
         self._topics: ClusterTopics | None = None
-        self._rotation = Rotation(following.timeline)
-        self._writer = Writer(following.timeline)
+        self._rotation = Rotation(active.timeline)
+        self._writer = Writer(active.timeline)
         self._said: set[Finding] = set()
         self._held: str | None = None
 
     async def verify(self) -> None:
         timeline, results = self._timeline, self._results
-        durable = self.following.shipper.backlog.durable
+        durable = self.active.shipper.backlog.durable
         budget = int(self._settings.verification.budget)
         catalog, findings = await self._rotation.read_back(durable, budget, self._heavy_work)
         news = [finding for finding in findings if finding not in self._said]
@@ -60,7 +60,7 @@ class TimelineJobs:
             say(f"verification: {finding.message}", kind=finding.kind)
         flawed = any(not finding.made_good for finding in findings)
         if flawed or news:
-            self.following.maintenance.request_repair()
+            self.active.maintenance.request_repair()
         results.failed = results.failed or flawed
         results.window = await newest_window(timeline, catalog)
         if is_replayable(timeline.info.log):
@@ -95,7 +95,7 @@ class TimelineJobs:
             freed = sum(entry.stored_size for entry in done.to_delete)
             self._logger.info("pruned", floor=position(done.floor), objects=len(done.to_delete), bytes=freed)
             self._results.window = await newest_window(timeline, await timeline.scan())
-            self.following.maintenance.request_repair()  # it learns the new floor from its survey
+            self.active.maintenance.request_repair()  # it learns the new floor from its survey
 
     async def _list_topics(self) -> None:
         from logkeel.inspection.coverage.controller_topics import controller_topics
@@ -131,7 +131,7 @@ class TimelineJobs:
         results.guard = result.state
         self._supervisor.cluster_topics = result.topics or self._supervisor.cluster_topics
         if fault and fault.key:
-            self.following.deletions.excuse(fault.key)
+            self.active.deletions.excuse(fault.key)
         if fault and not (before and before.offset == fault.offset):
             self._logger.error(
                 f"the replay guard has stopped pruning, and capture goes on: {fault.message}",
@@ -144,5 +144,5 @@ class TimelineJobs:
         fresh = result.damage.keys() - timeline.damage.keys()
         timeline.damage.update(result.damage)
         if fresh:
-            self.following.maintenance.request_repair()
+            self.active.maintenance.request_repair()
         return bool(fresh)

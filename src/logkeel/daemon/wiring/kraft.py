@@ -8,7 +8,7 @@ from logkeel.kafka.controllers.quorum import QuorumClient
 from logkeel.sources.kraft.files import KraftFileSource
 
 
-async def enrol(
+async def set_up(
     settings: Settings, kraft: KraftSettings, supervisor: Supervisor, *, assume_committed: bool
 ) -> None:
     if kraft.metadata_log_dir is None:

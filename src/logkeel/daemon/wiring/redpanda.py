@@ -7,7 +7,7 @@ from logkeel.sources.redpanda.admin import AdminClient
 from logkeel.sources.redpanda.source import RedpandaSource
 
 
-async def enrol(
+async def set_up(
     settings: Settings, redpanda: RedpandaSettings, supervisor: Supervisor, *, assume_committed: bool
 ) -> None:
     admin = None

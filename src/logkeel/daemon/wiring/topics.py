@@ -31,7 +31,7 @@ _TIERED_ROUNDS = 30
 _SEARCH = "topics"
 
 
-async def enrol(settings: Settings, topics: TopicsSettings, supervisor: Supervisor) -> "TopicLogs":
+async def set_up(settings: Settings, topics: TopicsSettings, supervisor: Supervisor) -> "TopicLogs":
     access = kafka_access(settings.kafka)
     if access.brokers is None:
         raise ConfigError("`topics` needs kafka.bootstrap_servers, such as 127.0.0.1:9092")
@@ -105,7 +105,7 @@ class TopicLogs(Collector):
             self._changed.set()
 
     def missing(self) -> dict[str, LogkeelError]:
-        return {name: self._absence(name) for name in sorted(self._discovery.missing)}
+        return {name: self._missing_topic_error(name) for name in sorted(self._discovery.missing)}
 
     def in_sync(self) -> dict[str, StoredTopic]:
         """The store learns this only with the next heartbeat."""
@@ -195,9 +195,9 @@ class TopicLogs(Collector):
         before, now = self._missed_at, int(self._discovery.searched_at * 1000)
         self._missed_at = {name: before.get(name, now) for name in self._discovery.missing}
         for name in sorted(self._missed_at.keys() - before.keys() - set(self._choice.named)):
-            self._logger.error(str(self._absence(name)), log=TOPICS + name)
+            self._logger.error(str(self._missing_topic_error(name)), log=TOPICS + name)
 
-    def _absence(self, name: str) -> SourceError:
+    def _missing_topic_error(self, name: str) -> SourceError:
         way_out = (
             "take it out of topics.include" if name in self._choice.named else "`logkeel retire` ends this"
         )

@@ -76,17 +76,17 @@ async def verify_backup(
         else sorted({*await backup.logs(), *heartbeats})
     )
     verdicts: list[Verdict] = []
-    ruined: list[str] = []
+    unreadable: list[str] = []
     for log in logs:
         found = await backup.timelines(log)
-        ruined += found.ruined
+        unreadable += found.unreadable
         for timeline in (each for each in found.readable if scope.timeline in (None, each.info.number)):
             verdict = await verify_timeline(
                 timeline, bar, replay=scope.replay, newest=timeline is found.readable[-1]
             )
             gaps = gap_findings(await timeline.scan()) if verdict.status.gaps else []
             verdicts.append(replace(verdict, findings=[*verdict.findings, *gaps]))
-    if not (verdicts or ruined) and (scope.timeline or heartbeats.keys().isdisjoint(logs)):
+    if not (verdicts or unreadable) and (scope.timeline or heartbeats.keys().isdisjoint(logs)):
         raise BackupDamaged(
             f"{backup.store.url} holds no backup{' with that timeline' if scope.timeline else ''}"
         )
@@ -105,7 +105,7 @@ async def verify_backup(
     whole = await fetch_all(
         sorted(judged), lambda log: _judge_log(backup, log, scope, heartbeats.get(log), comparison)
     )
-    return BackupVerdict(timelines=verdicts, logs=whole, unreadable_timelines=ruined)
+    return BackupVerdict(timelines=verdicts, logs=whole, unreadable_timelines=unreadable)
 
 
 async def _judge_log(

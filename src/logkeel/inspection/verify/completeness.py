@@ -79,7 +79,7 @@ async def vanished(found: Timelines, heartbeat: LogHeartbeat | None) -> list[str
     lost = [
         f"all of timeline {each}"
         for each in sorted({number, *heartbeat.others})
-        if each not in stored and timeline_folder(log, each) not in found.ruined
+        if each not in stored and timeline_folder(log, each) not in found.unreadable
     ]
     if timeline := stored.get(number):
         catalog = await timeline.scan()

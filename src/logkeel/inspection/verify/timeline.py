@@ -215,7 +215,7 @@ class ObjectChecker:
             for run in runs:
                 _check_batches(run, timeline.batch_format, dense=timeline.controller)
         except MalformedData as error:
-            timeline.condemn(entry, str(error))
+            timeline.mark_damaged(entry, str(error))
             return
         for run in runs:
             reaching = [(r, e) for r, e in self._reaching.get(run.partition, []) if r.end >= run.start]

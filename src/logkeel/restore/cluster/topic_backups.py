@@ -79,13 +79,13 @@ async def _choose(
     notes: PlanEntries,
 ) -> tuple[Timeline, Catalog] | None:
     stored = await backup.timelines(TOPICS + name)
-    if stored.ruined and not request.skip_damaged:
+    if stored.unreadable and not request.skip_damaged:
         raise BackupDamaged(
-            f"{stored.ruined[-1]} is unreadable, and may hold the records of topic {name}. `logkeel verify` "
-            "tells more; --skip-damaged restores the rest"
+            f"{stored.unreadable[-1]} is unreadable, and may hold the records of topic {name}. "
+            "`logkeel verify` tells more; --skip-damaged restores the rest"
         )
     notes.warnings += (
-        entry(Warn.TOPIC_TIMELINE_UNREADABLE, topic=name, folder=folder) for folder in stored.ruined
+        entry(Warn.TOPIC_TIMELINE_UNREADABLE, topic=name, folder=folder) for folder in stored.unreadable
     )
     own = [each for each in stored.readable if each.info.identity.cluster_id == moment.cluster_id]
     topic_id = state.topic_ids.get(name)

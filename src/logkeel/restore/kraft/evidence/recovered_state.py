@@ -143,7 +143,7 @@ async def _recover(
                 elsewhere.append(ending.state)
             else:
                 warnings.append(entry(Warn.TIMELINE_UNREPLAYABLE, timeline=other.info.number))
-    warnings += (entry(Warn.TIMELINE_UNREADABLE, folder=folder) for folder in found.ruined)
+    warnings += (entry(Warn.TIMELINE_UNREADABLE, folder=folder) for folder in found.unreadable)
     warnings += (
         entry(Warn.FORMATTED_TIMELINE, timeline=each.timeline, before=each.before)
         for each in accidents
@@ -179,7 +179,7 @@ async def _recover(
         dropped=tuple(reasons.get(offset, f"the record at offset {offset}") for offset in replay.skipped),
         logs=tuple(logs),
         seen=tuple(seen),
-        unreadable_timelines=len(found.ruined),
+        unreadable_timelines=len(found.unreadable),
         warnings=tuple(warnings),
     )
 
