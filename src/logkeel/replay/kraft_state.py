@@ -42,8 +42,6 @@ class Base:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Replayed:
     replay: Replay
-    base: Entry | None
-    """The snapshot that it started from, if any."""
     passed_over: tuple[str, ...]
     """Why each newer snapshot was not used. Worth a warning each."""
 
@@ -78,11 +76,13 @@ async def replay_timeline(
         collect_faults=collect_faults,
         observer=observer,
     )
-    entry, passed_over = base.entry, base.passed_over
+    passed_over = base.passed_over
     del base  # the replay has its own copy of the state
     bar.begin("Replaying the log", stop - replay.next_offset)
-    await feed_log(timeline, catalog, replay, stop, bar)
-    return Replayed(replay=replay, base=entry, passed_over=passed_over)
+    async with aclosing(feed_in_steps(timeline, catalog, replay, stop)) as steps:
+        async for offsets in steps:
+            bar.advance(offsets)
+    return Replayed(replay=replay, passed_over=passed_over)
 
 
 async def find_base(timeline: Timeline, catalog: Catalog, latest: int, end: int, bar: ProgressBar) -> Base:
@@ -125,17 +125,10 @@ async def load_stored_snapshot(timeline: Timeline, entry: Entry) -> Snapshot:
     return await timeline.runtime.compute(len(data) * DECODING_COST, work)
 
 
-async def feed_log(timeline: Timeline, catalog: Catalog, replay: Replay, end: int, bar: ProgressBar) -> None:
-    """Carry a replay on to `end`, or to where it stops of itself."""
-    async with aclosing(feed_in_steps(timeline, catalog, replay, end)) as steps:
-        async for offsets in steps:
-            bar.advance(offsets)
-
-
 async def feed_in_steps(
     timeline: Timeline, catalog: Catalog, replay: Replay, end: int
 ) -> AsyncGenerator[int, None]:
-    """The same, pausing after each object with the number of offsets that it added."""
+    """Carry a replay on to `end`, or to where it stops. Yields how many offsets each object added."""
     if replay.stopped or replay.next_offset >= end:
         return
     async with aclosing(read_runs(timeline, catalog, {0: replay.next_offset}, {0: end})) as runs:

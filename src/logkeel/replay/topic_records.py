@@ -120,13 +120,13 @@ def plan_topic_read(catalog: Catalog, ends: Offsets) -> ReadPlan:
 
 def checked_read_plan(selection: Selection) -> ReadPlan:
     """Raises `BackupDamaged` if the folded keys are lost, unless the selection skips what is damaged."""
-    read_plan = plan_topic_read(selection.undamaged(), selection.ends)
-    if read_plan.lacks_base and not _accepts_damage(selection):
+    plan = plan_topic_read(selection.undamaged(), selection.ends)
+    if plan.lacks_base and not _accepts_damage(selection):
         raise BackupDamaged(
             f"{selection.timeline}: {BASE_LOST}. `logkeel verify` tells more; --skip-damaged goes on "
             "without those keys"
         )
-    return read_plan
+    return plan
 
 
 def _accepts_damage(selection: Selection) -> bool:
@@ -175,10 +175,10 @@ async def raw_runs(
     afterwards its `open` lists those that the cut leaves unfinished.
     """
     timeline, catalog = selection.timeline, selection.catalog
-    while (read_plan := checked_read_plan(selection)).base:
+    while (plan := checked_read_plan(selection)).base:
         begun = False
         try:
-            async with aclosing(read_snapshot(timeline, read_plan.base)) as runs:
+            async with aclosing(read_snapshot(timeline, plan.base)) as runs:
                 async for run in runs:
                     if transactions:
                         _observe(transactions, run)
@@ -190,11 +190,9 @@ async def raw_runs(
             if not _accepts_damage(selection):
                 raise
         break
-    cursor = dict(read_plan.start)
+    cursor = dict(plan.start)
     ends = {partition: min(end, catalog.ends.get(partition, 0)) for partition, end in selection.ends.items()}
-    async with aclosing(
-        read_runs(timeline, catalog, read_plan.start, ends, skipping=selection.skipping)
-    ) as runs:
+    async with aclosing(read_runs(timeline, catalog, plan.start, ends, skipping=selection.skipping)) as runs:
         async for whole in runs:
             run = _without_tail(whole, ends[whole.partition])
             if transactions:

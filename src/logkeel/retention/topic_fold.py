@@ -116,9 +116,7 @@ class _LatestOffsets:
         latest = _LatestOffsets(start, most_keys, from_baseline=bool(note and note.baseline))
         async with aclosing(reader.read()) as spans:
             async for committed in spans:
-                await selection.timeline.runtime.compute(
-                    _decoding_cost(committed), partial(latest._learn, committed)
-                )
+                await selection.timeline.runtime.compute(_cost(committed), partial(latest._learn, committed))
                 if latest.full:
                     break
         return latest
@@ -153,7 +151,7 @@ def _key_or_digest(key: bytes) -> bytes:
     return key if len(key) < _DIGEST_BYTES else hashlib.blake2b(key, digest_size=_DIGEST_BYTES).digest()
 
 
-def _decoding_cost(committed: Committed) -> int:
+def _cost(committed: Committed) -> int:
     return _DECODING_COST * sum(len(batch) for _, batch in committed.batches)
 
 
@@ -169,9 +167,7 @@ async def _survivors(reader: CommittedReader, survives: _Survives) -> AsyncGener
 
     async with aclosing(reader.read()) as spans:
         async for committed in spans:
-            kept = await timeline.runtime.compute(
-                _decoding_cost(committed), partial(_cleaned, committed, survives)
-            )
+            kept = await timeline.runtime.compute(_cost(committed), partial(_cleaned, committed, survives))
             held[committed.partition] += kept
             if sum(map(len, held.values())) >= _RUN_BYTES:
                 for run in await flush():

@@ -10,7 +10,6 @@ from typing import Annotated, BinaryIO
 import typer
 
 from logkeel.archive.objects.ranges import position
-from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.staged_files import keep_private, staged_directory, staged_file
 from logkeel.base.times import format_time
 from logkeel.cli.invocation import Invocation
@@ -21,7 +20,7 @@ from logkeel.formats.log_kinds import is_replayable
 from logkeel.inspection.export.losses import export_warnings, require_whole
 from logkeel.inspection.export.segments import export_segments, export_side_files
 from logkeel.replay.points import choose_timeline
-from logkeel.replay.selection import Selection, select
+from logkeel.replay.selection import select
 
 
 class Format(StrEnum):
@@ -76,26 +75,18 @@ async def command(
             elif source.controller:
                 raise UsageError(f"{source.info.log} cannot be exported with --format {kind}")
             else:
+                from logkeel.inspection.export.topics import export_ksqldb, export_topic_jsonl
+
                 with _opened(to) as file:
-                    await _write_topic(kind, selection, file, skip_offset or [], show_secrets, bar)
+                    if kind is Format.JSONL:
+                        await export_topic_jsonl(selection, file, show_secrets=show_secrets, bar=bar)
+                    else:
+                        await export_ksqldb(selection, file, skip_offsets=skip_offset or [], bar=bar)
     for warning in export_warnings(selection, as_segments=kind is Format.SEGMENTS):
         warn(f"warning: {warning}")
     if str(to) != "-":
         moment = "" if point.at is None else f" as of {format_time(point.at)}"
         say(f"Exported {source}{moment}, up to position {position(selection.ends)}, to {to}")
-
-
-async def _write_topic(
-    kind: Format, selection: Selection, file: BinaryIO, skip: list[int], show_secrets: bool, bar: ProgressBar
-) -> None:
-    if kind is Format.JSONL:
-        from logkeel.inspection.export.topics import export_topic_jsonl
-
-        await export_topic_jsonl(selection, file, show_secrets=show_secrets, bar=bar)
-    else:
-        from logkeel.inspection.export.topics import export_ksqldb
-
-        await export_ksqldb(selection, file, skip_offsets=skip, bar=bar)
 
 
 @contextmanager

@@ -53,19 +53,15 @@ async def topic_events(timeline: Timeline, query: HistoryQuery) -> AsyncGenerato
 
 
 def _lacks(catalog: Catalog, ends: Offsets) -> list[HistoryEvent]:
-    read_plan = plan_topic_read(catalog, ends)
-    found = [
-        (gap.recorded_at, span, describe_gap(gap, [span])) for gap in read_plan.gaps for span in gap.spans
-    ]
-    for span in read_plan.missing:
+    plan = plan_topic_read(catalog, ends)
+    found = [(gap.recorded_at, span, describe_gap(gap, [span])) for gap in plan.gaps for span in gap.spans]
+    for span in plan.missing:
         earlier = [e.header.captured_at for e in catalog.objects if e.header and _precedes(e.spans, span)]
         text = f"{span.describe(name_partition=True)}: missing or damaged in the store"
         found.append((max(earlier, default=catalog.info.opened_at), span, text))
-    if read_plan.base and read_plan.base.header:
-        found += (
-            (read_plan.base.header.written_at, span, describe_deleted([span])) for span in read_plan.deleted
-        )
-    if read_plan.lacks_base:
+    if plan.base and plan.base.header:
+        found += ((plan.base.header.written_at, span, describe_deleted([span])) for span in plan.deleted)
+    if plan.lacks_base:
         found.append((catalog.info.opened_at, Span(partition=0, start=0, end=0), BASE_LOST))
     return [
         HistoryEvent(

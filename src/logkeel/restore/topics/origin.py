@@ -100,16 +100,16 @@ async def origin_in_backup(
     catalog, cut = selection.catalog, selection.cut
     if skip_offsets and len(cut.ends) > 1:
         raise UsageError(f"{log} has {len(cut.ends)} partitions, and --skip-offset is for topics with one")
-    read_plan = checked_read_plan(selection)
-    if read_plan.missing and not skip_damaged:
+    plan = checked_read_plan(selection)
+    if plan.missing and not skip_damaged:
         raise BackupDamaged(
-            f"{timeline} lacks {read_plan.missing[0].describe(name_partition=True)}: an object is missing or "
+            f"{timeline} lacks {plan.missing[0].describe(name_partition=True)}: an object is missing or "
             "damaged. `logkeel verify` tells more; --skip-damaged restores the rest"
         )
     reader = CommittedReader(selection, repeats=await find_repeats(selection, own=own))
     unmet = set(skip_offsets)
     read = _without(reader.read, frozenset(skip_offsets), unmet) if skip_offsets else reader.read
-    survey = _estimate(catalog, read_plan, cut.ends)
+    survey = _estimate(catalog, plan, cut.ends)
     if thorough or skip_offsets or skip_damaged or sum(survey.sizes.values()) <= _SURVEY_BYTES:
         known_damage = len(timeline.damage)
         survey = await _survey(read)
@@ -208,20 +208,18 @@ def _without(read: Reader, offsets: frozenset[int], unmet: set[int]) -> Reader:
     return read_without
 
 
-def _estimate(catalog: Catalog, read_plan: ReadPlan, ends: Offsets) -> Survey:
-    entries = {
-        step.entry.key: step.entry for step in plan_reads(catalog.objects, between(read_plan.start, ends))
-    }
-    headers = [each.header for each in (*entries.values(), read_plan.base) if each and each.header]
+def _estimate(catalog: Catalog, plan: ReadPlan, ends: Offsets) -> Survey:
+    entries = {step.entry.key: step.entry for step in plan_reads(catalog.objects, between(plan.start, ends))}
+    headers = [each.header for each in (*entries.values(), plan.base) if each and each.header]
     sections = [section for header in headers for section in header.partitions]
     sizes: Counter[int] = Counter()
     for section in sections:
         sizes[section.partition] += section.size
     # A snapshot's header does not describe its pieces.
-    folded = between({}, read_plan.base.snapshot_ends) if read_plan.base else []
+    folded = between({}, plan.base.snapshot_ends) if plan.base else []
     return Survey(
         exact=False,
-        records=sum(span.width for span in (*folded, *between(read_plan.start, ends))),
+        records=sum(span.width for span in (*folded, *between(plan.start, ends))),
         sizes=sizes,
         oldest_timestamp=0
         if folded

@@ -289,20 +289,18 @@ async def _filling(
     cluster: Cluster, name: str, origin: Origin, profile: Profile, *, compacted: bool, deletable: bool
 ) -> OffsetFilling:
     markers = await retrying(partial(serves_markers, cluster))
-    first_offsets = {index: origin.survey.firsts.get(index, end) for index, end in origin.ends.items()}
+    firsts = {index: origin.survey.firsts.get(index, end) for index, end in origin.ends.items()}
     if not deletable:
         deleted = {}
     elif markers:
         # To move a compacted log's start takes a change of its policy, which a few markers are not worth.
         deleted = {
             index: first
-            for index, first in first_offsets.items()
+            for index, first in firsts.items()
             if first > _MOST_LEADING_MARKERS or (origin.floor.get(index) and not compacted)
         }
     else:
-        deleted = (
-            {} if profile.filler_key else {index: first for index, first in first_offsets.items() if first}
-        )
+        deleted = {} if profile.filler_key else {index: first for index, first in firsts.items() if first}
     unused = max(0, sum(origin.ends.values()) - sum(deleted.values()) - origin.survey.records)
     if unused and markers:
         await retrying(partial(require_marker_rights, cluster, name))

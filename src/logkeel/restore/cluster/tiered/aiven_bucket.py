@@ -112,9 +112,7 @@ class AivenBucket:
         decoder = aiven.SegmentDecoder(await self._manifest(last.record.segment, last.start), self._keys)
         async with self._one_segment:
             stored = await self._store.get(self._key(last.record.segment, last.start, aiven.LOG))
-            await asyncio.to_thread(
-                _track_transactions, found, decoder, stored, last.record.segment.owner.partition
-            )
+            await asyncio.to_thread(_track_open, found, decoder, stored, last.record.segment.owner.partition)
         return list(found.values())
 
     async def _snapshot(self, segment: Segment) -> dict[int, OpenTransaction]:
@@ -123,9 +121,7 @@ class AivenBucket:
         decoder = aiven.SegmentDecoder(manifest, self._keys)
         indexes = await self._store.get(self._key(identity, segment.start, aiven.INDEXES))
         return {
-            entry.id: _open_transaction(
-                identity.owner.partition, entry.id, entry.epoch, entry.transaction_start
-            )
+            entry.id: _transaction(identity.owner.partition, entry.id, entry.epoch, entry.transaction_start)
             for entry in decode_producers(decoder.index(indexes, manifest.segment_indexes.producer_snapshot))
             if entry.transaction_start != NO_TRANSACTION
         }
@@ -163,13 +159,13 @@ def _record(identity: SegmentId, start: int, manifest: aiven.Manifest) -> Segmen
     )
 
 
-def _open_transaction(partition: int, producer_id: int, epoch: int, first: int) -> OpenTransaction:
+def _transaction(partition: int, producer_id: int, epoch: int, first: int) -> OpenTransaction:
     return OpenTransaction(
         partition=partition, producer_id=producer_id, producer_epoch=epoch, first_offset=first, records=0
     )
 
 
-def _track_transactions(
+def _track_open(
     found: dict[int, OpenTransaction], decoder: aiven.SegmentDecoder, stored: bytes, number: int
 ) -> None:
     rest = b""
@@ -180,9 +176,7 @@ def _track_transactions(
             if header.is_control:
                 found.pop(header.producer_id, None)
             elif header.is_transactional:
-                first = _open_transaction(
-                    number, header.producer_id, header.producer_epoch, header.base_offset
-                )
+                first = _transaction(number, header.producer_id, header.producer_epoch, header.base_offset)
                 found[header.producer_id] = replace(
                     found.get(header.producer_id, first), producer_epoch=header.producer_epoch
                 )
