@@ -24,7 +24,8 @@ def test_a_command_is_reached_by_its_words(name):
 
 
 def test_help_names_every_command_and_imports_none():
-    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from logkeel.cli.main import main; main()"
+    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules));"
+    script += "from logkeel.cli.main import main; main()"
     words = subprocess.check_output([sys.executable, "-c", script, "--help"], text=True).split()
     assert {name.split()[-1] for name in COMMANDS} <= {word.strip(",.") for word in words}
     assert {word for word in words if word.startswith("logkeel.")} <= {"logkeel.cli", "logkeel.cli.main"}
