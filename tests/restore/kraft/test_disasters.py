@@ -173,6 +173,15 @@ class Scenario:
         }
 
 
+def start_all(cluster, chance):
+    """Controllers first: a broker of Kafka 3.9.0 that starts during an election may never find the leader."""
+    for nodes in (cluster.controllers, cluster.brokers):
+        for node in chance.sample(nodes, len(nodes)):
+            if not node.alive:
+                node.start()
+        wait_until(cluster.try_quorum, "a leader", 200)
+
+
 def case(seed):
     marks = () if seed in IN_CI else pytest.mark.long
     release = "kafka_dist" if seed % 2 else "oldest_kafka_dist"
@@ -186,7 +195,10 @@ def test_every_acknowledged_record_on_a_surviving_disk_is_served(
     chance = random.Random(seed)
     print(disaster := Disaster.drawn(chance))
     shape = {"controllers": disaster.voters, "brokers": len(disaster.fates), "dynamic": disaster.dynamic}
-    cluster = cluster_factory(request.getfixturevalue(release), **shape)
+    cluster = cluster_factory(request.getfixturevalue(release), start=False, **shape)
+    cluster.format()
+    start_all(cluster, random.Random(seed))
+    cluster.wait_ready()
     scenario = Scenario(cluster, disaster, chance, tmp_path)
     daemon = daemon_factory(kraft_restore.sidecar(cluster.controllers[0], scenario.store))
     scenario.strike(daemon)
@@ -200,9 +212,7 @@ def test_every_acknowledged_record_on_a_surviving_disk_is_served(
     daemon.kill()
     for node in (cluster.node(node) for each in plan["restarts"] for node in each["brokers"]):
         node.kill()
-    for node in chance.sample(cluster.nodes, len(cluster.nodes)):
-        if not node.alive:
-            node.start()
+    start_all(cluster, chance)
     options = ["--store", scenario.store, "--plan", scenario.plan]
     kraft_restore.finish(cluster, *options, wait="120s")
     # The first restart of a wiped broker is when a wrong election shows.

@@ -51,7 +51,7 @@ async def carry_out(cluster: Cluster, plan: TopicPlan, now: int, bar: ProgressBa
     outbox = InFlightBatches()
     writers = [
         PartitionWriter(cluster, plan, index, outbox, ids, room=room, now=now)
-        for index in sorted(plan.job_results)
+        for index in sorted(plan.progress)
     ]
     try:
         await alongside(_write(cluster, plan, writers, limit, room, bar), outbox.head_start.run())
@@ -80,7 +80,7 @@ async def _prepare(cluster: Cluster, plan: TopicPlan) -> None:
             if error.code != ErrorCode.topic_already_exists:  # perhaps ours, if a reply was lost
                 raise
     ranges = await ranges_of(cluster, name)
-    if len(ranges) > count or any(held.end != plan.job_results[index].end for index, held in ranges.items()):
+    if len(ranges) > count or any(held.end != plan.progress[index].end for index, held in ranges.items()):
         raise Refused(
             f"topic {name} has changed since the plan was made; stop what uses it, and run this again"
         )

@@ -70,18 +70,18 @@ class TopicPlan:
     """How the settings of an existing topic will differ in the end."""
     filling: OffsetFilling | None
     """None unless offsets are preserved."""
-    job_results: Mapping[int, PartitionProgress]
+    progress: Mapping[int, PartitionProgress]
     rejected: Mapping[str, str]
     """The backup's settings that this cluster does not take, with its reasons."""
 
     @property
     def records_held(self) -> int:
-        return sum(reached.records for reached in self.job_results.values())
+        return sum(each.records for each in self.progress.values())
 
     @property
     def breaks_group_offsets(self) -> bool:
         holes = self.origin.survey.records != position(self.origin.ends)
-        moved = holes or any(reached.start for reached in self.job_results.values())
+        moved = holes or any(each.start for each in self.progress.values())
         return self.profile is ORDINARY and self.filling is None and moved
 
     @property
@@ -148,7 +148,7 @@ async def plan_restore(
     factor = _replication_factor(origin, topic_request, existing, len(info.brokers))
     current, validate = await _current_config(cluster, name, origin.partitions, factor, existing is not None)
     compacted = is_compacted({**current.defaults, **current.overrides})
-    job_results = await _progress_so_far(cluster, name, origin, preserve, compacted, bar) if existing else {}
+    progress = await _progress_so_far(cluster, name, origin, preserve, compacted, bar) if existing else {}
     configure = partial(
         plan_config,
         context=origin.context,
@@ -183,9 +183,7 @@ async def plan_restore(
         config=config,
         config_changes=changes_to(config.final, current.overrides) if existing else {},
         filling=filling,
-        job_results={
-            index: job_results.get(index, PartitionProgress()) for index in range(origin.partitions)
-        },
+        progress={index: progress.get(index, PartitionProgress()) for index in range(origin.partitions)},
         rejected=rejected,
     )
 

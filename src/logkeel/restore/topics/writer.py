@@ -100,7 +100,7 @@ class PartitionWriter:
     ) -> None:
         self.log = PartitionLog(cluster, plan.name, index)
         self.read_back = ReadBack(PartitionLog(cluster, plan.name, index, lane="read back"))
-        self.reached: PartitionProgress = plan.job_results[index]
+        self.reached: PartitionProgress = plan.progress[index]
         self.end = self.reached.end
         """Where the partition ends once all that was handed over has arrived."""
         self.records = 0
