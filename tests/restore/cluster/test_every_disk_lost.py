@@ -152,8 +152,8 @@ def test_the_runbook_brings_back_a_tiered_cluster(
     assert daemon.metric("timeline", log="kraft") == 2
     assert daemon.metric("timeline", log=f"topics/{t.METADATA}") == 2
     daemon.terminate()
-    again = t.restore(store, tmp_path / "again", "--timeline", 2, "--dry-run").out
-    assert f"up to an offset  0: 0-{second_end - 1};" in again
+    again = t.restore(store, tmp_path / "again", "--timeline", 2, "--dry-run", "--json").topics["orders"]
+    assert (again["returns"], again["detail"].split(";")[0]) == ("up-to-offset", f"0: 0-{second_end - 1}")
     stale = logkeel(
         "restore",
         "cluster",
@@ -163,6 +163,7 @@ def test_the_runbook_brings_back_a_tiered_cluster(
         tmp_path / "plan.json",
         "--to",
         tmp_path / "again",
+        "--json",
         status=1,
     )
-    assert "has already run" in stale.err
+    assert stale.facts("plan_spent") == [{"timeline": 2}]

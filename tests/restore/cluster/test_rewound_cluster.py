@@ -32,7 +32,8 @@ async def test_the_daemon_stores_reissued_offsets_in_new_timelines(
 
     # The abort marker takes the offset of the commit marker, so the log is as long as its backup.
     layout = ["--log-dirs", "1=3", "--separate-metadata", 1]
-    assert "1 open transaction(s) in state are aborted" in t.restore(store, to, "--at", moment, *layout).out
+    plan = t.restore(store, to, "--at", moment, *layout, "--json")
+    assert plan.facts("transactions_aborted") == [{"topic": "state", "count": 1}]
     t.boot(cluster, to)
     t.check(store, to, cluster)
     assert t.read(cluster, "state") == kept

@@ -41,10 +41,8 @@ def test_the_restore_is_refused_and_its_steps_bring_the_voter_back(
     assert "LeaderId" in cluster.dist.run(TOOLS[tool], *words).stdout
 
     addresses = ["--bootstrap-controllers", cluster.bootstrap_controllers]
-    assert (
-        "must not be used"
-        in kraft_restore.restore(store, lost, "--plan", tmp_path / "plan", *addresses, status=1).err
-    )
+    refused = kraft_restore.restore(store, lost, "--plan", tmp_path / "plan", *addresses, "--json", status=1)
+    assert refused.facts("quorum_alive")
     assert not lost.metadata_log_dir.exists() and not (tmp_path / "plan").exists()
     book = Runbook("lost-disk.md", STORE=store, CONTROLLERS=cluster.bootstrap_controllers)
     advice = book.next(status=1, **at(lost)).err

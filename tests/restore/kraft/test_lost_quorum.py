@@ -131,7 +131,7 @@ def test_daemons_open_a_new_timeline_that_a_returning_old_controller_cannot_writ
     restored_epoch = cluster.quorum().epoch
     node.wipe()
     assert "--timeline" in kraft_restore.restore(store, node, status=2).err
-    assert "newer timeline" not in kraft_restore.restore(store, node, "--timeline", 2).out
+    assert not kraft_restore.restore(store, node, "--timeline", 2, "--json").facts("newer_timeline")
     assert cluster.start().quorum().epoch > restored_epoch + 1_000_000
 
 
@@ -209,11 +209,13 @@ def test_a_voter_that_is_restored_late_joins_under_running_brokers(
         for node in cluster.controllers:
             node.wipe()
         for node in cluster.controllers[:2]:
-            assert "brokers may stay up" in kraft_restore.restore(store, node, *options).out
+            plan = kraft_restore.restore(store, node, *options, "--json").json["plan"]
+            assert plan["brokers"] and (plan["stops_all"], plan["must_be_down"]) == (False, [])
         for node in cluster.controllers[:2]:
             node.start()
         cluster.wait_ready()
-        assert "voter 3" in kraft_restore.check(store, tmp_path / "plan", cluster, wait="0s", status=1).out
+        early = kraft_restore.check(store, tmp_path / "plan", cluster, "--json", wait="0s", status=1)
+        assert early.checks["quorum"]["outcome"] == "failed" and "voter 3" in early.checks["quorum"]["detail"]
         kraft_restore.restore(store, cluster.node(3), *options)
         cluster.start()
         kraft_restore.check(store, tmp_path / "plan", cluster)
@@ -224,4 +226,4 @@ def test_a_voter_that_is_restored_late_joins_under_running_brokers(
     cluster.wait_caught_up()
     lost = cluster.followers()[0]
     lost.wipe()
-    assert "must not be used" in kraft_restore.restore(store, lost, *options, status=1).err
+    assert kraft_restore.restore(store, lost, *options, "--json", status=1).facts("quorum_alive")

@@ -96,8 +96,10 @@ def start_the_lagging_broker_first(cluster):
 
 def test_with_salvage_nothing_is_lost(disaster, tmp_path):
     cluster, plan = disaster.cluster, tmp_path / "plan"
-    printed = kraft_restore.restore(disaster.store, cluster.node(1), "--plan", plan, *salvage(cluster)).out
-    assert "offsets are salvaged" in printed and "neither asked nor salvaged" not in printed
+    made = kraft_restore.restore(disaster.store, cluster.node(1), "--plan", plan, *salvage(cluster), "--json")
+    source = made.json["plan"]["source"]
+    assert f"; {source['cut'] - source['backup_cut']} offsets are salvaged" in made.err
+    assert not made.facts("tail_unseen")
     start_the_lagging_broker_first(cluster)
     finish(disaster, plan, *salvage(cluster))
 
@@ -110,10 +112,10 @@ def test_with_salvage_nothing_is_lost(disaster, tmp_path):
 
 def test_with_no_evidence_nothing_is_erased_and_a_second_restore_serves_the_newer_topic(disaster, tmp_path):
     cluster, plan = disaster.cluster, tmp_path / "plan"
-    printed = kraft_restore.restore(disaster.store, cluster.node(1), "--plan", plan).out
-    assert "Broker 101, 102 was neither asked nor salvaged" in printed
+    made = kraft_restore.restore(disaster.store, cluster.node(1), "--plan", plan, "--json")
+    assert made.facts("tail_unseen") == [{"brokers": [101, 102]}]
     start_the_lagging_broker_first(cluster)
-    assert "warning  strays" in finish(disaster, plan).out
+    assert finish(disaster, plan, "--json").checks["strays"]["outcome"] == "warning"
 
     assert partition_of(cluster.brokers[0], "orders").leader_epoch > disaster.leader_epoch
     assert new_producer_id(cluster.brokers[1]) > disaster.producer_id
@@ -138,8 +140,8 @@ def test_partition_directories_alone_give_the_fullest_leader_and_an_adopted_topi
     cluster, plan = disaster.cluster, tmp_path / "plan"
     for broker in cluster.brokers:
         shutil.rmtree(broker.metadata_partition_dir)
-    printed = kraft_restore.restore(disaster.store, cluster.node(1), "--plan", plan, *salvage(cluster)).out
-    assert "Topic late is adopted" in printed
+    made = kraft_restore.restore(disaster.store, cluster.node(1), "--plan", plan, *salvage(cluster), "--json")
+    assert made.facts("adopted") == [{"topic": "late", "partitions": 1}]
     start_the_lagging_broker_first(cluster)
     finish(disaster, plan, *salvage(cluster))
 

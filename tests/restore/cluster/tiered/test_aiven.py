@@ -50,21 +50,22 @@ def test_the_bucket_makes_up_for_what_the_backup_lacks(release, sealed, cluster_
     keys = ["--aiven-key", f"one={tmp_path / 'private.pem'}"] if sealed else []
     assert "--leave-out=holey --leave-out=orders" in t.restore(bare, tmp_path / "no", status=1).err
     if sealed:
-        keyless = t.restore(lagging, tmp_path / "no", *place, "--dry-run").out
-        assert "encrypted with the key 'one', which was not given" in keyless
-        assert "may return aborted records of holey-0, orders-0" in keyless
-    plan = t.restore(lagging, tmp_path / "from-lagging", *place, *keys).out
-    assert "1 remote segment(s) that the backup lacks" in plan
-    assert "1 open transaction(s) in orders are aborted" in plan
-    assert "No segment holds offsets 4 to 5, 8 to 9 of holey-0" in plan
-    assert "aborted records of holey-0, if" in plan
+        keyless = t.restore(lagging, tmp_path / "no", *place, "--dry-run", "--json")
+        reasons = [each["reason"] for each in keyless.facts("segment_unreadable")]
+        assert any("encrypted with the key 'one', which was not given" in each for each in reasons)
+        assert keyless.facts("aborted_may_return") == [{"partitions": ["holey-0", "orders-0"]}]
+    plan = t.restore(lagging, tmp_path / "from-lagging", *place, *keys, "--json")
+    assert [each["count"] for each in plan.facts("segments_found")] == [1]
+    assert plan.facts("transactions_aborted") == [{"topic": "orders", "count": 1}]
+    assert plan.facts("offsets_in_no_segment") == [{"partition": "holey-0", "spans": ["4 to 5", "8 to 9"]}]
+    assert plan.facts("aborted_may_return") == [{"partitions": ["holey-0"]}]
 
     # Without its producer snapshot, the segment's own batches tell the same.
     (indexes,) = (path for path in segment_objects(bucket, "orders", 2) if path.suffix == ".indexes")
     sound = indexes.read_bytes()
     indexes.write_bytes(bytes(len(sound)))
-    plan = t.restore(bare, tmp_path / "from-bare", *place, *keys).out
-    assert "1 open transaction(s) in orders are aborted" in plan
+    plan = t.restore(bare, tmp_path / "from-bare", *place, *keys, "--json")
+    assert plan.facts("transactions_aborted") == [{"topic": "orders", "count": 1}]
     indexes.write_bytes(sound)
 
     t.boot(cluster, tmp_path / "from-bare")

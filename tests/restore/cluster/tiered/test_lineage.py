@@ -1,8 +1,5 @@
 """A bucket that still holds the segments of a history that a restore has given up."""
 
-import datetime
-import time
-
 import pytest
 
 from logkeel.formats.topics.context import TieredTopic
@@ -13,9 +10,11 @@ from tests.support.builders.cluster_backups import LATE, METADATA_ID, TIERED_ORD
 from tests.support.builders.metadata_logs import ORDERS, partition
 from tests.support.kafka.dist import fetch_jars
 from tests.support.scenarios import tiered_cluster as t
+from tests.support.scenarios.topic_restore import moment
 
 KEPT, ABANDONED = segment(0, 10), segment(10, 20)
 RESTORED_EPOCH = 1001
+ONE_OF_ORDERS = [{"count": 1, "partitions": ["orders-0"]}]
 
 
 def restored_once(scene):
@@ -37,9 +36,9 @@ def tell(stored, of, start=0):
 def test_what_an_earlier_restore_left_out_does_not_return(scene):
     bucket = restored_once(scene)
     tell(rebuilt_metadata(scene), KEPT)
-    plan = scene.restore(*bucket).out
-    assert "1 remote segment(s) of orders-0 precede an earlier restore, and the backup" in plan
-    assert "0 remote segment(s) that the backup lacks" in plan
+    plan = scene.restore(*bucket, "--json")
+    assert plan.facts("segments_abandoned") == ONE_OF_ORDERS
+    assert [each["count"] for each in plan.facts("segments_found")] == [0]
     assert scene.announced() == [(0, 10)]
 
 
@@ -60,7 +59,8 @@ def test_without_a_whole_backup_of_the_metadata_the_segments_stay_and_the_plan_w
         if backup == "with a gap":
             stored.gap(0, 2)
             tell(stored, KEPT, start=2)
-    assert "If that left some out, they may return now" in scene.restore(*bucket).out
+    (doubtful,) = scene.restore(*bucket, "--json").facts("segments_doubtful")
+    assert doubtful["partitions"] == ["orders-0"]
     assert scene.announced() == [(0, 10), (10, 20)]
 
 
@@ -69,7 +69,9 @@ def test_a_restore_that_is_done_over_takes_no_segment_of_the_first_attempt(scene
     scene.controller_log(*TIERED_ORDERS, number=2, opened_at=LATE)
     for each in (KEPT, ABANDONED, segment(10, 12, {RESTORED_EPOCH: 10}, at=LATE)):
         bucket = put_in_bucket(scene, each)
-    assert "restored after this point" in scene.restore(*bucket, "--timeline", 1).out
+    assert (
+        scene.restore(*bucket, "--timeline", 1, "--json").facts("segments_of_later_restore") == ONE_OF_ORDERS
+    )
     assert scene.announced() == [(0, 10), (10, 20)]
     assert scene.state.topics[ORDERS].partitions[0].leader_epoch == RESTORED_EPOCH + 1000
 
@@ -83,22 +85,21 @@ def test_a_rewound_cluster_that_is_lost_again_stays_rewound(cluster_factory, tmp
     cluster.create_topic("orders", config=t.TIERED)
     t.write(cluster, "orders", "abc")
     assert t.wait_tiered(cluster, "orders") == 2
-    moment = datetime.datetime.now(datetime.UTC).isoformat()
-    time.sleep(0.01)  # or the next record could have the same millisecond
+    at = moment()
     t.write(cluster, "orders", "wxyz")
     assert t.wait_tiered(cluster, "orders") == 6
     t.back_up(cluster, store)
     t.lose_every_disk(cluster)
 
-    t.restore(store, tmp_path / "first", "--at", moment, *place)
+    t.restore(store, tmp_path / "first", "--at", at, *place)
     t.boot(cluster, tmp_path / "first")
     t.check(store, tmp_path / "first", cluster)
     assert t.read(cluster, "orders") == {0: "a", 1: "b"}
     t.back_up(cluster, store)
     t.lose_every_disk(cluster)
 
-    plan = t.restore(store, tmp_path / "second", "--timeline", 2, *place).out
-    assert "2 remote segment(s) of orders-0 precede an earlier restore" in plan
+    plan = t.restore(store, tmp_path / "second", "--timeline", 2, *place, "--json")
+    assert plan.facts("segments_abandoned") == [{"count": 2, "partitions": ["orders-0"]}]
     t.boot(cluster, tmp_path / "second")
     t.check(store, tmp_path / "second", cluster)
     assert t.read(cluster, "orders") == {0: "a", 1: "b"}

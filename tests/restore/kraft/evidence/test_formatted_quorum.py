@@ -53,7 +53,7 @@ def test_everything_says_so_and_the_runbook_brings_the_records_back(
     assert "timeline 2" in doctor(config)[0]
     assert "the quorum was formatted" in logkeel("status", "--store", store).err
     assert "the quorum was formatted" in logkeel("drill", "--store", store, status=1).out
-    assert "the quorum was formatted" in kraft_restore.restore(store, node, status=1).err
+    assert kraft_restore.restore(store, node, "--json", status=1).facts("quorum_formatted")
 
     cluster.close()
     kraft_restore.set_log_aside(node, tmp_path / "kept")
