@@ -8,6 +8,7 @@ from unittest.mock import AsyncMock
 import pytest
 from confluent_kafka.admin import NewPartitions
 
+from logkeel.kafka.brokers.cluster import retrying
 from logkeel.restore.topics import execution, plan
 from tests.support.builders.backups import flip
 from tests.support.cli import COMMAND, logkeel, write_config
@@ -82,7 +83,8 @@ def test_groups_are_advised_only_where_their_offsets_fit(scene, topic):
     assert advice not in renumbered.err and renumbered.facts("offsets_change")
 
 
-def test_a_cluster_that_does_not_answer_is_named(scene, topic):
+def test_a_cluster_that_does_not_answer_is_named(scene, topic, monkeypatch):
+    monkeypatch.setitem(retrying.__kwdefaults__, "give_up_after", 1)
     address = f"127.0.0.1:{free_port()}"
     assert address in scene.run("restore", "topic", topic, "--bootstrap-servers", address, status=1).err
 
