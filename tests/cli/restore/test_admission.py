@@ -11,9 +11,10 @@ from logkeel.metadata.records import definitions as r
 from logkeel.restore.kraft import admission
 from logkeel.restore.kraft.evidence.liveness import Liveness
 from logkeel.restore.kraft.far_position import EPOCH_MARGIN
+from logkeel.restore.kraft.plan_file import read_plan
 from logkeel.stores.directory.store import DirectoryStore
 from tests.support.builders.backups import files_in, moment, run
-from tests.support.builders.cluster_backups import Scene, topic
+from tests.support.builders.cluster_backups import Scene, batch, topic
 from tests.support.builders.kraft_disks import ALL_DOWN, founding
 from tests.support.builders.metadata_logs import an_id
 from tests.support.cli import back_up_files
@@ -131,6 +132,20 @@ def test_with_no_address_it_takes_the_operators_word_and_yes_is_not_that(scene, 
     on_node(scene, command, 11, *plan, stdin="y\n" * 3, status=1)
     assert files_in(scene.folder) == before
     on_node(scene, command, 11, *plan, stdin="Fenced\nstopped\ny\n" if "kraft" in command else "fenced\ny\n")
+
+
+def test_a_topic_whose_own_backup_shows_the_controller_log_to_be_stale_is_not_set_aside_unasked(scene):
+    scene.topic("newer", an_id(5), opened_at=2 * 10**12).part(batch(0))
+    options = ["--plan", scene.folder / "plan", "--yes", *ALL_DOWN]
+    error = on_node(scene, "restore kraft", 11, *options, status=1).err
+    assert "topic newer" in error and not (scene.folder / "host-11").exists()
+    on_node(scene, "restore kraft", 11, *options, *error.split()[-2:])
+
+
+def test_a_topics_own_backup_tells_how_far_its_partitions_came(scene):
+    scene.topic().part(batch(0), batch(1))
+    on_node(scene, "restore kraft", 11, "--plan", scene.folder / "plan", "--yes", *ALL_DOWN)
+    assert read_plan(scene.folder / "plan").plan.reached["orders"][0].backed_up == 2
 
 
 def test_a_plan_file_inside_the_target_is_refused_before_anything_is_written(scene):

@@ -36,7 +36,14 @@ async def command(
     if formatted:
         warn(f"warning: {formatted.problem}. {formatted.fix}")
     if as_json:
-        print_json({"store": backup.store.url, "logs": logs, "coverage": coverage})
+        print_json(
+            {
+                "store": backup.store.url,
+                "logs": logs,
+                "coverage": coverage,
+                "formatted_timeline": formatted and formatted.timeline,
+            }
+        )
     elif logs:
         _print_logs(logs)
         if coverage:

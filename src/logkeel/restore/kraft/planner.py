@@ -7,7 +7,9 @@ from pathlib import Path
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.objects.keys import TOPICS
+from logkeel.archive.reading.recency import written_last
 from logkeel.archive.reading.timeline import Timeline
+from logkeel.base.listing import listed
 from logkeel.base.progress_bar import NoProgressBar, ProgressBar
 from logkeel.base.tasks import fetch_all
 from logkeel.errors import Refused
@@ -21,7 +23,7 @@ from logkeel.restore.kraft.evidence.brokers import ask_brokers
 from logkeel.restore.kraft.evidence.disks import Disk, read_disk, read_identity
 from logkeel.restore.kraft.evidence.liveness import RunningBroker
 from logkeel.restore.kraft.evidence.model import PartitionId
-from logkeel.restore.kraft.evidence.recovered_state import recover
+from logkeel.restore.kraft.evidence.recovered_state import Recovered, recover
 from logkeel.restore.kraft.plan import Plan, Request
 from logkeel.restore.kraft.plan_file import Restore, SealedPlan, sealing_key
 from logkeel.restore.kraft.voters import parse_voters
@@ -43,11 +45,12 @@ async def draft_restore(
     disks = await asyncio.to_thread(_read_disks, request.salvage, target if here else None)
     recovered = await recover(backup, request, bar, disks=disks)
     # A drill restores for no host, and reads the topics' backups itself.
-    backed_up = await _backed_up_ends(backup, recovered.state, bar) if target else {}
+    backed_up, newer = await _topic_backups(backup, recovered, bar) if target else ({}, [])
     own = [each for each in running if each.cluster_id == recovered.source.cluster_id]
     asked = await ask_brokers(access, own, recovered) if access else []
     key_id, now = writing_key_id(backup), int(time.time() * 1000)
     plan, state = decide(recovered, request, asked, disks, backed_up, here=here, key_id=key_id, now=now)
+    _require_newer_topics(plan, state, newer)
     key = await key_of(backup, plan, recovered.timeline)
     return Draft(plan=plan, state=state, key=key, backup_warnings=recovered.warnings)
 
@@ -82,17 +85,38 @@ def _read_disks(salvage: Sequence[str], target: Path | None) -> list[Disk]:
     return list(disks.values())
 
 
-async def _backed_up_ends(backup: Backup, state: ClusterState, bar: ProgressBar) -> dict[PartitionId, int]:
-    """Where the backups of the state's topics end. Their partitions have held at least that."""
+async def _topic_backups(
+    backup: Backup, recovered: Recovered, bar: ProgressBar
+) -> tuple[dict[PartitionId, int], list[str]]:
+    """Where the topics' own backups end, and the topics whose backup began after the controller log's end."""
     names = [name for log in await backup.logs() if (name := log.removeprefix(TOPICS)) != log]
-    names = [name for name in names if name in state.topic_ids]
     bar.begin("Looking at the topics' backups", len(names))
+    ends: dict[PartitionId, int] = {}
+    newer = []
 
-    async def ends(name: str) -> dict[PartitionId, int]:
-        topic_id, timelines = state.topic_ids[name], (await backup.timelines(TOPICS + name)).readable
-        own = [each for each in timelines if each.info.identity.topic_id == topic_id]
-        found = (await own[-1].scan()).ends if own else {}
+    async def look(name: str) -> None:
+        timelines = (await backup.timelines(TOPICS + name)).readable
+        own = [each for each in timelines if each.info.identity.cluster_id == recovered.source.cluster_id]
+        known = recovered.state.topic_ids.get(name)
+        for topic_id in filter(None, {known, *(each.info.identity.topic_id for each in own[-1:])}):
+            if fitting := [each for each in own if each.info.identity.topic_id == topic_id]:
+                found = await (await written_last(fitting)).scan()
+                ends.update({(topic_id, number): end for number, end in found.ends.items()})
+        later = own and own[-1].info.opened_at > recovered.source.backup_written_at
+        if later and not known and not any(name in state.topic_ids for state in recovered.later):
+            newer.append(name)
         bar.advance(1)
-        return {(topic_id, number): end for number, end in found.items()}
 
-    return {key: end for found in await fetch_all(names, ends) for key, end in found.items()}
+    await fetch_all(names, look)
+    return ends, sorted(newer)
+
+
+def _require_newer_topics(plan: Plan, state: ClusterState, newer: Sequence[str]) -> None:
+    """Only a broker can tell where a topic is that the controller log's backup lacks."""
+    blind = not plan.stops_all and set(plan.brokers) <= {*plan.must_be_down, *plan.retired}
+    if blind and (lacking := [name for name in newer if name not in state.topic_ids]):
+        raise Refused(
+            f"the controller log's backup ends before topic {listed(lacking)} was created, and no broker "
+            "tells of it, so brokers would set its records aside. Give a stopped broker's log directory to "
+            f"--salvage. To do without such topics, pass --before-offset {plan.source.cut}"
+        )

@@ -51,7 +51,7 @@ def test_everything_says_so_and_the_runbook_brings_the_records_back(
     daemon.start().wait_synced()
     daemon.kill()
     assert "timeline 2" in doctor(config)[0]
-    assert "the quorum was formatted" in logkeel("status", "--store", store).err
+    assert logkeel("status", "--store", store, "--json").json["formatted_timeline"] == 2
     assert "the quorum was formatted" in logkeel("drill", "--store", store, status=1).out
     assert kraft_restore.restore(store, node, "--json", status=1).facts("quorum_formatted")
 
