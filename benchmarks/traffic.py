@@ -17,8 +17,9 @@ from logkeel.config.daemon import LoggingSettings
 from logkeel.daemon.log_output import configure_logging
 from logkeel.daemon.supervisor import Supervisor
 from logkeel.formats.framings import FRAMINGS
+from logkeel.formats.log_kinds import KRAFT_LOG
 from logkeel.sources.kraft.commit_check import release
-from logkeel.sources.kraft.common import KRAFT_LOG, kraft_identity
+from logkeel.sources.kraft.common import kraft_identity
 from logkeel.stores.counting import CountingStore
 from tests.simulation.bucket import Bucket, Client
 from tests.simulation.cluster import BOOT_TIME

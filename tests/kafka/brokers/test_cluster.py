@@ -144,7 +144,7 @@ def test_brokers_must_be_configured():
         Cluster(KafkaAccess())
 
 
-async def test_retrying_outlasts_an_outage_but_not_a_denial_or_its_patience():
+async def test_retrying_outlasts_an_outage_but_not_a_denial_or_its_time():
     async def attempt():
         raise errors.pop(0)
 

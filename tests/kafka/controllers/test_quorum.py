@@ -88,7 +88,7 @@ async def test_it_follows_real_leaders_past_a_frozen_one_and_reports_a_lost_majo
         }
         old.pause()
         for each in client, informed:
-            state = await retrying(each.describe, patience=200)
+            state = await retrying(each.describe, give_up_after=200)
             assert state.leader_id != old.id
             assert state.leader_epoch > first.leader_epoch
             assert state.high_watermark > first.high_watermark
