@@ -25,7 +25,8 @@ from logkeel.formats.kafka.kraft_files import (
     parse_node_identity,
     segment_name,
 )
-from logkeel.sources.kraft.common import KRAFT_LOG, kraft_identity
+from logkeel.formats.log_kinds import KRAFT_LOG
+from logkeel.sources.kraft.common import kraft_identity
 from logkeel.stores.opening import open_store
 from tests.support.cli import COMMAND, write_config
 from tests.support.machine import RECORDED

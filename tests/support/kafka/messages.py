@@ -2,6 +2,7 @@
 
 import datetime
 import importlib
+import time
 
 from kio.schema.errors import ErrorCode
 from kio.schema.fetch.v13 import request as fetch
@@ -36,9 +37,8 @@ async def read(cluster, topic):
 
 
 async def produce(cluster, topic, value):
-    batch = bytes(
-        build_batch([Record(offset=0, timestamp=1_700_000_000_000, key=None, value=value, headers=())])
-    )
+    now = int(time.time() * 1000)  # retention would soon delete an old record
+    batch = bytes(build_batch([Record(offset=0, timestamp=now, key=None, value=value, headers=())]))
     data = producing.TopicProduceData(
         name=topic, partition_data=(producing.PartitionProduceData(index=0, records=batch),)
     )
