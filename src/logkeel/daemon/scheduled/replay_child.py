@@ -1,4 +1,4 @@
-"""The child process of care_replay.py: one job in, one result out."""
+"""The child process of replay_process.py: one job in, one result out."""
 
 import asyncio
 import os
