@@ -1,5 +1,6 @@
 """Running logkeel as its users do: as a command, and as a daemon."""
 
+import collections
 import json
 import os
 import signal
@@ -15,6 +16,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.fork_server import ForkServer
 from tests.support.machine import ROOT, free_port, wait_until
 from tests.support.process import TetheredProcess
 
@@ -52,16 +54,34 @@ class Result:
         return {each["name"]: each for each in self.json["cluster"]["topics"]}
 
 
-def logkeel(*arguments, status=0, env=None, stdin=""):
-    """Run a command to its end. `status=None` accepts any exit status; a traceback never passes."""
-    done = subprocess.run(
-        [*COMMAND, *map(str, arguments)],
-        input=stdin,
-        capture_output=True,
-        text=True,
-        env={**os.environ, **(env or {})},
-        check=False,
-    )
+def _surroundings(env):
+    """What a fork cannot take from its caller, since Python and libraries read the environment early."""
+    return list(COMMAND), {name: value for name, value in env.items() if not name.startswith("PYTEST_")}
+
+
+_USUAL_SURROUNDINGS = _surroundings(os.environ)
+_idle_servers = collections.deque()
+
+
+def _run_forked(arguments, stdin):
+    """Two servers take turns, so that a command never hashes strings as the one before it did."""
+    server = _idle_servers.popleft() if len(_idle_servers) > 1 else ForkServer()
+    done = server.run(arguments, stdin)
+    _idle_servers.append(server)
+    return done
+
+
+def logkeel(*arguments, status=0, env=None, stdin="", fresh=False):
+    """Run a command to its end. `status=None` accepts any exit status; a traceback never passes.
+
+    It is forked with its imports done, unless it is to be `fresh` or its environment is not the usual one.
+    """
+    arguments, env = list(map(str, arguments)), {**os.environ, **(env or {})}
+    if not fresh and _surroundings(env) == _surroundings(os.environ) == _USUAL_SURROUNDINGS:
+        done = _run_forked(arguments, stdin)
+    else:
+        command = [*COMMAND, *arguments]
+        done = subprocess.run(command, input=stdin, capture_output=True, text=True, env=env, check=False)
     assert "Traceback" not in done.stderr, done.stderr
     assert status in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
     return Result(done.returncode, done.stdout, done.stderr)
