@@ -44,6 +44,48 @@ def untouched(backup, *options, status=0, stdin=""):
     return result.out + result.err
 
 
+def planned(backup, *options, status=0):
+    """The JSON of a prune of one log that must change nothing."""
+    before = files_in(backup.store)
+    (timeline,) = backup("prune", *options, "--json", status=status).json["timelines"]
+    assert files_in(backup.store) == before
+    return timeline
+
+
+def refusal(backup, *options):
+    timeline = planned(backup, *options, "--yes", status=1)
+    plan = timeline["done"] or timeline["plan"]
+    assert (plan["refused"], plan["objects"]) == (True, {})
+    return plan["held"]
+
+
+def test_json_tells_the_plan_and_then_what_was_deleted(kraft):
+    before = files_in(kraft.fill().store)
+    dry = planned(kraft, "--keep", "5s", "--dry-run")
+    result = kraft("prune", "--keep", "5s", "--json", stdin="y\n")
+    freed = sum(len(before[name]) for name in before.keys() - files_in(kraft.store).keys())
+    plan = {
+        "before_offsets": {"0": 45},
+        "objects": {"part": 4, "snapshot": 2},
+        "bytes": freed,
+        "held": None,
+        "refused": False,
+    }
+    assert dry == {
+        "log": "kraft",
+        "timeline": 1,
+        "exempt": None,
+        "keep_since": moment(54),
+        "writes_snapshot": False,
+        "plan": plan,
+        "done": None,
+        "untouched_timelines": [],
+    }
+    assert result.json["timelines"] == [dry | {"done": plan}]
+    assert "deleted 4 parts, 2 snapshots" in result.err
+    assert "Nothing is pruned" in untouched(kraft, "--keep", "5s", "--yes")
+
+
 @pytest.mark.parametrize(("keep", "floor"), [(5, 45), (15, 45), (16, 30), (30, 30), (31, 15)])
 def test_every_moment_inside_the_window_stays_restorable(kraft, keep, floor):
     kraft.fill()("prune", "--keep", f"{keep}s", "--yes")
@@ -53,7 +95,7 @@ def test_every_moment_inside_the_window_stays_restorable(kraft, keep, floor):
         assert kraft.value("--at", moment(second)) == second
     assert "lacks" in kraft("show", "--before-offset", floor - 1, status=1).err
     kraft("verify")
-    assert "Nothing is pruned" in untouched(kraft, "--keep", f"{keep}s", "--yes")
+    assert planned(kraft, "--keep", f"{keep}s", "--yes")["plan"]["objects"] == {}
 
 
 def test_a_pruned_backup_restores_the_same_state(kraft, tmp_path):
@@ -79,12 +121,13 @@ def test_nothing_goes_without_a_window_a_confirmation_or_leave_to_delete(kraft, 
     assert "no window is set" in untouched(kraft, "--yes", status=2)
     assert "needs its unit" in untouched(kraft, "--keep", "30", "--yes", status=2)
     assert "not a duration" in untouched(kraft, "--keep", "1M", "--yes", status=2)
-    assert "4 parts, 2 snapshots" in untouched(kraft, "--keep", "5s", "--dry-run", "--yes")
+    assert planned(kraft, "--keep", "5s", "--dry-run", "--yes")["plan"]["objects"]
     assert "pass --yes" in untouched(kraft, "--keep", "5s", status=2)
     assert "not confirmed" in untouched(kraft, "--keep", "5s", status=1, stdin="n\n")
     locked = write_config(tmp_path / "config.yaml", {"store": {"allow_delete": False}})
     assert "allow_delete" in untouched(kraft, "--keep", "5s", "--yes", "--config", locked, status=1)
-    assert "deleted 4 parts" in kraft("prune", "--keep", "5s", stdin="y\n").out
+    kraft("prune", "--keep", "5s", stdin="y\n")
+    assert kraft.positions("part") == [40, 50]
 
 
 def test_a_log_without_an_old_snapshot_is_kept_whole(kraft):
@@ -101,9 +144,7 @@ def test_clocks_that_jump_ahead_do_not_move_the_window_while_one_is_right(right)
 @pytest.mark.parametrize("offset", [7, 35, 55], ids=["oldest", "behind-the-base", "after-the-base"])
 def test_a_poison_record_keeps_all_that_its_repair_needs(store, offset, tmp_path):
     kraft = StoredKraft(store, made_up(**{f"at_{offset}": POISON})).fill()
-    said = untouched(kraft, "--keep", "5s", "--yes", status=1)
-    assert "REFUSED" in said
-    assert f"offset {offset}" in said
+    assert f"offset {offset}" in refusal(kraft, "--keep", "5s")
     kraft(
         "restore kraft",
         "--node-id",
@@ -123,7 +164,7 @@ def test_a_poison_record_keeps_all_that_its_repair_needs(store, offset, tmp_path
 def test_a_doctored_snapshot_keeps_the_log_that_can_replace_it(kraft, offset):
     kraft.fill(snapshots={15, 30, 45} - {offset})
     bad = kraft.snapshot(offset, doctored(offset))
-    assert f"snapshot at offset {offset} disagrees" in untouched(kraft, "--keep", "20s", "--yes", status=1)
+    assert f"snapshot at offset {offset} disagrees" in refusal(kraft, "--keep", "20s")
     bad.unlink()
     kraft("prune", "--keep", "20s", "--yes")
     assert "segment.ms" not in kraft("show").out
@@ -132,23 +173,23 @@ def test_a_doctored_snapshot_keeps_the_log_that_can_replace_it(kraft, offset):
 
 def test_a_doctored_copy_beside_a_good_snapshot_stops_pruning(kraft):
     kraft.fill().snapshot(45, doctored(45))
-    assert "disagrees" in untouched(kraft, "--keep", "5s", "--yes", status=1)
+    assert "disagrees" in refusal(kraft, "--keep", "5s")
 
 
 def test_a_snapshot_that_does_not_load_stops_pruning(kraft):
     kraft.fill(snapshots=[15]).snapshot(45, doctored(45)[:-20])
-    assert "cannot be loaded" in untouched(kraft, "--keep", "5s", "--yes", status=1)
+    assert "cannot be loaded" in refusal(kraft, "--keep", "5s")
 
 
 def test_a_record_from_a_newer_kafka_stops_pruning(store):
     kraft = StoredKraft(store, made_up(at_50=b"\x01\x7f\x00\x00")).fill()
-    assert "offset 50" in untouched(kraft, "--keep", "5s", "--yes", status=1)
+    assert "offset 50" in refusal(kraft, "--keep", "5s")
 
 
 @pytest.mark.parametrize(("kind", "position"), [("snapshot", 45), ("part", 40), ("part", 50), ("part", 30)])
 def test_nothing_is_pruned_behind_a_chain_that_is_damaged(kraft, kind, position):
     flip(kraft.fill().find(kind, position))
-    assert "REFUSED" in untouched(kraft, "--keep", "5s", "--yes", status=1)
+    assert refusal(kraft, "--keep", "5s")
 
 
 def test_the_last_restorable_chain_stays_when_the_end_cannot_be_reached(kraft):
@@ -168,8 +209,7 @@ def test_an_old_gap_does_not_stop_pruning_for_ever(kraft):
 @pytest.mark.parametrize("poison", [20, 35])
 def test_an_operator_can_accept_a_fault_but_no_later_one(store, poison):
     kraft = StoredKraft(store, made_up(**{f"at_{poison}": POISON})).fill()
-    said = untouched(kraft, "--keep", "5s", "--yes", "--accept-fault", poison - 1, status=1)
-    assert f"offset {poison}" in said
+    assert f"offset {poison}" in refusal(kraft, "--keep", "5s", "--accept-fault", poison - 1)
     kraft("prune", "--keep", "5s", "--yes", "--accept-fault", poison)
     assert kraft.positions("snapshot") == [45]
     kraft("verify")
@@ -177,7 +217,7 @@ def test_an_operator_can_accept_a_fault_but_no_later_one(store, poison):
 
 def test_accepting_a_fault_never_leaves_a_base_that_does_not_replay(store):
     kraft = StoredKraft(store, made_up(at_50=POISON)).fill()
-    assert "offset 50" in untouched(kraft, "--keep", "5s", "--yes", "--accept-fault", 50, status=1)
+    assert "offset 50" in refusal(kraft, "--keep", "5s", "--accept-fault", 50)
 
 
 def test_a_prune_that_is_cut_short_leaves_a_sound_backup_and_the_next_one_finishes(kraft, monkeypatch):
@@ -200,18 +240,24 @@ def test_an_earlier_timeline_goes_only_by_name(kraft):
     kraft.now = 100
     kraft.fill()
     current, before = StoredKraft(kraft.store, number=2).fill(), files_in(kraft.folder)
-    assert "see --remove-timeline" in kraft("prune", "--keep", "5s", "--yes").out
+    result = kraft("prune", "--keep", "5s", "--yes", "--json")
+    assert [(each["timeline"], each["untouched_timelines"]) for each in result.json["timelines"]] == [
+        (2, [1])
+    ]
+    assert "see --remove-timeline" in result.err
     assert (files_in(kraft.folder), current.positions("snapshot")) == (before, [45])
 
     assert "written last" in untouched(kraft, "kraft", "--remove-timeline", 2, "--yes", status=1)
     assert "takes a log" in untouched(kraft, "--remove-timeline", 1, "--yes", status=2)
-    assert "6 parts" in untouched(kraft, "kraft", "--remove-timeline", 1, "--dry-run")
-    kraft("prune", "kraft", "--remove-timeline", 1, "--yes")
+    removal = planned(kraft, "kraft", "--remove-timeline", 1, "--dry-run")
+    assert (removal["timeline"], removal["plan"]["objects"]["part"]) == (1, 6)
+    (removed,) = kraft("prune", "kraft", "--remove-timeline", 1, "--yes", "--json").json["timelines"]
+    assert removed["done"] == removal["plan"]
     assert sorted(name.rpartition(".")[2] for name in files_in(kraft.folder)) == ["gap", "json"]
     kraft("verify")
     assert kraft.value() == 59
     assert "removed" in kraft("show", "--timeline", 1, status=2).err
-    assert "holds nothing" in untouched(kraft, "kraft", "--remove-timeline", 1, "--yes")
+    assert planned(kraft, "kraft", "--remove-timeline", 1, "--yes")["plan"]["objects"] == {}
 
 
 def test_a_compacted_topic_keeps_the_last_value_of_every_key_at_every_moment_in_the_window(store):
@@ -261,7 +307,8 @@ def test_a_switch_from_compact_to_delete_costs_no_key(store):
     for second in (200, 300):
         topic.set_policy("delete", topic.ends)
         topic.capture(second, [(b"new", b"4")])
-        assert "deleted" in topic("prune", "--keep", "30s", "--yes").out
+        (pruned,) = topic("prune", "--keep", "30s", "--yes", "--json").json["timelines"]
+        assert pruned["writes_snapshot"] and pruned["done"]["objects"]["part"]
         assert topic.last_values() == {"old": "2", "new": "4"}
 
 
@@ -277,7 +324,8 @@ def test_a_switch_from_compact_to_delete_costs_no_key(store):
 )
 def test_some_topics_are_never_pruned(store, tmp_path, name, policy, reason):
     config = write_config(tmp_path / "config.yaml", {"retention": {"keep": "1s", "exclude": ["audit.*"]}})
-    assert reason in untouched(old_and_new(StoredTopic(store, name, policy)), "--yes", "--config", config)
+    topic = old_and_new(StoredTopic(store, name, policy))
+    assert reason in planned(topic, "--yes", "--config", config)["exempt"]
 
 
 def test_a_topic_is_not_pruned_past_an_open_transaction(store):
@@ -293,12 +341,15 @@ def test_a_topic_is_not_pruned_past_an_open_transaction(store):
 def test_a_damaged_part_is_not_folded_away(store):
     topic = old_and_new(StoredTopic(store))
     key = topic.key(flip(topic.find("part", 1)))
-    assert key in untouched(topic, "--keep", "30s", "--yes", status=1)
+    assert key in refusal(topic, "--keep", "30s")
 
 
 def test_one_damaged_log_does_not_stop_the_pruning_of_others(kraft):
     flip(old_and_new(StoredTopic(kraft.store)).find("part", 1))
-    assert "REFUSED" in kraft.fill()("prune", "--keep", "5s", "--yes", status=1).out
+    result = kraft.fill()("prune", "--keep", "5s", "--yes", "--json", status=1)
+    refused = {each["log"]: each["plan"]["refused"] for each in result.json["timelines"]}
+    assert refused == {"kraft": False, "topics/state": True}
+    assert "REFUSED" in result.err
     assert kraft.positions("snapshot") == [45]
 
 
@@ -308,7 +359,7 @@ def test_the_loss_of_a_topics_old_keys_stops_pruning_and_is_told(store, damage, 
     topic("prune", "--keep", "30s", "--yes")
     damage(topic.find("snapshot", 2))
     topic.capture(200, [(b"new", b"4")])
-    assert "snapshot" in untouched(topic, "--keep", "30s", "--yes", status=1)
+    assert "snapshot" in refusal(topic, "--keep", "30s")
     assert "before the pruned point" in topic("verify", status=1).out
     for kind in ("segments", "jsonl"):
         export = ["export", "state", "--format", kind, "--to", tmp_path / kind]

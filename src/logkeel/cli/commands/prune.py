@@ -1,7 +1,7 @@
 """`logkeel prune`."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import typer
@@ -21,11 +21,11 @@ from logkeel.archive.rules.catalog import Catalog
 from logkeel.archive.rules.prune_plan import PrunePlan, is_removed
 from logkeel.archive.writing.writer import Writer
 from logkeel.base.progress_bar import ProgressBar
-from logkeel.base.times import format_time
+from logkeel.base.times import format_time, iso_time
 from logkeel.cli.commands.status import print_restorable
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import DryRun, Yes
-from logkeel.cli.output import confirmed, count_of, format_size, print_row, progress_bar, say
+from logkeel.cli.options import AsJson, DryRun, Yes
+from logkeel.cli.output import confirmed, count_of, format_size, print_row, progress_bar, reporting, say
 from logkeel.config.settings import Settings
 from logkeel.errors import Refused, UsageError
 from logkeel.inspection.status import timeline_status
@@ -38,8 +38,13 @@ from logkeel.retention.replay_guard import guard_prune
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _TimelinePrune:
     timeline: Timeline
-    method: Method
     plan: PrunePlan
+    method: Method | None = None
+    exempt: str | None = None
+    """Why the log is never pruned."""
+    untouched: tuple[int, ...] = ()
+    """The log's other timelines."""
+    done: PrunePlan | None = None
 
 
 async def command(
@@ -58,6 +63,7 @@ async def command(
     ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
+    as_json: AsJson = False,
 ) -> int:
     """Delete what lies before the retention window, or an earlier timeline."""
     settings = invocation.settings({"retention.keep": keep})
@@ -68,24 +74,32 @@ async def command(
         raise UsageError("no window is set, so nothing may go; pass --keep 30d, or set retention.keep")
     if not settings.store.allow_delete:
         raise Refused("store.allow_delete is false, so nothing is pruned")
-    async with invocation.backup(settings) as backup:
-        if log is not None and remove_timeline is not None:
-            await _remove(backup, log, remove_timeline, yes=yes, dry_run=dry_run)
-            return 0
-        logs = [await find_log(backup, log)] if log else await backup.logs()
-        with progress_bar() as bar:
-            found = [await _plan(backup, name, settings, window or 0, accept_fault, bar) for name in logs]
-        jobs = [job for job in found if job]
-        refused = any(job.plan.refused for job in jobs)
-        if not any(job.plan.to_delete for job in jobs):
-            say("Nothing is pruned." if logs else f"{backup.store.url} holds no backup.")
-        elif confirmed(yes=yes, dry_run=dry_run):
-            say()
-            for job in (job for job in jobs if job.plan.to_delete):
-                done = await carry_out(Writer(job.timeline), job.method, job.plan)
-                say(f"{job.timeline}: deleted {_amount(done)}" + (f"; {done.held}" if done.held else ""))
-                refused = refused or done.refused
-    return 1 if refused else 0
+    with reporting(as_json) as report:
+        async with invocation.backup(settings) as backup:
+            if log is not None and remove_timeline is not None:
+                jobs = [await _remove(backup, log, remove_timeline, yes=yes, dry_run=dry_run)]
+            else:
+                logs = [await find_log(backup, log)] if log else await backup.logs()
+                with progress_bar() as bar:
+                    found = [
+                        await _plan(backup, name, settings, window or 0, accept_fault, bar) for name in logs
+                    ]
+                jobs = [job for job in found if job]
+                if not any(job.plan.to_delete for job in jobs):
+                    say("Nothing is pruned." if logs else f"{backup.store.url} holds no backup.")
+                elif confirmed(yes=yes, dry_run=dry_run):
+                    say()
+                    jobs = [await _carry_out(job) for job in jobs]
+        report({"store": backup.store.url, "timelines": [_as_json(job) for job in jobs]})
+    return 1 if any(plan and plan.refused for job in jobs for plan in (job.plan, job.done)) else 0
+
+
+async def _carry_out(job: _TimelinePrune) -> _TimelinePrune:
+    if job.method is None or not job.plan.to_delete:
+        return job
+    done = await carry_out(Writer(job.timeline), job.method, job.plan)
+    say(f"{job.timeline}: deleted {_amount(done)}" + (f"; {done.held}" if done.held else ""))
+    return replace(job, done=done)
 
 
 async def _plan(
@@ -104,7 +118,7 @@ async def _plan(
     method = await method_for(timeline, guard, exclude=settings.retention.exclude)
     if isinstance(method, Exempt):
         say(f"{timeline}: not pruned: {method.reason}")
-        return None
+        return _TimelinePrune(timeline=timeline, plan=PrunePlan(floor={}), exempt=method.reason)
     plan = await plan_prune(timeline, method, keep=keep)
     say(f"{timeline}:")
     if plan.horizon is not None:
@@ -118,15 +132,15 @@ async def _plan(
     if plan.held:
         print_row("REFUSED" if plan.refused else "held back", plan.held)
     if others := [
-        str(other.info.number)
+        other.info.number
         for other in timelines
         if other is not timeline and not is_removed(await other.scan())
     ]:
-        print_row("untouched", f"timeline {', '.join(others)}; see --remove-timeline")
-    return _TimelinePrune(timeline=timeline, method=method, plan=plan)
+        print_row("untouched", f"timeline {', '.join(map(str, others))}; see --remove-timeline")
+    return _TimelinePrune(timeline=timeline, method=method, plan=plan, untouched=tuple(others))
 
 
-async def _remove(backup: Backup, log: str, number: int, *, yes: bool, dry_run: bool) -> None:
+async def _remove(backup: Backup, log: str, number: int, *, yes: bool, dry_run: bool) -> _TimelinePrune:
     timelines = (await backup.timelines(await find_log(backup, log))).readable
     # One whose removal was cut short can no longer be chosen for reading, and must still be found here.
     named = [timeline for timeline in timelines if timeline.info.number == number]
@@ -135,22 +149,56 @@ async def _remove(backup: Backup, log: str, number: int, *, yes: bool, dry_run: 
     if current.info.number == number:
         raise Refused(f"{timeline} is the one that was written last, so it is not removed")
     plan = await plan_removal(timeline)
+    job = _TimelinePrune(timeline=timeline, plan=plan)
     if not plan.to_delete:
         say(f"{timeline} holds nothing.")
-        return
+        return job
     for verb, shown in (("Remove", timeline), ("Keep", current)):
         say(f"{verb} {shown}, opened {format_time(shown.info.opened_at)} ({shown.info.reason})")
         print_restorable(await timeline_status(shown, await shown.scan()))
     say(f"\nThis deletes {_amount(plan)}.")
     say("The newest timeline can be the accident itself: check that the one you keep is the one you need.")
-    if confirmed(yes=yes, dry_run=dry_run):
-        await record_and_delete(Writer(timeline), plan)
-        say(f"{timeline} is removed. Its timeline.json stays, so that its number is not used again.")
+    if not confirmed(yes=yes, dry_run=dry_run):
+        return job
+    await record_and_delete(Writer(timeline), plan)
+    say(f"{timeline} is removed. Its timeline.json stays, so that its number is not used again.")
+    return replace(job, done=plan)
+
+
+def _as_json(job: _TimelinePrune) -> dict[str, object]:
+    plan = job.plan
+    return {
+        "log": job.timeline.info.log,
+        "timeline": job.timeline.info.number,
+        "exempt": job.exempt,
+        "keep_since": iso_time(plan.horizon),
+        "writes_snapshot": plan.fold_time is not None,
+        "plan": _deletions_as_json(plan),
+        "done": job.done and _deletions_as_json(job.done),
+        "untouched_timelines": job.untouched,
+    }
+
+
+def _deletions_as_json(plan: PrunePlan) -> dict[str, object]:
+    return {
+        "before_offsets": dict(plan.floor) if plan.advances else None,
+        "objects": _counts(plan),
+        "bytes": _size(plan),
+        "held": plan.held,
+        "refused": plan.refused,
+    }
 
 
 def _amount(plan: PrunePlan) -> str:
     if not plan.to_delete:
         return "nothing"
-    kinds = Counter(str(entry.name.kind) for entry in plan.to_delete)
-    size = format_size(sum(entry.stored_size for entry in plan.to_delete))
-    return f"{', '.join(count_of(count, kind) for kind, count in sorted(kinds.items()))} ({size})"
+    objects = ", ".join(count_of(count, kind) for kind, count in _counts(plan).items())
+    return f"{objects} ({format_size(_size(plan))})"
+
+
+def _counts(plan: PrunePlan) -> dict[str, int]:
+    return Counter(sorted(str(entry.name.kind) for entry in plan.to_delete))
+
+
+def _size(plan: PrunePlan) -> int:
+    return sum(entry.stored_size for entry in plan.to_delete)
