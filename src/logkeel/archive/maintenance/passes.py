@@ -47,8 +47,13 @@ class Maintenance:
         self._consolidator = Consolidator(shipper.writer, policy, retrier)
         self._requested = asyncio.Event()
         self._consolidated_at = -math.inf
-        self._known_damage = set(self._timeline.damage)
         self._unsound = bool(catalog.missing() or catalog.damaged)
+        self._new_damage = False
+        """An object has proved damaged since the last repair began."""
+        self._timeline.on_damage = self._note_damage
+
+    def _note_damage(self) -> None:
+        self._new_damage = True
 
     def request_repair(self) -> None:
         self._unsound = True
@@ -85,7 +90,7 @@ class Maintenance:
             busy = durable != looked_at or self._consolidator.unfinished or self._damaged_side_objects()
             every = _QUIET_PASSES if not busy else _STANDBY_SLOWDOWN if self._shipper.standby else 1
             skipped += 1
-            if skipped < every and not self._unsound and self._timeline.damage.keys() == self._known_damage:
+            if skipped < every and not self._unsound and not self._new_damage:
                 continue
             skipped, looked_at = 0, durable
             try:
@@ -121,9 +126,9 @@ class Maintenance:
         if self._damaged_side_objects():
             await self._review_side_objects()
         self._progress.disputed_objects = len(self._consolidator.disputed)
-        damaged_data = sum(entry.key in self._timeline.damage for entry in listed)
+        damaged_data = len(listed) - len(self._timeline.sound(listed))
         self._progress.damaged_objects = damaged_data + self._damaged_side_objects()
-        self._unsound = self._unsound or self._timeline.damage.keys() != self._known_damage
+        self._unsound = self._unsound or self._new_damage
 
     def _damaged_side_objects(self) -> int:
         return sum(not entry.name.kind.holds_batches for entry in self._catalog.damaged)
@@ -139,14 +144,12 @@ class Maintenance:
 
     def _looks_unsound(self, listed: Sequence[Entry], durable: Offsets) -> bool:
         holes = coverage_of(self._timeline.sound(listed)).holes(between({}, durable))
-        return not self._catalog.excused.holds(holes) or self._timeline.damage.keys() != self._known_damage
+        return not self._catalog.excused.holds(holes) or self._new_damage
 
     async def _repair(self, durable: Offsets) -> Sequence[Entry]:
-        self._unsound = True
-        self._known_damage = set(self._timeline.damage)
+        self._unsound, self._new_damage = True, False
         catalog = await self._deletions.put_back(durable, overwrite=self._policy.allow_delete)
         self._note(catalog, durable)
-        self._known_damage &= self._timeline.damage.keys()
         # What lies past `durable` is the shipper's to read, or is beyond a source that lags.
         reachable = Coverage(between({}, durable))
         if holes := [piece for hole in catalog.missing(durable) for piece in reachable.within(hole)]:

@@ -1,6 +1,6 @@
 """One timeline in a store: listing it, and reading its objects with every check."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -73,6 +73,8 @@ class Timeline:
         self.folder = timeline_folder(info.log, info.number)
         self.damage: dict[str, Damage] = {}
         """By key: what this process has found unreadable. Catalogs leave those objects out."""
+        self.on_damage: Callable[[], None] | None = None
+        """Called for each object that is newly found damaged, whoever was reading it."""
         self._headers: dict[str, Header] = {}
 
     @property
@@ -144,6 +146,10 @@ class Timeline:
     def sound(self, entries: Iterable[Entry]) -> Sequence[Entry]:
         return [entry for entry in entries if entry.key not in self.damage]
 
+    def undamaged(self, catalog: Catalog) -> Catalog:
+        """The catalog without what reading has found damaged: the very same one if that is nothing more."""
+        return catalog.without(self.damage)
+
     async def header(self, entry: Entry) -> Header:
         if header := entry.header or self._headers.get(entry.key):
             return header
@@ -166,6 +172,8 @@ class Timeline:
             raise self.mark_damaged(entry, str(error), misplaced=isinstance(error, _Misplaced)) from None
 
     def mark_damaged(self, entry: Entry, reason: str, *, misplaced: bool = False) -> ObjectDamaged:
+        if self.on_damage and entry.key not in self.damage:
+            self.on_damage()
         self.damage[entry.key] = Damage(reason=reason, misplaced=misplaced)
         return ObjectDamaged(f"{entry.key} is damaged: {reason}")
 

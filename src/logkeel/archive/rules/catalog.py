@@ -88,8 +88,9 @@ class Catalog:
     """Listed objects that have proved unreadable. They count for nothing."""
 
     def without(self, keys: Iterable[str]) -> "Catalog":
-        """The catalog once these objects are known to be damaged."""
-        bad = set(keys)
+        """The catalog once these objects are known to be damaged. It is this one if it lists none."""
+        if not (bad := set(keys)) or bad.isdisjoint(self._keys):
+            return self
 
         def sound(entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
             return tuple(entry for entry in entries if entry.key not in bad)
@@ -106,6 +107,10 @@ class Catalog:
     @property
     def entries(self) -> tuple[Entry, ...]:
         return self.objects + self.snapshots + self.pieces + self.gap_records
+
+    @cached_property
+    def _keys(self) -> frozenset[str]:
+        return frozenset(entry.key for entry in self.entries)
 
     @property
     def newest(self) -> Entry | None:

@@ -34,11 +34,11 @@ async def topic_events(timeline: Timeline, query: HistoryQuery) -> AsyncGenerato
     # What is missing becomes an event, and hides nothing that comes after it.
     selection = Selection(timeline=timeline, catalog=catalog, cut=Cut(ends=catalog.ends), skip_damaged=True)
     told: set[tuple[int, int]] = set()
-    damage, lacks = len(timeline.damage), _lacks(catalog, catalog.ends)
+    sound, lacks = catalog, _lacks(catalog, catalog.ends)
     async with aclosing(CommittedReader(selection).read()) as spans:
         async for span in spans:
-            if damage != len(timeline.damage):
-                damage, lacks = len(timeline.damage), _lacks(selection.undamaged(), catalog.ends)
+            if (left := timeline.undamaged(sound)) is not sound:
+                sound, lacks = left, _lacks(left, catalog.ends)
             for lack in lacks:
                 place = (lack.partition, lack.offset)
                 if lack.partition == span.partition and lack.offset <= span.start and place not in told:

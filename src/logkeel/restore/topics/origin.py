@@ -111,9 +111,9 @@ async def origin_in_backup(
     read = _without(reader.read, frozenset(skip_offsets), unmet) if skip_offsets else reader.read
     survey = _estimate(catalog, plan, cut.ends)
     if thorough or skip_offsets or skip_damaged or sum(survey.sizes.values()) <= _SURVEY_BYTES:
-        known_damage = len(timeline.damage)
+        sound = timeline.undamaged(catalog)
         survey = await _survey(read)
-        if len(timeline.damage) != known_damage:  # later passes go around it, and may see other records
+        if timeline.undamaged(sound) is not sound:  # later passes avoid the damage, and may see other records
             reader.transactions = None
             survey = await _survey(read)
     require_skipped(unmet, log)

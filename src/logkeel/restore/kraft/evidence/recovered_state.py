@@ -69,14 +69,14 @@ async def recover(
     timeline = await choose_kraft_timeline(backup, request.timeline)
     whole = await timeline.scan()
     tip = await tip_of(timeline, whole)
+    history = History(timeline=timeline, listed=whole, catalog=timeline.undamaged(whole), bar=bar)
     while True:
-        known = set(timeline.damage)
-        history = History(timeline=timeline, listed=whole, catalog=whole.without(known), bar=bar)
         try:
             return await _recover(backup, history, tip, request, disks)
         except BackupDamaged:
-            if known == set(timeline.damage):  # otherwise salvage may fill the hole that has just shown
+            if (left := timeline.undamaged(history.catalog)) is history.catalog:
                 raise
+            history = replace(history, catalog=left)  # salvage may fill the hole that has just shown
 
 
 async def _recover(
