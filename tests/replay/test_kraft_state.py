@@ -156,4 +156,5 @@ def test_a_diff_repeats_the_times_that_it_understood(kraft):
 def test_a_diff_compares_two_timelines(kraft):
     kraft.fill()
     StoredKraft(kraft.store, made_up(8), number=2).part(0, 8)
-    assert "from 59 to 7" in kraft("diff", "--timeline", 1, "--to-timeline", 2).out
+    (change,) = kraft("diff", "--timeline", 1, "--to-timeline", 2, "--json").json["changes"]
+    assert (change["before"]["value"], change["after"]["value"]) == ("59", "7")

@@ -217,7 +217,8 @@ def test_a_loss_that_the_source_cannot_make_good_becomes_a_gap(kafka, daemon_fac
     data_objects(store)[0].unlink()
     daemon.wait_for(lambda: daemon.metric("gaps") == 1, "a gap")
     assert daemon.metric("last_gap_timestamp_seconds") > 0
-    assert "(lost)" in run("status", "--store", store).out
+    (log,) = run("status", topic, "--json", "--store", store).json["logs"]
+    assert [gap["kind"] for gap in log["timelines"][0]["gaps"]] == ["lost"]
     run("accept-gaps", topic, "--store", store, "--yes")
     assert [record["value"] for record in records_of(store, topic)] == ["kept"]
 

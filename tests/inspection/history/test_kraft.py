@@ -109,5 +109,5 @@ def test_a_redpanda_log_has_a_history_and_an_export_too(tmp_path):
     assert (tmp_path / "out" / "0-1-v1.log").read_bytes() == b"".join(written.data for written in node.log)
     refusal = run("export", "redpanda", "--format", "jsonl", "--to", "-", "--store", store, status=2)
     assert "cannot be exported with --format jsonl" in refusal.err
-    assert "not pruned" in run("prune", "--keep", "1s", "--yes", "--store", store).out
-    assert "sound" in run("verify", "--store", store).out
+    assert run("prune", "--keep", "1s", "--yes", "--json", "--store", store).json["timelines"][0]["exempt"]
+    assert run("verify", "--json", "--store", store).json["ok"]

@@ -85,7 +85,9 @@ def test_every_kind_of_object_is_checked(rich_store, tmp_path):
     for number, key in enumerate(key for key in files_in(rich_store) if key.startswith("kraft/")):
         store = shutil.copytree(rich_store, tmp_path / str(number))
         flip(store / key)
-        assert f"PROBLEM     {key} is damaged" in run("verify", "--store", store, status=1).out
+        (found,) = run("verify", "--json", "--store", store, status=1).json["timelines"]
+        assert ("damaged", key) in [(finding["kind"], finding["key"]) for finding in found["findings"]]
+    assert f"PROBLEM     {key} is damaged" in run("verify", "--store", store, status=1).out
 
 
 def test_a_missing_range_is_named_by_verify_and_by_status(kraft):
@@ -197,7 +199,7 @@ def test_foreign_files_are_ignored_and_never_deleted(kraft):
         (kraft.store / name).write_bytes(b"not ours")
     assert [log["log"] for log in kraft("status", "--json").json["logs"]] == ["kraft"]
     kraft("verify")
-    assert "deleted" in kraft("prune", "--keep", "5s", "--yes").out
+    assert kraft("prune", "--keep", "5s", "--yes", "--json").json["timelines"][0]["done"]["objects"]
     StoredKraft(kraft.store, number=2).fill()
     kraft("prune", "kraft", "--remove-timeline", 1, "--yes")
     assert not kraft.positions("snapshot")
@@ -209,7 +211,8 @@ def test_a_bucket_is_verified_and_pruned_as_a_directory_is(bucket_server, tmp_pa
     config = ["--config", write_config(tmp_path / "config.yaml", settings)]
     logkeel("run", "--once", "--assume-committed", *config)
     state = run("show", *config).out
-    assert "deleted 4 snapshots" in run("prune", "--keep", "1s", "--yes", *config).out
+    (pruned,) = run("prune", "--keep", "1s", "--yes", "--json", *config).json["timelines"]
+    assert pruned["done"]["objects"] == {"snapshot": 4}
     assert run("verify", "--json", *config).json["timelines"][0]["status"]["snapshots"] == 1
     assert run("show", *config).out == state
 

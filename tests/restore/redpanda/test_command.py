@@ -74,7 +74,8 @@ async def test_a_time_cuts_the_log_and_nothing_is_written_unasked(tmp_path, stor
     command = ["restore", "redpanda", "--store", store, "--at", "2025-06-15T15:08:00Z", "--to"]
     assert "up to offset 2 of term 1" in logkeel(*command, tmp_path / "new", "--dry-run").out
     assert not (tmp_path / "new").exists()
-    assert "is not empty" in logkeel(*command, node.path, "--yes", status=1).err
+    (refusal,) = logkeel(*command, node.path, "--yes", "--json", status=1).facts("target_in_use")
+    assert refusal["path"] == str(node.path)
 
 
 async def test_with_json_standard_output_holds_the_plan_alone(tmp_path, store):
