@@ -18,7 +18,7 @@ def test_every_listed_command_loads(name):
 
 @pytest.mark.parametrize("name", ["accept-gaps", "restore groups"])
 def test_a_command_is_reached_by_its_words(name):
-    shown = logkeel(*name.split(), "-h").out
+    shown = logkeel(*name.split(), "-h", fresh=True).out
     assert shown.startswith(f"Usage: logkeel {name} ")
     assert "--store" in shown
 
