@@ -1,4 +1,5 @@
 import gc
+from collections import Counter
 
 from hypothesis import HealthCheck, settings
 
@@ -14,6 +15,7 @@ pytest_plugins = [
     "tests.support.kafka.secured",
     "tests.support.stores.fixtures",
 ]
+_KAFKA_FIXTURES = {"cluster_factory", "kafka_dist", "any_kafka_dist"}
 
 
 def pytest_addoption(parser):
@@ -24,6 +26,14 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--long"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
         items[:] = [item for item in items if not item.get_closest_marker("long")]
+    _put_slow_files_first(items)
+
+
+def _put_slow_files_first(items):
+    """So that the workers end together. Files with Kafka and few tests hold the long scenarios."""
+    sizes = Counter(item.path for item in items)
+    with_kafka = {item.path for item in items if _KAFKA_FIXTURES.intersection(item.fixturenames)}
+    items.sort(key=lambda item: (item.path not in with_kafka, sizes[item.path], item.path))
 
 
 def pytest_collection_finish():

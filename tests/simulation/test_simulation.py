@@ -17,7 +17,9 @@ from tests.simulation.__main__ import outcome
 from tests.simulation.world import simulate
 
 
-@pytest.mark.parametrize("first", range(0, 500, 100))
+@pytest.mark.parametrize(
+    "first", [0, 100, *(pytest.param(first, marks=pytest.mark.long) for first in range(200, 1000, 100))]
+)
 def test_every_promise_holds_under_faults(first):
     seen = sum((simulate(seed) for seed in range(first, first + 100)), Counter())
     assert all(

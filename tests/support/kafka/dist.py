@@ -23,6 +23,8 @@ _LOG_BACKEND = "org.slf4j:slf4j-simple:1.7.36"
 _OTHER_BACKENDS = ("slf4j-reload4j-", "slf4j-log4j12-", "log4j-slf4j")
 _JVM_FLAGS = (
     "-XX:TieredStopAtLevel=1",
+    "-XX:C1MaxInlineSize=6",  # these two: a short-lived JVM spends a third of its time compiling
+    "-XX:C1MaxInlineLevel=1",
     "-XX:+UseSerialGC",
     "-XX:-UsePerfData",
     "-XX:+ExitOnOutOfMemoryError",
@@ -172,6 +174,8 @@ def _fetch(entry, coordinates, version):
             folder.mkdir(exist_ok=True)
             pom, staged = folder / "pom.xml", folder / "libs.part"
             pom.write_text(_pom(coordinates))
+            (folder / ".mvn").mkdir(exist_ok=True)
+            (folder / ".mvn" / "jvm.config").write_text("-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
             shutil.rmtree(staged, ignore_errors=True)
             maven = [_program("mvn"), "-B", "-q", "-f", pom, _COPY_DEPENDENCIES]
             result = _run([*maven, f"-DoutputDirectory={staged.resolve()}"], check=False, timeout=550)
