@@ -3,12 +3,14 @@
 import asyncio
 import base64
 import contextlib
+import ctypes
 import gc
 import logging
 import os
 import shlex
 import shutil
 import ssl
+import sys
 import tempfile
 from urllib.parse import unquote_plus
 
@@ -70,8 +72,11 @@ async def test_mutual_tls_leaves_no_key_on_disk(secured_kafka, tmp_path, monkeyp
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent" if memfd else tmp_path))
     if not memfd:
         monkeypatch.delattr(os, "memfd_create", raising=False)
-    elif not hasattr(os, "memfd_create"):
+    elif sys.platform != "linux":
         pytest.skip("only Linux has memfd")
+    elif not hasattr(os, "memfd_create"):  # conda-forge's Python is built for a C library without it
+        create = ctypes.CDLL(None).memfd_create
+        monkeypatch.setattr(os, "memfd_create", lambda name: create(name.encode(), 0), raising=False)
     assert (await describe(secured_kafka.mutual_tls_settings(USER))).leader_id == 1
     assert not list(tmp_path.iterdir())
 
