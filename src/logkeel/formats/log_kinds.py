@@ -8,6 +8,7 @@ from enum import Enum, auto
 
 KRAFT_LOG = "kraft"
 REDPANDA_LOG = "redpanda"
+METADATA_LOG = "metadata"
 
 
 class Content(Enum):

@@ -8,11 +8,11 @@ from logkeel.archive.reading.timeline import Timeline
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.times import format_time, iso_time
 from logkeel.errors import UsageError
-from logkeel.formats.log_kinds import KRAFT_LOG
 from logkeel.metadata.describe.views import Json
 from logkeel.metadata.state.cluster import ClusterState
 from logkeel.replay.kraft_state import Replayed, replay_timeline
 from logkeel.replay.points import Cut, Point, choose_timeline, resolve_cut
+from logkeel.replay.state_log import state_log
 
 _MOST_FAULTS = 5
 
@@ -48,11 +48,12 @@ async def cluster_at(
     point: Point,
     bar: ProgressBar,
     *,
+    log: str | None = None,
     skip_offsets: Collection[int] = (),
     replay_from: int | None = None,
 ) -> ClusterAt:
     """A record that cannot be replayed is left out with a warning: looking must work when Kafka does not."""
-    timeline = await choose_timeline(backup, KRAFT_LOG, point.timeline)
+    timeline = await choose_timeline(backup, log or await state_log(backup), point.timeline)
     catalog = await timeline.scan()
     cut = await resolve_cut(timeline, catalog, point)
     end = cut.ends[0]

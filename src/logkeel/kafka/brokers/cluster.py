@@ -86,6 +86,10 @@ class Cluster:
             self._brokers.pop(node_id, None)  # it may come back at another address
             raise
 
+    async def at(self, address: Address, *, lane: Hashable = None) -> Connection:
+        """A connection to an address that a broker has named."""
+        return await self._link(address, lane).connection()
+
     async def any_broker(self) -> Connection:
         """A connection to a broker that has just answered."""
         await self.metadata(())

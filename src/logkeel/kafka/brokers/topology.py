@@ -1,8 +1,8 @@
 """Brokers, topics and leaders, as a Metadata request tells them. Asking never creates a topic."""
 
 import uuid
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 
 from kio.schema.errors import ErrorCode
 from kio.schema.metadata.v12.request import MetadataRequest, MetadataRequestTopic
@@ -41,6 +41,7 @@ class ClusterInfo:
     brokers: Mapping[int, Address]
     topics: Mapping[str, TopicInfo]
     topic_errors: Mapping[str, ErrorCode]  # why a topic is not in `topics`: unknown, denied, ...
+    racks: Mapping[int, str] = field(default_factory=dict)
 
     @property
     def holders(self) -> set[int]:
@@ -67,6 +68,7 @@ async def describe_cluster(
         brokers={broker.node_id: Address(host=broker.host, port=broker.port) for broker in reply.brokers},
         topics={name: _topic(name, t) for name, t in named.items() if t.error_code == ErrorCode.none},
         topic_errors={name: t.error_code for name, t in named.items() if t.error_code != ErrorCode.none},
+        racks={broker.node_id: broker.rack for broker in reply.brokers if broker.rack is not None},
     )
 
 
@@ -74,17 +76,26 @@ async def require_deleted(
     connection: Connection, topic_ids: Iterable[uuid.UUID], *, but: ClusterInfo
 ) -> None:
     """Raises if one of these topics is missing from a listing only because an ACL hides it."""
-    if not (missing := set(topic_ids) - {topic.id for topic in but.topics.values()}):
-        return
+    missing = set(topic_ids) - {topic.id for topic in but.topics.values()}
+    for code in (await errors_by_id(connection, missing)).values():
+        if code == ErrorCode.topic_authorization_failed:
+            needs = Acl(operations=("Describe",), resource="topic", name="*")
+            connection.check(code, "describe every topic", needs=needs)
+
+
+async def errors_by_id(
+    connection: Connection, topic_ids: Collection[uuid.UUID]
+) -> dict[uuid.UUID, ErrorCode]:
+    """NONE for a topic that exists. Empty if the server cannot be asked by id."""
+    if not (topic_ids and any(connection.serves(MetadataRequest.__api_key__, each) for each in (12, 13))):
+        return {}
     request = MetadataRequest(
-        topics=tuple(MetadataRequestTopic(topic_id=each, name=None) for each in missing),
+        topics=tuple(MetadataRequestTopic(topic_id=each, name=None) for each in topic_ids),
         allow_auto_topic_creation=False,
         include_topic_authorized_operations=False,
     )
-    for topic in (await connection.send(request, MetadataResponse, or_versions=(13,))).topics:
-        if topic.error_code == ErrorCode.topic_authorization_failed:
-            needs = Acl(operations=("Describe",), resource="topic", name="*")
-            connection.check(topic.error_code, "describe every topic", needs=needs)
+    reply = await connection.send(request, MetadataResponse, or_versions=(13,))
+    return {topic.topic_id: topic.error_code for topic in reply.topics if topic.topic_id}
 
 
 def _topic(name: str, topic: MetadataResponseTopic) -> TopicInfo:

@@ -136,7 +136,7 @@ def _default(field: dataclasses.Field[Any]) -> Any:
     return _ZEROES.get(field.metadata["kafka_type"], 0)
 
 
-def _read_error_code(data: _Buffer, offset: int) -> tuple[ErrorCode, int]:
+def read_error_code(data: _Buffer, offset: int) -> tuple[ErrorCode, int]:
     number, size = readers.read_int16(data, offset)
     try:
         return ErrorCode(number), size
@@ -154,7 +154,7 @@ def _field_reader(field: dataclasses.Field[Any], flexible: bool) -> _Reader:
         if nullable and not is_array:
             read = functools.partial(_read_nullable, read)
     elif field.metadata["kafka_type"] == "error_code":
-        read = _read_error_code
+        read = read_error_code
     elif field.metadata["kafka_type"] == "records":
         read = functools.partial(_read_records, flexible)
     else:

@@ -91,6 +91,11 @@ class Connection:
         data = await self._exchange(codec.encode_request(spoken), timeout)
         return codec.recast(self._decode(codec.schema_in(version, reply), data), reply, lossless=False)
 
+    async def send_for_bytes(self, request: Payload) -> bytes:
+        """The reply as it came, with its header, for one that is too large to decode whole."""
+        self.version(type(request), [request.__version__])
+        return bytes(await self._exchange(codec.encode_request(request), None))
+
     def check(
         self, code: ErrorCode, action: str, *, needs: Acl | None = None, detail: str | None = None
     ) -> None:

@@ -1,28 +1,27 @@
 """Asking running brokers for evidence. They answer all of this from memory, with no quorum."""
 
 import asyncio
-import uuid
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from logkeel.errors import Refused, SourceDenied
+from logkeel.errors import Refused, SourceDenied, SourceUnavailable
 from logkeel.kafka.access import KafkaAccess, Role
 from logkeel.kafka.brokers.partitions import Partition
 from logkeel.kafka.brokers.replica_logs import (
     ReplicaLog,
-    applied_metadata,
     hosted_partitions,
     measure_replicas,
 )
-from logkeel.kafka.brokers.topology import ClusterInfo, describe_cluster, require_deleted
+from logkeel.kafka.brokers.topology import ClusterInfo, describe_cluster
 from logkeel.kafka.wire.connection import Connection
 from logkeel.kafka.wire.dialer import Dialer
-from logkeel.metadata.records.ids import id_bytes, id_text
-from logkeel.metadata.state.cluster import ClusterState, ConfigResource, ConfigType
-from logkeel.restore.kraft.evidence import live_settings
+from logkeel.live.reader import read_brokers
+from logkeel.live.served import Served
+from logkeel.metadata.records.ids import id_text
+from logkeel.metadata.state.cluster import ClusterState
 from logkeel.restore.kraft.evidence.liveness import RunningBroker
-from logkeel.restore.kraft.evidence.model import Evidence, Replica, Served
+from logkeel.restore.kraft.evidence.model import Evidence, Replica
 from logkeel.restore.kraft.evidence.recovered_state import Recovered
 from logkeel.restore.kraft.far_position import OFFSET_MARGIN
 
@@ -121,24 +120,8 @@ def _replicas(
 async def _served(
     ahead: Mapping[int, Connection], newest: int, view: ClusterInfo, state: ClusterState
 ) -> Served:
-    connection = ahead[newest]
-    await require_deleted(connection, (uuid.UUID(bytes=id_bytes(each)) for each in state.topics), but=view)
-    clients = {each for each in state.configs if each.type in (ConfigType.CLIENT_METRICS, ConfigType.GROUP)}
-    resources = [
-        ConfigResource(ConfigType.BROKER, ""),
-        *(ConfigResource(ConfigType.TOPIC, name) for name in view.topics),
-        *sorted(clients.union(await live_settings.client_resources(connection))),
-    ]
-    configs = await live_settings.configs_of(connection, resources)
-    for node, own in ahead.items():
-        resources.append(ConfigResource(ConfigType.BROKER, str(node)))
-        configs |= await live_settings.configs_of(own, resources[-1:])
-    return Served(
-        info=view,
-        features=(await applied_metadata(connection)).features,
-        configs=configs,
-        config_resources=frozenset(resources),
-        acls=await live_settings.acls(connection),
-        quotas=await live_settings.quotas(connection),
-        users=await live_settings.scram_users(connection),
-    )
+    """A known topic that the answer lacks was deleted: no ACL hides it."""
+    served = await read_brokers(ahead, newest, view, state)
+    for each in served.unseen:
+        raise (SourceDenied if each.denied else SourceUnavailable)(each.reason)
+    return served

@@ -17,7 +17,7 @@ from logkeel.kafka.brokers.replica_logs import applied_metadata
 from logkeel.kafka.brokers.topology import describe_cluster
 from logkeel.kafka.controllers.quorum import QuorumClient, QuorumState
 from logkeel.kafka.wire.dialer import Dialer
-from logkeel.restore.kraft.evidence import live_settings
+from logkeel.live import settings as live_settings
 
 ELECTION_SECONDS = 6.0
 """How long nodes that answer are given to name a leader: a failover takes up to 3.5 s."""

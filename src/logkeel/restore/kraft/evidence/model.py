@@ -1,14 +1,12 @@
 """What is known of a broker besides the backup. It has one type, whether it was asked or read from a disk."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from logkeel.kafka.brokers.replica_logs import ReplicaLog
-from logkeel.kafka.brokers.topology import ClusterInfo
+from logkeel.live.served import Served
 from logkeel.metadata.records.ids import Uuid
-from logkeel.metadata.state.cluster import ConfigResource, ScramKey
-from logkeel.restore.kraft.evidence.live_settings import Acl, ConfigKey, QuotaKey
 
 PartitionId = tuple[Uuid, int]
 
@@ -28,22 +26,6 @@ class Replica:
     set_aside: bool = False
     """The broker has already renamed its directory as a stray."""
     last_segment: Path | None = None
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Served:
-    """The metadata as a running broker serves it."""
-
-    info: ClusterInfo
-    """A topic of the backup that this lacks was deleted: no ACL hides it."""
-    features: Mapping[str, int]
-    configs: Mapping[ConfigKey, str]
-    config_resources: frozenset[ConfigResource]
-    """Those that were asked about."""
-    acls: Collection[Acl] | None
-    """None if the broker has no authorizer."""
-    quotas: Mapping[QuotaKey, float]
-    users: Mapping[ScramKey, int]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

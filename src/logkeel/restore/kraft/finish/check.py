@@ -15,10 +15,10 @@ from logkeel.kafka.access import KafkaAccess
 from logkeel.kafka.brokers.cluster import Cluster
 from logkeel.kafka.brokers.topology import ClusterInfo
 from logkeel.kafka.controllers.quorum import QuorumClient, QuorumState
+from logkeel.live import settings as live_settings
 from logkeel.metadata.describe.diff import RETIRED_TOPIC_CONFIGS
 from logkeel.metadata.records.ids import id_text
 from logkeel.metadata.state.cluster import ClusterState
-from logkeel.restore.kraft.evidence import live_settings
 from logkeel.restore.kraft.far_position import EPOCH_MARGIN, OFFSET_MARGIN
 from logkeel.restore.kraft.finish.elections import Waivers
 from logkeel.restore.kraft.finish.records_check import check_records

@@ -27,11 +27,11 @@ from logkeel.kafka.brokers.topology import PartitionInfo, describe_cluster, requ
 from logkeel.kafka.controllers.quorum import QuorumClient
 from logkeel.kafka.errors import Acl
 from logkeel.kafka.wire.connection import Connection
+from logkeel.live import settings as live_settings
 from logkeel.metadata.records.ids import id_bytes, id_text
 from logkeel.metadata.state.cluster import QuotaEntity
 from logkeel.restore.kraft import hold
 from logkeel.restore.kraft.edits import LEADER_EPOCH_MARGIN
-from logkeel.restore.kraft.evidence import live_settings
 from logkeel.restore.kraft.finish.elections import Blocked, Obstacle, Waivers, choose_leader
 from logkeel.restore.kraft.hold import Held
 

@@ -19,6 +19,7 @@ from kio.static.primitive import i8
 
 from logkeel.kafka import errors
 from logkeel.kafka.brokers.cluster import Cluster
+from logkeel.kafka.brokers.dynamic_configs import DynamicConfigs, dynamic_configs
 from logkeel.kafka.wire.connection import Connection
 from logkeel.metadata.describe.views import config_type_name
 from logkeel.metadata.records.definitions import AccessControlEntryRecord
@@ -30,10 +31,6 @@ ConfigKey = tuple[ConfigResource, str]
 QuotaKey = tuple[QuotaEntity, str]
 
 _ANY = i8(1)
-_SET_ON = {ConfigType.TOPIC: 1, ConfigType.BROKER: 2, ConfigType.CLIENT_METRICS: 7, ConfigType.GROUP: 8}
-"""The source that Kafka gives a config which is set on a resource itself."""
-_SET_ON_ALL_BROKERS = 3
-_RESOURCES_PER_REQUEST = 500
 _DESCRIBE = errors.Acl(operations=("Describe",))
 _DESCRIBE_CONFIGS = errors.Acl(operations=("DescribeConfigs",))
 
@@ -84,10 +81,20 @@ async def configs(cluster: Cluster, state: ClusterState) -> dict[ConfigKey, str]
 
 
 async def configs_of(connection: Connection, resources: Sequence[ConfigResource]) -> dict[ConfigKey, str]:
-    found: dict[ConfigKey, str] = {}
-    for start in range(0, len(resources), _RESOURCES_PER_REQUEST):
-        found |= await _describe_configs(connection, resources[start : start + _RESOURCES_PER_REQUEST])
-    return found
+    """A topic that does not exist has none."""
+    told = await dynamic_configs(connection, resources)
+    for resource, code in told.errors.items():
+        if code != ErrorCode.unknown_topic_or_partition:
+            connection.check(code, "describe configs", needs=_needs(ConfigResource(*resource)))
+    return flattened(told)
+
+
+def flattened(told: DynamicConfigs) -> dict[ConfigKey, str]:
+    return {
+        (ConfigResource(*resource), name): HIDDEN if value is None else value.strip()
+        for resource, values in told.values.items()
+        for name, value in values.items()
+    }
 
 
 async def client_resources(connection: Connection) -> list[ConfigResource]:
@@ -109,24 +116,30 @@ async def client_resources(connection: Connection) -> list[ConfigResource]:
 
 async def own_id(connection: Connection, candidates: Iterable[int]) -> int | None:
     """Which of these a broker is. No reply names it, but it describes no other broker's configs."""
-    return next(iter(await _settings(connection, candidates, "node.id")), None)
+    return next(iter(await _settings(connection, candidates, ["node.id"])), None)
 
 
 async def setting_of(connection: Connection, node: int, name: str) -> str | None:
     """As it is in force on that broker. None if the login may not know."""
-    return (await _settings(connection, [node], name)).get(node)
+    return (await settings_in_force(connection, node, [name])).get(name)
 
 
-async def _settings(connection: Connection, nodes: Iterable[int], name: str) -> dict[int, str | None]:
+async def settings_in_force(connection: Connection, node: int, names: Sequence[str]) -> dict[str, str | None]:
+    return (await _settings(connection, [node], names)).get(node, {})
+
+
+async def _settings(
+    connection: Connection, nodes: Iterable[int], names: Sequence[str]
+) -> dict[int, dict[str, str | None]]:
     resources = tuple(
         DescribeConfigsResource(
-            resource_type=i8(ConfigType.BROKER), resource_name=str(node), configuration_keys=(name,)
+            resource_type=i8(ConfigType.BROKER), resource_name=str(node), configuration_keys=tuple(names)
         )
         for node in nodes
     )
     reply = await connection.send(DescribeConfigsRequest(resources=resources), DescribeConfigsResponse)
     told = (each for each in reply.results if not each.error_code)
-    return {int(each.resource_name): next((config.value for config in each.configs), None) for each in told}
+    return {int(each.resource_name): {config.name: config.value for config in each.configs} for each in told}
 
 
 def expected_acls(state: ClusterState) -> dict[Acl, bool]:
@@ -210,36 +223,10 @@ def _config_resources(state: ClusterState) -> list[ConfigResource]:
     ]
 
 
-async def _describe_configs(
-    connection: Connection, resources: Sequence[ConfigResource]
-) -> dict[ConfigKey, str]:
-    request = DescribeConfigsRequest(
-        resources=tuple(
-            DescribeConfigsResource(
-                resource_type=i8(each.type), resource_name=each.name, configuration_keys=None
-            )
-            for each in resources
-        ),
-        include_synonyms=True,
-    )
-    reply = await connection.send(request, DescribeConfigsResponse)
-    found: dict[ConfigKey, str] = {}
-    for result in reply.results:
-        if result.error_code == ErrorCode.unknown_topic_or_partition:
-            continue
-        resource = ConfigResource(result.resource_type, result.resource_name)
-        source, needs = _SET_ON[ConfigType(resource.type)], _DESCRIBE_CONFIGS
-        if resource.type == ConfigType.BROKER and not resource.name:
-            source = _SET_ON_ALL_BROKERS
-        elif resource.type == ConfigType.TOPIC:
-            needs = errors.Acl(operations=needs.operations, resource="topic", name=resource.name)
-        elif resource.type == ConfigType.GROUP:
-            needs = errors.Acl(operations=needs.operations, resource="group", name=resource.name)
-        connection.check(result.error_code, "describe configs", needs=needs)
-        for config in result.configs:
-            # A synonym has the text that was set. The entry itself has it parsed and printed again.
-            as_set = [(each.name, each.value) for each in config.synonyms if each.source == source]
-            if not as_set and config.config_source == source:
-                as_set = [(config.name, config.value)]
-            found |= {(resource, name): HIDDEN if value is None else value.strip() for name, value in as_set}
-    return found
+def _needs(resource: ConfigResource) -> errors.Acl:
+    operations = _DESCRIBE_CONFIGS.operations
+    if resource.type == ConfigType.TOPIC:
+        return errors.Acl(operations=operations, resource="topic", name=resource.name)
+    if resource.type == ConfigType.GROUP:
+        return errors.Acl(operations=operations, resource="group", name=resource.name)
+    return _DESCRIBE_CONFIGS
