@@ -181,7 +181,8 @@ def expected_scram_users(state: ClusterState) -> dict[ScramKey, int]:
 
 
 async def scram_users(connection: Connection) -> dict[ScramKey, int]:
-    request = DescribeUserScramCredentialsRequest(users=None)
+    # Null means all users too, but Kafka then fails to build a denial, and never answers.
+    request = DescribeUserScramCredentialsRequest(users=())
     reply = await connection.send(request, DescribeUserScramCredentialsResponse)
     connection.check(reply.error_code, "describe SCRAM users", needs=_DESCRIBE)
     return {
