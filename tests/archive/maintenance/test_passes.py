@@ -151,6 +151,15 @@ async def test_a_damaged_snapshot_goes_once_it_has_a_sound_copy(allow_delete):
 
 
 @virtual
+async def test_damage_that_any_reader_in_the_daemon_finds_is_repaired_unasked():
+    scene, daemon, victim = await with_damaged_snapshot()
+    await Rotation(daemon.log_backup.active.timeline).read_back({}, 2**30, nullcontext())
+    await sleep(300)
+    (snapshot,) = scene.keys(".snapshot")
+    assert snapshot != victim
+
+
+@virtual
 async def test_a_damaged_snapshot_without_a_copy_stays_and_is_counted_until_it_is_deleted():
     scene, daemon, victim = await with_damaged_snapshot()
     scene.history.nodes[0].snapshots.clear()

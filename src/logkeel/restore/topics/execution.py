@@ -33,7 +33,6 @@ _SETTLE = 0.2
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Outcome:
-    written: int
     records: int
     """With those of an interrupted run."""
     offsets_kept: bool
@@ -65,9 +64,7 @@ async def carry_out(cluster: Cluster, plan: TopicPlan, now: int, bar: ProgressBa
     dense = all(
         w.reached.records + w.records == w.end == plan.origin.ends.get(w.log.index, 0) for w in writers
     )
-    return Outcome(
-        written=written, records=written + plan.records_held, offsets_kept=bool(plan.filling) or dense
-    )
+    return Outcome(records=written + plan.records_held, offsets_kept=bool(plan.filling) or dense)
 
 
 async def _prepare(cluster: Cluster, plan: TopicPlan) -> None:
