@@ -1,5 +1,5 @@
 # logkeel with Java and Kafka, for `logkeel drill --kafka-home /opt/kafka`. Build the main image first.
-ARG LOGKEEL_IMAGE=logkeel:0.1.0
+ARG LOGKEEL_IMAGE=logkeel:0.2.0
 # Take the release that the cluster runs: an older one cannot read a newer one's metadata.
 ARG KAFKA_IMAGE=apache/kafka:4.4.0
 

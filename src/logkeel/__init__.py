@@ -1,3 +1,3 @@
 """Continuous backup and restore of the control plane of a Kafka or Redpanda cluster."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -4,7 +4,7 @@ controller:
   terminationGracePeriodSeconds: 120
   initContainers:
     - name: logkeel
-      image: logkeel:0.1.0 # the image that you built
+      image: logkeel:0.2.0 # the image that you built
       restartPolicy: Always # a native sidecar: it stops after Kafka, for a last flush
       # No probe and no memory limit, and a command that outlives the daemon: the backup never makes the pod unready.
       command: [logkeel-sidecar]

@@ -11,4 +11,4 @@ configMapGenerator:
 images:
   - name: logkeel
     newName: logkeel # the image that you built
-    newTag: 0.1.0
+    newTag: 0.2.0

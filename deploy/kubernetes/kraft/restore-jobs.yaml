@@ -35,7 +35,7 @@ items:
           containers:
             - <<: &container
                 name: restore
-                image: logkeel:0.1.0 # the image that you built
+                image: logkeel:0.2.0 # the image that you built
                 command:
                   - sh
                   - -c

@@ -4,7 +4,7 @@ statefulset:
     spec:
       containers:
         - name: logkeel
-          image: logkeel:0.1.0 # the image that you built
+          image: logkeel:0.2.0 # the image that you built
           # No probe and no memory limit, and a command that outlives the daemon: the backup never makes the pod unready.
           command: [logkeel-sidecar]
           env:
