@@ -10,7 +10,7 @@ from tests.support.deploy.rendering import (
     CHART,
     PLATFORMS,
     REMOTE,
-    documents,
+    confluent_overlay,
     helm,
     kraft_cluster,
     one,
@@ -88,8 +88,7 @@ def test_the_chart_is_accepted_with_every_option_under_any_release_name(api, rel
 
 
 def test_the_manifests_are_accepted(api):
-    policy = documents((PLATFORMS / "strimzi" / "network-policy.yaml").read_text())
-    assert_accepted(api, [*kraft_cluster(), *restore_jobs(), *policy])
+    assert_accepted(api, [*kraft_cluster(), *restore_jobs()])
 
 
 @pytest.mark.parametrize("platform", ["bitnami", "confluent", "redpanda"])
@@ -98,8 +97,28 @@ def test_each_sidecar_patch_makes_a_valid_pod(api, platform):
     sidecar = sidecar_of(pod)
     kafka = {"name": "kafka", "image": "kafka", "securityContext": sidecar["securityContext"]}
     pod["containers"] = [kafka, *pod.get("containers", ())]
+    pod["securityContext"] = {"runAsNonRoot": True}
     pod["volumes"].append({"name": sidecar["volumeMounts"][0]["name"], "emptyDir": {}})
     assert_accepted(api, [{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "kafka"}, "spec": pod}])
+
+
+def test_confluents_overlay_is_merged_in_behind_the_operators_own_container(api):
+    """The operator applies it as a strategic merge patch, as the API server does here."""
+    workload = copy.deepcopy(one(kraft_cluster(), "StatefulSet", "kafka-broker"))
+    confined = pod_of(workload)["containers"][0]["securityContext"]
+    own = {"name": "config-init-container", "image": "confluent-init", "securityContext": confined}
+    pod_of(workload)["initContainers"] = [own]
+    pod_of(workload)["volumes"] = []
+    pod_of(workload)["containers"][0]["volumeMounts"] = []
+    workload["metadata"]["name"] = "kraftcontroller"
+    workload["spec"]["volumeClaimTemplates"][0]["metadata"]["name"] = "data0"
+    path = "/apis/apps/v1/namespaces/kafka/statefulsets"
+    assert api.request(path, workload)[0] == 201
+    status, merged, warnings = api.request(f"{path}/kraftcontroller", confluent_overlay(), method="PATCH")
+    assert (status, warnings) == (200, []), merged
+    first, *added = pod_of(json.loads(merged))["initContainers"]
+    assert first["image"] == own["image"]
+    assert [each["name"] for each in added] == ["logkeel"]
 
 
 def test_the_named_template_makes_a_valid_pod_in_another_chart(api, tmp_path):

@@ -16,6 +16,7 @@ from tests.support.deploy.rendering import (
     PLATFORMS,
     REMOTE,
     helm,
+    kraft_cluster,
     one,
     parent_chart,
     pod_of,
@@ -172,6 +173,11 @@ def test_each_sidecar_has_the_files_that_its_configuration_names(platform, tmp_p
 def test_no_sidecar_can_harm_its_pod(platform, tmp_path):
     if platform == "template":
         values = yaml.safe_load((PLATFORMS / "kraft" / "logkeel-values.yaml").read_text())
+        values["extraVolumes"] = [
+            {"name": "logkeel-login", "secret": {"secretName": "login"}},
+            {"name": "logkeel-realm", "configMap": {"name": "realm", "optional": False}},
+            {"name": "logkeel-both", "projected": {"sources": [{"secret": {"name": "login"}}]}},
+        ]
         pod = one(render({"logkeel": values}, chart=parent_chart(tmp_path)), "Pod")["spec"]
     else:
         pod = sidecar_pod(platform)
@@ -182,7 +188,21 @@ def test_no_sidecar_can_harm_its_pod(platform, tmp_path):
     assert sidecar.get("restartPolicy") == (None if platform == "redpanda" else "Always")
     own = [volume for volume in pod["volumes"] if volume["name"].startswith("logkeel")]
     assert own
-    assert all((volume.get("secret") or volume["configMap"])["optional"] for volume in own)
+    sources = [each for volume in own for each in volume.get("projected", {"sources": [volume]})["sources"]]
+    assert all((each.get("secret") or each["configMap"])["optional"] for each in sources)
+
+
+def test_no_file_isolates_a_pod():
+    """A pod that any NetworkPolicy selects is closed to all that no policy admits."""
+    files = [path for folder in (CHART, PLATFORMS) for path in folder.rglob("*") if path.is_file()]
+    assert [path for path in files if "kind: NetworkPolicy" in path.read_text()] == []
+    labels = one(release_for("strimzi"), "Deployment")["spec"]["template"]["metadata"]["labels"]
+    assert labels["strimzi.io/kind"] == "cluster-operator"
+
+
+def test_daemons_that_cannot_start_hold_up_no_drain():
+    budget = one(release_for("kraft"), "PodDisruptionBudget")["spec"]
+    assert budget["unhealthyPodEvictionPolicy"] == "AlwaysAllow"
 
 
 def test_each_restore_job_holds_its_own_nodes_disk(tmp_path):
@@ -195,6 +215,9 @@ def test_each_restore_job_holds_its_own_nodes_disk(tmp_path):
         assert env["NODE_ID"] == str(number)
         assert pod["volumes"][0]["persistentVolumeClaim"]["claimName"] == f"data-kafka-controller-{number}"
         assert pod["securityContext"] == sidecar_pod("kraft")["securityContext"]
+        (apart,) = pod["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+        controllers = one(kraft_cluster(), "StatefulSet", "kafka-controller")
+        assert apart["labelSelector"] == controllers["spec"]["selector"]
         settings = settings_of(container, release_for("kraft"), tmp_path)
         assert_mounted(
             container, [PurePosixPath(env["LOG_DIR"]), *paths_in(settings.model_dump(mode="json"))]

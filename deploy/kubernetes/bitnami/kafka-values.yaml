@@ -1,7 +1,6 @@
-# Add these to the values of Bitnami's Kafka chart. Needs Kubernetes 1.29 or later; before that, move the
-# container to controller.sidecars and drop its restartPolicy.
+# Merge these into the values of Bitnami's Kafka chart. Helm replaces a list whole, so add to the lists that you
+# have. Needs Kubernetes 1.29 or later; before that, move the sidecar to controller.sidecars and drop its restartPolicy.
 controller:
-  terminationGracePeriodSeconds: 120
   initContainers:
     - name: logkeel
       image: logkeel:0.2.0 # the image that you built

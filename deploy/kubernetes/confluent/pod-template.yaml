@@ -1,9 +1,15 @@
 # A pod overlay for Confluent for Kubernetes. docs/kubernetes.md has the two commands that attach it.
-# The sidecar takes its uid from the pod, so it is Kafka's. Needs Kubernetes 1.29 or later.
+# Needs Kubernetes 1.29 or later, and an operator that runs with --podoverlay-enabled=true.
+# The user comes from the pod, so it is Kafka's. runAsNonRoot here would keep a pod that runs as root from starting.
 spec:
   template:
     spec:
+      # Without this, the merge puts new containers ahead of the operator's own.
+      $setElementOrder/initContainers:
+        - name: config-init-container
+        - name: logkeel
       initContainers:
+        - name: config-init-container
         - name: logkeel
           image: logkeel:0.2.0 # the image that you built
           restartPolicy: Always # a native sidecar: it stops after Kafka, for a last flush
@@ -18,7 +24,6 @@ spec:
           resources:
             requests: {cpu: 50m, memory: 192Mi}
           securityContext:
-            runAsNonRoot: true
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}

@@ -32,6 +32,13 @@ items:
               fsGroup: 1000
               fsGroupChangePolicy: OnRootMismatch
               seccompProfile: {type: RuntimeDefault}
+            # Pods on one host can share a ReadWriteOnce claim. This keeps a Job off a running controller's disk.
+            affinity:
+              podAntiAffinity:
+                requiredDuringSchedulingIgnoredDuringExecution:
+                  - topologyKey: kubernetes.io/hostname
+                    labelSelector:
+                      matchLabels: {app.kubernetes.io/name: kafka, app.kubernetes.io/component: controller}
           containers:
             - <<: &container
                 name: restore

@@ -1,4 +1,5 @@
-# Add these to the values of Redpanda's chart, which appends containers and volumes with new names.
+# Merge these into the values of Redpanda's chart, which appends containers and volumes with new names.
+# Helm replaces a list whole, so add to the lists that you have.
 statefulset:
   podTemplate:
     spec:

@@ -1,5 +1,9 @@
 # For helm/logkeel, installed as the release "logkeel" beside a Kafka named my-cluster, whose controllers are
 # nodes 0 to 2 of a pool named controller. Strimzi allows no sidecar, so the log is read over the network.
+# Strimzi's own network policy admits pods with this label to the two listeners below. A second policy is no
+# substitute: wherever Strimzi makes none, it would be the only one, and would shut out clients and the quorum.
+podLabels:
+  strimzi.io/kind: cluster-operator
 secrets:
   - logkeel
   - my-cluster-cluster-ca-cert

@@ -17,7 +17,12 @@
     secretName: {{ $name | quote }}
     optional: {{ $optional }}
 {{- end }}
-{{- with .Values.extraVolumes }}
+{{- with deepCopy .Values.extraVolumes }}
+{{- range $optional | ternary . list }}
+{{- range append (dig "projected" "sources" list .) . }}
+{{- range pick . "secret" "configMap" }}{{ $_ := set . "optional" true }}{{ end }}
+{{- end }}
+{{- end }}
 {{ toYaml . }}
 {{- end }}
 {{- end }}

@@ -41,6 +41,11 @@ spec:
             - name: metrics
               containerPort: {{ include "logkeel.port" . }}
           # /healthz says that the process works. A restart would not cure a failing store or cluster.
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            periodSeconds: 5
+            failureThreshold: 120
           readinessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5

@@ -1,5 +1,6 @@
-"""A real kube-apiserver and its etcd, on loopback. There is no node, so no pod ever runs."""
+"""A real kube-apiserver and its etcd, on loopback. No pod runs unless a kubelet joins it."""
 
+import base64
 import contextlib
 import json
 import os
@@ -25,7 +26,7 @@ class ApiServer:
         self._folder = folder
         self._authority = Authority(folder / "certificates")
         self._token = secrets.token_hex()
-        self._port = free_port()
+        self.port = free_port()
         self._stack = contextlib.ExitStack()
         self._processes = []
         self.kubeconfig = folder / "kubeconfig"
@@ -39,13 +40,14 @@ class ApiServer:
     def __exit__(self, *_):
         self._stack.close()
 
-    def request(self, path, body=None):
+    def request(self, path, body=None, method=None):
         """The status, the body and the warnings."""
         context = ssl.create_default_context(cafile=self._authority.ca_file)
         handlers = (urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context))
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+        kind = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": kind}
         data = body and json.dumps(body).encode()
-        request = urllib.request.Request(f"https://127.0.0.1:{self._port}{path}", data, headers)
+        request = urllib.request.Request(f"https://127.0.0.1:{self.port}{path}", data, headers, method=method)
         try:
             reply = urllib.request.build_opener(*handlers).open(request, timeout=60)
         except urllib.error.HTTPError as error:
@@ -56,7 +58,7 @@ class ApiServer:
     def objections(self, item):
         """Errors and warnings from creating it as a dry run, under strict validation."""
         group = ("/apis/" if "/" in item["apiVersion"] else "/api/") + item["apiVersion"]
-        plural = item["kind"].lower().replace("policy", "policie") + "s"
+        plural = item["kind"].lower() + "s"
         status, body, warnings = self.request(
             f"{group}/namespaces/{NAMESPACE}/{plural}?dryRun=All&fieldValidation=Strict", item
         )
@@ -83,7 +85,7 @@ class ApiServer:
                 "etcd-servers": etcd,
                 "bind-address": "127.0.0.1",
                 "advertise-address": "127.0.0.1",
-                "secure-port": self._port,
+                "secure-port": self.port,
                 "endpoint-reconciler-type": "none",
                 "service-cluster-ip-range": "10.0.0.0/24",
                 "tls-cert-file": identity.cert_file,
@@ -103,8 +105,8 @@ class ApiServer:
             self._create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
             self._wait_for(f"/apis/monitoring.coreos.com/v1/{definition['spec']['names']['plural']}")
         cluster = {
-            "server": f"https://127.0.0.1:{self._port}",
-            "certificate-authority": str(self._authority.ca_file),
+            "server": f"https://127.0.0.1:{self.port}",
+            "certificate-authority-data": base64.b64encode(self._authority.ca_file.read_bytes()).decode(),
         }
         context = {"cluster": "test", "user": "test", "namespace": NAMESPACE}
         kubeconfig = {

@@ -52,6 +52,10 @@ def restore_jobs():
     return documents((PLATFORMS / "kraft" / "restore-jobs.yaml").read_text())
 
 
+def confluent_overlay():
+    return yaml.safe_load((PLATFORMS / "confluent" / "pod-template.yaml").read_text())
+
+
 def one(objects, kind, name=None):
     (found,) = [each for each in objects if each["kind"] == kind and name in (None, each["metadata"]["name"])]
     return found
@@ -75,7 +79,8 @@ def sidecar_pod(platform):
             added = read("kafka-values.yaml")["controller"]
             return {"initContainers": added["initContainers"], "volumes": added["extraVolumes"]}
         case "confluent":
-            return pod_of(read("pod-template.yaml"))
+            added = pod_of(confluent_overlay())
+            return {"initContainers": added["initContainers"][1:], "volumes": added["volumes"]}
         case "redpanda":
             return read("redpanda-values.yaml")["statefulset"]["podTemplate"]["spec"]
     raise ValueError(platform)

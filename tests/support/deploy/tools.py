@@ -13,6 +13,7 @@ _CONDA_PACKAGES = {
     "helm": "kubernetes-helm=4.2.0",
     "kustomize": "kustomize=5.8.1",
     "kube-apiserver": "kubernetes-server=1.34.3",
+    "kubelet": "kubernetes-node=1.34.3",
     "etcd": "etcd=3.4.16",
     "docker-compose": "docker-compose=5.5.1",
 }
