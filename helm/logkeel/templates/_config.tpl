@@ -57,5 +57,5 @@
 
 {{/* A secret that is written into `config` must not land in a ConfigMap. */}}
 {{- define "logkeel.configIsSecret" -}}
-{{ if regexMatch `(?m)^ *\w*(password|secret|token|access_key|access_key_id|key_pem):` (toYaml .Values.config) }}true{{ end }}
+{{ if regexMatch `(?m)^ *\w*(password|secret|token|access_key|access_key_id|key_pem|connection_string):` (toYaml .Values.config) }}true{{ end }}
 {{- end }}
