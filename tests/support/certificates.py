@@ -37,15 +37,14 @@ class Identity:
 
 
 class Authority:
-    """Writes into `folder`. `ca_file` is its certificate."""
+    """Writes into `folder`. `ca_file` is its certificate, with no key usage, as by `openssl req -x509`."""
 
     def __init__(self, folder, name="authority"):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = _name(name)
-        usage = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
-        self.certificate = self._sign(self._name, self._key, [x509.BasicConstraints(True, None), usage])
+        self.certificate = self._sign(self._name, self._key, [x509.BasicConstraints(True, None)])
         self.ca_file = self.folder / f"{name}.pem"
         self.ca_file.write_bytes(self.certificate.public_bytes(Encoding.PEM))
 
@@ -91,11 +90,13 @@ class Authority:
         return builder.sign(self._key, hashes.SHA256())
 
 
-def java_keystore(identity, kind="PKCS12"):
+def java_keystore(identity, kind="PKCS12", key_password=STORE_PASSWORD):
     path = identity.cert_file.with_suffix(f".java.{kind.lower()}")
     source = ["-srckeystore", identity.keystore(), "-srcstorepass", STORE_PASSWORD]
     target = ["-destkeystore", path, "-deststoretype", kind, "-deststorepass", STORE_PASSWORD]
-    keytool("-importkeystore", "-noprompt", *source, *target)
+    keytool(
+        "-importkeystore", "-noprompt", *source, "-srcalias", "own", *target, "-destkeypass", key_password
+    )
     return path
 
 

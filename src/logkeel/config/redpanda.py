@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, SecretStr, field_validator, model_validator
 
 from logkeel.base.decoding import decode_text
+from logkeel.base.tls import client_context
 from logkeel.config.controllers import ControllerSettings
 from logkeel.config.secret_files import expanded, read_file, read_secret
 from logkeel.config.values import PositiveDuration
@@ -105,10 +106,11 @@ class RedpandaSettings(ControllerSettings):
             pem = decode_text(read_file(self.ca_file, "redpanda.ca_file"), "ignore") if self.ca_file else None
             if pem is not None and "-----BEGIN" not in pem:
                 raise ssl.SSLError
-            context = ssl.create_default_context(cadata=pem and pem.encode("ascii", "ignore").decode())
+            context = client_context(
+                ca_data=pem and pem.encode("ascii", "ignore").decode(), verify_hostname=self.verify_hostname
+            )
         except ssl.SSLError:
             raise ConfigError(f"redpanda.ca_file: {self.ca_file} holds no certificate in PEM") from None
-        context.check_hostname = self.verify_hostname
         if self.cert_file:
             read_file(self.cert_file, "redpanda.cert_file")
             if self.key_file:

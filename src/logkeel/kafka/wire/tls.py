@@ -8,20 +8,15 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from logkeel.base.tls import client_context
 from logkeel.errors import ConfigError
 from logkeel.kafka.access import ClientCertificate, Tls
 
 
 def tls_context(tls: Tls) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = tls.verify_hostname
-    # As in Java, every certificate of a truststore is trusted, whether or not it is a root.
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    authorities = None if tls.authorities_pem is None else tls.authorities_pem.decode("ascii")
     try:
-        if tls.authorities_pem is None:
-            context.load_default_certs()
-        else:
-            context.load_verify_locations(cadata=tls.authorities_pem.decode("ascii"))
+        context = client_context(ca_data=authorities, verify_hostname=tls.verify_hostname)
         if tls.certificate:
             with _key_file(tls.certificate) as (path, password):
                 context.load_cert_chain(path, password=password)

@@ -3,6 +3,7 @@
 import ssl
 from pathlib import Path
 
+from logkeel.base.tls import client_context
 from logkeel.errors import ConfigError
 from logkeel.stores.bucket.backend import TlsFailure
 
@@ -12,7 +13,7 @@ def read_authorities(ca_file: Path | None) -> str | None:
     if ca_file is None:
         return None
     try:
-        ssl.create_default_context(cafile=ca_file)
+        client_context(ca_file=ca_file)
         return ca_file.read_text(errors="replace")
     except ssl.SSLError as error:
         raise ConfigError(f"store.ca_file {ca_file} holds no certificate; it must be in PEM form") from error

@@ -5,7 +5,6 @@ import base64
 import contextlib
 import json
 import os
-import ssl
 import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
@@ -18,6 +17,7 @@ from gcloud.aio.auth import Token
 from gcloud.aio.storage import Storage
 
 from logkeel import __version__
+from logkeel.base.tls import client_context
 from logkeel.errors import StoreDenied, StoreError, StoreMissing, StoreUnavailable
 from logkeel.stores.bucket.backend import (
     CONNECTIONS,
@@ -50,7 +50,7 @@ async def connect(bucket: Bucket, options: StoreOptions, requests: dict[str, int
     anonymous = parts.scheme == "http" and options.credentials_file is None
     if not anonymous:
         await asyncio.to_thread(read_credentials, options.credentials_file)
-    context = await asyncio.to_thread(ssl.create_default_context, cafile=options.ca_file)
+    context = await asyncio.to_thread(client_context, ca_file=options.ca_file)
     proxy = (
         None if urllib.request.proxy_bypass(parts.netloc) else urllib.request.getproxies().get(parts.scheme)
     )
