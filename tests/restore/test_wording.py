@@ -27,7 +27,15 @@ OF_CLUSTERS = {
     "records_lacking": ({"topic": "orders", "detail": "GAP"}, "orders: GAP"),
     "offsets_moved_back": ({"offsets": ["a", "b"]}, "2 group offset(s) move back to the end: a, b."),
     "share_offsets_lost": ({"topic": "state"}, "Share groups' offsets are lost"),
-    "share_offsets_stale": ({}, "Share groups' offsets are not moved back"),
+    "share_offsets_stale": ({"detail": "a record is odd"}, "are not moved back, since a record is odd"),
+    "connector_ahead": (
+        {"connector": "a b", "topics": ["lines"], "argument": "'a b'"},
+        "Add --reset-offsets 'a b' to have it send everything again, or --keep-offsets 'a b'",
+    ),
+    "application_ahead": (
+        {"application": "app", "topics": ["app-s-changelog"], "argument": "app"},
+        "without app-s-changelog, which does not return whole. Add --reset-offsets app",
+    ),
     "transactions_aborted": ({"topic": "orders", "count": 1}, "1 open transaction(s) in orders are aborted"),
     "aborted_may_return": (SEGMENTS, "At risk: read_committed may return aborted records of orders-0, if"),
     "offsets_in_no_segment": (
@@ -48,7 +56,7 @@ OF_TOPICS = {
     "base_lost": ({}, "GAP: the snapshot"),
     "aborted_left_out": ({"count": 2}, "aborted transactions are left out: 2"),
     "unfinished_left_out": ({"count": 1}, "unfinished at that point are left out: 1"),
-    "offsets_change": ({}, "would make consumers skip or repeat"),
+    "offsets_change": ({}, "`logkeel restore groups` translates"),
     "repeat_with_timeline": (TIMELINE, "run it again with --timeline 2"),
     "setting_required": (SETTING, "retention.ms becomes -1, not 60"),
     "setting_left_out": ({"key": "segment.ms", "detail": "unknown"}, "segment.ms is left out"),
@@ -57,7 +65,11 @@ OF_TOPICS = {
     "too_many_partitions": ({"topic": "a", "count": 21, "needed": 20}, "has 21 partitions and needs 20"),
     "holes_unfillable": ({"count": 1}, "pass --no-preserve-offsets"),
 }
-OF_GROUPS = {"topics_absent": ({"topics": ["orders"]}, "restore the topics first")}
+OF_GROUPS = {
+    "topics_absent": ({"topics": ["orders"]}, "restore the topics first"),
+    "topic_not_backed_up": ({"topic": "a"}, "--exclude-topic a to leave it out, or --same-offsets a"),
+    "records_differ": (TIMELINE | {"target": "b", "partitions": [0]}, "--topic-timeline orders=N"),
+}
 
 
 @pytest.mark.parametrize(

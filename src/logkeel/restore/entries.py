@@ -53,11 +53,12 @@ def documents(entries: Iterable[Entry], wording: Wording) -> list[dict[str, obje
 
 
 class Stopped(Refused):
-    """No plan can be made, for a reason that has a code."""
+    """No plan can be made, for reasons that have codes."""
 
-    def __init__(self, reason: Entry, wording: Wording) -> None:
-        super().__init__(sentence(reason, wording))
+    def __init__(self, reason: Entry, wording: Wording, *, more: Iterable[Entry] = ()) -> None:
         self.reason = reason
+        self.reasons = (reason, *more)
+        super().__init__("\n".join(sentence(each, wording) for each in self.reasons))
 
 
 class _Sentences(Formatter):

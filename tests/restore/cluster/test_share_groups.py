@@ -1,8 +1,8 @@
 """Share groups, whose offsets a restore leaves to the operator."""
 
 import pytest
-
 from logkeel.restore.cluster.group_offsets import SHARE_STATE
+
 from tests.support.builders.cluster_backups import batch, topic
 from tests.support.builders.metadata_logs import an_id
 from tests.support.scenarios import tiered_cluster as t

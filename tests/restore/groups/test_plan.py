@@ -30,12 +30,11 @@ def test_a_plan_names_what_it_clamps_leaves_out_and_finds_deleted():
 
     commit = SimpleNamespace(offset=99)
     chosen = BackedUpGroups(commits={key("t", 0): commit, key("t", 1): commit}, deleted={key("t", 2): 5000})
-    plan = plan_groups(chosen, {("t", 0): LogRange(start=0, end=10)}, {})
+    plan = plan_groups(chosen, {("t", 0): LogRange(start=0, end=10)}, {}, {})
     assert plan.edits == (entry("offsets_clamped", count=1),)
     assert plan.warnings == (
         entry("partitions_absent", topic="t", partitions=[1]),
         entry("offsets_deleted", topic="t", timestamp=5000),
-        entry("needs_original_offsets"),
     )
     assert format_time(5000) in sentence(plan.warnings[1], WORDING)
 

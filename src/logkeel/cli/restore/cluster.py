@@ -32,15 +32,21 @@ from logkeel.cli.restore.cluster_report import plan_document, print_plan, steps_
 from logkeel.cli.restore.kraft_report import print_steps
 from logkeel.cli.restore.plan_options import (
     ControllersFenced,
+    KeepOffsets,
     NewPlan,
     NextCommands,
     RequirePlan,
+    ResetOffsets,
     Voters,
     existing_plan,
+    is_number,
+    numbers_of,
     voters_of,
 )
+from logkeel.cli.restore.report import reporting_refusal
 from logkeel.config.kafka.access import kafka_access
 from logkeel.errors import UsageError
+from logkeel.restore.cluster.codes import WORDING
 from logkeel.restore.cluster.plan import ClusterRequest, require_same_options
 from logkeel.restore.cluster.plan_file import read_cluster_plan, write_cluster_plan
 from logkeel.restore.cluster.planner import plan_cluster
@@ -100,6 +106,8 @@ async def command(
     skip_damaged: Annotated[
         bool, typer.Option("--skip-damaged", help="Restore around what is damaged or missing.")
     ] = False,
+    reset_offsets: ResetOffsets = None,
+    keep_offsets: KeepOffsets = None,
     aiven_bucket: aiven.Url = None,
     aiven_prefix: aiven.Prefix = "",
     aiven_endpoint: aiven.Endpoint = None,
@@ -127,11 +135,13 @@ async def command(
     request = ClusterRequest(
         leave_out=tuple(sorted(set(leave_out or ()))),
         adopt=tuple(sorted(set(adopt or ()))),
-        topic_timeline=_numbers("--topic-timeline", "TOPIC=N", topic_timeline or ()),
+        topic_timeline=numbers_of("--topic-timeline", "TOPIC=N", topic_timeline or ()),
         log_dirs=_log_dirs(log_dirs or ()),
         separate_metadata=tuple(sorted(set(separate_metadata or ()))),
         skip_damaged=skip_damaged,
         aiven_bucket=aiven_bucket,
+        reset_offsets=tuple(sorted(set(reset_offsets or ()))),
+        keep_offsets=tuple(sorted(set(keep_offsets or ()))),
     )
     if node_id is not None and plan_file is None and not (check or dry_run):
         raise UsageError(
@@ -168,7 +178,7 @@ async def command(
             place = aiven.BucketOptions(
                 aiven_bucket, aiven_prefix, aiven_endpoint, aiven_region, aiven_key or []
             )
-            with progress_bar() as bar:
+            with reporting(as_json) as report, reporting_refusal(report, WORDING), progress_bar() as bar:
                 async with aiven.opened(place, settings.store.options()) as bucket:
                     restore = await plan_cluster(backup, point, request, bucket, bar)
         nodes = restore.plan.nodes if node_id is None else (restore.plan.node(node_id),)
@@ -199,23 +209,8 @@ async def command(
     return 0
 
 
-def _numbers(flag: str, form: str, texts: Sequence[str]) -> dict[str, int]:
-    found: dict[str, int] = {}
-    for text in texts:
-        name, _, number = text.rpartition("=")
-        if not (name and _is_number(number) and int(number)):
-            raise UsageError(f"{flag} {text!r} is not {form}, with N from 1 up")
-        if found.setdefault(name, int(number)) != int(number):
-            raise UsageError(f"{flag} names {name} twice")
-    return found
-
-
 def _log_dirs(texts: Sequence[str]) -> dict[int, int]:
-    counts = _numbers("--log-dirs", "ID=N", texts)
-    if not all(_is_number(node) and count <= _MOST_LOG_DIRS for node, count in counts.items()):
+    counts = numbers_of("--log-dirs", "ID=N", texts)
+    if not all(is_number(node) and count <= _MOST_LOG_DIRS for node, count in counts.items()):
         raise UsageError(f"--log-dirs takes a broker's id and a count up to {_MOST_LOG_DIRS}, as in 101=2")
     return {int(node): count for node, count in counts.items()}
-
-
-def _is_number(text: str) -> bool:
-    return text.isascii() and text.isdecimal() and len(text) <= 10

@@ -1,5 +1,6 @@
 """`logkeel restore groups`."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -9,13 +10,16 @@ from logkeel.base.times import format_time, iso_time
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import AsJson, At, BootstrapServers, DryRun, TimelineNumber, Yes, point_of
 from logkeel.cli.output import confirmed, count_of, print_table, progress_bar, reporting, say
+from logkeel.cli.restore.plan_options import numbers_of
 from logkeel.cli.restore.report import plan_document, print_entries, reporting_refusal
 from logkeel.cli.restore.topic import cluster_of
+from logkeel.errors import UsageError
 from logkeel.formats.topics.consumer_offsets import TOPIC
 from logkeel.replay.points import choose_timeline
 from logkeel.restore.groups.codes import WORDING
 from logkeel.restore.groups.execution import carry_out, plan_restore
-from logkeel.restore.groups.plan import GroupSelector, OffsetChange
+from logkeel.restore.groups.plan import GroupSelector, OffsetChange, TopicMapping
+from logkeel.restore.topics.plan import check_name
 
 
 async def command(
@@ -29,6 +33,27 @@ async def command(
     topic: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only offsets on this topic or glob. Repeatable.")
     ] = None,
+    exclude_topic: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Not those on this topic or glob. Repeatable.")
+    ] = None,
+    new_name: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--as",
+            metavar="OLD=NEW",
+            help="A topic was restored under another name. After one --topic, NEW is enough. Repeatable.",
+        ),
+    ] = None,
+    topic_timeline: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TOPIC=N", help="The timeline that its offsets were committed on. Repeatable."),
+    ] = None,
+    same_offsets: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="State that this topic or glob has its original offsets. Repeatable."
+        ),
+    ] = None,
     bootstrap_servers: BootstrapServers = None,
     at: At = None,
     timeline: TimelineNumber = None,
@@ -41,10 +66,21 @@ async def command(
 ) -> None:
     """Commit the offsets that consumer groups had, from the backup of __consumer_offsets.
 
-    Restore the topics first, and stop the groups' consumers.
+    Restore the topics first, and stop the groups' consumers. Where records have got other offsets, the
+    commits follow them.
     """
     point = point_of(timeline, at)
-    choice = GroupSelector(groups=group or (), excluded=exclude_group or (), topics=topic or ())
+    choice = GroupSelector(
+        groups=group or (),
+        excluded=exclude_group or (),
+        topics=topic or (),
+        excluded_topics=exclude_topic or (),
+    )
+    mapping = TopicMapping(
+        names=_new_names(new_name or (), choice.topics),
+        timelines=numbers_of("--topic-timeline", "TOPIC=N", topic_timeline or ()),
+        same_offsets=same_offsets or (),
+    )
     settings = invocation.settings({"kafka.bootstrap_servers": bootstrap_servers})
     async with invocation.backup(settings) as backup, cluster_of(settings.kafka) as cluster:
         with reporting(as_json) as report:
@@ -52,7 +88,16 @@ async def command(
                 cluster_id = (await cluster.metadata(())).cluster_id
                 source = await choose_timeline(backup, TOPICS + TOPIC, point.timeline)
                 with progress_bar() as bar:
-                    plan = await plan_restore(cluster, source, point, choice, bar, skip_damaged=skip_damaged)
+                    plan = await plan_restore(
+                        cluster,
+                        backup,
+                        source,
+                        point,
+                        choice,
+                        bar,
+                        skip_damaged=skip_damaged,
+                        mapping=mapping,
+                    )
             moves = [move for each in plan.moves.values() for move in each]
             what = f"{count_of(len(moves), 'offset')} of {count_of(len(plan.moves), 'group')}"
             moment = "at its end" if point.at is None else f"as of {format_time(point.at)}"
@@ -72,6 +117,20 @@ async def command(
                 say(f"\nCommitted {what}, and read them back.")
 
 
+def _new_names(texts: Sequence[str], topics: Sequence[str]) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for text in texts:
+        old, equals, new = (part.strip() for part in text.rpartition("="))
+        if not equals and len(topics) == 1:
+            old = topics[0]
+        if not (old and new):
+            raise UsageError(f"--as {text!r} is not OLD=NEW: a topic's name in the backup, and its name now")
+        check_name(new)
+        if names.setdefault(old, new) != new:
+            raise UsageError(f"--as names {old} twice")
+    return names
+
+
 def _document(move: OffsetChange) -> dict[str, object]:
     return {
         "group": move.key.group,
@@ -84,7 +143,8 @@ def _document(move: OffsetChange) -> dict[str, object]:
 
 
 def _row(move: OffsetChange) -> tuple[object, ...]:
-    edge = "end" if move.offset < move.backed_up.offset else "start"
-    remark = f"clamped from {move.backed_up.offset} to the partition's {edge}" if move.clamped else ""
+    remark = f"translated from {move.backed_up.offset}" if move.translated else ""
+    if move.clamped_to:
+        remark = f"clamped from {move.backed_up.offset} to the partition's {move.clamped_to}"
     current = "-" if move.current is None else move.current
     return (move.key.group, move.key.topic, move.key.partition, current, move.offset, remark)

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -30,6 +30,33 @@ Voters = Annotated[
     list[str] | None,
     typer.Option(metavar="ID@HOST:PORT", help="A voter of the new quorum. Repeat it to name them all."),
 ]
+ResetOffsets = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="This connector or Streams application, whose data does not return, starts over. A name or a "
+        "glob. Repeatable.",
+    ),
+]
+KeepOffsets = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="This one goes on from its offsets without that data. Repeatable."),
+]
+
+
+def numbers_of(flag: str, form: str, texts: Sequence[str]) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for text in texts:
+        name, _, number = text.rpartition("=")
+        if not (name and is_number(number) and int(number)):
+            raise UsageError(f"{flag} {text!r} is not {form}, with N from 1 up")
+        if found.setdefault(name, int(number)) != int(number):
+            raise UsageError(f"{flag} names {name} twice")
+    return found
+
+
+def is_number(text: str) -> bool:
+    return text.isascii() and text.isdecimal() and len(text) <= 10
 
 
 def voters_of(given: Iterable[str] | None) -> tuple[str, ...]:

@@ -42,7 +42,7 @@ def reporting_refusal(report: Callable[[object], None], wording: Wording) -> Ite
     try:
         yield
     except (Stopped, BackupDamaged) as error:
-        reason = error.reason if isinstance(error, Stopped) else entry(BACKUP_DAMAGED, detail=str(error))
-        refusals = documents([reason], {**wording, BACKUP_DAMAGED: "{detail}"})
+        reasons = error.reasons if isinstance(error, Stopped) else [entry(BACKUP_DAMAGED, detail=str(error))]
+        refusals = documents(reasons, {**wording, BACKUP_DAMAGED: "{detail}"})
         report({"plan": None, "refusals": refusals, "steps": []})
         raise

@@ -34,7 +34,6 @@ from logkeel.restore.topics.execution import carry_out
 from logkeel.restore.topics.origin import Origin, origin_in_file
 from logkeel.restore.topics.origin_choice import choose_origin
 from logkeel.restore.topics.plan import TopicPlan, TopicRequest, check_name, plan_restore
-from logkeel.restore.topics.profiles import ORDINARY
 
 
 async def command(
@@ -121,6 +120,7 @@ async def command(
         read_origin = partial(
             choose_origin,
             cluster,
+            backup,
             source,
             point,
             new_name=new_name,
@@ -152,9 +152,8 @@ async def _carry_out(cluster: Cluster, plan: TopicPlan) -> None:
         f"\nRestored {count_of(outcome.records, 'record')} to topic {plan.name}{earlier}, and read them back."
     )
     if not outcome.offsets_kept and not plan.origin.is_file:
-        say("Their offsets differ from the original ones, so backed-up group offsets do not fit this topic.")
-    if outcome.offsets_kept or plan.profile is not ORDINARY:
-        print_list("Next", plan.profile.after)
+        say("Their offsets differ from the original ones, and `logkeel restore groups` allows for that.")
+    print_list("Next", plan.next_steps)
 
 
 def _parse_settings(pairs: Iterable[str]) -> dict[str, str]:

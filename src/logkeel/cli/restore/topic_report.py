@@ -34,9 +34,7 @@ def topic_document(plan: TopicPlan) -> dict[str, object]:
         "config_changes": dict(plan.config_changes),
         "config_meanwhile": dict(plan.config.holds),
     }
-    return plan_document(
-        facts, plan.edits, plan.warnings, WORDING, [*plan.profile.before, *_next_steps(plan)]
-    )
+    return plan_document(facts, plan.edits, plan.warnings, WORDING, [*plan.profile.before, *plan.next_steps])
 
 
 def print_plan(plan: TopicPlan) -> None:
@@ -58,11 +56,7 @@ def print_plan(plan: TopicPlan) -> None:
             say_fitted(f"  {label + ':':<11}{printable(text)}")
     print_entries(plan.edits, plan.warnings, WORDING)
     print_list("Before you go on", plan.profile.before)
-    print_list("Afterwards", _next_steps(plan))
-
-
-def _next_steps(plan: TopicPlan) -> tuple[str, ...]:
-    return () if plan.breaks_group_offsets else plan.profile.after
+    print_list("Afterwards", plan.next_steps)
 
 
 def _describe_target(plan: TopicPlan) -> str:

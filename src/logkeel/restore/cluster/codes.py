@@ -3,6 +3,7 @@
 from enum import StrEnum, auto
 
 from logkeel.formats.topics.context import REMOTE_LOG_METADATA as METADATA_TOPIC
+from logkeel.restore import schema_ids
 from logkeel.restore.entries import Wording
 from logkeel.restore.kraft import codes
 
@@ -18,6 +19,9 @@ class Edit(StrEnum):
     RETENTION_SUSPENDED = auto()
     OFFSETS_MOVED_BACK = auto()
     OFFSETS_DELETED = auto()
+    SHARE_OFFSETS_MOVED_BACK = auto()
+    CONNECTOR_RESET = auto()
+    APPLICATION_RESET = auto()
 
 
 class Warn(StrEnum):
@@ -31,6 +35,10 @@ class Warn(StrEnum):
     UNDECIDED_LEFT_OUT = auto()
     SHARE_OFFSETS_STALE = auto()
     SHARE_OFFSETS_LOST = auto()
+    CONNECTOR_KEPT = auto()
+    DELETED_CONNECTOR_KEPT = auto()
+    APPLICATION_KEPT = auto()
+    APPLICATION_STARTS_EMPTY = auto()
     LATER_UPLOADS_UNUSED = auto()
     REMOTE_METADATA_INCOMPLETE = auto()
     LATER_SEGMENTS_UNUSED = auto()
@@ -45,11 +53,27 @@ class Warn(StrEnum):
     ABORTED_MAY_RETURN = auto()
 
 
+class Refusal(StrEnum):
+    CONNECTOR_AHEAD = auto()
+    CONNECTOR_TOPICS_UNKNOWN = auto()
+    APPLICATION_AHEAD = auto()
+
+
+_RESEND = "Add --reset-offsets {argument} to have it send everything again, or --keep-offsets {argument}."
+_LOCAL_STATE = "Delete its state.dir on every host before it starts."
 _SEGMENTS = "{count} remote segment(s) of {partitions:5}"
 _RESET = "Before their consumers start, set them with `kafka-share-groups.sh --reset-offsets`."
 
 WORDING: Wording = {
     **codes.WORDING,
+    **schema_ids.WORDING,
+    Refusal.CONNECTOR_AHEAD: "connector {connector!r} would never send again what it wrote to {topics}, which "
+    f"does not return whole. {_RESEND}",
+    Refusal.CONNECTOR_TOPICS_UNKNOWN: "connector {connector!r} has offsets in {offsets_topic}, and no status "
+    f"topic in the backup tells what it wrote. It would never send again what does not return. {_RESEND}",
+    Refusal.APPLICATION_AHEAD: "Streams application {application!r} would go on from its offsets without "
+    "{topics}, which does not return whole. Add --reset-offsets {argument} to have it process its input "
+    "again, and repeat its output, or --keep-offsets {argument}.",
     Edit.TOPIC_DEFINED: "Topic {topic} is newer than the controller log's backup, and is defined from its "
     "own.",
     Edit.TOPIC_GROWN: "Topic {topic} grows to the {partitions} partitions that its records show.",
@@ -61,9 +85,22 @@ WORDING: Wording = {
     Edit.TRANSACTIONS_ABORTED: "{count} open transaction(s) in {topic} are aborted.",
     Edit.RETENTION_SUSPENDED: "Retention is off for tiered topics until you put it back.",
     Edit.OFFSETS_MOVED_BACK: "{offsets:#} group offset(s) move back to the end: {offsets:5}.",
+    Edit.SHARE_OFFSETS_MOVED_BACK: "{offsets:#} share group offset(s) move back to the end: {offsets:5}.",
+    Edit.CONNECTOR_RESET: "Connector {connector!r} is reset: its offsets in {offsets_topic} are deleted, so "
+    "it starts as a new one does.",
+    Edit.APPLICATION_RESET: "Streams application {application!r} is reset to the start of its input, with "
+    f"nothing in {{topics}}. {_LOCAL_STATE}",
     Edit.OFFSETS_DELETED: "{count} group offset(s) on partitions that do not return are deleted.",
     Warn.NO_COMMON_MOMENT: "Each log is restored to its own end, so of two writes to different topics only "
     "the later may return. --at TIME cuts all logs at one moment.",
+    Warn.CONNECTOR_KEPT: "Connector {connector!r} keeps its offsets in {offsets_topic}, as asked: what it had "
+    "sent, and does not return, is lost.",
+    Warn.DELETED_CONNECTOR_KEPT: "Connector {connector!r} no longer exists, and keeps its offsets in "
+    "{offsets_topic}. One of that name would go on from there.",
+    Warn.APPLICATION_KEPT: "Streams application {application!r} keeps its offsets, as asked, and goes on "
+    f"without what {{topics}} held. {_LOCAL_STATE}",
+    Warn.APPLICATION_STARTS_EMPTY: "Streams application {application!r} starts with empty stores: neither "
+    f"{{topics}} nor any input that it had read returns. {_LOCAL_STATE}",
     Warn.TOPICS_UNKNOWN: "Backed up, but unknown to the controller log at this point, and so not restored: "
     "{topics}. `logkeel restore topic` can produce them into the running cluster.",
     Warn.TOPIC_TIMELINE_UNREADABLE: "{topic}: GAP: {folder} is unreadable, and is passed over.",
@@ -76,8 +113,8 @@ WORDING: Wording = {
     Warn.TOPIC_TAIL_DAMAGED: "{topic}: GAP: the last objects of its backup are damaged.",
     Warn.UNDECIDED_LEFT_OUT: "{topic}: {count} record(s) of transactions whose outcome the backup lacks are "
     "left out.",
-    Warn.SHARE_OFFSETS_STALE: "Share groups' offsets are not moved back: a group that is past a partition's "
-    f"end skips the next records there. {_RESET}",
+    Warn.SHARE_OFFSETS_STALE: "Share groups' offsets are not moved back, since {detail}. A group that is past "
+    f"a partition's end skips the next records there. {_RESET}",
     Warn.SHARE_OFFSETS_LOST: "Share groups' offsets are lost, since {topic} is not in the backup, and a "
     f"group may fail every fetch. {_RESET}",
     Warn.LATER_UPLOADS_UNUSED: "The last change to the remote segments was captured {captured:time}. Any "

@@ -24,6 +24,9 @@ class ClusterRequest:
     separate_metadata: tuple[int, ...] = ()
     skip_damaged: bool = False
     aiven_bucket: str | None = None
+    reset_offsets: tuple[str, ...] = ()
+    keep_offsets: tuple[str, ...] = ()
+    """Both are names or globs of connectors and Streams applications."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -11,15 +11,16 @@ from dataclasses import replace
 
 from logkeel.archive.backup import Backup
 from logkeel.base.progress_bar import ProgressBar
-from logkeel.formats.topics import consumer_offsets
 from logkeel.metadata.state.cluster import ClusterState, Topic
+from logkeel.replay.topic_records import CommittedReader
 from logkeel.restore.cluster.cluster_state import suspend_retention
 from logkeel.restore.cluster.codes import Edit, Warn
-from logkeel.restore.cluster.group_offsets import SHARE_STATE, corrections
 from logkeel.restore.cluster.layout import place_replicas, plan_nodes
 from logkeel.restore.cluster.notes import PlanEntries
 from logkeel.restore.cluster.partition_logs import empty_log, with_records
 from logkeel.restore.cluster.plan import ClusterPlan, ClusterRequest, ClusterRestore, PartitionLog, Returns
+from logkeel.restore.cluster.positions.planning import PositionPlanner
+from logkeel.restore.cluster.systems import profiles_of
 from logkeel.restore.cluster.tiered import topics as tiered
 from logkeel.restore.cluster.tiered.aiven_bucket import AivenBucket
 from logkeel.restore.cluster.tiered.discovery import gather_evidence
@@ -27,13 +28,14 @@ from logkeel.restore.cluster.tiered.remote_records import METADATA_TOPIC, metada
 from logkeel.restore.cluster.topic_backups import ControllerCut, TopicBackup, define_topic, find_backups
 from logkeel.restore.cluster.topic_plans import TopicInputs, ask_bucket, local_seeds, plan_topic, survey_topic
 from logkeel.restore.entries import entry
-from logkeel.restore.groups.execution import read_groups
 from logkeel.restore.kraft import codes, edits
 from logkeel.restore.kraft.decisions import Draft, changes_between, outline
 from logkeel.restore.kraft.evidence.recovered_state import recover
 from logkeel.restore.kraft.plan import Request
 from logkeel.restore.kraft.planner import key_of, writing_key_id
 from logkeel.restore.kraft.voters import parse_voters
+from logkeel.restore.schema_ids import schema_id_entries
+from logkeel.restore.topics.profiles import REGISTRIES
 
 Logs = dict[str, dict[int, PartitionLog]]
 
@@ -92,11 +94,22 @@ async def plan_cluster(
         detail = "tells of the remote segments in this plan, and of no others"
         topics[METADATA_TOPIC] = replace(topics[METADATA_TOPIC], returns=Returns.REBUILT, detail=detail)
         notes.edits.append(entry(Edit.RETENTION_SUSPENDED))
-    if offsets := backups.get(consumer_offsets.TOPIC):
-        logs[consumer_offsets.TOPIC] = await _clamp_groups(state, offsets, logs, notes, bar, now)
-    if SHARE_STATE in state.topic_ids:
-        code = Warn.SHARE_OFFSETS_STALE if SHARE_STATE in backups else Warn.SHARE_OFFSETS_LOST
-        notes.warnings.append(entry(code, topic=SHARE_STATE))
+    profiles = await profiles_of(state, backups)
+    await PositionPlanner(
+        state=state,
+        backups=backups,
+        profiles=profiles,
+        topics=topics,
+        logs=logs,
+        request=request,
+        notes=notes,
+        metadata_as_of=moment.cut_timestamp,
+        now=now,
+    ).plan(bar)
+    for selection in (backups[name].selection for name in profiles if profiles[name] in REGISTRIES):
+        notes.warnings += await schema_id_entries(
+            backup, selection.timeline, CommittedReader(selection).read()
+        )
 
     nodes = plan_nodes(state, plan.voters, request)
     places = place_replicas(state, nodes)
@@ -175,32 +188,3 @@ def _remote_metadata_logs(
         )
         for number, held in values.items()
     }
-
-
-async def _clamp_groups(
-    state: ClusterState, found: TopicBackup, logs: Logs, notes: PlanEntries, bar: ProgressBar, now: int
-) -> dict[int, PartitionLog]:
-    """Returns the logs of the offsets topic, with the corrections appended."""
-    commits = (await read_groups(found.selection, bar)).commits
-    ends = {(name, number): log.end for name, held in logs.items() for number, log in held.items()}
-    changes = corrections(commits, state, ends)
-    partitions = state.topics[state.topic_ids[consumer_offsets.TOPIC]].partitions
-    records = defaultdict(list)
-    for key, commit in changes.items():
-        value = consumer_offsets.encode_commit(commit) if commit else None
-        home = consumer_offsets.partition_of(key.group, len(partitions))
-        records[home].append((consumer_offsets.encode_key(key), value))
-    own = dict(logs[consumer_offsets.TOPIC])
-    for number, pairs in records.items():
-        log = own.get(number) or empty_log(number)
-        own[number] = with_records(log, pairs, epoch=partitions[number].leader_epoch, now=now)
-    clamped = [
-        f"{key.group!r} on {key.topic}-{key.partition} from {commits[key].offset} to {commit.offset}"
-        for key, commit in changes.items()
-        if commit
-    ]
-    if clamped:
-        notes.edits.append(entry(Edit.OFFSETS_MOVED_BACK, offsets=clamped))
-    if dropped := len(changes) - len(clamped):
-        notes.edits.append(entry(Edit.OFFSETS_DELETED, count=dropped))
-    return own

@@ -1,40 +1,49 @@
 """Restoring consumer groups: reading their offsets from a backup, and committing them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 
+from logkeel.archive.backup import Backup
+from logkeel.archive.reading.recency import last_captured
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.tasks import fetch_all
 from logkeel.errors import LogkeelError, MalformedData, Refused
 from logkeel.formats.kafka.records import Record
-from logkeel.formats.topics.consumer_offsets import CommitKey, decode_commit, decode_key
+from logkeel.formats.topics.consumer_offsets import Commit, CommitKey, decode_commit, decode_key
 from logkeel.kafka.brokers.cluster import Cluster, retrying
 from logkeel.kafka.brokers.group_offsets import (
     GroupLive,
     GroupOffset,
-    TopicPartition,
     commit_offsets,
     fetch_offsets,
     group_liveness,
 )
-from logkeel.kafka.brokers.partition_log import LogRange, log_ranges
+from logkeel.kafka.brokers.partition_log import log_ranges
 from logkeel.replay.points import Point
 from logkeel.replay.selection import Selection, select
 from logkeel.replay.topic_records import CommittedReader
+from logkeel.restore.entries import Entry, Stopped
+from logkeel.restore.groups.alignment import Position
+from logkeel.restore.groups.codes import WORDING
 from logkeel.restore.groups.plan import (
+    AS_THEY_WERE,
     BackedUpGroups,
     GroupSelector,
     GroupsPlan,
     OffsetChange,
+    TopicMapping,
+    check_mapping,
     choose,
     idle_exclusions,
     plan_groups,
     refuse_live,
 )
+from logkeel.restore.groups.translation import LiveTopic, Translator
 from logkeel.restore.missing_records import missing_entries
+from logkeel.sources.topics.client import topic_id
 
 _COMMIT_KEYS = (b"\x00\x00", b"\x00\x01")
 
@@ -43,53 +52,103 @@ async def read_groups(selection: Selection, bar: ProgressBar) -> BackedUpGroups:
     """The last commit of each group on each partition. Memory follows the number of those, not of commits."""
     bar.begin("Reading offsets", selection.width)
     latest: dict[bytes, Record] = {}
+    tombstones: dict[bytes, int] = {}
     async with aclosing(CommittedReader(selection).read()) as spans:
         async for span in spans:
             for record in span.records():
                 if record.key and record.key.startswith(_COMMIT_KEYS):
                     latest[record.key[2:]] = record
+                    if record.value is None:
+                        tombstones[record.key[2:]] = record.timestamp
             bar.advance(span.width)
     commits = {}
     deleted: dict[CommitKey, int] = {}
-    for record in latest.values():
+    cleared: dict[str, int] = {}
+    for name, record in latest.items():
         try:
             if (key := decode_key(record.key)) is None:
                 continue
+            if name in tombstones:
+                cleared[key.topic] = max(tombstones[name], cleared.get(key.topic, 0))
             if record.value is None:
                 deleted[key] = record.timestamp
             elif (commit := decode_commit(record.value)).offset >= 0:
                 commits[key] = commit
         except MalformedData as error:
             raise MalformedData(f"{selection.timeline}, offset {record.offset}: {error}") from None
-    return BackedUpGroups(commits=commits, deleted=deleted)
+    return BackedUpGroups(commits=commits, deleted=deleted, cleared=cleared)
 
 
 async def plan_restore(
     cluster: Cluster,
+    backup: Backup,
     source: Timeline,
     point: Point,
     choice: GroupSelector,
     bar: ProgressBar,
     *,
     skip_damaged: bool,
+    mapping: TopicMapping = AS_THEY_WERE,
 ) -> GroupsPlan:
     selection = await select(source, point, skip_damaged=skip_damaged)
     backed_up = await read_groups(selection, bar)
-    plan = await _plan_against(cluster, choose(backed_up, choice))
+    chosen = choose(backed_up, choice)
+    check_mapping(chosen, mapping)
+    captured, source_cluster = await last_captured(source, selection.catalog), source.info.identity.cluster_id
+    translator = Translator(
+        cluster=cluster,
+        backup=backup,
+        bar=bar,
+        source_cluster=source_cluster,
+        same_cluster=((await cluster.metadata(())).cluster_id or "") == source_cluster,
+        moment=captured if point.at is None else min(captured, point.at),
+        skip_damaged=skip_damaged,
+    )
+    plan = await _plan_against(cluster, chosen, translator, mapping)
     lacking = missing_entries(selection)
     return replace(plan, warnings=(*lacking, *idle_exclusions(backed_up, choice), *plan.warnings))
 
 
-async def _plan_against(cluster: Cluster, chosen: BackedUpGroups) -> GroupsPlan:
+async def _plan_against(
+    cluster: Cluster, chosen: BackedUpGroups, translator: Translator, mapping: TopicMapping
+) -> GroupsPlan:
     groups = {key.group for key in chosen.commits}
     known = await _require_idle(cluster, groups)
-    topics = sorted({key.topic for key in (*chosen.commits, *chosen.deleted)})
-    ranges: dict[TopicPartition, LogRange] = {}
-    for found in await fetch_all(topics, lambda topic: retrying(partial(_ranges, cluster, topic))):
-        ranges |= found
+    names = sorted({mapping.target(key.topic) for key in (*chosen.commits, *chosen.deleted)})
+    found = await fetch_all(names, lambda name: retrying(partial(_live_topic, cluster, name)))
+    live = {each.name: each for each in found if each}
+    ranges = {(name, index): held for name, each in live.items() for index, held in each.ranges.items()}
+    positions = await _positions(chosen, live, translator, mapping)
     # Asking about an unknown group would make a new cluster create its offsets topic, even in a dry run.
     current = await fetch_all(known, lambda group: retrying(partial(fetch_offsets, cluster, group)))
-    return plan_groups(chosen, ranges, dict(zip(known, current, strict=True)))
+    return plan_groups(chosen, ranges, dict(zip(known, current, strict=True)), positions, mapping)
+
+
+async def _positions(
+    chosen: BackedUpGroups, live: Mapping[str, LiveTopic], translator: Translator, mapping: TopicMapping
+) -> dict[CommitKey, Position]:
+    """Raises `Stopped`, with every topic whose offsets cannot be translated."""
+    by_topic: dict[str, dict[CommitKey, Commit]] = {}
+    for key, commit in chosen.commits.items():
+        if mapping.target(key.topic) in live and not mapping.vouches_for(key.topic):
+            by_topic.setdefault(key.topic, {})[key] = commit
+    positions: dict[CommitKey, Position] = {}
+    refusals = []
+    for topic, commits in sorted(by_topic.items()):
+        found = await translator.translate(
+            topic,
+            live[mapping.target(topic)],
+            commits,
+            cleared_at=chosen.cleared.get(topic),
+            timeline=mapping.timelines.get(topic),
+        )
+        if isinstance(found, Entry):
+            refusals.append(found)
+        else:
+            positions |= found
+    if refusals:
+        raise Stopped(refusals[0], WORDING, more=refusals[1:])
+    return positions
 
 
 async def carry_out(cluster: Cluster, plan: GroupsPlan, bar: ProgressBar) -> None:
@@ -138,7 +197,6 @@ async def _require_idle(cluster: Cluster, groups: Iterable[str]) -> list[str]:
     return known
 
 
-async def _ranges(cluster: Cluster, name: str) -> dict[TopicPartition, LogRange]:
+async def _live_topic(cluster: Cluster, name: str) -> LiveTopic | None:
     topic = await cluster.topic(name)
-    ranges = await log_ranges(cluster, topic) if topic else {}
-    return {(name, index): held for index, held in ranges.items()}
+    return topic and LiveTopic(name=name, id=topic_id(topic), ranges=await log_ranges(cluster, topic))

@@ -2,14 +2,17 @@
 
 Invariants:
 - A group with members is never touched, and nothing is committed until all chosen groups are idle.
+- An offset is committed as it is only on the topic that it was made on, or on the operator's word. Otherwise
+  it follows its record, or nothing is committed.
 - No offset outside its partition's range is committed: a consumer would answer that with a reset.
 - Whatever is clamped or left out is in the plan.
 """
 
 import difflib
 import glob
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
 from logkeel.base.quoting import shell_word
@@ -19,6 +22,7 @@ from logkeel.formats.topics.consumer_offsets import Commit, CommitKey
 from logkeel.kafka.brokers.group_offsets import GroupOffset, TopicPartition
 from logkeel.kafka.brokers.partition_log import LogRange
 from logkeel.restore.entries import Entry, Stopped, entry
+from logkeel.restore.groups.alignment import Position
 from logkeel.restore.groups.codes import WORDING, Edit, Refusal, Warn
 
 
@@ -27,6 +31,8 @@ class BackedUpGroups:
     commits: Mapping[CommitKey, Commit]
     deleted: Mapping[CommitKey, int]
     """When each offset that no longer exists at the cut was deleted, in ms."""
+    cleared: Mapping[str, int] = field(default_factory=dict)
+    """By topic: when an offset was last deleted, even if it was committed again."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,26 +42,52 @@ class GroupSelector:
     groups: Sequence[str] = ()
     excluded: Sequence[str] = ()
     topics: Sequence[str] = ()
+    excluded_topics: Sequence[str] = ()
 
     def takes(self, key: CommitKey) -> bool:
         return (
             (not self.groups or _matches(key.group, self.groups))
             and not _matches(key.group, self.excluded)
             and (not self.topics or _matches(key.topic, self.topics))
+            and not _matches(key.topic, self.excluded_topics)
         )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TopicMapping:
+    """What the operator says of topics, each under the name that it had when it was backed up."""
+
+    names: Mapping[str, str] = field(default_factory=dict)
+    """The name that it has now."""
+    timelines: Mapping[str, int] = field(default_factory=dict)
+    """The one that the offsets were committed on."""
+    same_offsets: Sequence[str] = ()
+    """Names or globs of those whose records are at their original offsets."""
+
+    def target(self, topic: str) -> str:
+        return self.names.get(topic, topic)
+
+    def vouches_for(self, topic: str) -> bool:
+        return _matches(topic, self.same_offsets)
+
+
+AS_THEY_WERE = TopicMapping()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OffsetChange:
     key: CommitKey
+    """With the topic's present name."""
     backed_up: Commit
     offset: int
-    """What is committed: the backed-up offset, clamped."""
+    """What is committed: the backed-up offset, translated or clamped."""
     current: int | None
+    clamped_to: str | None = None
+    """The partition's `start` or `end`."""
 
     @property
-    def clamped(self) -> bool:
-        return self.offset != self.backed_up.offset
+    def translated(self) -> bool:
+        return self.offset != self.backed_up.offset and self.clamped_to is None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -68,7 +100,8 @@ class GroupsPlan:
 
 def choose(backed_up: BackedUpGroups, choice: GroupSelector) -> BackedUpGroups:
     """Raises `UsageError` for a name that matches no offset."""
-    chosen = BackedUpGroups(
+    chosen = replace(
+        backed_up,
         commits={key: commit for key, commit in backed_up.commits.items() if choice.takes(key)},
         deleted={key: time for key, time in backed_up.deleted.items() if choice.takes(key)},
     )
@@ -83,6 +116,19 @@ def choose(backed_up: BackedUpGroups, choice: GroupSelector) -> BackedUpGroups:
     if not chosen.commits:
         raise UsageError(f"the backup holds no offsets to restore{_hint('', (), chosen.deleted.values())}")
     return chosen
+
+
+def check_mapping(chosen: BackedUpGroups, mapping: TopicMapping) -> None:
+    topics = {key.topic for key in chosen.commits}
+    for flag, names in (("--as", mapping.names), ("--topic-timeline", mapping.timelines)):
+        for name in sorted(names.keys() - topics):
+            raise UsageError(
+                f"{flag} names topic {name!r}, which has no offset to restore{_hint(name, topics, ())}"
+            )
+    for target, count in Counter(map(mapping.target, topics)).items():
+        if count > 1:
+            sources = " and ".join(sorted(each for each in topics if mapping.target(each) == target))
+            raise UsageError(f"the offsets of {sources} would all go to topic {target}; use --exclude-topic")
 
 
 def idle_exclusions(backed_up: BackedUpGroups, choice: GroupSelector) -> list[Entry]:
@@ -105,16 +151,28 @@ def plan_groups(
     chosen: BackedUpGroups,
     ranges: Mapping[TopicPartition, LogRange],
     current: Mapping[str, Mapping[TopicPartition, GroupOffset]],
+    positions: Mapping[CommitKey, Position],
+    mapping: TopicMapping = AS_THEY_WERE,
 ) -> GroupsPlan:
+    """`ranges` and `current` go by topics' present names. A commit without a position fits as it is."""
     moves: dict[str, list[OffsetChange]] = {}
     absent: dict[str, set[int]] = {}
-    for key, commit in sorted(chosen.commits.items(), key=lambda item: item[0]):
+    for old, commit in sorted(chosen.commits.items(), key=lambda item: item[0]):
+        key = replace(old, topic=mapping.target(old.topic))
         if (held := ranges.get((key.topic, key.partition))) is None:
             absent.setdefault(key.topic, set()).add(key.partition)
             continue
         now = current.get(key.group, {}).get((key.topic, key.partition))
-        offset = min(max(commit.offset, held.start), held.end)
-        move = OffsetChange(key=key, backed_up=commit, offset=offset, current=now.offset if now else None)
+        found = positions.get(old) or Position(offset=commit.offset)
+        offset = min(max(found.offset, held.start), held.end)
+        edge = "start" if offset > found.offset or (found.clamped and offset == held.start) else "end"
+        move = OffsetChange(
+            key=key,
+            backed_up=commit,
+            offset=offset,
+            current=now.offset if now else None,
+            clamped_to=edge if found.clamped or offset != found.offset else None,
+        )
         moves.setdefault(key.group, []).append(move)
     if not moves:
         raise Stopped(entry(Refusal.TOPICS_ABSENT, topics=sorted(absent)), WORDING)
@@ -122,7 +180,11 @@ def plan_groups(
         entry(Warn.PARTITIONS_ABSENT, topic=topic, partitions=sorted(partitions))
         for topic, partitions in sorted(absent.items())
     ]
-    clamped = sum(move.clamped for group in moves.values() for move in group)
+    every = [move for group in moves.values() for move in group]
+    translated = Counter(move.key.topic for move in every if move.translated)
+    edits = [entry(Edit.OFFSETS_TRANSLATED, topic=name, count=n) for name, n in sorted(translated.items())]
+    if clamped := sum(move.clamped_to is not None for move in every):
+        edits.append(entry(Edit.OFFSETS_CLAMPED, count=clamped))
     # Kafka deletes a topic's offsets along with the topic, which is often the accident itself.
     deletions: dict[str, int] = {}
     for key, time in chosen.deleted.items():
@@ -131,13 +193,9 @@ def plan_groups(
     warnings += [
         entry(Warn.OFFSETS_DELETED, topic=topic, timestamp=time)
         for topic, time in sorted(deletions.items())
-        if topic in existing
+        if mapping.target(topic) in existing
     ]
-    return GroupsPlan(
-        moves=moves,
-        edits=(entry(Edit.OFFSETS_CLAMPED, count=clamped),) if clamped else (),
-        warnings=(*warnings, entry(Warn.NEEDS_ORIGINAL_OFFSETS)),
-    )
+    return GroupsPlan(moves=moves, edits=tuple(edits), warnings=tuple(warnings))
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:

@@ -2,7 +2,7 @@
 
 from enum import StrEnum, auto
 
-from logkeel.restore import missing_records
+from logkeel.restore import missing_records, schema_ids
 from logkeel.restore.entries import Wording
 
 
@@ -53,6 +53,7 @@ _UNDERSIZED = "the topic has too few replicas"
 
 WORDING: Wording = {
     **missing_records.WORDING,
+    **schema_ids.WORDING,
     Edit.RECORD_SKIPPED: "The record at offset {offset} is left out, as asked.",
     Edit.ABORTED_LEFT_OUT: "Records of aborted transactions are left out: {count}.",
     Edit.UNFINISHED_LEFT_OUT: "Records of transactions that are unfinished at that point are left out: "
@@ -72,9 +73,9 @@ WORDING: Wording = {
     Warn.UNDECIDED_LEFT_OUT: "Records of transactions whose outcome the backup lacks are left out: {count}.",
     Warn.NO_RECORDS: "There is no record to restore at that point; see --timeline and --at.",
     Warn.NO_CONFIG: "The backup holds no config of this topic, so the cluster's defaults apply.",
-    Warn.OFFSETS_CHANGE: "The records get other offsets, so `logkeel restore groups` would make consumers "
-    "skip or repeat some. If groups read this topic, restore it with --preserve-offsets, into a topic that "
-    "has never had a record.",
+    Warn.OFFSETS_CHANGE: "The records get other offsets. `logkeel restore groups` translates those of "
+    "consumer groups. For a reader that keeps its own, such as Flink, restore with --preserve-offsets, into "
+    "a topic that has never had a record.",
     Warn.OFFSETS_NEEDED: "Offsets are not preserved, and {detail}.",
     Warn.NEEDS_ONE_PARTITION: "The backup has {count} partitions, and {system} must have one.",
     Warn.SETTING_OVERRULED: "You chose {key}={value}, and {system} needs {needed}.",

@@ -4,19 +4,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from logkeel.archive.backup import Backup
 from logkeel.archive.objects.keys import TOPICS
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.kafka.brokers.cluster import Cluster
 from logkeel.replay.points import Point
 from logkeel.restore.entries import entry
+from logkeel.restore.schema_ids import schema_id_entries
 from logkeel.restore.topics.codes import Warn
 from logkeel.restore.topics.in_place import own_batches
 from logkeel.restore.topics.origin import Origin, origin_in_backup
 from logkeel.restore.topics.plan import profile_of
+from logkeel.restore.topics.profiles import REGISTRIES
 
 
 async def choose_origin(
     cluster: Cluster,
+    backup: Backup,
     source: Timeline,
     point: Point,
     *,
@@ -31,6 +35,9 @@ async def choose_origin(
     origin = await read(skip_damaged=skip_damaged, thorough=bool(preserve_offsets))
     if not origin.survey.exact and preserve_offsets is None and profile_of(origin).needs_offsets:
         origin = await read(skip_damaged=False, thorough=True)
+    if profile_of(origin) in REGISTRIES:
+        ids = await schema_id_entries(backup, source, origin.read())
+        origin = replace(origin, warnings=(*origin.warnings, *ids))
     if own is None and point.timeline is None and new_name in (None, topic):
         advice = entry(Warn.REPEAT_WITH_TIMELINE, timeline=source.info.number)
         origin = replace(origin, warnings=(*origin.warnings, advice))

@@ -79,10 +79,16 @@ class TopicPlan:
         return sum(each.records for each in self.progress.values())
 
     @property
-    def breaks_group_offsets(self) -> bool:
+    def renumbers(self) -> bool:
         holes = self.origin.survey.records != position(self.origin.ends)
         moved = holes or any(each.start for each in self.progress.values())
         return self.profile is ORDINARY and self.filling is None and moved
+
+    @property
+    def next_steps(self) -> tuple[str, ...]:
+        renamed = "" if self.name == self.origin.topic else f" --as {self.origin.topic}={self.name}"
+        groups = f"If consumer groups read it, run `logkeel restore groups{renamed}` before you start them."
+        return (groups,) if self.profile is ORDINARY else self.profile.after
 
     @property
     def edits(self) -> list[Entry]:
@@ -104,7 +110,7 @@ class TopicPlan:
             warnings.append(entry(Warn.OFFSETS_NEEDED, detail=profile.needs_offsets))
         if not origin.survey.records:
             warnings.append(entry(Warn.NO_RECORDS))
-        if self.breaks_group_offsets:
+        if self.renumbers:
             warnings.append(entry(Warn.OFFSETS_CHANGE))
         return warnings
 

@@ -32,7 +32,6 @@ ORDINARY = Profile(
     code="ordinary",
     system="an ordinary topic",
     before=("Stop the topic's producers and consumers.",),
-    after=("If consumer groups read it, run `logkeel restore groups` before you start them.",),
 )
 KSQLDB = Profile(
     code="ksqldb",
@@ -56,8 +55,8 @@ SCHEMA_REGISTRY = Profile(
     before=("Stop every instance of the schema registry.",),
     after=(
         "Clear the registry's persistent cache, if it has one, then start it.",
-        "Ids that were given out after the restored point will be given out again: register those schemas "
-        "under their old ids before producers start.",
+        "Restart every producer and consumer that uses it: they remember ids that may now mean another "
+        "schema, or none.",
     ),
 )
 REDPANDA_REGISTRY = replace(
@@ -74,6 +73,7 @@ REDPANDA_REGISTRY = replace(
         SCHEMA_REGISTRY.after[1],
     ),
 )
+REGISTRIES = (SCHEMA_REGISTRY, REDPANDA_REGISTRY)
 CONNECT_CONFIGS = Profile(
     code="connect_configs",
     system="Kafka Connect's config topic",

@@ -9,9 +9,6 @@ from dataclasses import replace
 from logkeel.formats.topics.consumer_offsets import Commit, CommitKey
 from logkeel.metadata.state.cluster import ClusterState
 
-SHARE_STATE = "__share_group_state"
-"""Kafka creates it for the first share group."""
-
 
 def corrections(
     commits: Mapping[CommitKey, Commit], state: ClusterState, ends: Mapping[tuple[str, int], int]
@@ -23,6 +20,10 @@ def corrections(
         if topic is None or key.partition not in topic.partitions:
             changes[key] = None
         elif commit.offset > (end := ends.get((key.topic, key.partition), 0)):
-            # The old epoch would make the consumer report a truncation, and the old topic id be refused.
-            changes[key] = replace(commit, offset=end, leader_epoch=-1, tags=())
+            changes[key] = moved_to(commit, end)
     return changes
+
+
+def moved_to(commit: Commit, offset: int) -> Commit:
+    """The old epoch would make the consumer report a truncation, and the old topic id be refused."""
+    return replace(commit, offset=offset, leader_epoch=-1, tags=())
