@@ -67,8 +67,8 @@ _RESET = "Before their consumers start, set them with `kafka-share-groups.sh --r
 WORDING: Wording = {
     **codes.WORDING,
     **schema_ids.WORDING,
-    Refusal.CONNECTOR_AHEAD: "connector {connector!r} would never send again what it wrote to {topics}, which "
-    f"does not return whole. {_RESEND}",
+    Refusal.CONNECTOR_AHEAD: "connector {connector!r} would never send again what it wrote to {topics}, "
+    f"which does not return whole. {_RESEND}",
     Refusal.CONNECTOR_TOPICS_UNKNOWN: "connector {connector!r} has offsets in {offsets_topic}, and no status "
     f"topic in the backup tells what it wrote. It would never send again what does not return. {_RESEND}",
     Refusal.APPLICATION_AHEAD: "Streams application {application!r} would go on from its offsets without "
@@ -93,8 +93,8 @@ WORDING: Wording = {
     Edit.OFFSETS_DELETED: "{count} group offset(s) on partitions that do not return are deleted.",
     Warn.NO_COMMON_MOMENT: "Each log is restored to its own end, so of two writes to different topics only "
     "the later may return. --at TIME cuts all logs at one moment.",
-    Warn.CONNECTOR_KEPT: "Connector {connector!r} keeps its offsets in {offsets_topic}, as asked: what it had "
-    "sent, and does not return, is lost.",
+    Warn.CONNECTOR_KEPT: "Connector {connector!r} keeps its offsets in {offsets_topic}, as asked: what it "
+    "had sent, and does not return, is lost.",
     Warn.DELETED_CONNECTOR_KEPT: "Connector {connector!r} no longer exists, and keeps its offsets in "
     "{offsets_topic}. One of that name would go on from there.",
     Warn.APPLICATION_KEPT: "Streams application {application!r} keeps its offsets, as asked, and goes on "
@@ -113,8 +113,8 @@ WORDING: Wording = {
     Warn.TOPIC_TAIL_DAMAGED: "{topic}: GAP: the last objects of its backup are damaged.",
     Warn.UNDECIDED_LEFT_OUT: "{topic}: {count} record(s) of transactions whose outcome the backup lacks are "
     "left out.",
-    Warn.SHARE_OFFSETS_STALE: "Share groups' offsets are not moved back, since {detail}. A group that is past "
-    f"a partition's end skips the next records there. {_RESET}",
+    Warn.SHARE_OFFSETS_STALE: "Share groups' offsets are not moved back, since {detail}. A group that is "
+    f"past a partition's end skips the next records there. {_RESET}",
     Warn.SHARE_OFFSETS_LOST: "Share groups' offsets are lost, since {topic} is not in the backup, and a "
     f"group may fail every fetch. {_RESET}",
     Warn.LATER_UPLOADS_UNUSED: "The last change to the remote segments was captured {captured:time}. Any "

@@ -37,7 +37,7 @@ def require_used(request: ClusterRequest, asked: Collection[str]) -> None:
             if pattern != "*" and not any(_weight(name, [pattern]) for name in asked):
                 others = f"; those are {listed([repr(each) for each in sorted(asked)])}" if asked else ""
                 raise UsageError(
-                    f"{flag} {pattern!r} matches no connector or application that is ahead of its data{others}"
+                    f"{flag} {pattern!r} matches no connector or application that needs an answer{others}"
                 )
 
 
