@@ -198,5 +198,6 @@ async def _require_idle(cluster: Cluster, groups: Iterable[str]) -> list[str]:
 
 
 async def _live_topic(cluster: Cluster, name: str) -> LiveTopic | None:
-    topic = await cluster.topic(name)
-    return topic and LiveTopic(name=name, id=topic_id(topic), ranges=await log_ranges(cluster, topic))
+    if (topic := await cluster.topic(name)) is None:
+        return None
+    return LiveTopic(name=name, id=topic_id(topic), ranges=await log_ranges(cluster, topic))

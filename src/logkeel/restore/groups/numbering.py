@@ -60,7 +60,5 @@ def numbering_of(
         silent_since = max(chosen.opened_at, chosen.captured_at - _LATE_CAPTURE_MS)
         if silent_since < cleared_at <= min(each.timestamp for each in commits):
             return None
-    numbers = (each.number for each in likeliest if each.topic_id and each.topic_id == chosen.topic_id)
-    return Numbering(
-        topic_id=chosen.topic_id, timelines=tuple(numbers) or (chosen.number,), certain=bool(opened)
-    )
+    numbers = tuple(each.number for each in likeliest if each.topic_id and each.topic_id == chosen.topic_id)
+    return Numbering(topic_id=chosen.topic_id, timelines=numbers or (chosen.number,), certain=bool(opened))
