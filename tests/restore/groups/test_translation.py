@@ -1,6 +1,7 @@
 """Groups resume at their record, in topics that were restored with no option. A real consumer judges."""
 
 import asyncio
+import contextlib
 
 import pytest
 from confluent_kafka import TopicPartition
@@ -10,7 +11,7 @@ from logkeel.formats.topics.consumer_offsets import TOPIC, Commit, CommitKey, en
 from logkeel.restore.groups import translation
 from tests.support.builders.cluster_backups import StoredPartition, batch
 from tests.support.builders.metadata_logs import an_id
-from tests.support.kafka.admin import commit_offsets, delete_records, group_offsets
+from tests.support.kafka.admin import commit_offsets, delete_records, group_offsets, results
 from tests.support.kafka.topic_capture import PATIENCE, capture_config, capturing
 from tests.support.scenarios.topic_restore import EAGER_COMPACTION, Scene, moment, new_name, numbered, send
 
@@ -184,19 +185,22 @@ def test_a_topic_that_was_emptied_or_deleted_under_a_running_daemon(scene, monke
     """Each restore is repeated on what the daemon has captured of it, and must then change nothing."""
     monkeypatch.setattr(translation, "_PARTITIONS_AT_ONCE", 1)
     topic, readers = scene.kafka.create_topic(partitions=2), {new_name(): read for read in (0, 4, 10)}
-    scene.send(topic, numbered(3), partition=1)
-    scene.send(topic, numbered(10))
+    for partition in (0, 1):
+        scene.send(topic, numbered(10), partition=partition)
     for group, read in readers.items():
         commit_offsets(scene.kafka, group, {topic: read})
+        with contextlib.closing(scene.consumer(**{"group.id": group})) as consumer:
+            consumer.commit(offsets=[TopicPartition(topic, 1, read)], asynchronous=False)
 
     def resume(*options):
         groups(scene, "--topic", topic, *options)
         for group, read in readers.items():
             assert unread(scene, group, topic) == numbered(10)[read:]
+            first, second = group_offsets(scene.kafka, group)
+            assert first.offset == second.offset
 
     def empty_and_restore():
-        scene.kafka.admin().delete_records([TopicPartition(topic, 1, 3)]).popitem()[1].result()
-        delete_records(scene.kafka, topic, 10)
+        results(scene.kafka.admin().delete_records([TopicPartition(topic, n, 10) for n in (0, 1)]))
         scene.restore(topic)
 
     async def scenario():
