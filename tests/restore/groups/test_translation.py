@@ -160,7 +160,9 @@ def test_what_cannot_be_translated_is_refused_unless_the_operator_vouches_for_it
 
 def test_a_copy_that_another_tool_made_is_translated_too(scene):
     group = new_name()
-    topic = scene.kafka.create_topic(made_up(scene, dict(enumerate(numbered(5), 70)), {group: 73}))
+    topic = scene.kafka.create_topic(
+        made_up(scene, dict(enumerate(numbered(5), 70)), {group: 73}), config={"retention.ms": -1}
+    )
     scene.send(topic, [{"value": value, "timestamp": 5} for value in numbered(7)])
     groups(scene)
     assert unread(scene, group, topic) == numbered(4, 3)

@@ -101,6 +101,7 @@ async def plan_restore(
         bar=bar,
         source_cluster=source_cluster,
         same_cluster=((await cluster.metadata(())).cluster_id or "") == source_cluster,
+        at=point.at,
         moment=captured if point.at is None else min(captured, point.at),
         skip_damaged=skip_damaged,
     )

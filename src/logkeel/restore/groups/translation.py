@@ -5,12 +5,14 @@ Nothing is remembered of a topic's restore, so this holds whoever made it, with 
 
 from collections import deque
 from collections.abc import Collection, Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import dataclass, replace
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.objects.keys import TOPICS
 from logkeel.archive.objects.ranges import position
+from logkeel.archive.objects.runs import Mark
+from logkeel.archive.reading.reader import read_runs
 from logkeel.archive.reading.recency import last_captured
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.base.progress_bar import ProgressBar
@@ -22,7 +24,7 @@ from logkeel.formats.kafka.splicing import raw_records
 from logkeel.formats.topics.consumer_offsets import Commit, CommitKey
 from logkeel.kafka.brokers.cluster import Cluster
 from logkeel.kafka.brokers.partition_log import LogRange, PartitionLog
-from logkeel.replay.points import Cut, Point, choose_timeline, resolve_cut
+from logkeel.replay.points import Cut, Point, choose_timeline
 from logkeel.replay.repeated_records import find_repeats
 from logkeel.replay.selection import Selection, select
 from logkeel.replay.topic_records import CommittedReader, plan_topic_read
@@ -96,6 +98,7 @@ class Translator:
     source_cluster: str
     """The id of the cluster in which the commits were made."""
     same_cluster: bool
+    at: int | None
     moment: int
     """The commits are as of then."""
     skip_damaged: bool
@@ -185,10 +188,12 @@ class Translator:
         if not older:
             return {}
         whole = await select(timeline, Point(), skip_damaged=self.skip_damaged)
+        # A commit at the restore's start has read all of the originals, or else none of their copies.
+        arrivals = {index: await _arrival(whole, index, start) for index, start in starts.items()}
         older = {
             key: commit
             for key, commit in older.items()
-            if await _precedes_restore(commit, key.partition, starts[key.partition], whole)
+            if commit.offset < starts[key.partition] or _precedes(commit, arrivals[key.partition], self.at)
         }
         ends = {index: min(end, starts.get(index, end)) for index, end in whole.ends.items()}
         found = await self._align(replace(whole, cut=Cut(ends=ends)), live, _offsets_of(older))
@@ -264,15 +269,26 @@ def _offsets_of(commits: Mapping[CommitKey, Commit]) -> dict[int, set[int]]:
     return offsets
 
 
-async def _precedes_restore(commit: Commit, index: int, start: int, whole: Selection) -> bool:
-    """A commit at the restore's `start` has read all of the originals, or else none of their copies."""
-    if commit.offset != start or whole.ends.get(index, 0) <= start:
-        return commit.offset <= start
-    with suppress(UsageError):  # retention has pruned that time, but not the restore
-        cut = await resolve_cut(whole.timeline, whole.catalog, Point(at=commit.timestamp))
-        # A catch-up does not date the restore. A commit without an epoch may then be `restore groups`' own.
-        return cut.ends.get(index, 0) <= start and (commit.leader_epoch >= 0 or not cut.by_record_time)
-    return True
+async def _arrival(whole: Selection, index: int, offset: int) -> Mark | None:
+    """When that offset was captured, if it was."""
+    if whole.ends.get(index, 0) <= offset:
+        return None
+    runs = read_runs(
+        whole.timeline, whole.catalog, {index: offset}, {index: offset + 1}, skipping=whole.skipping
+    )
+    async with aclosing(runs):
+        async for run in runs:
+            return next((mark for mark in run.marks if mark.end > offset), None)
+    return None
+
+
+def _precedes(commit: Commit, restore: Mark | None, at: int | None) -> bool:
+    """A catch-up shows only by when a restore had run. A commit without an epoch may be one made after it by
+    `restore groups`, and in doubt a group repeats records rather than skips them."""
+    if restore is None:
+        return True
+    dated = restore.live or commit.leader_epoch >= 0 or (at is not None and at < restore.time)
+    return dated and commit.timestamp < restore.time
 
 
 def _is_newer(firsts: Mapping[int, BatchHeader], commits: Mapping[CommitKey, Commit]) -> bool:
