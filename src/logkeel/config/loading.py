@@ -20,6 +20,7 @@ from logkeel.errors import ConfigError
 # Kubernetes sets these for every Service whose name starts with "logkeel".
 _INJECTED = re.compile(r"LOGKEEL_(?:[A-Z0-9]+_)*?(?:PORT|PORT_[0-9]+_.*|SERVICE_HOST|SERVICE_PORT.*)")
 _MOST_PROBLEMS = 20
+_SWITCHABLE = ("metadata", "topics")
 
 
 class _Given(Settings):
@@ -53,8 +54,11 @@ def _load(model: type[Settings], path: Path | None, overrides: Mapping[str, obje
         place = f"{path}, line {document.lines[unknown[0],]}"
         raise ConfigError(f"{place}: {_shown(unknown[0])} is not a setting{_suggestion((unknown[0],))}")
     values = document.values
-    if is_switch(switch := values.get("topics")):  # so that a variable for one of its keys does not undo it
-        values = values | {"topics": {"enabled": switch}}
+    for section in _SWITCHABLE:
+        if is_switch(
+            switch := values.get(section)
+        ):  # so that a variable for one of its keys does not undo it
+            values = values | {section: {"enabled": switch}}
     values = _merged(values, _environment())
     given = {key: value for key, value in overrides.items() if value is not None}
     for dotted, value in given.items():
@@ -92,7 +96,7 @@ def _environment() -> dict[str, Any]:
     for section, field in Settings.model_fields.items():
         name = ENV_PREFIX + section.upper()
         if whole := variables.get(name.lower()):
-            if section == "topics" and is_switch(whole):
+            if section in _SWITCHABLE and is_switch(whole):
                 whole = f"enabled: {whole}"
             elif not whole.lstrip().startswith("{"):
                 first = next(path[1] for path in _keys(Settings, ()) if path[:-1] == (section,))

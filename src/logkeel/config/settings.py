@@ -11,6 +11,7 @@ from logkeel.config.controllers import ControllerSettings, KraftSettings
 from logkeel.config.daemon import ArchiveSettings, EncryptionSettings, HttpSettings, LoggingSettings
 from logkeel.config.kafka.access import kafka_access
 from logkeel.config.kafka.settings import KafkaSettings
+from logkeel.config.metadata import MetadataSettings
 from logkeel.config.redpanda import RedpandaSettings
 from logkeel.config.scheduled import RetentionSettings, VerificationSettings
 from logkeel.config.store import StoreSettings
@@ -36,6 +37,7 @@ class Settings(BaseSettings):
     kafka: KafkaSettings = Field(default_factory=KafkaSettings)
     kraft: KraftSettings | None = None
     redpanda: RedpandaSettings | None = None
+    metadata: MetadataSettings | None = None
     topics: TopicsSettings | None = None
     encryption: EncryptionSettings = Field(default_factory=EncryptionSettings)
     retention: RetentionSettings = Field(default_factory=RetentionSettings)
@@ -52,6 +54,14 @@ class Settings(BaseSettings):
             return None
         return TopicsSettings() if self.kafka.bootstrap_servers or kafka_access(self.kafka).brokers else None
 
+    def polled_metadata(self) -> MetadataSettings | None:
+        """The `metadata` section in force. Where no section names a log to back up, brokers mean this one."""
+        if self.metadata:
+            return self.metadata if self.metadata.enabled else None
+        if self.kraft or self.redpanda or (self.topics and self.topics.enabled):
+            return None
+        return MetadataSettings() if self.kafka.bootstrap_servers or self.kafka.properties_file else None
+
     def wanted_topics(self) -> TopicSelector | None:
         """What should be in the backup, whoever puts it there. None if these settings do not say."""
         return self.topics.choice() if self.topics else None
@@ -59,7 +69,8 @@ class Settings(BaseSettings):
     def with_topics(self, patterns: Sequence[str] | None) -> Self:
         if not patterns:
             return self
-        return self.model_copy(update={"topics": (self.topics or TopicsSettings()).including(patterns)})
+        topics = (self.topics or TopicsSettings()).including(patterns)
+        return self.model_copy(update={"topics": topics, "metadata": self.metadata or self.polled_metadata()})
 
     def daemon_note(self, daemon_id: str, now: int) -> DaemonNote:
         """What a daemon that starts with these settings says of itself in the coverage record."""

@@ -33,16 +33,19 @@ async def open_supervisor(
     settings: Settings, *, once: bool = False, assume_committed: bool = False
 ) -> AsyncIterator[Supervisor]:
     """Every configured log, at work. Leaving the block flushes them, and raises if changes are left."""
-    asks_server = (settings.topics and settings.topics.enabled) or (settings.kraft and settings.kraft.remote)
-    if assume_committed and asks_server:
-        raise UsageError("--assume-committed asks no server, so it cannot go with `topics` or kraft.remote")
+    from_brokers = any(section and section.enabled for section in (settings.topics, settings.metadata))
+    if assume_committed and (from_brokers or (settings.kraft and settings.kraft.remote)):
+        raise UsageError(
+            "--assume-committed asks no server, so it cannot go with `topics`, `metadata` or kraft.remote"
+        )
     topics = None if assume_committed else settings.captured_topics()
-    if not (settings.kraft or settings.redpanda or topics):
+    polled = not assume_committed and settings.polled_metadata()
+    if not (settings.kraft or settings.redpanda or topics or polled):
         raise ConfigError(
             "there is nothing to back up: set kraft.metadata_log_dir, kraft.remote, redpanda.data_directory "
             "or kafka.bootstrap_servers"
         )
-    if settings.kafka.bootstrap_controllers and not (settings.kraft or settings.redpanda or settings.topics):
+    if settings.kafka.bootstrap_controllers and not (settings.kraft or settings.redpanda or from_brokers):
         raise ConfigError(CONTROLLERS_UNUSED + "; to back up only topics here, set `topics: true`")
     keyring = settings.encryption.keyring()
     await asyncio.to_thread(settings.store.require_outside_kafka)
@@ -107,6 +110,10 @@ async def _set_up(
         from logkeel.daemon.wiring import redpanda
 
         await redpanda.set_up(settings, settings.redpanda, supervisor, assume_committed=assume_committed)
+    if metadata := settings.polled_metadata():
+        from logkeel.daemon.wiring import polled
+
+        polled.set_up(settings, metadata, supervisor)
     capture = None
     if topics:
         from logkeel.daemon.wiring import topics as topic_logs

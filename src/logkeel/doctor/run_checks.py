@@ -22,7 +22,7 @@ from logkeel.doctor.kafka import kafka_checks
 from logkeel.doctor.secrets import secret_file_checks
 from logkeel.doctor.store import store_checks
 from logkeel.errors import ConfigError, LogkeelError
-from logkeel.formats.log_kinds import KRAFT_LOG, LogKind
+from logkeel.formats.log_kinds import CLUSTER_LOGS, LogKind, kind_of
 from logkeel.formats.topics.context import REMOTE_LOG_METADATA
 
 _AREAS = ("config", "files", "cluster", "kraft", "redpanda", "topics", "acl", "store", "backup", "encryption")
@@ -42,10 +42,14 @@ class Report:
 
 async def run_checks(given: Settings, config: Path | None, *, timeout: float) -> Report:
     facts, began = Facts(), monotonic()
-    settings = given.model_copy(update={"topics": _topics_in_force(given)})
+    settings = given.model_copy(
+        update={"topics": _topics_in_force(given), "metadata": given.polled_metadata()}
+    )
     groups = {"files": _local_checks(settings, config), "store": _store_checks(settings, facts)}
-    if settings.kraft or settings.topics:
+    if settings.kraft or settings.topics or settings.metadata:
         groups["cluster"] = kafka_checks(settings, facts)
+    if settings.metadata:
+        groups["acl"] = _polled_checks(settings)
     groups["kraft"] = history_checks(settings)
     if settings.redpanda:
         groups["redpanda"] = _redpanda_checks(settings.redpanda)
@@ -170,12 +174,19 @@ async def _redpanda_checks(redpanda: RedpandaSettings) -> AsyncIterator[Check]:
         yield check
 
 
+async def _polled_checks(settings: Settings) -> AsyncIterator[Check]:
+    from logkeel.doctor.polled import polled_checks
+
+    async for check in polled_checks(settings.kafka):
+        yield check
+
+
 def _compare(settings: Settings, facts: Facts) -> list[Check]:
     findings = []
     ours = {
         log: cluster_id
         for log, cluster_id in facts.stored_cluster_ids.items()
-        if (settings.kraft and log == KRAFT_LOG) or (settings.topics and log.startswith("topics/"))
+        if kind_of(log) is not LogKind.REDPANDA and getattr(settings, kind_of(log).section)
     }
     own = facts.cluster_id
     if own is not None and (others := sorted(log for log in ours if ours[log] != own)):
@@ -185,6 +196,15 @@ def _compare(settings: Settings, facts: Facts) -> list[Check]:
                 f"the newest timeline of {listed(others)} belongs to cluster {shown_id(ours[others[0]])}, "
                 f"and this is cluster {shown_id(own)}; a daemon will not go on with it",
                 "Give each cluster a store.url of its own. If this one replaces the other, nothing is wrong.",
+            )
+        )
+    topics_only = not (settings.kraft or settings.redpanda or settings.metadata)
+    if topics_only and facts.selected_topics and CLUSTER_LOGS.keys().isdisjoint(facts.stored_cluster_ids):
+        findings.append(
+            warned(
+                "backup.metadata",
+                "this backs up only topics, and the store has no log of the cluster's definitions and ACLs",
+                "Set `metadata: true`, unless another daemon is to back up the controller log.",
             )
         )
     if facts.tiered_topics:

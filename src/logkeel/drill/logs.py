@@ -18,6 +18,7 @@ from logkeel.inspection.verify.timeline import NO_SETTINGS
 from logkeel.metadata.describe.diff import disagreements
 from logkeel.metadata.state.cluster import ClusterState
 from logkeel.metadata.state.snapshot import load_snapshot
+from logkeel.replay.kraft_point import cluster_at
 from logkeel.replay.points import Point, resolve_cut
 from logkeel.replay.topic_records import Committed
 from logkeel.restore import missing_records
@@ -51,6 +52,8 @@ async def restore_log(
             return await restore_kraft(backup, request, scratch / kind.section, bar)
         case LogKind.REDPANDA:
             restored = await restore_redpanda(timeline, request.point, scratch / kind.section, bar)
+        case LogKind.POLLED:
+            restored = await replay_polled(backup, timeline, request.point, bar)
         case LogKind.TOPIC:
             restored = await read_topic(timeline, request.point, bar)
         case unknown:
@@ -95,6 +98,19 @@ async def restore_redpanda(timeline: Timeline, point: Point, folder: Path, bar: 
         plan = await redpanda.plan_restore(timeline, catalog, cut, node)
         await redpanda.write_node(timeline, plan, folder / f"node-{node}", bar)
     return RestoredLog(detail=f"node {listed(nodes)} before offset {plan.log.end}; not booted")
+
+
+async def replay_polled(backup: Backup, timeline: Timeline, point: Point, bar: ProgressBar) -> RestoredLog:
+    """All that `restore metadata` does before it asks a cluster."""
+    cluster = await cluster_at(
+        backup, replace(point, timeline=timeline.info.number), bar, log=timeline.info.log
+    )
+    state, unseen = cluster.state, cluster.unseen
+    counts = f"{len(state.topics)} topic(s), {len(state.acls)} ACL(s) and {len(state.quotas)} quota(s)"
+    return RestoredLog(
+        detail=f"{counts} before offset {cluster.offset}; a polled log cannot boot controllers",
+        warnings=(*cluster.warnings, *(f"Polling {each.reason}." for each in unseen if not each.cause.fails)),
+    )
 
 
 async def read_topic(timeline: Timeline, point: Point, bar: ProgressBar) -> RestoredLog:

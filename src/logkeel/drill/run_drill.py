@@ -18,13 +18,14 @@ from logkeel.drill.logs import RestoredLog, restore_log
 from logkeel.drill.report import KafkaResult, LogResult, Report
 from logkeel.drill.scratch import scratch_in
 from logkeel.errors import BackupDamaged, ConfigError, LogkeelError, Refused, UsageError
-from logkeel.formats.log_kinds import KRAFT_LOG
+from logkeel.formats.log_kinds import KRAFT_LOG, METADATA_LOG
 from logkeel.inspection.coverage.survey import survey_backup
 from logkeel.inspection.verify.completeness import (
     age_findings,
     current_to,
     gap_findings,
     given_up,
+    unseen_findings,
     vanished,
     vanished_findings,
 )
@@ -65,13 +66,17 @@ async def run_drill(backup: Backup, drill: Drill, bar: ProgressBar) -> Report:
     if not logs:
         raise BackupDamaged(f"{backup.store.url} holds no backup")
     _require_a_log_for(drill.request, logs)
+    cluster_logs = [log for log in logs if not log.startswith(TOPICS)]
+    # Beside a controller's own log, a timeline and offsets are not meant for the polled one.
+    controller_logs = [log for log in cluster_logs if log != METADATA_LOG] or cluster_logs
     results, kafka = [], None
     with scratch_in(drill.scratch) as scratch:
         for log in logs:
             required = _Requirements(
                 heartbeat=heartbeats.get(log), now=now, max_age=None if log in may_age else drill.max_age
             )
-            result, restored = await _drill_log(backup, log, drill.request, required, scratch.path, bar)
+            request = drill.request if log in controller_logs else Request(at=drill.request.at)
+            result, restored = await _drill_log(backup, log, request, required, scratch.path, bar)
             results.append(result)
             if drill.installation and restored and restored.bootable:
                 bar.begin("Booting Kafka", 1)
@@ -111,8 +116,6 @@ def _require_a_log_for(request: Request, logs: list[str]) -> None:
 async def _drill_log(
     backup: Backup, log: str, request: Request, required: _Requirements, scratch: Path, bar: ProgressBar
 ) -> tuple[LogResult, RestoredLog | None]:
-    if log.startswith(TOPICS):
-        request = Request(at=request.at)
     began, timeline, restored, written, moment = time.monotonic(), None, None, None, None
     warnings: list[str] = []
     findings = []
@@ -127,6 +130,7 @@ async def _drill_log(
         moment = await current_to(timeline, catalog, required.heartbeat)
         findings += [
             *gap_findings(catalog),
+            *await unseen_findings(timeline),
             *age_findings(moment, now=required.now, max_age=required.max_age),
         ]
         restored = await restore_log(backup, timeline, request, scratch, bar)

@@ -22,6 +22,7 @@ class Content(Enum):
 class LogKind(Enum):
     KRAFT = (KRAFT_LOG, Content.METADATA)
     REDPANDA = (REDPANDA_LOG, Content.REDPANDA_COMMANDS)
+    POLLED = (METADATA_LOG, Content.METADATA)
     TOPIC = ("topics", Content.TOPIC_RECORDS)
 
     def __init__(self, section: str, content: Content) -> None:

@@ -14,6 +14,8 @@ from logkeel.archive.rules.prune_plan import is_removed
 from logkeel.archive.writing.gaps import unaccepted_gaps
 from logkeel.base.tasks import fetch_all
 from logkeel.base.times import iso_time
+from logkeel.live.unseen import Unseen
+from logkeel.sources.polled.coverage import stored_unseen
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,6 +63,8 @@ class TimelineStatus:
     stored_bytes: int
     key_id: str | None
     """The key that the newest object is encrypted with."""
+    unseen: list[Unseen]
+    """What polling could not see when it last looked. Only the `metadata` log has any."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -117,6 +121,7 @@ async def timeline_status(timeline: Timeline, catalog: Catalog) -> TimelineStatu
         snapshots=kinds.count(Kind.SNAPSHOT),
         stored_bytes=sum(entry.stored_size for entry in catalog.entries),
         key_id=newest.encryption.key_id if newest and newest.encryption else None,
+        unseen=list(await stored_unseen(timeline) or ()),
     )
 
 

@@ -1,18 +1,20 @@
 """The cluster at a point that an operator names, with all that should be said about it."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.times import format_time, iso_time
 from logkeel.errors import UsageError
+from logkeel.live.unseen import Unseen
 from logkeel.metadata.describe.views import Json
 from logkeel.metadata.state.cluster import ClusterState
 from logkeel.replay.kraft_state import Replayed, replay_timeline
 from logkeel.replay.points import Cut, Point, choose_timeline, resolve_cut
 from logkeel.replay.state_log import state_log
+from logkeel.sources.polled.coverage import stored_unseen
 
 _MOST_FAULTS = 5
 
@@ -27,6 +29,8 @@ class ClusterAt:
     timestamp: int | None
     """Of the last record that it holds."""
     warnings: tuple[str, ...]
+    unseen: tuple[Unseen, ...] = ()
+    """Of a polled log: what the brokers did not tell at that point."""
 
     def describe(self) -> str:
         last = "" if self.timestamp is None else f" (last record: {format_time(self.timestamp)})"
@@ -34,12 +38,14 @@ class ClusterAt:
 
     def as_json(self) -> Json:
         return {
+            "log": self.timeline.info.log,
             "cluster_id": self.timeline.info.identity.cluster_id,
             "timeline": self.timeline.info.number,
             "before_offset": self.offset,
             "epoch": self.epoch,
             "time": iso_time(self.timestamp),
             "warnings": list(self.warnings),
+            "unseen": list(map(asdict, self.unseen)),
         }
 
 
@@ -76,6 +82,7 @@ async def cluster_at(
         epoch=replay.epoch,
         timestamp=replay.timestamp if replay.next_offset else None,
         warnings=tuple(_warnings(cut, replayed)),
+        unseen=await stored_unseen(timeline, at=replay.next_offset) or (),
     )
 
 

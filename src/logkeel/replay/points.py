@@ -28,6 +28,7 @@ from logkeel.base.times import format_time
 from logkeel.errors import BackupDamaged, UsageError
 from logkeel.formats.kafka.batch import walk
 from logkeel.formats.kafka.restore_signature import FILLER_EPOCH, begins_restore, is_restored
+from logkeel.formats.log_kinds import KRAFT_LOG, METADATA_LOG
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,6 +58,12 @@ async def find_log(backup: Backup, name: str) -> str:
             return log
     if not logs:
         raise UsageError(f"{backup.store.url} holds no backup; is that the store.url that the daemon used?")
+    if name == KRAFT_LOG and METADATA_LOG in logs:
+        raise UsageError(
+            f"{backup.store.url} holds no {KRAFT_LOG} log. Its `{METADATA_LOG}` log was polled from the "
+            "brokers, and cannot boot controllers: start a new cluster, and fill it with "
+            "`logkeel restore metadata`"
+        )
     close = difflib.get_close_matches(name, logs, cutoff=0.4) or logs[:10]
     raise UsageError(f"{backup.store.url} holds no log named {name!r}; it has {', '.join(close)}")
 

@@ -34,7 +34,7 @@ async def command(
     bootstrap_controllers: BootstrapControllers = None,
     topic: Topics = None,
 ) -> int:
-    """Back up the controller log and the state topics until SIGTERM, which flushes and exits."""
+    """Back up the controller log, or what the brokers tell, and the state topics, until SIGTERM."""
     if assume_committed and not once:
         raise UsageError("--assume-committed needs --once: a running node's files hold uncommitted batches")
     overrides = {

@@ -21,7 +21,7 @@ from logkeel.cli.options import (
 )
 from logkeel.cli.output import print_json, print_table, progress_bar, say, warn
 from logkeel.errors import UsageError
-from logkeel.formats.log_kinds import KRAFT_LOG
+from logkeel.formats.log_kinds import METADATA_LOG, is_replayable
 from logkeel.metadata.describe.manifest import manifest
 from logkeel.metadata.describe.views import Json, acl_covers
 from logkeel.replay.kraft_point import cluster_at
@@ -29,7 +29,9 @@ from logkeel.replay.kraft_point import cluster_at
 
 async def command(
     invocation: Invocation,
-    log: Annotated[str, typer.Argument(help="Only kraft has a state to show.")] = KRAFT_LOG,
+    log: Annotated[
+        str | None, typer.Argument(help="kraft or metadata. Default: the one that is kept.")
+    ] = None,
     at: At = None,
     before_offset: BeforeOffset = None,
     timeline: TimelineNumber = None,
@@ -40,15 +42,18 @@ async def command(
     as_json: AsJson = False,
 ) -> None:
     """Show the cluster's state at a point: nodes, topics with their ids, configs, ACLs, users and quotas."""
-    if log != KRAFT_LOG:
-        raise UsageError("only the kraft log has a state to show; try `logkeel history` or `logkeel export`")
+    if log is not None and not is_replayable(log):
+        raise UsageError(
+            "only the kraft log and the metadata log have a state to show; try `logkeel history` or "
+            "`logkeel export`"
+        )
     point = point_of(timeline, at, before_offset)
     async with invocation.backup() as backup:
         with progress_bar() as bar:
             cluster = await cluster_at(
-                backup, point, bar, skip_offsets=drop_offset or (), replay_from=replay_from
+                backup, point, bar, log=log, skip_offsets=drop_offset or (), replay_from=replay_from
             )
-    for warning in cluster.warnings:
+    for warning in (*cluster.warnings, *(f"polling {each.reason}" for each in cluster.unseen)):
         warn(f"warning: {warning}")
     content = manifest(cluster.state, show_secrets=show_secrets)
     if topic is not None:
@@ -58,10 +63,16 @@ async def command(
         return
     asked = "" if point.at is None else f" as of {format_time(point.at)}"
     say(f"Cluster {shown_id(cluster.timeline.info.identity.cluster_id)}{asked}: {cluster.describe()}")
+    polled = cluster.timeline.info.log == METADATA_LOG
     if topic is None:
-        _print_nodes(content)
+        _print_nodes(content, polled=polled)
     _print_topics(content, partitions=topic is not None)
     _print_access(content)
+    if polled:
+        say(
+            "\nThis was polled from the brokers. They tell no passwords, secret configs, controllers or "
+            "delegation tokens."
+        )
 
 
 def _only(name: str, content: Json) -> Json:
@@ -79,9 +90,9 @@ def _only(name: str, content: Json) -> Json:
     }
 
 
-def _print_nodes(content: Json) -> None:
+def _print_nodes(content: Json, *, polled: bool) -> None:
     version = content["metadata_version"]
-    features = {**content["features"], "kraft.version": content["kraft_version"]}
+    features = content["features"] | ({} if polled else {"kraft.version": content["kraft_version"]})
     if version["level"]:
         features["metadata.version"] = f"{version['level']} ({version['release'] or 'unknown release'})"
     _section("Features", ("NAME", "LEVEL"), sorted(features.items()))
@@ -89,7 +100,8 @@ def _print_nodes(content: Json) -> None:
     _section("Voters", ("ID", "DIRECTORY ID", "ENDPOINTS"), voters)
     _section("Controllers", ("ID", "ENDPOINTS"), ((x["id"], _endpoints(x)) for x in content["controllers"]))
     brokers = (
-        (x["id"], _broker_state(x), x["epoch"], x["rack"] or "-", _endpoints(x)) for x in content["brokers"]
+        (x["id"], _broker_state(x), "-" if polled else x["epoch"], x["rack"] or "-", _endpoints(x))
+        for x in content["brokers"]
     )
     _section("Brokers", ("ID", "STATE", "EPOCH", "RACK", "ENDPOINTS"), brokers)
 

@@ -72,6 +72,8 @@ def _print_logs(logs: Sequence[LogStatus]) -> None:
             print_restorable(status)
             if status.missing:
                 print_row("MISSING", _ranges(status.missing, status))
+            for each in status.unseen:
+                print_row("UNSEEN" if each.cause.fails else "unseen", f"polling {each.reason}")
             for key in status.damaged:
                 print_row("DAMAGED", key)
         for folder in log.unreadable_timelines:

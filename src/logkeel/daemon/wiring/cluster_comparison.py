@@ -12,10 +12,11 @@ from logkeel.archive.objects.ranges import Offsets
 from logkeel.archive.source import Source
 from logkeel.config.controllers import KraftSettings
 from logkeel.config.kafka.access import kafka_access
+from logkeel.config.metadata import MetadataSettings
 from logkeel.config.settings import Settings
 from logkeel.config.topics import TopicsSettings
 from logkeel.errors import ConfigError, SourceDenied, SourceError, UnsupportedVersion
-from logkeel.formats.log_kinds import CLUSTER_LOGS, KRAFT_LOG, REDPANDA_LOG
+from logkeel.formats.log_kinds import CLUSTER_LOGS, KRAFT_LOG, METADATA_LOG, REDPANDA_LOG
 from logkeel.inspection.verify.source_comparison import (
     Comparison,
     Look,
@@ -25,6 +26,7 @@ from logkeel.inspection.verify.source_comparison import (
     look_at_source,
 )
 from logkeel.kafka.access import KafkaAccess
+from logkeel.kafka.brokers.cluster import Cluster
 from logkeel.kafka.controllers.quorum import QuorumClient
 from logkeel.sources.kraft.files import KraftFileSource
 from logkeel.sources.kraft.remote import KraftRemoteSource
@@ -41,7 +43,8 @@ async def compare_with_cluster(
     """A login that cannot be loaded only means that nothing is compared: the backup may be all there is."""
     looks: dict[str, Look] = {}
     failures: dict[str, str] = {}
-    configured = (log for log, kind in CLUSTER_LOGS.items() if getattr(settings, kind.section))
+    sections = ((log, getattr(settings, kind.section)) for log, kind in CLUSTER_LOGS.items())
+    configured = (log for log, section in sections if section and getattr(section, "enabled", True))
     logs = {*stored, *(configured if add_unstored else ())}
     topics = [log for log in stored if log.startswith(TOPICS)]
     async with AsyncExitStack() as resources:
@@ -54,9 +57,10 @@ async def compare_with_cluster(
             looks |= await _topics(settings, backup, resources, topics, add_unstored)
         except (ConfigError, SourceError, UnsupportedVersion) as error:
             failures |= dict.fromkeys(topics, str(error))
-        result = await compare(
-            looks, give_up_after=_give_up_after(settings, new_topics=not looks.keys() <= logs)
-        )
+        patience = _give_up_after(settings, new_topics=not looks.keys() <= logs)
+        if METADATA_LOG in looks:
+            patience += (settings.metadata or MetadataSettings()).interval
+        result = await compare(looks, give_up_after=patience)
     result.failures.update(failures)
     return result
 
@@ -112,7 +116,15 @@ async def _redpanda(settings: Settings, backup: Backup, resources: AsyncExitStac
     return {REDPANDA_LOG: partial(look_at_source, backup, source)}
 
 
-_LOOKS = {KRAFT_LOG: _kraft, REDPANDA_LOG: _redpanda}
+async def _metadata(settings: Settings, backup: Backup, resources: AsyncExitStack) -> dict[str, Look]:
+    if (access := kafka_access(settings.kafka)).brokers is None:
+        return {}
+    from logkeel.inspection.verify.polled_comparison import PolledLook
+
+    return {METADATA_LOG: PolledLook(backup, await resources.enter_async_context(Cluster(access)))}
+
+
+_LOOKS = {KRAFT_LOG: _kraft, REDPANDA_LOG: _redpanda, METADATA_LOG: _metadata}
 
 
 async def _topics(

@@ -11,7 +11,10 @@ from logkeel.formats.log_kinds import is_replayable
 from logkeel.formats.redpanda.commands import read_command
 from logkeel.inspection.coverage.rules import ClusterTopic, ClusterTopics
 from logkeel.inspection.coverage.stored import captured_at
+from logkeel.live.unseen import Subject
+from logkeel.metadata.records.ids import is_made_up
 from logkeel.replay.points import end_of
+from logkeel.sources.polled.coverage import stored_unseen
 from logkeel.sources.topics.state_topics import system_by_name
 
 
@@ -33,12 +36,14 @@ async def _in_kraft(timeline: Timeline, catalog: Catalog) -> ClusterTopics:
     inherited = {key: defaults.get(f"log.{key}", "") for key in ("cleanup.policy", "retention.ms")}
     topics = {
         name: ClusterTopic(
-            topic_id=topic_id,
+            topic_id=None if is_made_up(topic_id) else topic_id,
             system=system_by_name(name, inherited | state.config_values(ConfigType.TOPIC, name)),
         )
         for name, topic_id in state.topic_ids.items()
     }
-    return ClusterTopics(topics=topics, at=await captured_at(timeline, catalog.newest), offset=end)
+    complete = all(each.subject is not Subject.TOPICS for each in await stored_unseen(timeline) or ())
+    at = await captured_at(timeline, catalog.newest)
+    return ClusterTopics(topics=topics, at=at, offset=end, complete=complete)
 
 
 async def _in_redpanda(timeline: Timeline, catalog: Catalog, since: ClusterTopics) -> ClusterTopics:

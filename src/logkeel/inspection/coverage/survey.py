@@ -6,11 +6,12 @@ from dataclasses import replace
 from logkeel.archive.backup import Backup
 from logkeel.base.tasks import fetch_all
 from logkeel.errors import LogkeelError, StoreError
-from logkeel.formats.log_kinds import CLUSTER_LOGS
+from logkeel.formats.log_kinds import CLUSTER_LOGS, METADATA_LOG
 from logkeel.inspection.coverage.folder import CoverageFolder
 from logkeel.inspection.coverage.record import CoverageRecord, merge
 from logkeel.inspection.coverage.rules import ClusterTopics, Reason, StoredTopic, TopicCoverage, judge
 from logkeel.inspection.coverage.stored import read_stored_topic, stored_topics
+from logkeel.replay.state_log import state_log
 from logkeel.sources.topics.selector import TopicSelector
 
 _IN_DOUBT = (Reason.NOT_BACKED_UP, Reason.STALE, Reason.UNCONFIRMED)
@@ -59,6 +60,9 @@ async def survey(
 async def _cluster_topics(backup: Backup) -> ClusterTopics | None:
     from logkeel.inspection.coverage.controller_topics import controller_topics
 
-    found = await fetch_all(CLUSTER_LOGS, backup.timelines)
+    polled = await state_log(backup) == METADATA_LOG
+    found = await fetch_all(
+        [log for log in CLUSTER_LOGS if (log == METADATA_LOG) == polled], backup.timelines
+    )
     newest = [each.readable[-1] for each in found if each.readable]
     return await controller_topics(max(newest, key=lambda each: each.info.opened_at)) if newest else None

@@ -11,11 +11,13 @@ from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.tasks import fetch_all
 from logkeel.base.times import iso_time
 from logkeel.errors import BackupDamaged
+from logkeel.formats.log_kinds import METADATA_LOG
 from logkeel.inspection.verify.completeness import (
     age_findings,
     current_to,
     find_known_log,
     gap_findings,
+    unseen_findings,
     vanished,
     vanished_findings,
 )
@@ -117,6 +119,8 @@ async def _judge_log(
         findings += vanished_findings(log, await vanished(found, heartbeat))
     moment = now if log in comparison.in_sync else None
     chosen = [each for each in found.readable if scope.timeline in (None, each.info.number)]
+    if chosen and not scope.timeline and log == METADATA_LOG:
+        findings += await unseen_findings(await written_last(chosen))
     if chosen and moment is None:
         timeline = await written_last(chosen)
         if not is_removed(catalog := await timeline.scan()):

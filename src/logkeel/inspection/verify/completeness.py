@@ -22,6 +22,7 @@ from logkeel.inspection.coverage.folder import CoverageFolder
 from logkeel.inspection.coverage.stored import stored_names
 from logkeel.inspection.verify.timeline import Finding
 from logkeel.replay.points import find_log
+from logkeel.sources.polled.coverage import stored_unseen
 from logkeel.sources.topics.state_topics import system_of_stored
 
 _BEHIND_MS = 120_000
@@ -63,6 +64,12 @@ def gap_findings(catalog: Catalog) -> list[Finding]:
         )
         for gap in unaccepted_gaps(catalog)
     ]
+
+
+async def unseen_findings(timeline: Timeline) -> list[Finding]:
+    """What polling should see, and did not when it last looked."""
+    unseen = await stored_unseen(timeline) or ()
+    return [Finding(kind="unseen", message=f"polling {each.reason}") for each in unseen if each.cause.fails]
 
 
 async def vanished(found: Timelines, heartbeat: LogHeartbeat | None) -> list[str]:

@@ -12,7 +12,7 @@ its end.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from logkeel.metadata.describe.changes import Action, Change, Describer, quoted
@@ -25,6 +25,9 @@ from logkeel.metadata.state.replay import Fault
 _T = TypeVar("_T")
 _Outcome = Callable[[], list[Change]]
 """Made before a record is applied, and called afterwards."""
+
+FIRST_SEEN = "First seen by polling"
+"""The name of a transaction that holds no changes, but what earlier polls could not see."""
 
 _OUTLIVE_AN_ABORT = ("fault", "quorum", "voter")
 
@@ -104,6 +107,8 @@ class History:
 
     def _add(self, change: Change, offset: int, timestamp: int) -> None:
         event = Event(**change.as_json(), offset=offset, timestamp=timestamp)
+        if self._begin and self._begin.record == r.BeginTransactionRecord(name=FIRST_SEEN):
+            event = replace(event, text=f"{event.text} (first seen now; it may be older)")
         (self._held if self._begin else self._settled).append(event)
 
     def _discard(self, action: Action, fate: str, at: _Step) -> None:

@@ -1,0 +1,1 @@
+"""The `metadata` log: what changes between polls of the brokers."""
