@@ -1,6 +1,7 @@
 """Changing what a cluster defines, polling it in the test's own process, and reading the backup."""
 
 import time
+from pathlib import Path
 
 from confluent_kafka import admin as a
 from kio.schema.alter_client_quotas.v1 import request as quotas
@@ -79,7 +80,7 @@ def set_quota(cluster, client_id, value):
 
 
 def backup_in(store):
-    return Backup(DirectoryStore(store, create=False), FRAMINGS)
+    return Backup(DirectoryStore(Path(store), create=False), FRAMINGS)
 
 
 async def stored(store, timeline=None):
