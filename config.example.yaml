@@ -21,6 +21,10 @@ kraft:
 #   include: ["orders-*"]  # names and globs
 #   exclude: ["*-tmp"]
 
+# Where the controllers cannot be reached, poll the brokers in place of kraft. It also goes beside redpanda.
+# metadata:
+#   interval: 10s
+
 # Redpanda's controller log, in place of kraft.
 # redpanda:
 #   data_directory: /var/lib/redpanda/data

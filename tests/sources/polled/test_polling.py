@@ -47,8 +47,17 @@ REDPANDA = {0: 7, 3: 8, 18: 3, 29: 2, 32: 4, 35: 2, 46: 0, 48: 1}
 
 def grant_documented(cluster):
     documented = (each for each in documented_acls() if each[0] == USER)
-    0 and grant(cluster, *(acl(USER, kind.name, name, operation.name) for _, kind, name, operation in documented))
-    grant(cluster, *(acl(USER, k, n, o) for k, n in (("BROKER","kafka-cluster"),("TOPIC","*"),("GROUP","*")) for o in ("DESCRIBE","DESCRIBE_CONFIGS")))  # TEMP
+    0 and grant(
+        cluster, *(acl(USER, kind.name, name, operation.name) for _, kind, name, operation in documented)
+    )
+    grant(
+        cluster,
+        *(
+            acl(USER, k, n, o)
+            for k, n in (("BROKER", "kafka-cluster"), ("TOPIC", "*"), ("GROUP", "*"))
+            for o in ("DESCRIBE", "DESCRIBE_CONFIGS")
+        ),
+    )  # TEMP
     cluster.wait_applied()
 
 
@@ -93,7 +102,7 @@ def visible(shown):
 async def test_a_polled_backup_and_a_kraft_backup_give_the_same_show(kafka, tmp_path):
     polled, kraft, key = tmp_path / "polled", tmp_path / "kraft", tmp_path / "key"
     logkeel("keygen", "--to", key)
-    config = polling(login(kafka, USER), polled, encryption={"key_files": [key]})
+    config = polling(login(kafka, USER), polled, encryption={"key_files": [str(key)]})
     options = ["--config", write_config(tmp_path / "polled.yaml", config)]
     doomed = kafka.create_topic(config={"retention.ms": 1234})
     changed = kafka.create_topic(replication_factor=2, config={"segment.ms": 999_999, "retention.ms": 5})
@@ -134,7 +143,7 @@ async def test_a_polled_backup_and_a_kraft_backup_give_the_same_show(kafka, tmp_
     revealed = logkeel("show", *options, "--show-secrets").out
     assert HIDDEN in revealed
     assert "PlainLoginModule" not in revealed
-    history = logkeel("history", *options, "--json").json["events"]
+    history = logkeel("history", "metadata", *options, "--json").json["events"]
     assert [
         each["topic"] for each in history if each["details"].get("action") == "deleted" and each["topic"]
     ] == [
@@ -156,7 +165,9 @@ def test_brokers_alone_mean_the_metadata_log_which_boots_no_controller(kafka, tm
     assert {"metadata", f"topics/{topic}"} <= {each["log"] for each in status["logs"]}
     checks = {each["name"]: each["outcome"] for each in logkeel("doctor", *options, "--json").json["checks"]}
     assert checks["acl.metadata"] == "ok"
-    refused = logkeel("restore", "kraft", "--store", store, "--node-id", 1, "--to", tmp_path / "node", "--dry-run", status=2)
+    refused = logkeel(
+        "restore", "kraft", "--store", store, "--node-id", 1, "--to", tmp_path / "node", "--dry-run", status=2
+    )
     assert "cannot boot controllers" in refused.err
 
 
