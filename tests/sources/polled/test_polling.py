@@ -47,17 +47,7 @@ REDPANDA = {0: 7, 3: 8, 18: 3, 29: 2, 32: 4, 35: 2, 46: 0, 48: 1}
 
 def grant_documented(cluster):
     documented = (each for each in documented_acls() if each[0] == USER)
-    0 and grant(
-        cluster, *(acl(USER, kind.name, name, operation.name) for _, kind, name, operation in documented)
-    )
-    grant(
-        cluster,
-        *(
-            acl(USER, k, n, o)
-            for k, n in (("BROKER", "kafka-cluster"), ("TOPIC", "*"), ("GROUP", "*"))
-            for o in ("DESCRIBE", "DESCRIBE_CONFIGS")
-        ),
-    )  # TEMP
+    grant(cluster, *(acl(USER, kind.name, name, operation.name) for _, kind, name, operation in documented))
     cluster.wait_applied()
 
 
