@@ -129,7 +129,7 @@ def _take_configs(state: ClusterState, served: Served) -> None:
                 state.put_config(replace(record, value=None))
     for (resource, name), value in served.configs.items():
         old = state.configs.get(resource, {}).get(name)
-        if value != settings.HIDDEN and (old is None or (old.value or "").strip() != value):
+        if value != settings.HIDDEN and (old is None or not settings.same_value(old.value or "", value)):
             state.put_config(_config((resource, name), value))
 
 

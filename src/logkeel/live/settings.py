@@ -1,6 +1,8 @@
 """Configs, ACLs, users and quotas as the brokers serve them, and as a state says that they should."""
 
+import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
 from kio.schema.describe_acls.v3.request import DescribeAclsRequest
@@ -31,6 +33,7 @@ ConfigKey = tuple[ConfigResource, str]
 QuotaKey = tuple[QuotaEntity, str]
 
 _ANY = i8(1)
+_NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 _DESCRIBE = errors.Acl(operations=("Describe",))
 _DESCRIBE_CONFIGS = errors.Acl(operations=("DescribeConfigs",))
 
@@ -59,6 +62,20 @@ def describe_quota(key: QuotaKey) -> str:
 def describe_config(key: ConfigKey) -> str:
     resource, name = key
     return f"{config_type_name(resource.type)} {resource.name or '<default>'} {name}"
+
+
+def same_value(one: str, other: str) -> bool:
+    """Brokers tell a topic's config as they parsed it: `0.50` as `0.5`, and `a, b` as `a,b`."""
+    return one == other or _parsed(one) == _parsed(other)
+
+
+def _parsed(value: str) -> object:
+    text = value.strip()
+    if _NUMBER.fullmatch(text):
+        return Decimal(text)
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    return list(dict.fromkeys(item.strip() for item in text.split(",")))
 
 
 def expected_configs(state: ClusterState) -> dict[ConfigKey, str]:

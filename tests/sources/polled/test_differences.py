@@ -160,3 +160,20 @@ def test_a_config_of_kafka_3_is_removed_only_by_a_broker_that_knows_it(names, ke
         ClusterState(), served(topic("orders"), configs={(ORDERS, "message.format.version"): "3.0"})
     )
     assert bool(merged(known, served(topic("orders"), config_names=names)).configs) == kept
+
+
+@pytest.mark.parametrize(
+    ("typed", "told", "same"),
+    [
+        ("0.50", "0.5", True),
+        (".0001", "1.0E-4", True),
+        (" TRUE", "true", True),
+        ("compact, delete", "compact,delete", True),
+        ("9223372036854775807", "9223372036854775806", False),
+        ("Host", "host", False),
+        ("a,b", "b,a", False),
+    ],
+)
+def test_a_value_that_a_broker_only_spells_otherwise_has_not_changed(typed, told, same):
+    known = merged(ClusterState(), served(topic("orders"), configs={(ORDERS, "key"): typed}))
+    assert (merged(known, served(topic("orders"), configs={(ORDERS, "key"): told})) == known) == same

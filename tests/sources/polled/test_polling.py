@@ -105,7 +105,7 @@ async def test_a_polled_backup_and_a_kraft_backup_give_the_same_show(kafka, tmp_
     kafka.delete_topic(doomed)
     revoke(kafka, gone)
     kafka.create_topic(
-        partitions=3, config={"min.cleanable.dirty.ratio": "0.50", "cleanup.policy": "compact"}
+        partitions=3, config={"min.cleanable.dirty.ratio": "0.25", "cleanup.policy": "compact"}
     )
     results(kafka.admin().create_partitions([NewPartitions(changed, 2)]))
     alter_config(kafka, "topic", changed, "segment.ms", None)
