@@ -98,7 +98,7 @@ def _read_result(data: bytes, place: int, before: dict[int, _Entry], found: Dyna
 
 
 def _read_entry(data: bytes, start: int, source: int, names: set[str]) -> _Entry:
-    """A synonym has the text that was set. The entry itself has it parsed and printed again."""
+    """A synonym has the name that was set, and shows a value that a nearer source overrides."""
     name, place = _text(data, start)
     value, place = _text(data, place)
     own_source = data[place + 1]
