@@ -150,7 +150,7 @@ def metadata_log(data):
 def metadata_replay(data):
     history = History()
     replay = Replay(collect_faults=True, observer=history)
-    replay.feed_all(_metadata_batches(data))
+    replay.feed(b"".join(_metadata_batches(data)))
     _describe(replay.state, history.finish())
     load_snapshot(fold_snapshot(replay.state, epoch=1, timestamp=1), end_offset=1)
 

@@ -100,7 +100,8 @@ def test_a_hole_is_never_read_across(missing):
 def test_overlapping_pieces_are_replayed_once():
     batches = [bytes(batch) for _, batch in walk(log_of(RICH))]
     replay = Replay()
-    replay.feed_all(b"".join(batches[max(0, start - 3) : start + 5]) for start in range(0, len(batches), 5))
+    for start in range(0, len(batches), 5):
+        replay.feed(b"".join(batches[max(0, start - 3) : start + 5]))
     assert (replay.state, replay.next_offset) == (replayed(log_of(RICH)).state, 272)
 
 

@@ -10,7 +10,7 @@ Invariants:
 
 import re
 import struct
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -147,11 +147,6 @@ class Replay:
                 self._replay_batch(header, batch)
             position += header.size
         return not self.stopped
-
-    def feed_all(self, pieces: Iterable[bytes | memoryview]) -> None:
-        for piece in pieces:
-            if not self.feed(piece):
-                return
 
     def _pass_no_ops(self, run: memoryview) -> bool:
         """Pass a run of no-ops at once, unless something in it needs a closer look."""
