@@ -3,8 +3,9 @@
 import os
 import time
 
+_PREFIXES = ("AWS_", "AZURE_", "GOOGLE_", "IDENTITY_", "IMDS_", "LOGKEEL_", "MSI_")
 # No client may look for credentials outside this machine, or find the developer's own.
-for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "LOGKEEL_"))]:
+for name in [name for name in os.environ if name.startswith(_PREFIXES)]:
     del os.environ[name]
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
@@ -13,6 +14,8 @@ os.environ.update(
     AWS_DEFAULT_REGION="us-east-1",
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    AZURE_AUTHORITY_HOST="https://127.0.0.1:1",
+    AZURE_POD_IDENTITY_AUTHORITY_HOST="http://127.0.0.1:1",
 )
 # Commands print local time.
 os.environ["TZ"] = "UTC"

@@ -309,6 +309,8 @@ SECRET_FILES = [
     STORE_KEYS + "secret_access_key_file: '%s'}",
     STORE_KEYS + "secret_access_key: b, session_token_file: '%s'}",
     "store: {url: 'gs://b', endpoint: 'http://127.0.0.1:1', credentials_file: '%s'}",
+    "store: {url: 'az://box', endpoint: 'http://127.0.0.1:1', connection_string_file: '%s'}",
+    "store: {url: 'az://box', endpoint: 'http://127.0.0.1:1', sas_token_file: '%s'}",
     "store: {url: /x}\nencryption: {key_files: ['%s']}",
     "store: {url: /x}\nredpanda: {data_directory: /x, username: me, password_file: '%s'}",
 ]
@@ -338,6 +340,7 @@ def test_a_secret_given_in_two_ways_is_refused(environment):
 
 def test_settings_show_no_secret(environment):
     secrets = ["STORE__ACCESS_KEY_ID", "STORE__SECRET_ACCESS_KEY", "STORE__SESSION_TOKEN"]
+    secrets += ["STORE__CONNECTION_STRING", "STORE__SAS_TOKEN"]
     secrets += ["KAFKA__TLS__KEY_PEM", "KAFKA__TLS__KEY_PASSWORD", "KAFKA__TLS__CA_PASSWORD"]
     secrets += ["KAFKA__CONTROLLERS__SASL__CLIENT_SECRET", "REDPANDA__PASSWORD"]
     environment(**{f"LOGKEEL_{name}": "hunter2" for name in secrets})

@@ -27,7 +27,7 @@ async def opened(aws_models, monkeypatch):
         await store.close()
 
 
-@pytest.fixture(params=["minio", "fake_gcs"])
+@pytest.fixture(params=["minio", "fake_gcs", "azurite"])
 def server(request):
     return request.getfixturevalue(request.param)
 

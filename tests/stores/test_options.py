@@ -16,6 +16,7 @@ from logkeel.stores.options import Bucket, parse_url
         ("s3://b", Bucket(scheme="s3", name="b", prefix="")),
         (" S3://b/prod/\n", Bucket(scheme="s3", name="b", prefix="prod/")),
         ("gs://b.c_d/x y/%41#@", Bucket(scheme="gs", name="b.c_d", prefix="x y/%41#@/")),
+        ("az://my-backups/prod", Bucket(scheme="az", name="my-backups", prefix="prod/")),
         ("file:///var/a%20b", Path("/var/a b")),
         ("file://localhost/var", Path("/var")),
         ("/var/a%20b", Path("/var/a%20b")),
@@ -33,7 +34,7 @@ def test_a_url_names_its_place(url, place):
     [
         *(
             (url, "s3://bucket/prefix")
-            for url in ("", "s3:/x", "s3:x", "s3//x", "gcs://x", "az://x", "s3://")
+            for url in ("", "s3:/x", "s3:x", "s3//x", "gcs://x", "blob://x", "s3://")
         ),
         ("arn:aws:s3:::bucket", "s3://bucket/prefix"),
         ("https://me:hunter2@host/b", "store.endpoint"),
@@ -43,6 +44,21 @@ def test_a_url_names_its_place(url, place):
         ("s3://b/p?secret=hunter2", "parameters"),
         ("s3://b//p", "prefix"),
         ("s3://b/../p", "prefix"),
+        ("s3://b--use1-az4--x-s3/prod", "S3 Express"),
+        ("s3://point--use1-az4--xa-s3", "S3 Express"),
+        *((f"az://{name}/p", "container name") for name in ("", "ab", "Backups", "a--b", "a.b", "a" * 64)),
+        *(
+            (url, "az://container/prefix")
+            for url in (
+                "az:/backups",
+                "azure://backups",
+                "abfss://backups@acct.dfs.core.windows.net/p",
+                "az://acct.blob.core.windows.net/backups",
+                "https://acct.blob.core.windows.net/backups?sig=hunter2",
+                "AccountName=acct;AccountKey=hunter2",
+            )
+        ),
+        ("az://backups/p?sig=hunter2", "store.sas_token"),
         ("file://var/x", "three slashes"),
     ],
 )
@@ -55,7 +71,7 @@ def test_a_mistaken_url_says_what_to_write(url, fix):
 def test_no_cloud_library_is_loaded_before_it_is_needed():
     script = "import sys, logkeel.stores.opening, logkeel.config.store; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert not {"botocore", "gcloud", "aiohttp"} & set(loaded.split())
+    assert not {"azure", "botocore", "gcloud", "aiohttp"} & set(loaded.split())
 
 
 @settings(max_examples=30)

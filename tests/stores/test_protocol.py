@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from logkeel.errors import ObjectMissing, StoreMissing
+from logkeel.errors import ObjectMissing, StoreDenied, StoreMissing
 from logkeel.stores.names import InvalidKey
 
 ODD = [
@@ -30,6 +30,12 @@ ODD = [
 @pytest.fixture
 async def store(store_config, opened):
     return await opened(store_config)
+
+
+@pytest.fixture
+def real_folders(request):
+    """SeaweedFS keeps files in folders, and docs/stores.md lists how that shows."""
+    return request.node.callspec.params["store_config"] == "seaweedfs"
 
 
 async def keys(store, folder="", **arguments):
@@ -65,9 +71,9 @@ async def test_an_object_appears_only_in_its_turn_and_never_if_it_is_cancelled_b
     assert await store.get("a/patient") == data
 
 
-async def test_an_absent_key_is_missing_and_an_absent_folder_is_empty(store):
+async def test_an_absent_key_is_missing_and_an_absent_folder_is_empty(store, real_folders):
     await store.put("a/b", b"x")
-    for key in ("nothing", "a", "a/b/c", "a/c"):
+    for key in ("nothing", "a/b/c", "a/c", *([] if real_folders else ["a"])):
         with pytest.raises(ObjectMissing, match=key):
             await store.get(key)
     with pytest.raises(ObjectMissing):
@@ -104,23 +110,24 @@ async def test_listings_are_sorted_deep_and_start_after_a_key(store):
     assert await store.folders("a/") == ["2"]
 
 
-async def test_delete_removes_only_what_it_names_and_forgives_what_is_gone(store):
+async def test_delete_removes_only_what_it_names_and_forgives_what_is_gone(store, real_folders):
     for key in ("a/1", "a/2", "b/c/1"):
         await store.put(key, b"x")
     await store.delete([])
     await store.delete(["never"])
     await store.delete(["a/1", "b/c/1", "a/never", "x/y/z"])
     assert await keys(store) == ["a/2"]
-    assert await store.folders("") == ["a"]
+    assert await store.folders("") in ([["a"], ["a", "b"]] if real_folders else [["a"]])
 
 
-async def test_odd_characters_stay_intact_in_keys_and_prefixes(store_config, opened, tmp_path):
+async def test_odd_characters_stay_intact_in_keys_and_prefixes(store_config, opened, tmp_path, real_folders):
+    odd = [name for name in ODD if not (real_folders and "\\" in name)]
     (tmp_path / "store" / "p q+%41#ü").mkdir(parents=True)
     store = await opened(store_config, url=store_config["url"] + "/p q+%41#ü/")
-    written = sorted(f"{name}/{name}" for name in ODD)
+    written = sorted(f"{name}/{name}" for name in odd)
     for key in written:
         await store.put(key, key.encode())
-    assert await store.folders("") == sorted(ODD)
+    assert await store.folders("") == sorted(odd)
     assert await keys(await opened(store_config)) == [f"p q+%41#ü/{key}" for key in written]
     for index, key in enumerate(written):
         assert await store.get(key) == key.encode()
@@ -143,10 +150,14 @@ async def test_keys_that_could_leave_the_store_are_refused(store):
     assert await keys(store) == []
 
 
-async def test_a_missing_bucket_or_directory_never_looks_empty(store_config, opened):
+async def test_a_missing_bucket_or_directory_never_looks_empty(store_config, opened, real_folders):
     url = store_config["url"]
     store = await opened(store_config, url=url.replace("://", "://no-") if "://" in url else url + "-no")
-    calls = [store.list(""), store.folders(""), store.get("a"), store.put("a", b"x"), store.create("a", b"x")]
+    if real_folders:  # it takes a write for a request to create the bucket
+        with pytest.raises(StoreDenied):
+            await store.put("a", b"x")
+    calls = [store.list(""), store.folders(""), store.get("a"), store.create("a", b"x")]
+    calls += [] if real_folders else [store.put("a", b"x")]
     for call in (*calls, store.delete(["a"]), store.delete(["a", "b"])):
         with pytest.raises(StoreMissing, match=r"does not exist.*store\.url"):
             await call

@@ -1,4 +1,4 @@
-"""A loopback HTTP proxy that makes a real S3 or GCS server misbehave. It runs in a thread of its own.
+"""A loopback HTTP proxy that makes a real S3, GCS or Azure server misbehave. It runs in a thread of its own.
 
     with FaultProxy(minio.endpoint) as proxy:      # point store.endpoint at proxy.endpoint
         proxy.freeze()
@@ -43,7 +43,8 @@ class Request:
             return "delete"
         if self.method in ("PUT", "POST"):
             return "put"
-        return "list" if "list-type" in query or (self.is_gcs and url.path.endswith("/o")) else "get"
+        listing = "list-type" in query or query.get("comp") == ["list"]
+        return "list" if listing or (self.is_gcs and url.path.endswith("/o")) else "get"
 
 
 @dataclass
@@ -65,6 +66,8 @@ def error_reply(request, status, code, message="Injected fault"):
         body = json.dumps({"error": {"code": status, "message": f"{code}: {message}"}})
     else:
         body = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"
+        if "x-ms-version" in request.headers:
+            return reply(status, body.encode(), {"Content-Type": "application/xml", "x-ms-error-code": code})
     return reply(status, body.encode())
 
 
@@ -74,7 +77,7 @@ class FaultProxy:
         assert (url.scheme, url.hostname) == ("http", "127.0.0.1")
         self._upstream = url.port
         self.port = free_port()
-        self.endpoint = f"http://127.0.0.1:{self.port}"
+        self.endpoint = f"http://127.0.0.1:{self.port}{url.path}"
         self.counts = collections.Counter()
         """Requests received, by kind."""
         self.recent = collections.deque(maxlen=200)

@@ -30,7 +30,7 @@ def _common_options(
         Path | None, typer.Option("--config", "-c", envvar="LOGKEEL_CONFIG", help="The configuration file.")
     ] = None,
     store: Annotated[
-        str | None, typer.Option(metavar="URL", help="s3://bucket/prefix, gs://bucket/prefix or a directory.")
+        str | None, typer.Option(metavar="URL", help="s3://bucket/prefix, gs://..., az://... or a directory.")
     ] = None,
     endpoint: Annotated[
         str | None, typer.Option(metavar="URL", help="The address of an S3-compatible server.")

@@ -14,7 +14,7 @@ from logkeel.stores.options import DEFAULT_ATTEMPTS, DEFAULT_TIMEOUT, StoreOptio
 
 class StoreSettings(Section):
     url: str = Field(
-        description="Where the backup is: s3://bucket/prefix, gs://bucket/prefix or a directory."
+        description="s3://bucket/prefix, gs://bucket/prefix, az://container/prefix or a directory."
     )
     endpoint: str | None = Field(
         default=None,
@@ -63,6 +63,20 @@ class StoreSettings(Section):
         default=None,
         description="GCS: a JSON key, in place of the usual credentials. It may change while logkeel runs.",
     )
+    account: str | None = Field(
+        default=None, description="Azure: the storage account. By default AZURE_STORAGE_ACCOUNT says."
+    )
+    connection_string: SecretStr | None = Field(
+        default=None, description="Azure: a connection string, with an account key or a SAS token."
+    )
+    connection_string_file: Path | None = Field(
+        default=None,
+        description="Azure: a file that holds connection_string. It may change while logkeel runs.",
+    )
+    sas_token: SecretStr | None = Field(default=None, description="Azure: a SAS token for the container.")
+    sas_token_file: Path | None = Field(
+        default=None, description="Azure: a file that holds sas_token. It may change while logkeel runs."
+    )
 
     @field_validator(
         "endpoint",
@@ -78,6 +92,11 @@ class StoreSettings(Section):
         "session_token",
         "session_token_file",
         "credentials_file",
+        "account",
+        "connection_string",
+        "connection_string_file",
+        "sas_token",
+        "sas_token_file",
         mode="before",
     )
     @classmethod
@@ -122,6 +141,11 @@ class StoreSettings(Section):
             session_token=_reveal(self.session_token),
             session_token_file=self.session_token_file,
             credentials_file=self.credentials_file,
+            account=self.account,
+            connection_string=_reveal(self.connection_string),
+            connection_string_file=self.connection_string_file,
+            sas_token=_reveal(self.sas_token),
+            sas_token_file=self.sas_token_file,
         )
 
 

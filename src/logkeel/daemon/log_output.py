@@ -41,7 +41,7 @@ def configure_logging(settings: LoggingSettings, *, quiet: bool = False) -> None
     )
     # Libraries log requests, with their credentials, below this level.
     logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)
-    for library in ("aiokafka", "aiobotocore", "botocore", "gcloud"):
+    for library in ("aiokafka", "aiobotocore", "azure", "botocore", "gcloud"):
         logging.getLogger(library).setLevel(
             logging.CRITICAL
         )  # logkeel reports each failure once, with its fix

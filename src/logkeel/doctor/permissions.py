@@ -20,6 +20,16 @@ def least_permissions(store: StoreSettings) -> str:
         return "Check the credentials, and attach this policy to them:\n" + json.dumps(
             s3_policy(place, store), indent=2
         )
+    if place.scheme == "az":
+        scope = (
+            "/subscriptions/SUBSCRIPTION/resourceGroups/GROUP/providers/Microsoft.Storage/storageAccounts/"
+            f"{store.account or 'ACCOUNT'}/blobServices/default/containers/{place.name}"
+        )
+        return (
+            "Check the credentials and the account's firewall. Give an identity its role, or issue a token:\n"
+            "az role assignment create --assignee CLIENT_ID --role 'Storage Blob Data Contributor' "
+            f"--scope {scope}\n{sas_command(store)}"
+        )
     roles = ["objectUser"] if store.allow_delete else ["objectCreator", "objectViewer"]
     commands = [
         f"gcloud storage buckets add-iam-policy-binding gs://{place.name} "
@@ -27,6 +37,16 @@ def least_permissions(store: StoreSettings) -> str:
         for role in roles
     ]
     return "\n".join(["Check the credentials, and grant:", *commands])
+
+
+def sas_command(store: StoreSettings) -> str:
+    """Without `w`, the token can replace no blob."""
+    place = parse_url(store.url)
+    return (
+        f"az storage container generate-sas --account-name {store.account or 'ACCOUNT'} "
+        f"--name {place.name} --permissions {'rcdl' if store.allow_delete else 'rcl'} "
+        "--expiry YYYY-MM-DD --https-only --output tsv"
+    )
 
 
 def s3_policy(bucket: Bucket, store: StoreSettings) -> dict[str, object]:

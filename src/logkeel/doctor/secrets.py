@@ -17,7 +17,14 @@ from logkeel.config.settings import ENV_PREFIX, Settings
 from logkeel.errors import ConfigError
 
 _NAME = "files.secrets"
-_SECRET_FILES = ("password_file", "secret_file", "key_file", "token_file", "credentials_file")
+_SECRET_FILES = (
+    "password_file",
+    "secret_file",
+    "key_file",
+    "token_file",
+    "credentials_file",
+    "connection_string_file",
+)
 
 
 def secret_file_checks(settings: Settings, config: Path | None) -> list[Check]:

@@ -14,6 +14,7 @@ from logkeel.archive.backup import Backup
 from logkeel.archive.objects.keyring import Keyring
 from logkeel.base.checks import Check, failed, passed, skipped, warned
 from logkeel.config.store import StoreSettings
+from logkeel.doctor.azure_login import azure_login_check
 from logkeel.doctor.backup import backup_checks
 from logkeel.doctor.clock import compare_clocks
 from logkeel.doctor.facts import Facts
@@ -48,6 +49,8 @@ async def store_checks(
         yield failed("config.store", str(error), "Correct the `store` section.")
         return
     try:
+        if not isinstance(place, Path) and place.scheme == "az":
+            yield await asyncio.to_thread(azure_login_check, settings)
         try:
             await store.folders("")
         except (StoreError, ConfigError) as error:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from logkeel.errors import ConfigError
 from logkeel.stores.bucket.store import BucketStore
 from logkeel.stores.directory.store import DirectoryStore
 from logkeel.stores.options import StoreOptions, locate
@@ -21,6 +22,13 @@ async def open_store(options: StoreOptions, *, create: bool = False) -> Store:
     # Each cloud's libraries take tens of MiB and a second to load.
     if place.scheme == "s3":
         from logkeel.stores.s3.client import connect
-    else:
+    elif place.scheme == "gs":
         from logkeel.stores.gcs.client import connect
+    else:
+        try:
+            from logkeel.stores.azure.client import connect
+        except ModuleNotFoundError:
+            raise ConfigError(
+                "az:// needs the extra `azure`; in logkeel's source folder, run pip install '.[azure]'"
+            ) from None
     return await BucketStore.open(place, options, connect)

@@ -15,9 +15,20 @@ DEFAULT_TIMEOUT = 10.0
 # Rides out a dropped connection or a burst of throttling. Longer outages are the caller's to wait for.
 DEFAULT_ATTEMPTS = 4
 
-_FORMS = "write s3://bucket/prefix, gs://bucket/prefix, file:///path or a plain path"
-_MEANT_AS_URL = re.compile(r"[a-z][a-z0-9+.-]*:[/\\]|(s3a?|gc?s|file|https?|arn)(:|;?//)|.*://", re.I)
+Scheme = Literal["s3", "gs", "az"]
+
+_FORMS = "write s3://bucket/prefix, gs://bucket/prefix, az://container/prefix, file:///path or a plain path"
+_MEANT_AS_URL = re.compile(r"[a-z][a-z0-9+.-]*:[/\\]|(s3a?|gc?s|az|file|https?|arn)(:|;?//)|.*://", re.I)
 _BUCKET = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,221}")
+_CONTAINER = re.compile(r"(?=.{3,63}\Z)[a-z0-9]+(-[a-z0-9]+)*")
+# AWS reserves these endings for directory buckets, and for their access points.
+_S3_EXPRESS = ("--x-s3", "--xa-s3")
+_AZURE_ADDRESS = re.compile(r"(azure|abfss?|wasbs?)://|(az|https?)://[^/]*\.(blob|dfs)\.core\.", re.I)
+_CREDENTIALS = {
+    "s3": "store.access_key_id and store.secret_access_key",
+    "gs": "store.credentials_file",
+    "az": "store.account, with store.sas_token or store.connection_string unless an identity is used",
+}
 _VARIABLE = re.compile(r"\$[A-Za-z_{(]|%[A-Z_]{3,}%|\{\{")
 _BUCKET_SETTINGS = (
     "endpoint",
@@ -33,8 +44,15 @@ _BUCKET_SETTINGS = (
     "session_token",
     "session_token_file",
     "credentials_file",
+    "account",
+    "connection_string",
+    "connection_string_file",
+    "sas_token",
+    "sas_token_file",
 )
-_BUCKET_OR_PATH = "write s3://bucket/prefix or gs://bucket/prefix, or ./path if a directory is meant"
+_BUCKET_OR_PATH = (
+    "write s3://bucket/prefix, gs://bucket/prefix or az://container/prefix, or ./path if a directory is meant"
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,11 +75,16 @@ class StoreOptions:
     session_token: str | None = field(default=None, repr=False)
     session_token_file: Path | None = None
     credentials_file: Path | None = None
+    account: str | None = None
+    connection_string: str | None = field(default=None, repr=False)
+    connection_string_file: Path | None = None
+    sas_token: str | None = field(default=None, repr=False)
+    sas_token_file: Path | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Bucket:
-    scheme: Literal["s3", "gs"]
+    scheme: Scheme
     name: str
     prefix: str
     """Empty, or ending in `/`."""
@@ -76,12 +99,23 @@ def parse_url(url: str) -> Bucket | Path:
     url = url.strip()
     if not url or "\0" in url:
         raise ConfigError(f"store.url is empty or not text; {_FORMS}")
+    if _AZURE_ADDRESS.match(url):
+        raise ConfigError(
+            "store.url: for Azure write az://container/prefix, and the storage account in store.account"
+        )
+    if re.search(r"(\A|;)\s*(AccountKey|SharedAccessSignature)=", url, re.I):
+        raise ConfigError(
+            "store.url holds a connection string; write az://container/prefix, "
+            "and put that in store.connection_string"
+        )
     scheme, separator, rest = url.partition("://")
     match scheme.lower() if separator else None:
         case "s3":
             return _bucket("s3", rest)
         case "gs":
             return _bucket("gs", rest)
+        case "az":
+            return _bucket("az", rest)
         case "file":
             path = unquote(rest.removeprefix("localhost"))
             if not path.startswith("/") or "\0" in path:
@@ -100,23 +134,32 @@ def parse_url(url: str) -> Bucket | Path:
         raise ConfigError(f"store.url cannot be resolved ({error}); write an absolute path") from error
 
 
-def _bucket(scheme: Literal["s3", "gs"], rest: str) -> Bucket:
+def _bucket(scheme: Scheme, rest: str) -> Bucket:
     name, _, prefix = rest.partition("/")
+    form = "az://container/prefix" if scheme == "az" else f"{scheme}://bucket/prefix"
     # A secret key may hold a slash, so its "@" can come after the first one.
     if "@" in name or (":" in name and "@" in prefix):
-        setting = (
-            "store.access_key_id and store.secret_access_key" if scheme == "s3" else "store.credentials_file"
-        )
         raise ConfigError(
-            f"store.url must not hold credentials; write {scheme}://bucket/prefix, and set {setting}"
+            f"store.url must not hold credentials; write {form}, and set {_CREDENTIALS[scheme]}"
         )
     if re.search(r"\?\w+=", rest):
+        setting = "store.sas_token" if scheme == "az" else "store.region"
         raise ConfigError(
-            "store.url takes no ?parameters; use settings such as store.region and store.endpoint"
+            f"store.url takes no ?parameters; use settings such as {setting} and store.endpoint"
+        )
+    if scheme == "az" and not _CONTAINER.fullmatch(name):
+        raise ConfigError(
+            "store.url has no valid container name, of 3 to 63 small letters, digits and single hyphens; "
+            f"write {form}, and the storage account in store.account"
+        )
+    if scheme == "s3" and name.endswith(_S3_EXPRESS):
+        raise ConfigError(
+            "store.url names a directory bucket (S3 Express One Zone), which can neither list from a key "
+            "nor check an upload's MD5; use a general purpose bucket"
         )
     if not _BUCKET.fullmatch(name):
         raise ConfigError(
-            f"store.url has no valid bucket name; write {scheme}://bucket/prefix, "
+            f"store.url has no valid bucket name; write {form}, "
             "and put a server's host and port in store.endpoint"
         )
     # As with the clouds' own tools, a prefix is plain text: nothing in it is percent-decoded.
@@ -138,6 +181,14 @@ def check_endpoint(endpoint: str, setting: str = "store.endpoint") -> None:
         raise ConfigError(f"{setting} is not an HTTP address; write it like https://host:9000")
 
 
+def check_account(account: str, setting: str = "store.account") -> None:
+    if not re.fullmatch(r"[a-z0-9]{3,24}", account):
+        raise ConfigError(
+            f"{setting} is not the name of a storage account, which has 3 to 24 small letters and digits; "
+            "an address belongs in store.endpoint"
+        )
+
+
 def locate(options: StoreOptions) -> Bucket | Path:
     """The place that the options name, once they are known to agree with each other."""
     place = parse_url(options.url)
@@ -148,9 +199,12 @@ def locate(options: StoreOptions) -> Bucket | Path:
     elif place.scheme == "s3":
         _check_s3(options)
     elif options.sse or options.sse_kms_key_id:
-        raise ConfigError(
-            "store.sse and store.sse_kms_key_id are for S3; give a GCS bucket a default key instead"
+        instead = (
+            "a GCS bucket a default key" if place.scheme == "gs" else "the container an encryption scope"
         )
+        raise ConfigError(f"store.sse and store.sse_kms_key_id are for S3; give {instead} instead")
+    elif place.scheme == "az":
+        _check_azure(options)
     return place
 
 
@@ -177,6 +231,14 @@ def _check_directory(path: Path, options: StoreOptions) -> None:
             "store.url has no scheme, so it names a local directory, and its first folder does not exist; "
             f"{_BUCKET_OR_PATH}"
         )
+
+
+def _check_azure(options: StoreOptions) -> None:
+    if options.account is not None:
+        check_account(options.account)
+    secrets = ("connection_string", "connection_string_file", "sas_token", "sas_token_file")
+    if len(given := [name for name in secrets if getattr(options, name)]) > 1:
+        raise ConfigError(f"store.{given[0]} and store.{given[1]} are both set; keep one")
 
 
 def _check_s3(options: StoreOptions) -> None:

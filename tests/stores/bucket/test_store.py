@@ -1,6 +1,7 @@
-"""Both clouds under faults. Each test ends with the same store working again."""
+"""Every cloud under faults. Each test ends with the same store working again."""
 
 import asyncio
+import re
 
 import pytest
 
@@ -48,7 +49,9 @@ async def test_an_outage_is_reported_and_then_forgotten(proxied, proxy, fault):
 
 
 async def test_a_frozen_store_runs_into_the_deadline(proxied, proxy, server, opened):
-    hasty = await opened({"url": proxied.url}, endpoint=proxy.endpoint, timeout="300ms", attempts=1)
+    hasty = await opened(
+        server.store_config(), url=proxied.url, endpoint=proxy.endpoint, timeout="300ms", attempts=1
+    )
     await proxied.put("a/old", b"old")
     proxy.freeze()
     for error in await asyncio.gather(*(call(hasty) for call in CALLS.values()), return_exceptions=True):
@@ -137,7 +140,7 @@ async def test_a_body_that_is_damaged_on_the_way_is_sent_again(proxied, proxy):
 async def test_refused_deletes_are_reported_without_retries(proxied, proxy):
     await proxied.put("a", b"x")
     proxy.refuse_deletes()
-    with pytest.raises(StoreDenied, match=r"s3:DeleteObject|storage\.objects\.delete"):
+    with pytest.raises(StoreDenied, match=r"s3:DeleteObject|storage\.objects\.delete|Data Contributor"):
         await proxied.delete(["a"])
     assert proxy.counts["delete"] == 1
     proxy.heal()
@@ -157,6 +160,7 @@ async def test_a_web_server_is_not_taken_for_an_empty_store(proxied, proxy, stat
         assert str(caught.value).isprintable()
 
 
+@pytest.mark.parametrize("server", ["minio", "fake_gcs"], indirect=True)  # Azure's SDK refuses such a reply
 async def test_a_server_that_ignores_ranges_still_gives_the_first_bytes(proxied, proxy):
     await proxied.put("a", b"abcdef")
     proxy.inject(lambda _: asyncio.sleep(0, reply(200, b"abcdef")), kinds=["get"])
@@ -173,7 +177,9 @@ async def test_foreign_objects_do_not_break_a_listing(proxied, server):
         "prod-other/x",
         "prod/a/notes.txt",
     ):
-        server.plant(bucket, name)
+        # Azure escapes a name that XML cannot hold. Azurite fails every listing instead.
+        if "\x07" not in name or not proxied.url.startswith("az:"):
+            server.plant(bucket, name)
     await proxied.put("a/1", b"x")
     assert [listed.key for listed in await proxied.list("")] == ["a/1", "a/notes.txt"]
     assert await proxied.folders("") == ["a"]
@@ -189,9 +195,7 @@ async def test_more_keys_than_a_page_are_listed_deleted_and_counted(server, prox
     for start in range(0, len(keys), 20):
         await asyncio.gather(*(direct.put(key, b"") for key in keys[start : start + 20]))
     store = CountingStore(await opened(section, endpoint=proxy.endpoint))
-    proxy.throttle(
-        times=1, when=lambda request: "token" in request.target.lower().replace("nextpagetoken", "")
-    )
+    proxy.throttle(times=1, when=lambda request: re.search("(?i)(token|marker)=", request.target))
     assert [listed.key for listed in await store.list("p/", after=keys[0])] == keys[1:]
     assert store.calls["list"] == 1
     assert store.requests["list"] == proxy.counts["list"] == 3

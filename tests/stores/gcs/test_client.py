@@ -88,7 +88,7 @@ async def test_a_token_serves_until_it_expires_while_the_token_service_is_down(
 ):
     def pass_time(seconds):
         clock = SimpleNamespace(monotonic=lambda: time.monotonic() + seconds)
-        monkeypatch.setattr("logkeel.stores.gcs.credentials.time", clock)
+        monkeypatch.setattr("logkeel.stores.bucket.tokens.time", clock)
 
     await signed.put("a", b"x")
     google.service.refuse()
@@ -122,6 +122,43 @@ async def test_a_malformed_file_never_falls_back_on_the_machine(fake_gcs, opened
         await opened(fake_gcs.store_config(), credentials_file=tmp_path / "bad")
     assert "hunter2" not in str(caught.value)
     assert not google.service.counts
+
+
+@pytest.mark.parametrize(
+    ("layout", "content"),
+    [
+        (None, "subject\n"),
+        ({"type": "text"}, "subject"),
+        ({"type": "json", "subject_token_field_name": "id_token"}, '{"id_token": "subject", "other": 1}\n'),
+    ],
+)
+async def test_an_external_account_sends_the_token_that_its_file_holds(
+    fake_gcs, proxy, opened, google, tmp_path, layout, content
+):
+    async def exchange(request):
+        [subject] = parse_qs(request.body.decode())["subject_token"]
+        body = json.dumps({"access_token": f"for {subject}", "expires_in": 3600})
+        return reply(200, body.encode(), {"Content-Type": "application/json"})
+
+    google.service.heal()
+    google.service.inject(exchange)
+    source = {"file": str(tmp_path / "subject")} | ({"format": layout} if layout else {})
+    account = {"type": "external_account", "audience": "pool", "subject_token_type": "jwt"}
+    account |= {"token_url": google.service.endpoint, "credential_source": source}
+    (tmp_path / "account.json").write_text(json.dumps(account))
+    store = await opened(
+        fake_gcs.store_config(), endpoint=proxy.endpoint, credentials_file=tmp_path / "account.json"
+    )
+    with pytest.raises(StoreDenied, match="cannot read the credential_source file"):
+        await store.list("")
+    for unfit in ("", *(["hunter2", '{"token": "hunter2"}', "[]"] if "{" in content else [])):
+        (tmp_path / "subject").write_text(unfit)
+        with pytest.raises(StoreDenied, match="does not hold") as caught:
+            await store.list("")
+        assert "hunter2" not in str(caught.value)
+    (tmp_path / "subject").write_text(content)
+    assert await store.list("") == []
+    assert last_token(proxy) == "for subject"
 
 
 async def test_found_credentials_are_not_sent_over_plain_http(fake_gcs, proxy, opened, google, monkeypatch):

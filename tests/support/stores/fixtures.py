@@ -5,7 +5,11 @@ import contextlib
 import pytest
 
 from tests.support.fault_proxy import FaultProxy
+from tests.support.stores.azurite import Azurite
+from tests.support.stores.seaweedfs import SeaweedFs
 from tests.support.stores.servers import FakeGcs, Minio
+
+_SERVERS = {"s3": "minio", "gcs": "fake_gcs", "azure": "azurite", "seaweedfs": "seaweedfs"}
 
 
 @pytest.fixture(scope="session")
@@ -20,13 +24,25 @@ def fake_gcs(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(params=["directory", "s3", "gcs"])
+@pytest.fixture(scope="session")
+def azurite(tmp_path_factory):
+    with Azurite(tmp_path_factory.mktemp("azurite")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def seaweedfs(tmp_path_factory):
+    with SeaweedFs(tmp_path_factory.mktemp("seaweedfs")) as server:
+        yield server
+
+
+@pytest.fixture(params=["directory", "s3", "gcs", "azure", pytest.param("seaweedfs", marks=pytest.mark.long)])
 def store_config(request, tmp_path):
     """The `store:` section of a configuration, for an empty store of each kind."""
     if request.param == "directory":
         (tmp_path / "store").mkdir()
         return {"url": str(tmp_path / "store")}
-    return request.getfixturevalue({"s3": "minio", "gcs": "fake_gcs"}[request.param]).store_config()
+    return request.getfixturevalue(_SERVERS[request.param]).store_config()
 
 
 @pytest.fixture
@@ -36,6 +52,6 @@ def fault_proxy():
         yield lambda endpoint: stack.enter_context(FaultProxy(endpoint))
 
 
-@pytest.fixture(params=["minio", "fake_gcs"])
+@pytest.fixture(params=["minio", "fake_gcs", pytest.param("azurite", marks=pytest.mark.long)])
 def bucket_server(request):
     return request.getfixturevalue(request.param)

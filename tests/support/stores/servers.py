@@ -5,12 +5,12 @@ import json
 import os
 import re
 import shutil
-import ssl
 import subprocess
 import urllib.parse
 import urllib.request
 import uuid
 
+from logkeel.base.tls import client_context
 from tests.support.machine import ROOT, cache_entry, free_port, unavailable, wait_until
 from tests.support.process import TetheredProcess
 
@@ -35,7 +35,7 @@ def documented_policy(section):
     return json.loads(block.replace("my-bucket", bucket_of(section)))
 
 
-def _fetch(what, program, command, how, env=None):
+def fetch(what, program, command, how, env=None):
     if program.exists():
         return program
     if not shutil.which(command[0]):
@@ -46,24 +46,35 @@ def _fetch(what, program, command, how, env=None):
     return program
 
 
-def minio_program():
-    with cache_entry("minio") as folder:
-        program = folder / "bin" / "minio"
+def conda_program(what, entry, package, name):
+    with cache_entry(entry) as folder:
+        program = folder / "bin" / name
         if not program.exists():
             shutil.rmtree(folder, ignore_errors=True)
         command = ["micromamba", "create", "-y", "-q", "-p", str(folder), "--override-channels"]
         how = "install micromamba, which fetches it from conda-forge"
-        return _fetch("MinIO", program, [*command, "-c", "conda-forge", f"minio-server={MINIO_VERSION}"], how)
+        return fetch(what, program, [*command, "-c", "conda-forge", package], how)
+
+
+def minio_program():
+    return conda_program("MinIO", "minio", f"minio-server={MINIO_VERSION}", "minio")
 
 
 def fake_gcs_program():
     with cache_entry(f"fake-gcs-server-{FAKE_GCS_VERSION}") as folder:
-        command = ["go", "install", f"github.com/fsouza/fake-gcs-server@{FAKE_GCS_VERSION}"]
+        # Without optimisation and gRPC it builds in less than half the time.
+        command = ["go", "install", "-tags=disable_grpc_modules,grpcnotrace", "-ldflags=-s -w"]
+        command += [
+            "-gcflags=all=-N -l -dwarf=false",
+            f"github.com/fsouza/fake-gcs-server@{FAKE_GCS_VERSION}",
+        ]
         how = "install Go, which builds it"
-        return _fetch("fake-gcs-server", folder / "fake-gcs-server", command, how, {"GOBIN": str(folder)})
+        return fetch(
+            "fake-gcs-server", folder / "fake-gcs-server", command, how, {"GOBIN": str(folder), "GOGC": "400"}
+        )
 
 
-class _Server:
+class Server:
     """Use it in a `with`. `stop()` and `start()` keep the port. With an `authority` it serves HTTPS."""
 
     def __init__(self, folder, authority):
@@ -107,38 +118,19 @@ class _Server:
     def _http(self, path, data=None, headers=None):
         handlers = [urllib.request.ProxyHandler({})]
         if self.ca_file:
-            context = ssl.create_default_context(cafile=self.ca_file)
+            context = client_context(ca_file=self.ca_file)
             handlers.append(urllib.request.HTTPSHandler(context=context))
         request = urllib.request.Request(self.endpoint + path, data, headers or {})
         with urllib.request.build_opener(*handlers).open(request, timeout=60) as reply:
             return reply.read()
 
 
-class Minio(_Server):
-    def __init__(self, folder, *, authority=None, env=None):
+class S3Server(Server):
+    def __init__(self, folder, authority=None, region="us-east-1"):
         super().__init__(folder, authority)
-        self._env = env or {}
-        self.region = self._env.get("MINIO_SITE_REGION", "us-east-1")
+        self.region = region
         self.s3 = self.client("s3")
         """A blocking botocore client with all rights, to look behind logkeel's back."""
-
-    def start(self):
-        certs = self.folder / "certs"
-        certs.mkdir(exist_ok=True)
-        if self.ca_file:
-            shutil.copy(self._identity.cert_file, certs / "public.crt")
-            shutil.copy(self._identity.key_file, certs / "private.key")
-        env = {
-            "MINIO_ROOT_USER": ACCESS_KEY,
-            "MINIO_ROOT_PASSWORD": SECRET_KEY,
-            "MINIO_UPDATE": "off",
-            "MINIO_CALLHOME_ENABLE": "off",
-            "MINIO_BROWSER": "off",
-            "MINIO_CI_CD": "on",  # allows the root disk, and keeps its buffers small
-        }
-        command = [minio_program(), "server", "--quiet", "--address", f"127.0.0.1:{self.port}"]
-        command += ["--certs-dir", certs, self.folder / "data"]
-        self._launch(command, env | self._env, "/minio/health/cluster")
 
     def client(self, service):
         import botocore.session
@@ -166,6 +158,33 @@ class Minio(_Server):
             "secret_access_key": SECRET_KEY,
         } | ({"ca_file": str(self.ca_file)} if self.ca_file else {})
 
+    def plant(self, bucket, name, data=b""):
+        self.s3.put_object(Bucket=bucket, Key=name, Body=data)
+
+
+class Minio(S3Server):
+    def __init__(self, folder, *, authority=None, env=None):
+        self._env = env or {}
+        super().__init__(folder, authority, self._env.get("MINIO_SITE_REGION", "us-east-1"))
+
+    def start(self):
+        certs = self.folder / "certs"
+        certs.mkdir(exist_ok=True)
+        if self.ca_file:
+            shutil.copy(self._identity.cert_file, certs / "public.crt")
+            shutil.copy(self._identity.key_file, certs / "private.key")
+        env = {
+            "MINIO_ROOT_USER": ACCESS_KEY,
+            "MINIO_ROOT_PASSWORD": SECRET_KEY,
+            "MINIO_UPDATE": "off",
+            "MINIO_CALLHOME_ENABLE": "off",
+            "MINIO_BROWSER": "off",
+            "MINIO_CI_CD": "on",  # allows the root disk, and keeps its buffers small
+        }
+        command = [minio_program(), "server", "--quiet", "--address", f"127.0.0.1:{self.port}"]
+        command += ["--certs-dir", certs, self.folder / "data"]
+        self._launch(command, env | self._env, "/minio/health/cluster")
+
     def temporary_keys(self, policy):
         """Settings for keys that may do only what the IAM `policy` allows."""
         reply = self.client("sts").assume_role(
@@ -177,11 +196,8 @@ class Minio(_Server):
             "session_token": reply["SessionToken"],
         }
 
-    def plant(self, bucket, name, data=b""):
-        self.s3.put_object(Bucket=bucket, Key=name, Body=data)
 
-
-class FakeGcs(_Server):
+class FakeGcs(Server):
     """It keeps objects in memory, so `stop()` loses them."""
 
     def __init__(self, folder, *, authority=None):

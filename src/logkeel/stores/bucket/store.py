@@ -1,4 +1,4 @@
-"""A store in a bucket: all that S3 and GCS have in common.
+"""A store in a bucket: all that S3, GCS and Azure have in common.
 
 Invariants:
 - Every attempt has a deadline. Only what may pass by itself is tried again, and any request may be resent:
@@ -9,6 +9,7 @@ Invariants:
 
 import asyncio
 import io
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -41,7 +42,7 @@ Connect = Callable[[Bucket, StoreOptions, dict[str, int]], Awaitable[Backend]]
 
 _BACKOFF = Backoff(limit=5, growth=3, jitter=0.5)
 _PARALLEL_DELETES = 8
-# The most that either cloud gives.
+# The most that S3 and GCS give.
 _PAGE_KEYS = 1000
 
 
@@ -111,10 +112,9 @@ class BucketStore:
 
     async def list(self, folder: str, *, after: str = "") -> Sequence[Listed]:
         prefix = self._bucket.prefix
+        start = _start_before(after.removeprefix(folder)) if after.startswith(folder) else ""
         # Some servers refuse a starting point outside the folder.
-        query = Query(
-            prefix=prefix + folder, after=prefix + after if after and after.startswith(folder) else ""
-        )
+        query = Query(prefix=prefix + folder, after=prefix + folder + start if start else "")
         found: dict[str, Listed] = {}
         async for page in self._pages(folder, query):
             for listed in page.objects:
@@ -272,3 +272,11 @@ class BucketStore:
         except PerhapsMissing as answer:
             if await self._is_listed(names[0]):
                 raise answer.if_present from None
+
+
+def _start_before(key: str) -> str:
+    """A start that loses no later key on a server that walks folders, as SeaweedFS does.
+
+    There the folder `a` comes before the names `a` and `a-b`, though as a key `a/1` sorts after both.
+    """
+    return re.split(r"[\x00-.]", key)[0].rstrip("/")[:-1]

@@ -5,10 +5,10 @@ import base64
 import contextlib
 import json
 import os
-import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
-from typing import cast
+from functools import partial
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -30,8 +30,10 @@ from logkeel.stores.bucket.backend import (
     byte_range,
     checksum,
 )
+from logkeel.stores.bucket.proxy import proxy_for
+from logkeel.stores.bucket.tokens import Tokens
 from logkeel.stores.bucket.trust import tls_failure
-from logkeel.stores.gcs.credentials import Tokens, read_credentials
+from logkeel.stores.gcs.credentials import issue_token, read_credentials
 from logkeel.stores.names import printable
 from logkeel.stores.options import Bucket, StoreOptions, check_endpoint
 from logkeel.stores.protocol import Listed
@@ -51,19 +53,16 @@ async def connect(bucket: Bucket, options: StoreOptions, requests: dict[str, int
     if not anonymous:
         await asyncio.to_thread(read_credentials, options.credentials_file)
     context = await asyncio.to_thread(client_context, ca_file=options.ca_file)
-    proxy = (
-        None if urllib.request.proxy_bypass(parts.netloc) else urllib.request.getproxies().get(parts.scheme)
-    )
     # Left to make its own session, the library stops checking certificates for any endpoint but Google's.
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(ssl=context, limit=CONNECTIONS),
         headers={"User-Agent": f"logkeel/{__version__}"},
-        proxy=proxy if proxy is None or "://" in proxy else f"http://{proxy}",
+        proxy=proxy_for(root),
     )
-    tokens = Tokens(options.credentials_file, options.timeout)
+    tokens = Tokens(partial(issue_token, options.credentials_file, options.timeout))
     storage = Storage(
         token=cast(Token, tokens),
-        session=session,
+        session=cast(Any, session),  # its annotation names the session of `requests`
         api_root=root,
         api_is_dev=anonymous,
     )

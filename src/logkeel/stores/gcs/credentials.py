@@ -8,29 +8,21 @@ import asyncio
 import io
 import json
 import os
-import time
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, cast
 
 import aiohttp
 import jwt
 from gcloud.aio.auth import Token
 
 from logkeel.base.decoding import decode_text
-from logkeel.errors import ConfigError, StoreDenied, StoreError, StoreUnavailable
+from logkeel.base.tls import client_context
+from logkeel.errors import ConfigError, StoreDenied, StoreUnavailable
 from logkeel.stores.names import printable
 from logkeel.stores.secret_paths import shown_path
 
 _SCOPE = "https://www.googleapis.com/auth/devstorage.read_write"
 _KINDS = ("service_account", "authorized_user", "external_account", "impersonated_service_account")
-_RETRY_SECONDS = 30.0
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class _Grant:
-    token: str = field(repr=False)
-    renew_at: float
-    expires_at: float
 
 
 def read_credentials(given: Path | None) -> str | None:
@@ -63,70 +55,68 @@ def read_credentials(given: Path | None) -> str | None:
     return text
 
 
-class Tokens:
-    def __init__(self, file: Path | None, timeout: float) -> None:
-        self._file = file
-        self._timeout = timeout
-        self._grant: _Grant | None = None
-        self._lock = asyncio.Lock()
+async def issue_token(file: Path | None, timeout: float) -> tuple[str, float]:
+    try:
+        credentials = await asyncio.to_thread(read_credentials, file)
+    except ConfigError as error:
+        raise StoreDenied(str(error)) from None
+    context = await asyncio.to_thread(client_context)
+    try:
+        # Ends before the request's own deadline, so that the message blames the right server.
+        async with (
+            asyncio.timeout(0.8 * timeout),
+            aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(ssl=context), trust_env=credentials is not None
+            ) as session,
+        ):
+            source = _Token(
+                service_file=io.StringIO(credentials or "{}"),
+                session=cast(Any, session),
+                scopes=[_SCOPE],
+            )
+            reply = await source.refresh(timeout=int(timeout) + 1)
+            lifetime = float(reply.expires_in)
+    except aiohttp.ClientResponseError as error:
+        kind = StoreUnavailable if error.status >= 500 or error.status == 429 else StoreDenied
+        raise kind(
+            f"Google issued no token: HTTP {error.status} ({printable(error.message)}); check that the "
+            "key or service account is still valid, and this machine's clock"
+        ) from None
+    except (aiohttp.ClientError, OSError):
+        raise StoreUnavailable(
+            "Google's token service did not answer; check the route to it"
+            if credentials
+            else "no Google credentials were found and the metadata server did not answer; "
+            "set store.credentials_file or GOOGLE_APPLICATION_CREDENTIALS"
+        ) from None
+    except (KeyError, TypeError, ValueError, jwt.PyJWTError) as error:
+        raise StoreDenied(
+            f"the Google credentials are incomplete, damaged or of a kind that is not supported "
+            f"({type(error).__name__}); issue a new file"
+        ) from None
+    return reply.value, lifetime
 
-    async def get(self) -> str:
-        async with self._lock:
-            grant = self._grant
-            if grant is None or time.monotonic() >= grant.renew_at:
-                try:
-                    grant = await self._fetch()
-                except StoreError:
-                    now = time.monotonic()
-                    if grant is None or now >= grant.expires_at:
-                        raise
-                    retry_at = min(now + _RETRY_SECONDS, grant.expires_at)
-                    grant = _Grant(token=grant.token, renew_at=retry_at, expires_at=grant.expires_at)
-                self._grant = grant
-            return grant.token
 
-    def note_denial(self, *, rejected: bool) -> None:
-        """A request was denied: for the token itself if `rejected`, else for what it allows."""
-        if rejected or self._grant is None:
-            self._grant = None
-        else:
-            self._grant = _Grant(token=self._grant.token, renew_at=0, expires_at=self._grant.expires_at)
+class _Token(Token):
+    async def _get_subject_token(self, credential_source: dict[str, Any], timeout: int) -> str:
+        """The library applies `format` to a URL's answer only, and would send a file's whole JSON."""
+        if "file" not in credential_source:
+            return await super()._get_subject_token(credential_source, timeout)
+        return await asyncio.to_thread(_read_subject_token, credential_source)
 
-    async def _fetch(self) -> _Grant:
-        try:
-            credentials = await asyncio.to_thread(read_credentials, self._file)
-        except ConfigError as error:
-            raise StoreDenied(str(error)) from None
-        began = time.monotonic()
-        try:
-            # Ends before the request's own deadline, so that the message blames the right server.
-            async with (
-                asyncio.timeout(0.8 * self._timeout),
-                aiohttp.ClientSession(trust_env=credentials is not None) as session,
-            ):
-                source = Token(
-                    service_file=io.StringIO(credentials or "{}"),
-                    session=session,
-                    scopes=[_SCOPE],
-                )
-                reply = await source.refresh(timeout=int(self._timeout) + 1)
-                lifetime = float(reply.expires_in)
-        except aiohttp.ClientResponseError as error:
-            kind = StoreUnavailable if error.status >= 500 or error.status == 429 else StoreDenied
-            raise kind(
-                f"Google issued no token: HTTP {error.status} ({printable(error.message)}); check that the "
-                "key or service account is still valid, and this machine's clock"
-            ) from None
-        except (aiohttp.ClientError, OSError):
-            raise StoreUnavailable(
-                "Google's token service did not answer; check the route to it"
-                if credentials
-                else "no Google credentials were found and the metadata server did not answer; "
-                "set store.credentials_file or GOOGLE_APPLICATION_CREDENTIALS"
-            ) from None
-        except (KeyError, TypeError, ValueError, jwt.PyJWTError) as error:
-            raise StoreDenied(
-                f"the Google credentials are incomplete, damaged or of a kind that is not supported "
-                f"({type(error).__name__}); issue a new file"
-            ) from None
-        return _Grant(token=reply.value, renew_at=began + lifetime / 2, expires_at=began + 0.95 * lifetime)
+
+def _read_subject_token(source: dict[str, Any]) -> str:
+    path, layout = Path(source["file"]), source.get("format") or {}
+    origin = f"the credential_source file {shown_path(path)}"
+    field = layout["subject_token_field_name"] if layout.get("type") == "json" else None
+    try:
+        text = decode_text(path.read_bytes())
+        token = text if field is None else json.loads(text)[field]
+    except OSError as error:
+        raise StoreDenied(f"cannot read {origin}: {error.strerror}") from None
+    except (KeyError, TypeError, ValueError):
+        token = None
+    if not isinstance(token, str) or not token.strip():
+        wanted = "a token" if field is None else f"JSON with a token in {field!r}"
+        raise StoreDenied(f"{origin} does not hold {wanted}; check what writes it, and the source's format")
+    return token.strip()

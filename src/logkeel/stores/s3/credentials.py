@@ -5,7 +5,6 @@ import logging
 import re
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Protocol
 
 from aiobotocore.credentials import AioRefreshableCredentials
@@ -14,11 +13,10 @@ from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError
 from botocore.exceptions import ConnectionError as BotoConnectionError
 from botocore.parsers import ResponseParserError
 
-from logkeel.base.decoding import decode_text
 from logkeel.errors import ConfigError, StoreDenied, StoreUnavailable
 from logkeel.stores.names import printable
 from logkeel.stores.options import StoreOptions
-from logkeel.stores.secret_paths import shown_path
+from logkeel.stores.secret_paths import read_secret
 
 _REREAD_SECONDS = 5.0
 _RETRY_SECONDS = 30.0
@@ -77,30 +75,12 @@ class GivenKeys:
 
 def _read_keys(options: StoreOptions) -> Keys:
     return Keys(
-        access_key_id=_value("access_key_id", options.access_key_id, options.access_key_id_file),
-        secret_access_key=_value(
+        access_key_id=read_secret("access_key_id", options.access_key_id, options.access_key_id_file),
+        secret_access_key=read_secret(
             "secret_access_key", options.secret_access_key, options.secret_access_key_file
         ),
-        session_token=_value("session_token", options.session_token, options.session_token_file) or None,
+        session_token=read_secret("session_token", options.session_token, options.session_token_file) or None,
     )
-
-
-def _value(name: str, inline: str | None, file: Path | None) -> str:
-    if file is None:
-        value, origin = inline or "", f"store.{name}"
-    else:
-        origin = f"store.{name}_file {shown_path(file)}"
-        try:
-            value = decode_text(file.read_bytes()).strip()
-        except OSError as error:
-            raise ConfigError(f"cannot read {origin}: {error.strerror}") from None
-        except UnicodeError:
-            raise ConfigError(f"{origin} is not UTF-8 text; it must hold just the value") from None
-        if not value:
-            raise ConfigError(f"{origin} is empty; it must hold the value")
-    if not value.isprintable():
-        raise ConfigError(f"{origin} has several lines or a control character; it must hold just the value")
-    return value
 
 
 class ChainKeys:
