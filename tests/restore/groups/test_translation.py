@@ -223,3 +223,45 @@ def test_a_topic_that_was_emptied_or_deleted_under_a_running_daemon(scene, monke
     for options in (["--at", before], [], ["--at", before]):
         scene.back_up(topic, TOPIC)
         resume(*options)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("release", "code"), [("kafka_dist", "topic_not_backed_up"), ("oldest_kafka_dist", "topic_newer")]
+)
+def test_a_topic_without_a_backup_is_told_from_its_namesake(
+    release, code, cluster_factory, request, tmp_path
+):
+    scene = Scene(cluster_factory(request.getfixturevalue(release), combined=1), tmp_path / "store")
+    topic = scene.kafka.create_topic()
+    scene.send(topic, numbered(9))
+    commit_offsets(scene.kafka, "group", {topic: 4})
+    scene.back_up(TOPIC)
+    assert [each["restored"] for each in groups(scene).json["plan"]["offsets"]] == [4]
+
+    scene.kafka.delete_topic(topic)
+    scene.kafka.wait_applied()
+    scene.send(scene.kafka.create_topic(topic), numbered(9, 100))
+    assert groups(scene, status=1).facts(code) == [{"topic": topic}]
+
+
+@pytest.mark.long
+def test_translated_offsets_without_a_topic_id_are_not_translated_again(
+    cluster_factory, oldest_kafka_dist, tmp_path
+):
+    scene = Scene(cluster_factory(oldest_kafka_dist, combined=1), tmp_path / "store")
+    topic = scene.kafka.create_topic()
+    scene.send(topic, numbered(9))
+    delete_records(scene.kafka, topic, 2)
+    commit_offsets(scene.kafka, "group", {topic: 6})
+    scene.back_up(topic, TOPIC)
+    scene.kafka.delete_topic(topic)
+    scene.kafka.wait_for(lambda: not group_offsets(scene.kafka, "group"), "the offsets to go")
+    scene.restore(topic)
+    groups(scene)
+    scene.back_up(TOPIC)
+    assert groups(scene, status=1).facts("timeline_unclear") == [{"topic": topic, "timelines": [1]}]
+
+    scene.back_up(topic)
+    groups(scene, "--topic-timeline", f"{topic}=2")
+    assert unread(scene, "group", topic) == numbered(3, 6)

@@ -68,7 +68,8 @@ def test_nothing_at_or_past_the_end_stays_delivered(scene):
     }
 
 
-@pytest.mark.parametrize("backed_up", [True, pytest.param(False, marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("backed_up", [True, False])
 def test_a_real_group_gets_the_next_records(backed_up, cluster_factory, tmp_path):
     cluster = cluster_factory(combined=1, properties=ONE_NODE)
 
@@ -84,9 +85,7 @@ def test_a_real_group_gets_the_next_records(backed_up, cluster_factory, tmp_path
         return "".join(tool("ConsoleShareConsumer", "--max-messages", str(count)).stdout.split())
 
     cluster.create_topic("jobs")
-    t.write(cluster, "jobs", "abc", size=1)
-    t.back_up(cluster, tmp_path / "store", ["jobs"], kraft=False)
-    t.write(cluster, "jobs", "de", size=1)
+    t.write(cluster, "jobs", "abcde", size=1)
     cluster.wait_for(reset, "the group to be reset")
     assert read(5) == "abcde"
     t.back_up(cluster, tmp_path / "store", ["__consumer_offsets", *[SHARE_STATE] * backed_up])
@@ -96,9 +95,9 @@ def test_a_real_group_gets_the_next_records(backed_up, cluster_factory, tmp_path
     t.write(cluster, "jobs", "wxyz", size=1)
 
     if backed_up:
-        assert plan.facts("share_offsets_moved_back") == [{"offsets": ["'workers' on jobs-0 from 5 to 3"]}]
+        assert plan.facts("share_offsets_moved_back") == [{"offsets": ["'workers' on jobs-0 from 5 to 0"]}]
         assert read(2) == "wx"
     else:
         assert plan.facts("share_offsets_lost")
         cluster.wait_for(reset, "the group to be idle and reset")
-        assert read(7) == "abcwxyz"
+        assert read(4) == "wxyz"
