@@ -308,7 +308,9 @@ def jaas(data):
 
 
 def truststore(data):
-    keystores.load_authorities(keystores.KeyFile(data=data, origin="ca_file"), None, "password")
+    keystores.load_authorities(
+        keystores.KeyFile(data=data, origin="ca_file"), keystores.Password(origin="password")
+    )
 
 
 def yaml_file(data):

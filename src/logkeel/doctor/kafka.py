@@ -13,7 +13,7 @@ from logkeel.doctor.kraft import directory_check, match_check, remote_checks
 from logkeel.doctor.topics import topic_checks
 from logkeel.errors import ConfigError
 from logkeel.formats.kafka.kraft_files import NodeIdentity
-from logkeel.kafka.access import KafkaAccess, PasswordLogin
+from logkeel.kafka.access import KafkaAccess, KerberosLogin, PasswordLogin
 from logkeel.kafka.controllers.metadata_log import REMOTE_CAPTURE
 from logkeel.kafka.controllers.quorum import QuorumClient
 from logkeel.kafka.errors import DESCRIBE_CLUSTER
@@ -118,7 +118,9 @@ def _weak_security(access: KafkaAccess) -> list[Check]:
                     f"Connect by a name that the certificates list, and set {section}.tls.verify_hostname.",
                 )
             )
-        challenged = isinstance(login, PasswordLogin) and login.mechanism != "PLAIN"
+        challenged = isinstance(login, KerberosLogin) or (
+            isinstance(login, PasswordLogin) and login.mechanism != "PLAIN"
+        )
         if login and not security.tls and not challenged:
             findings.append(
                 warned(

@@ -22,6 +22,7 @@ _SECRET_FILES = (
     "secret_file",
     "key_file",
     "token_file",
+    "keytab_file",
     "credentials_file",
     "connection_string_file",
 )
@@ -64,8 +65,12 @@ def _secret_files(section: BaseModel, prefix: str) -> Iterator[tuple[Path, str]]
     if isinstance(section, TlsSettings) and section.cert_file and _holds_key(section.cert_file):
         yield section.cert_file, f"{prefix}cert_file"
     if isinstance(section, SecuritySettings) and section.properties_file:
-        with suppress(ConfigError):
-            java = read_client_properties(section.properties_file, prefix.rstrip("."), set()).settings
+        # A login that the file's protocol does not use is a secret all the same.
+        for own in SecuritySettings(), SecuritySettings(security_protocol="SASL_SSL"):
+            try:
+                java = read_client_properties(section.properties_file, prefix.rstrip("."), own).settings
+            except ConfigError:
+                continue
             if any(_inline_secrets(java, "")):
                 yield section.properties_file, f"{prefix}properties_file"
             for path, _ in _secret_files(java, ""):
@@ -86,7 +91,7 @@ def _from_environment(key: str) -> bool:
 
 
 def _holds_key(certificate_file: Path) -> bool:
-    """What is not PEM is a PKCS#12 keystore."""
+    """What is not PEM is a keystore."""
     try:
         content = read_file(certificate_file, "")
     except ConfigError:

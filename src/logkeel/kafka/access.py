@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import Path
 from typing import Literal
 
 _SPELLING = re.compile(
@@ -93,7 +94,18 @@ class MskLogin:
     role_arn: str | None = None
 
 
-Login = PasswordLogin | OAuthLogin | TokenLogin | MskLogin
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KerberosLogin:
+    """GSSAPI with a keytab, or else with the tickets that something else puts in a cache."""
+
+    service: str = "kafka"
+    principal: str | None = None  # None takes the keytab's first, or the cache's
+    keytab: Path | None = None
+    keytab_digest: str = field(default="", repr=False)  # tells the tickets of a replaced keytab apart
+    ticket_cache: str | None = None
+
+
+Login = PasswordLogin | OAuthLogin | TokenLogin | MskLogin | KerberosLogin
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

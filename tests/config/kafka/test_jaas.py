@@ -10,3 +10,8 @@ def test_any_options_survive_a_round_trip(options, quote):
     escapes = str.maketrans({"\\": "\\\\", quote: f"\\{quote}", "\n": "\\n", "\r": "\\015"})
     text = "".join(f" {name}={quote}{value.translate(escapes)}{quote}" for name, value in options.items())
     assert parse_jaas(f"a.b.Module required{text};") == LoginModule(name="Module", options=options)
+
+
+def test_a_bare_value_may_hold_what_kafka_would_fail_on():
+    options = parse_jaas("M required keyTab=/etc/a url=https://b/c/* d */ password=e/f==;").options
+    assert options == {"keyTab": "/etc/a", "url": "https://b/c", "password": "e/f=="}

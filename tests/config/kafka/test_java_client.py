@@ -1,11 +1,12 @@
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
 from logkeel.config.kafka.access import kafka_access
 from logkeel.config.kafka.settings import KafkaSettings
 from logkeel.errors import ConfigError
-from logkeel.kafka.access import MskLogin, OAuthLogin, PasswordLogin, Security, Tls, TokenLogin
+from logkeel.kafka.access import KerberosLogin, MskLogin, OAuthLogin, PasswordLogin, Security, Tls, TokenLogin
 from tests.support.certificates import STORE_PASSWORD, Authority
 
 MODULE = "org.apache.kafka.common.security.scram.ScramLoginModule required"
@@ -68,7 +69,9 @@ def test_a_file_gives_the_same_however_it_was_saved(saved):
         ("security.protocol", "\ufeffsecurity.protocol", "line 2: write the key"),
         ("security.protocol=", "security.protocol\xa0=", "line 2: write the key"),
         ("b:2", "b", "line 1.*'b' is not an address"),
-        ("SCRAM-SHA-512", "GSSAPI", "line 3.*'SCRAM-SHA-512'"),
+        ("SCRAM-SHA-512", "GSSAPI", "line 4.*'ScramLoginModule' needs sasl.mechanism"),
+        ("SCRAM-SHA-512", "SCRAM", "line 3.*'SCRAM-SHA-512'"),
+        (" password", " // password", "line 4.*semicolon is inside a comment"),
         (";", "", "line 4.*semicolon"),
         (" password", "\n password", "line 4.*end this one with a backslash"),
         (" password", " \\ \n password", "line 4.*backslash and nothing after it"),
@@ -114,6 +117,52 @@ def test_a_login_added_to_a_plaintext_file_is_not_sent_in_the_clear():
     assert security(CLEAN.replace("SASL_SSL", "SASL_PLAINTEXT"), sasl=login).tls is None
 
 
+@pytest.mark.parametrize("stray", ["", "SECURITY_PROTOCOL=PLAINTEXT", "ssl.truststore.location=gone"])
+def test_a_file_with_no_protocol_means_plaintext_and_sends_no_password(stray):
+    assert security(CLEAN.replace("security.protocol=SASL_SSL", stray)) == Security()
+
+
+def test_own_keys_keep_tls_for_a_file_with_no_protocol():
+    text = CLEAN.replace("security.protocol=SASL_SSL", "")
+    assert security(text, sasl={"username": "user"}) == Security(tls=Tls(), login=LOGIN)
+    assert security(text, security_protocol="SASL_SSL") == Security(tls=Tls(), login=LOGIN)
+    assert security(text, tls={"verify_hostname": True}) == Security(tls=Tls())
+
+
+def test_a_schema_registrys_file_gives_its_kafka_client_and_not_its_listener():
+    text = (
+        "listeners=https://0.0.0.0:8081\nssl.keystore.location=rest.jks\nssl.truststore.location=rest.jks\n"
+    )
+    text += "".join(f"kafkastore.{line}\n" for line in CLEAN.splitlines())
+    brokers = access(text.replace("a:1,b:2", "PLAINTEXT://a:9, SASL_SSL://a:1,b:2")).brokers
+    assert list(map(str, brokers.addresses)) == ["a:1", "b:2"]
+    assert brokers.security() == Security(tls=Tls(), login=LOGIN)
+    with pytest.raises(ConfigError, match=r"kafkastore\.sasl\.jaas\.config \(client.properties, line 7\)"):
+        access(text.replace(";", ""))
+    assert security(f"{CLEAN}kafkastore.security.protocol=PLAINTEXT").login == LOGIN
+
+
+def test_a_librdkafka_file_gives_the_same():
+    text = "metadata.broker.list=a:1,b:2\nsecurity.protocol=sasl_ssl\nssl.ca.location=probe\n"
+    text += f"sasl.mechanisms=SCRAM-SHA-512\nsasl.username=user\nsasl.password={LOGIN.password}\n"
+    brokers = access(text).brokers
+    assert (brokers.addresses, brokers.security()) == (access(CLEAN).brokers.addresses, security(CLEAN))
+
+
+def test_an_own_keytab_completes_a_file_whose_login_java_finds_elsewhere():
+    Path("keytab").write_bytes(b"\x05\x02")
+    text = "security.protocol=SASL_PLAINTEXT\nsasl.kerberos.service.name=broker\n"
+    assert security(text).login == KerberosLogin(service="broker", keytab_digest=ANY)
+    expected = KerberosLogin(service="broker", keytab=Path("keytab"), keytab_digest=ANY)
+    assert security(text, sasl={"keytab_file": "keytab"}) == Security(login=expected)
+
+
+def test_an_own_key_password_opens_the_files_keystore(tmp_path):
+    store = Authority(tmp_path).issue("client").keystore()
+    text = f"security.protocol=SSL\nssl.keystore.location={store}\nssl.keystore.password=PLACEHOLDER"
+    assert security(text, tls={"key_password": STORE_PASSWORD}).tls.certificate.subject == "CN=client"
+
+
 def test_a_changed_file_is_read_again():
     brokers = access(CLEAN).brokers
     Path("client.properties").write_text(CLEAN.replace("hunter2 é", "newer"))
@@ -142,6 +191,8 @@ def test_pem_text_pem_files_and_stores_give_the_same(tmp_path):
         f"ssl.keystore.key={inline(client.key_pem())}\n",
         f"{trust}ssl.keystore.type=PEM\nssl.keystore.location=both.pem\nssl.key.password=pw\n",
         f"{trust}ssl.keystore.location={client.keystore()}\nssl.keystore.password={STORE_PASSWORD}\n",
+        f"ssl.ca.pem={inline(authority.ca_file.read_text())}\nssl.key.pem={inline(client.key_pem())}\n"
+        f"ssl.certificate.pem={inline(client.cert_file.read_text())}\n",
         f"ssl.ca.location={authority.ca_file}\nssl.certificate.location={client.cert_file}\n"
         f"ssl.key.location={client.key_file}\n",
     ]

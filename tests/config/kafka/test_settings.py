@@ -1,4 +1,3 @@
-import shlex
 import subprocess
 import sys
 
@@ -10,7 +9,7 @@ from logkeel.config.kafka.access import kafka_access
 from logkeel.config.kafka.settings import KafkaSettings, SaslSettings, TlsSettings
 from logkeel.errors import ConfigError
 from logkeel.kafka.access import PasswordLogin, Security
-from tests.support.certificates import STORE_PASSWORD, Authority, keytool
+from tests.support.certificates import STORE_PASSWORD, Authority
 from tests.support.machine import ROOT
 
 LOGIN = {"mechanism": "PLAIN", "username": "user", "password": "hunter2"}
@@ -185,20 +184,27 @@ def test_bad_certificates_and_keys_are_explained(authority, client):
         ({"ca_file": client.key_file}, "holds no certificate"),
         ({"ca_pem": certificate[:200]}, "without its END line"),
         ({"ca_pem": certificate.replace("MII", "!!!", 1)}, "damaged CERTIFICATE"),
-        ({"ca_pem": "ca.pem"}, "neither PEM nor PKCS#12"),
-        ({"ca_file": authority.folder}, "Is a directory"),
+        ({"ca_pem": "ca.pem"}, "neither PEM, PKCS#12 nor JKS"),
+        ({"ca_file": authority.folder}, "openssl rehash"),
     ]:
         with pytest.raises(ConfigError, match=message):
             security(tls=tls)
 
 
-def test_the_command_given_for_a_jks_store_converts_it(authority):
-    with pytest.raises(ConfigError, match="is a JKS store") as failure:
-        security(tls={"ca_file": authority.java_truststore("JKS")})
-    words = shlex.split(str(failure.value).partition("with: keytool ")[2])
-    keytool(*words, "-srcstorepass", STORE_PASSWORD, "-deststorepass", STORE_PASSWORD)
-    tls = {"ca_file": words[words.index("-destkeystore") + 1], "ca_password": STORE_PASSWORD}
-    assert security(tls=tls).tls.authorities_pem == authority.ca_file.read_bytes()
+def test_a_directory_gives_the_authorities_that_openssl_would_find_in_it(authority, tmp_path):
+    second = Authority(tmp_path, "second")
+    (tmp_path / "0123abcd.0").symlink_to(authority.ca_file)
+    (tmp_path / "0123abcd.1").symlink_to(second.ca_file)
+    (tmp_path / "4567abcd.0").symlink_to("removed.pem")
+    Authority(tmp_path, "not hashed")
+    expected = authority.ca_file.read_bytes() + second.ca_file.read_bytes()
+    assert security(tls={"ca_file": tmp_path}).tls.authorities_pem == expected
+
+
+def test_a_file_that_is_no_keytab_is_named(tmp_path):
+    (tmp_path / "keytab").write_text("BQIAAABHAAIAC0VYQU1QTEU=")
+    with pytest.raises(ConfigError, match=r"kafka\.sasl\.keytab_file: .* is not a keytab"):
+        security(sasl={"keytab_file": tmp_path / "keytab"})
 
 
 def test_every_setting_is_described_and_documented():

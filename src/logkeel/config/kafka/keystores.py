@@ -1,10 +1,12 @@
-"""Certificates and keys from PEM text and PKCS#12 stores. The kind is told by content, not by name."""
+"""Certificates and keys from PEM text, and PKCS#12, JKS and JCEKS stores. Content tells the kind."""
 
 import base64
 import binascii
+import functools
 import re
-import shlex
+import ssl
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,11 +23,12 @@ from cryptography.hazmat.primitives.serialization import (
 )
 
 from logkeel.base.decoding import decode_text
-from logkeel.errors import ConfigError
+from logkeel.base.tls import client_context
+from logkeel.config.kafka import jks
+from logkeel.errors import ConfigError, MalformedData
 from logkeel.kafka.access import ClientCertificate
 
 _BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END \1-----", re.DOTALL)
-_JAVA_STORES = {b"\xfe\xed\xfe\xed": "JKS", b"\xce\xce\xce\xce": "JCEKS"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,41 +41,82 @@ class KeyFile:
         return ConfigError(f"{self.origin}: {self.path or 'the text'} {problem}")
 
 
-def load_authorities(store: KeyFile, password: str | None, password_origin: str) -> bytes:
-    """The certificates of a truststore, as PEM."""
-    if blocks := _pem_blocks(store):
-        certificates = _certificates(store, blocks)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Password:
+    text: str | None = field(default=None, repr=False)
+    origin: str  # the setting that gave it, or would
+
+    @property
+    def advice(self) -> str:
+        return f"{'check' if self.text else 'set'} {self.origin}"
+
+
+def load_authorities(store: KeyFile, password: Password) -> bytes:
+    """The certificates of a truststore, as PEM.
+
+    They are left to OpenSSL to parse: public roots are older than the rules that `cryptography` enforces.
+    """
+    if store.data[:4] in jks.KINDS:
+        certificates = [own for entry in _java_entries(store, password) for own in entry.chain[:1]]
+    elif blocks := _pem_blocks(store):
+        certificates = [_der(store, block) for block in blocks if block[1] == "CERTIFICATE"]
+    elif _openssl_reads(store.data):
+        certificates = [store.data]
     else:
-        try:
-            certificates = [x509.load_der_x509_certificate(store.data)]
-        except (ValueError, x509.InvalidVersion):
-            certificates = _open_store(store, password, password_origin)[1]
+        certificates = [each.public_bytes(Encoding.DER) for each in _open_pkcs12(store, password)[1]]
     if not certificates:
         raise store.error("holds no certificate")
-    return b"".join(certificate.public_bytes(Encoding.PEM) for certificate in certificates)
+    pem = "".join(map(ssl.DER_cert_to_PEM_cert, certificates))
+    if not _openssl_reads(pem):
+        raise store.error("has a damaged CERTIFICATE block")
+    return pem.encode()
+
+
+@functools.lru_cache(4)  # every connection asks, and a hundred roots take long
+def _openssl_reads(certificates: str | bytes) -> bool:
+    try:
+        client_context(ca_data=certificates)
+    except (ssl.SSLError, ValueError):
+        return False
+    return True
 
 
 def load_client_certificate(
-    chain: KeyFile, key_source: KeyFile | None, password: str | None, password_origin: str
-) -> ClientCertificate:
-    if blocks := _pem_blocks(chain):
-        key, certificates = None, _certificates(chain, blocks)
+    chain: KeyFile, key_source: KeyFile | None, *, key_password: Password, store_password: Password
+) -> ClientCertificate | None:
+    """None for a store that holds certificates alone. Either password stands in for the other."""
+    if store_password.text and not key_password.text:
+        key_password = store_password
+    blocks = []
+    if chain.data[:4] in jks.KINDS:
+        key, certificates = _open_java_keystore(chain, store_password, key_password)
+    elif blocks := _pem_blocks(chain):
+        ders = [_der(chain, block) for block in blocks if block[1] == "CERTIFICATE"]
+        key, certificates = None, _certificates(chain, ders)
     else:
-        key, certificates = _open_store(chain, password, password_origin)
+        key, certificates = _open_pkcs12(chain, store_password if store_password.text else key_password)
     if not certificates:
         raise chain.error("holds no certificate")
     if key_source or blocks:
-        key = _pem_key(key_source or chain, password, password_origin)
+        key = _pem_key(key_source or chain, key_password)
+        if key is None:
+            raise (key_source or chain).error(
+                "holds no private key; give the keystore, or the key as key_file"
+            )
     if key is None:
-        raise (key_source or chain).error("holds no private key; give the keystore, or the key as key_file")
-    own = [certificate for certificate in certificates if certificate.public_key() == key.public_key()]
+        return None
+    try:  # a certificate's fields are parsed only now
+        own = [certificate for certificate in certificates if certificate.public_key() == key.public_key()]
+        subjects = [certificate.subject.rfc4514_string() for certificate in own]
+    except (ValueError, TypeError, KeyError, UnsupportedAlgorithm):
+        raise chain.error("has a damaged certificate") from None
     if not own:
         raise chain.error("holds no certificate for the private key; give a certificate and key that match")
     ordered = [own[0], *(certificate for certificate in certificates if certificate not in own)]
     return ClientCertificate(
         chain_pem=b"".join(certificate.public_bytes(Encoding.PEM) for certificate in ordered),
         key_pem=key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()),
-        subject=own[0].subject.rfc4514_string(),
+        subject=subjects[0],
     )
 
 
@@ -95,54 +139,74 @@ def _der(source: KeyFile, block: re.Match[str]) -> bytes:
         raise source.error(f"has a damaged {block[1]} block") from None
 
 
-def _certificates(source: KeyFile, blocks: list[re.Match[str]]) -> list[x509.Certificate]:
+def _certificates(source: KeyFile, ders: Iterable[bytes]) -> list[x509.Certificate]:
     try:
-        return [x509.load_der_x509_certificate(_der(source, b)) for b in blocks if b[1] == "CERTIFICATE"]
+        return [x509.load_der_x509_certificate(der) for der in ders]
     except (ValueError, x509.InvalidVersion):
         raise source.error("has a damaged CERTIFICATE block") from None
 
 
-def _pem_key(source: KeyFile, password: str | None, password_origin: str) -> PrivateKeyTypes | None:
+def _pem_key(source: KeyFile, password: Password) -> PrivateKeyTypes | None:
     block = next((block for block in _pem_blocks(source) if block[1].endswith("PRIVATE KEY")), None)
     if block is None:
         return None
     has_headers = "Proc-Type:" in block[2]  # OpenSSL's older way to encrypt a key
     encrypted = has_headers or block[1].startswith("ENCRYPTED")
-    if encrypted and not password:
-        raise source.error(f"holds an encrypted key; set {password_origin}")
-    secret = password.encode() if encrypted and password else None
+    if encrypted and not password.text:
+        raise source.error(f"holds an encrypted key; {password.advice}")
+    secret = password.text.encode() if encrypted and password.text else None
     try:
         if has_headers:
             return load_pem_private_key(block[0].encode(), secret)
         return load_der_private_key(_der(source, block), secret)
     except (ValueError, TypeError, UnsupportedAlgorithm):
         if encrypted:
-            raise source.error(
-                f"holds a key that the password does not open; check {password_origin}"
-            ) from None
+            raise source.error(f"holds a key that the password does not open; {password.advice}") from None
         raise source.error(
             "holds a damaged or unsupported key; convert it with `openssl pkcs8 -topk8`"
         ) from None
 
 
-def _open_store(
-    store: KeyFile, password: str | None, password_origin: str
+def _java_entries(store: KeyFile, password: Password) -> list[jks.Entry]:
+    """As in Java, the store's password is checked only if it is given."""
+    kind = jks.KINDS[store.data[:4]]
+    try:
+        entries = jks.read_entries(store.data)
+    except MalformedData as error:
+        raise store.error(f"is a {kind} store that {error}") from None
+    if password.text and not jks.has_password(store.data, password.text):
+        raise store.error(f"is a {kind} store that has another password, or is damaged; {password.advice}")
+    return entries
+
+
+def _open_java_keystore(
+    store: KeyFile, store_password: Password, key_password: Password
 ) -> tuple[PrivateKeyTypes | None, list[x509.Certificate]]:
-    if kind := _JAVA_STORES.get(store.data[:4]):
-        path = store.path or Path("store.jks")
-        target = path.with_suffix(".converted.p12" if path.suffix == ".p12" else ".p12")
-        command = ["keytool", "-importkeystore", "-srckeystore", str(path), "-srcstoretype", kind]
-        command += ["-destkeystore", str(target), "-deststoretype", "PKCS12"]
-        raise store.error(f"is a {kind} store, which only Java reads. Convert it with: {shlex.join(command)}")
+    entries = _java_entries(store, store_password)
+    keys = [entry for entry in entries if entry.sealed_key]
+    if len(keys) > 1:
+        raise store.error(
+            f"holds several keys ({', '.join(repr(entry.alias) for entry in keys)}); copy the one to log in "
+            "with into a store of its own, by `keytool -importkeystore -srcalias NAME`"
+        )
+    if not keys:
+        return None, _certificates(store, entries[0].chain if entries else ())
+    try:
+        key = load_der_private_key(jks.unseal(keys[0].sealed_key or b"", key_password.text or ""), None)
+    except (ValueError, TypeError, MalformedData, UnsupportedAlgorithm):
+        raise store.error(f"holds a key that the password does not open; {key_password.advice}") from None
+    return key, _certificates(store, keys[0].chain)
+
+
+def _open_pkcs12(store: KeyFile, password: Password) -> tuple[PrivateKeyTypes | None, list[x509.Certificate]]:
     if not store.data.startswith(b"\x30"):
-        raise store.error("is neither PEM nor PKCS#12" if store.data else "is empty")
+        raise store.error("is neither PEM, PKCS#12 nor JKS" if store.data else "is empty")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # about stores in BER, which it reads all the same
             key, certificate, others = pkcs12.load_key_and_certificates(
-                store.data, password.encode() if password else None
+                store.data, password.text.encode() if password.text else None
             )
     except (ValueError, UnsupportedAlgorithm):
-        fix = f"check {password_origin}" if password else f"set {password_origin}"
-        raise store.error(f"does not open as a PKCS#12 store; {fix}") from None
+        raise store.error(f"does not open as a PKCS#12 store; {password.advice}") from None
     return key, [*filter(None, [certificate]), *others]

@@ -61,12 +61,15 @@ SecurityProtocol = Annotated[
     Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"], BeforeValidator(_protocol)
 ]
 Mechanism = Annotated[
-    Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"],
+    Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "GSSAPI", "AWS_MSK_IAM"],
     BeforeValidator(_mechanism),
 ]
 
 
 class _Alternatives(Section):
+    def given(self) -> dict[str, object]:
+        return {name: value for name, value in self if value is not None}
+
     def _at_most_one(self, *names: str) -> None:
         if len(given := [name for name in names if getattr(self, name) is not None]) > 1:
             raise ValueError(f"set only one of {' and '.join(given)}")
@@ -74,19 +77,25 @@ class _Alternatives(Section):
 
 class TlsSettings(_Alternatives):
     ca_file: Path | None = Field(
-        None, description="Authorities to trust, as PEM or a PKCS#12 truststore. Default: the system's."
+        None,
+        description="Authorities to trust: PEM, a Java truststore, or a directory as OpenSSL keeps them. "
+        "Default: the system's.",
     )
     ca_pem: str | None = Field(None, description="The same as PEM text.")
-    ca_password: SecretStr | None = Field(None, description="Password of a PKCS#12 truststore.")
+    ca_password: SecretStr | None = Field(None, description="Password of the truststore.")
     ca_password_file: Path | None = Field(None, description="A file that holds that password.")
     cert_file: Path | None = Field(
-        None, description="Client certificate chain for mutual TLS, as PEM or a PKCS#12 keystore."
+        None, description="Client certificate chain for mutual TLS, as PEM or a Java keystore."
     )
     cert_pem: str | None = Field(None, description="The same as PEM text.")
     key_file: Path | None = Field(None, description="Its private key as PEM, unless cert_file holds it.")
     key_pem: SecretStr | None = Field(None, description="The same as PEM text.")
-    key_password: SecretStr | None = Field(None, description="Password of the key or the PKCS#12 keystore.")
+    key_password: SecretStr | None = Field(None, description="Password of the key, or of its keystore.")
     key_password_file: Path | None = Field(None, description="A file that holds that password.")
+    keystore_password: SecretStr | None = Field(
+        None, description="Password of the keystore, where its key has another."
+    )
+    keystore_password_file: Path | None = Field(None, description="A file that holds that password.")
     verify_hostname: bool | None = Field(
         None, description="Whether a server's certificate must name the host dialled. Default: true."
     )
@@ -95,14 +104,14 @@ class TlsSettings(_Alternatives):
     def _one_source_each(self) -> Self:
         for name in ("ca", "cert", "key"):
             self._at_most_one(f"{name}_file", f"{name}_pem")
-        for name in ("ca_password", "key_password"):
+        for name in ("ca_password", "key_password", "keystore_password"):
             self._at_most_one(name, f"{name}_file")
         return self
 
 
 class SaslSettings(_Alternatives):
     mechanism: Mechanism | None = Field(
-        None, description="PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM."
+        None, description="PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER, GSSAPI or AWS_MSK_IAM."
     )
     username: str | None = Field(None, description="User for PLAIN and SCRAM.")
     username_file: Path | None = Field(None, description="A file that holds the user's name.")
@@ -124,6 +133,16 @@ class SaslSettings(_Alternatives):
     extensions: Annotated[dict[str, str], BeforeValidator(_pairs), AfterValidator(_extensions)] | None = (
         Field(None, description="SASL extensions sent with a token, such as logicalCluster.")
     )
+    keytab_file: Path | None = Field(None, description="A Kerberos keytab, for GSSAPI.")
+    ticket_cache: str | None = Field(
+        None, description="In its place, a ticket cache that something else renews. Default: the user's."
+    )
+    principal: str | None = Field(
+        None, description="The Kerberos principal. Default: the keytab's first, or the cache's."
+    )
+    service_name: str | None = Field(
+        None, description="The first part of the brokers' Kerberos principals. Default: kafka."
+    )
     aws_region: str | None = Field(
         None, description="Region for AWS_MSK_IAM. Default: from the broker's name."
     )
@@ -137,6 +156,7 @@ class SaslSettings(_Alternatives):
         for name in ("username", "password", "client_secret"):
             self._at_most_one(name, f"{name}_file")
         self._at_most_one("token_url", "token_file")
+        self._at_most_one("keytab_file", "ticket_cache")
         self._at_most_one("aws_profile", "aws_role_arn")
         return self
 
@@ -152,6 +172,12 @@ class SecuritySettings(Section):
     )
     tls: TlsSettings = Field(default_factory=TlsSettings, description="Certificates.")
     sasl: SaslSettings = Field(default_factory=SaslSettings, description="The login.")
+
+    def given(self) -> set[str]:
+        """The dotted names of the settings that have a value."""
+        groups = {"tls": self.tls, "sasl": self.sasl}
+        nested = {f"{group}.{name}" for group, section in groups.items() for name in section.given()}
+        return nested | {name for name, value in self if value and name not in groups}
 
 
 class KafkaSettings(SecuritySettings):

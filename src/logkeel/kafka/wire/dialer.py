@@ -16,7 +16,6 @@ from logkeel.kafka.access import (
     Login,
     MskLogin,
     OAuthLogin,
-    PasswordLogin,
     Role,
     Security,
     Tls,
@@ -26,7 +25,7 @@ from logkeel.kafka.wire import sasl
 from logkeel.kafka.wire.aiokafka_adapter import open_stream
 from logkeel.kafka.wire.connection import Connection
 from logkeel.kafka.wire.tls import tls_context
-from logkeel.kafka.wire.tokens import Tokens, subject_of
+from logkeel.kafka.wire.tokens import Tokens
 
 _PRODUCE, _VOTE = 0, 52  # only brokers serve the one, and only controllers the other
 _WRONG_NAME = (62, 64)  # OpenSSL's codes for a host name and an IP address that do not match
@@ -108,11 +107,10 @@ class Dialer:
         if isinstance(login, OAuthLogin | MskLogin):
             login = await self._tokens.get(login, connection.address, section)
         try:
-            await sasl.log_in(connection, login, section)
+            name = await sasl.log_in(connection, login, section)
         except ConnectionRejected:
             self._tokens.forget()
             raise
-        name = login.username if isinstance(login, PasswordLogin) else subject_of(login.token)
         connection.principal = f"User:{name or 'NAME'}"
 
     async def _wants_login(

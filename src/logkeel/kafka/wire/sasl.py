@@ -4,16 +4,19 @@ aiokafka's own exchange takes a rejected bearer token for a success, drops the s
 logs passwords at debug level. So the exchange is made here, and only SCRAM's arithmetic is aiokafka's.
 """
 
+import re
 import time
 
 from kio.schema.errors import ErrorCode
 from kio.schema.sasl_authenticate.v1 import SaslAuthenticateRequest, SaslAuthenticateResponse
 from kio.schema.sasl_handshake.v1 import SaslHandshakeRequest, SaslHandshakeResponse
 
-from logkeel.kafka.access import PasswordLogin, TokenLogin
-from logkeel.kafka.errors import ConnectionRejected, printable
+from logkeel.kafka.access import KerberosLogin, PasswordLogin, TokenLogin
+from logkeel.kafka.errors import ConnectionLost, ConnectionRejected, printable
 from logkeel.kafka.wire.aiokafka_adapter import Scram
 from logkeel.kafka.wire.connection import Connection
+from logkeel.kafka.wire.kerberos import Kerberos
+from logkeel.kafka.wire.tokens import subject_of
 
 # The server drops a connection at its first request after the session's end. Leave before that.
 _USABLE_SHARE_OF_SESSION = 0.8
@@ -27,8 +30,30 @@ async def offered_mechanisms(connection: Connection) -> str | None:
     return printable(", ".join(reply.mechanisms)) or None
 
 
-async def log_in(connection: Connection, login: PasswordLogin | TokenLogin, section: str) -> None:
-    mechanism = login.mechanism if isinstance(login, PasswordLogin) else "OAUTHBEARER"
+async def log_in(
+    connection: Connection, login: PasswordLogin | TokenLogin | KerberosLogin, section: str
+) -> str | None:
+    """Returns the user's name, as Kafka's default rules make it."""
+    if isinstance(login, KerberosLogin):
+        await _choose(connection, "GSSAPI", section)
+        return await _present_ticket(connection, login, section)
+    if isinstance(login, TokenLogin):
+        await _choose(connection, "OAUTHBEARER", section)
+        await _present_token(connection, login, section)
+        return subject_of(login.token)
+    await _choose(connection, login.mechanism, section)
+    rejection = (
+        f"{connection.address} rejected the {login.mechanism} login of user {login.username!r}; check "
+        f"{section}.sasl.username and the password, and that the user has credentials for this mechanism"
+    )
+    if login.mechanism == "PLAIN":
+        await _step(connection, f"\0{login.username}\0{login.password}".encode(), rejection)
+    else:
+        await _prove_password(connection, login, rejection)
+    return login.username
+
+
+async def _choose(connection: Connection, mechanism: str, section: str) -> None:
     reply = await connection.send(SaslHandshakeRequest(mechanism=mechanism), SaslHandshakeResponse)
     if reply.error_code != ErrorCode.none and not reply.mechanisms:
         raise ConnectionRejected(
@@ -40,17 +65,24 @@ async def log_in(connection: Connection, login: PasswordLogin | TokenLogin, sect
             f"{connection.address} does not offer {mechanism}; set {section}.sasl.mechanism to one of: "
             f"{printable(', '.join(reply.mechanisms))}"
         )
-    if isinstance(login, TokenLogin):
-        await _present_token(connection, login, section)
-        return
+
+
+async def _present_ticket(connection: Connection, login: KerberosLogin, section: str) -> str:
+    kerberos = Kerberos(login, connection.address, section)
+    message = await kerberos.start()
     rejection = (
-        f"{connection.address} rejected the {mechanism} login of user {login.username!r}; check "
-        f"{section}.sasl.username and the password, and that the user has credentials for this mechanism"
+        f"{connection.address} rejected the Kerberos ticket of {kerberos.principal}; check that the broker's "
+        "keytab holds its current key, its sasl.kerberos.principal.to.local.rules, and both clocks"
     )
-    if mechanism == "PLAIN":
-        await _step(connection, f"\0{login.username}\0{login.password}".encode(), rejection)
-    else:
-        await _prove_password(connection, login, rejection)
+    try:
+        while not kerberos.established:
+            message = kerberos.answer(await _step(connection, message, rejection))
+        offer = await _step(connection, message, rejection)
+        await _step(connection, kerberos.conclude(offer), rejection)
+    except (ConnectionRejected, ConnectionLost):
+        await kerberos.forget_tickets()
+        raise
+    return re.split("[/@]", kerberos.principal or "")[0]
 
 
 async def _present_token(connection: Connection, login: TokenLogin, section: str) -> None:

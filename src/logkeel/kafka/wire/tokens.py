@@ -116,7 +116,9 @@ def _sign(login: MskLogin, address: Address, section: str) -> tuple[str, float]:
     try:
         from aws_msk_iam_sasl_signer import MSKAuthTokenProvider as signer  # noqa: N813
     except ImportError:
-        raise ConnectionRejected("AWS_MSK_IAM needs an extra package: pip install 'logkeel[msk]'") from None
+        raise ConnectionRejected(
+            "AWS_MSK_IAM needs logkeel's extra `msk`; in logkeel's source folder, run: pip install '.[msk]'"
+        ) from None
     from botocore.exceptions import BotoCoreError, ClientError
 
     named = _MSK_HOST.search(address.host)
