@@ -5,6 +5,7 @@ A lazy typer group would do the same, and take five times as long over it.
 
 import gc
 import importlib
+import os
 import sys
 
 from logkeel import __version__
@@ -25,6 +26,7 @@ COMMANDS = {
     "show": "Show the cluster's state at a point.",
     "diff": "Compare the cluster's state at two points.",
     "export": "Write a log out as files.",
+    "completion": "Print the script that completes commands in a shell.",
     "restore kraft": "Write a bootable KRaft controller directory.",
     "restore topic": "Produce a topic back into a running cluster.",
     "restore groups": "Commit consumer groups' offsets back.",
@@ -34,6 +36,11 @@ COMMANDS = {
 
 
 def main() -> None:
+    if os.environ.get("_LOGKEEL_COMPLETE"):
+        _import_leanly()
+        from logkeel.cli.completion import answer_shell
+
+        answer_shell(COMMANDS)
     arguments = sys.argv[1:]
     for name in COMMANDS:
         words = name.split()

@@ -43,9 +43,14 @@ def _common_options(
     return Invocation(config, {"store.url": store, "store.endpoint": endpoint, "encryption.key_files": keys})
 
 
-def run_command(name: str, arguments: Sequence[str]) -> int:
+def load_command(name: str) -> Callable[..., None]:
+    """The function to hand to typer."""
     path = name.replace(" ", ".") if " " in name else f"commands.{name.replace('-', '_')}"
-    module = importlib.import_module(f"logkeel.cli.{path}")
+    return _with_common_options(importlib.import_module(f"logkeel.cli.{path}").command)
+
+
+def run_command(name: str, arguments: Sequence[str]) -> int:
+    command = load_command(name)
     use_one_heap()
     if not gc.isenabled():  # main() turned it off for the imports
         gc.freeze()
@@ -56,7 +61,7 @@ def run_command(name: str, arguments: Sequence[str]) -> int:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    application.command()(_with_common_options(module.command))
+    application.command()(command)
     try:
         application(list(arguments), prog_name=f"logkeel {name}")
     except SystemExit as ended:
