@@ -41,6 +41,7 @@ _SETTLING_TIMEOUT = 3.0
 _SETTLING = (ErrorCode.message_too_large, ErrorCode.invalid_timestamp, ErrorCode.invalid_record)
 """A leader can answer these for a moment after the topic's config was changed to allow the batch."""
 _MARKERS_PER_REQUEST = 500
+_LIST_TRANSACTIONS = 66
 _NO_SUCH_PARTITION = 2**31 - 1
 
 
@@ -143,7 +144,7 @@ async def require_marker_rights(cluster: Cluster, topic: str) -> None:
     for code in await _write_markers(connection, topic, _NO_SUCH_PARTITION, (0, 0), 1):
         if code == ErrorCode.cluster_authorization_failed:
             action = "fill unused offsets, which --no-preserve-offsets does without,"
-            connection.check(code, action, needs=Acl(operations=("Alter",)))
+            connection.check(code, action, needs=_marker_acl(connection))
 
 
 async def skip_offsets(log: PartitionLog, producer: tuple[int, int], start: int, end: int) -> None:
@@ -159,11 +160,16 @@ async def skip_offsets(log: PartitionLog, producer: tuple[int, int], start: int,
         if count := min(end - at, _MARKERS_PER_REQUEST):
             connection = await log.leader()
             for code in await _write_markers(connection, log.topic, log.index, producer, count):
-                connection.check(code, f"fill unused offsets of {log}", needs=Acl(operations=("Alter",)))
+                connection.check(code, f"fill unused offsets of {log}", needs=_marker_acl(connection))
         cursor = at + count
 
     while cursor != end:
         await retrying(attempt, give_up_after=_GIVE_UP_AFTER)
+
+
+def _marker_acl(connection: Connection) -> Acl:
+    """`Alter` will do from Kafka 3.8 on, which is the first release to serve ListTransactions v1."""
+    return Acl(operations=("Alter" if connection.serves(_LIST_TRANSACTIONS, 1) else "ClusterAction",))
 
 
 async def _write_markers(
