@@ -19,7 +19,7 @@ from logkeel.archive.writing.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.archive.writing.memory_budget import MemoryBudget
 from logkeel.archive.writing.progress import Progress
 from logkeel.archive.writing.retrier import GivenUp, Retrier
-from logkeel.archive.writing.shipper import Shipper
+from logkeel.archive.writing.shipper import BeforeWrite, Shipper
 from logkeel.base.tasks import alongside
 from logkeel.errors import SourceChanged, SourceUnavailable
 
@@ -48,6 +48,7 @@ class LogBackup:
         give_up_after: float | None = None,
         listing: SharedListing | None = None,
         heartbeats: Heartbeats | None = None,
+        before_write: BeforeWrite | None = None,
     ) -> None:
         """With `give_up_after`, failures are raised as `Retrier` describes. Without it they never are.
 
@@ -62,6 +63,7 @@ class LogBackup:
         self._budget = budget
         self._listing = listing or SharedListing(backup.store)
         self._heartbeats = heartbeats
+        self._before_write = before_write
         self._reached: LogHeartbeat | None = None
         self._ruled_out: dict[int, str] = {}
         self._idle = asyncio.Event()
@@ -155,7 +157,9 @@ class LogBackup:
         self, session: Session, attachment: Attachment, before: LogHeartbeat | None
     ) -> ActiveSession:
         timeline, catalog, progress = attachment.timeline, attachment.catalog, self.progress
-        shipper = Shipper(attachment, session, progress, self.retrier, self._policy, self._budget)
+        shipper = Shipper(
+            attachment, session, progress, self.retrier, self._policy, self._budget, self._before_write
+        )
         await shipper.side_files.learn(catalog)
         deletions = DeletionWatch(self._backup, self._listing, shipper, progress, self.retrier)
         needs_repair = deletions.begin(catalog, before)

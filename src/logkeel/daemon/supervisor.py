@@ -16,6 +16,7 @@ from logkeel.archive.source import Source
 from logkeel.archive.writing.heartbeats import Heartbeats
 from logkeel.archive.writing.memory_budget import MemoryBudget
 from logkeel.archive.writing.progress import Progress
+from logkeel.archive.writing.shipper import BeforeWrite
 from logkeel.base.tasks import cancel_all
 from logkeel.daemon.heartbeat import HeartbeatWriter
 from logkeel.daemon.metrics import LogMetrics
@@ -65,7 +66,7 @@ class Supervisor:
         running = (member.task for member in self._members.values() if not member.stop.is_set())
         return self.once or not any(task.done() for task in (*running, *self._helpers))
 
-    def add(self, source: Source, policy: FlushPolicy) -> None:
+    def add(self, source: Source, policy: FlushPolicy, before_write: BeforeWrite | None = None) -> None:
         if source.log in self._members:
             return
         progress = Progress(log=source.log, on_durable=self._metrics.observer(source.log))
@@ -78,6 +79,7 @@ class Supervisor:
             give_up_after=self._give_up_after,
             listing=self._listing,
             heartbeats=self._heartbeats,
+            before_write=before_write,
         )
         if self._beating is None:
             self._beating = HeartbeatWriter(
@@ -102,12 +104,14 @@ class Supervisor:
 
     async def finish(self) -> dict[str, LogkeelError]:
         """Wait for every catch-up, and return the failures by log."""
-        failures = dict(self.failures)
-        for log, member in self._members.items():
-            try:
-                await member.task
-            except LogkeelError as error:
-                failures[log] = error
+        failures, done = dict(self.failures), 0
+        while members := list(self._members.items())[done:]:  # one may show that another is needed
+            for log, member in members:
+                try:
+                    await member.task
+                except LogkeelError as error:
+                    failures[log] = error
+            done += len(members)
         try:
             if self._beating:
                 await self._beating.beat()

@@ -1,6 +1,6 @@
 """What to read of a timeline: up to which cut, and whether damage ends the reading."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from logkeel.archive.objects.ranges import Coverage, Offsets, between, reached
 from logkeel.archive.reading.timeline import Timeline
@@ -15,6 +15,10 @@ class Selection:
     catalog: Catalog
     cut: Cut
     skip_damaged: bool = False
+    commits: frozenset[tuple[int, int]] = frozenset()
+    """By partition and producer id: transactions that count, though their markers lie past the cut."""
+    withheld: Offsets = field(default_factory=dict)
+    """From these offsets on, batches outside transactions do not count."""
 
     @property
     def ends(self) -> Offsets:

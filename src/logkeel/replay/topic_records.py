@@ -208,6 +208,7 @@ async def scan_transactions(selection: Selection) -> Transactions:
     async with aclosing(raw_runs(selection, transactions)) as runs:
         async for _ in runs:
             pass
+    transactions.commit(selection.commits)
     return transactions
 
 
@@ -235,6 +236,7 @@ class CommittedReader:
         async with aclosing(raw_runs(self.selection)) as runs:
             async for run in runs:
                 batches, start = [], starts.get(run.partition, 0)
+                withheld = self.selection.withheld.get(run.partition, run.end)
                 for header, batch in walk(run.data, check_crc=False):
                     if (
                         header.attributes & CONTROL
@@ -247,6 +249,8 @@ class CommittedReader:
                         self.transactions = self.transactions or await scan_transactions(self.selection)
                         if not self.transactions.committed(run.partition, header):
                             continue
+                    elif header.base_offset >= withheld:
+                        continue
                     if header.base_offset >= start:
                         batches.append((header, batch))
                     elif header.end_offset > start:

@@ -14,7 +14,8 @@ from typing import Any
 
 from logkeel.archive.objects.header import GapKind, GapNote
 from logkeel.archive.objects.ranges import Coverage, Offsets, Span, between, position, reached
-from logkeel.archive.objects.runs import Disagreement
+from logkeel.archive.objects.runs import Disagreement, Run
+from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog, Gap
 from logkeel.archive.rules.flush_policy import FlushPolicy, Pending, flush_due, should_stand_by
 from logkeel.archive.source import OtherHistory, Reading, Session
@@ -34,6 +35,9 @@ from logkeel.errors import LogkeelError, SourceChanged, SourceError, SourceUnava
 
 _LAST_READ_SECONDS = 5.0
 
+BeforeWrite = Callable[[Timeline, Sequence[Run]], Awaitable[None]]
+"""Stores what should be in the store before these runs are."""
+
 
 class Shipper:
     def __init__(
@@ -44,6 +48,7 @@ class Shipper:
         retrier: Retrier,
         policy: FlushPolicy,
         budget: MemoryBudget,
+        before_write: BeforeWrite | None = None,
     ) -> None:
         self._timeline = attachment.timeline
         self._session = session
@@ -51,6 +56,7 @@ class Shipper:
         self._retrier = retrier
         self._policy = policy
         self._budget = budget
+        self._before_write = before_write
         self.writer = Writer(self._timeline)
         self.standby = False
         self.unaccepted_gaps: Sequence[Gap] = ()
@@ -224,6 +230,8 @@ class Shipper:
 
     async def _upload(self, captures: list[Capture]) -> None:
         self._last_flush = monotonic()
+        if self._before_write:
+            await self._before_write(self._timeline, [run for each in captures for run in each.runs])
 
         async def store() -> None:
             await self._retrier.persist("write", await self._packer.pack(captures, as_segment=self._once))

@@ -17,6 +17,7 @@ from logkeel.config.kafka.access import kafka_access
 from logkeel.config.settings import Settings
 from logkeel.config.topics import TopicsSettings
 from logkeel.daemon.supervisor import Supervisor
+from logkeel.daemon.wiring.cut_evidence import CutEvidence
 from logkeel.daemon.wiring.tiered_warning import warn_if_uncaptured
 from logkeel.daemon.wiring.topic_group import TopicGroup
 from logkeel.errors import ConfigError, LogkeelError, SourceError
@@ -58,6 +59,13 @@ class TopicLogs(Collector):
         self._sources: dict[str, TopicSource] = {}
         self._group: TopicGroup | None = None
         self._changed = asyncio.Event()
+        self._evidence = CutEvidence(
+            client,
+            self._discovery,
+            supervisor.backup,
+            self._add_share if supervisor.once else self._changed.set,
+            allow_delete=policy.allow_delete,
+        )
         self._missed_at: dict[str, int] = {}
         self._logger = structlog.get_logger()
 
@@ -225,7 +233,7 @@ class TopicLogs(Collector):
         share = set(self._group.share if self._group else self._discovery.found)
         for name in sorted(share - self._sources.keys()):
             self._sources[name] = TopicSource(self._client, name, once=self._supervisor.once)
-            self._supervisor.add(self._sources[name], self._policy)
+            self._supervisor.add(self._sources[name], self._policy, self._evidence.before_write)
         return share
 
     async def _watch_tiered_topics(self) -> None:

@@ -8,6 +8,7 @@ Invariants:
 
 from array import array
 from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from logkeel.formats.kafka.batch import BatchHeader
@@ -69,6 +70,11 @@ class Transactions:
         for transaction in self.open:
             if transaction.partition == partition:
                 self._give_up(transaction, end)
+
+    def commit(self, keys: Iterable[tuple[int, int]]) -> None:
+        """By partition and producer: these open ones are known to have been committed."""
+        for key in keys:
+            self._open.pop(key, None)
 
     def committed(self, partition: int, header: BatchHeader) -> bool:
         """Whether a transactional batch counts. Ask only once everything has been observed."""

@@ -6,14 +6,12 @@ writer deletes those that it has merged.
 
 import re
 from contextlib import suppress
-from functools import partial
 
 from pydantic import TypeAdapter
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.objects import envelope
-from logkeel.archive.objects.header import Header, Identity, Section
-from logkeel.archive.objects.runs import Run
+from logkeel.archive.writing.side_objects import get_side_object, put_side_object
 from logkeel.base.tasks import fetch_all
 from logkeel.errors import (
     KeyUnavailable,
@@ -30,7 +28,6 @@ FOLDER = "topic-coverage/"
 
 _NAME = re.compile(rf"{FOLDER}(?P<number>[0-9]{{20}})_[0-9a-f]{{16}}\.coverage")
 _JSON = TypeAdapter(CoverageRecord)
-_NO_LOG = Identity(cluster_id="", batch_format="json", controller=False)
 _MOST_READ = 32
 """More than can be written at one moment. Where nothing may be deleted, there are thousands."""
 _ATTEMPTS = 20
@@ -56,21 +53,9 @@ class CoverageFolder:
     async def write(self, news: CoverageRecord, *, allow_delete: bool) -> None:
         """Add to what `read` has found."""
         backup, record = self._backup, merge([self.record, news])
-        await backup.encryption.require_writable()
         number = int(self._keys[-1].removeprefix(FOLDER)[:20]) + 1 if self._keys else 1
         key = f"{FOLDER}{number:020}_{backup.runtime.chance.getrandbits(64):016x}.coverage"
-        run, now = Run(partition=0, start=0, end=0, data=_JSON.dump_json(record)), backup.runtime.wall_ms()
-        header = Header(
-            key=key,
-            log=FOLDER.rstrip("/"),
-            timeline=0,
-            identity=_NO_LOG,
-            written_at=now,
-            captured_at=now,
-            partitions=(Section.of(run),),
-            encryption=backup.keyring.fresh(),
-        )
-        await backup.store.put(key, envelope.seal(header, [[run]], backup.keyring))
+        await put_side_object(backup, key, _JSON.dump_json(record))
         replaced = sorted(self._merged)
         self.record = await self._load(key)  # nothing is deleted for an object that was not read back
         self._keys.append(key)
@@ -100,11 +85,4 @@ class CoverageFolder:
         self.unreadable = faults.get(keys[-1]) if keys else None
 
     async def _load(self, key: str) -> CoverageRecord:
-        backup = self._backup
-        data = await backup.store.get(key, first=envelope.MAX_CONTENT_BYTES)
-        contents = await backup.runtime.compute(len(data), partial(envelope.unseal, data, backup.keyring))
-        if contents.header.key != key:
-            raise MalformedData(f"it was written as {contents.header.key}")
-        if backup.keyring.encrypts and contents.header.encryption is None:
-            raise MalformedData("it is not encrypted, so anyone could have written it")
-        return envelope.parse_json(_JSON, b"".join(run.data for run in contents.runs))
+        return envelope.parse_json(_JSON, await get_side_object(self._backup, key))

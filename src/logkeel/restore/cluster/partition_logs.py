@@ -6,7 +6,7 @@ Invariants:
   offsets that it has already stored.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -40,10 +40,14 @@ def join(
     cut: int,
     inherited: Sequence[OpenTransaction],
     *,
+    commits: Collection[int] = (),
     epoch: int,
     now: int,
 ) -> tuple[PartitionLog, int]:
-    """The log, and how many transactions it aborts. `inherited` are open where the remote segments end."""
+    """The log, and how many transactions it aborts.
+
+    `inherited` are open where the remote segments end. `commits` are producers whose open one is committed.
+    """
     epochs = list(seed.epochs)
     for each, first in found.epochs:
         if not epochs or each > epochs[-1][0]:
@@ -70,7 +74,7 @@ def join(
     unfinished |= {each.producer_id: each for each in found.open if found.first is not None}
     markers = (
         build_marker(
-            commit=False,
+            commit=each.producer_id in commits,
             offset=offset,
             timestamp=now,
             producer_id=each.producer_id,
@@ -79,7 +83,9 @@ def join(
         )
         for offset, each in enumerate(unfinished.values(), log.end)
     )
-    return _appended(log, b"".join(markers), log.end + len(unfinished), epoch), len(unfinished)
+    return _appended(log, b"".join(markers), log.end + len(unfinished), epoch), len(
+        unfinished.keys() - commits
+    )
 
 
 def with_records(

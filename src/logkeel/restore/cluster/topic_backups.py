@@ -10,6 +10,7 @@ from logkeel.base.listing import listed
 from logkeel.base.times import format_time
 from logkeel.errors import BackupDamaged, UsageError
 from logkeel.formats.topics.context import TopicContext
+from logkeel.formats.topics.transaction_state import TOPIC as TRANSACTION_STATE
 from logkeel.metadata.state.cluster import ClusterState
 from logkeel.replay.points import Point
 from logkeel.replay.selection import Selection, select
@@ -19,9 +20,6 @@ from logkeel.restore.cluster.notes import PlanEntries
 from logkeel.restore.cluster.plan import ClusterRequest
 from logkeel.restore.entries import Entry, entry
 from logkeel.restore.topics.origin import context_at
-
-TRANSACTION_STATE = "__transaction_state"
-"""Never restored. A coordinator that lags behind the partitions hands out producer epochs a second time."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,7 +49,7 @@ class TopicBackup:
 async def find_backups(
     backup: Backup, state: ClusterState, moment: ControllerCut, request: ClusterRequest, notes: PlanEntries
 ) -> dict[str, TopicBackup]:
-    """By topic."""
+    """By topic. The transactions' state never returns: if it lagged, it would give out epochs twice."""
     names = [log.removeprefix(TOPICS) for log in await backup.logs() if log.startswith(TOPICS)]
     if unknown := sorted(set(request.topic_timeline) - set(names)):
         raise UsageError(f"--topic-timeline {listed(unknown)}: the backup holds no such topic")

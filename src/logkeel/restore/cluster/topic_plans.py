@@ -22,6 +22,7 @@ from logkeel.restore.cluster.tiered.seeding import Seed, plan_seed
 from logkeel.restore.cluster.topic_backups import TopicBackup
 from logkeel.restore.entries import Entry, entry, sentences
 from logkeel.restore.missing_records import WORDING, missing_entries
+from logkeel.sources.topics.cut_evidence import SegmentEnd
 
 _SEGMENT_BYTES = 256 * 2**20
 """Unless the topic asks for less. The brokers' own default is in their files."""
@@ -35,6 +36,8 @@ class TopicInputs:
     backup: TopicBackup | None
     seeds: Mapping[int, Seed]
     tiered: bool
+    unproven: bool = False
+    """It has part of a transaction that is not proved whole."""
     surveyed: Survey | None = None
     inherited: Mapping[int, list[OpenTransaction]] = field(default_factory=dict)
     """By partition, where it is known: the transactions that are open at the end of the remote segments."""
@@ -84,6 +87,25 @@ async def survey_topic(
     return replace(inputs, surveyed=surveyed, inherited=inherited)
 
 
+def add_aborted(inputs: TopicInputs, ends: Mapping[str, SegmentEnd]) -> TopicInputs:
+    """Adds the aborted transactions that a daemon saw reach across the end of the remote segments."""
+    inherited = dict(inputs.inherited)
+    for number, seed in inputs.seeds.items():
+        if seed.segments and number not in inherited and (end := ends.get(seed.segments[-1].id)):
+            known = {each.producer_id: each for each in inputs.survey_of(number).inherited}
+            for producer, first in end.aborted:
+                epoch = known[producer].producer_epoch if producer in known else 0
+                known[producer] = OpenTransaction(
+                    partition=number,
+                    producer_id=producer,
+                    producer_epoch=epoch,
+                    first_offset=first,
+                    records=0,
+                )
+            inherited[number] = list(known.values())
+    return replace(inputs, inherited=inherited)
+
+
 async def ask_bucket(inputs: TopicInputs, bucket: AivenBucket, notes: PlanEntries) -> TopicInputs:
     """Adds the open transactions that the remote segments tell of."""
     inherited = dict(inputs.inherited)
@@ -107,6 +129,7 @@ def plan_topic(
     """The last is the size of the backed-up batches in all replicas."""
     topic, backup = inputs.topic, inputs.backup
     logs, aborted, size = {}, 0, 0
+    committed = tuple(sorted(backup.selection.commits)) if backup else ()
     for number, seed in sorted(inputs.seeds.items()):
         partition, found, label = topic.partitions[number], inputs.survey_of(number), f"{topic.name}-{number}"
         if not continues(seed, found):
@@ -124,7 +147,10 @@ def plan_topic(
             spans = (f"{start} to {end - 1}" for start, end in holes)
             notes.warnings.append(entry(Warn.OFFSETS_IN_NO_SEGMENT, partition=label, spans=spans))
         cut = backup.selection.ends.get(number, 0) if backup else 0
-        logs[number], count = join(number, seed, found, cut, inherited, epoch=partition.leader_epoch, now=now)
+        commits = {producer for n, producer in committed if n == number}
+        logs[number], count = join(
+            number, seed, found, cut, inherited, commits=commits, epoch=partition.leader_epoch, now=now
+        )
         aborted, size = aborted + count, size + found.size * len(partition.replicas)
     if aborted:
         notes.edits.append(entry(Edit.TRANSACTIONS_ABORTED, topic=topic.name, count=aborted))
@@ -138,6 +164,7 @@ def plan_topic(
         detail=detail,
         timeline=backup.number if backup and reads else None,
         cut=dict(backup.selection.ends) if backup and reads else {},
+        commits=committed,
         has_undecided=bool(inputs.surveyed and inputs.surveyed.undecided_records),
         segment_bytes=min(int(setting), _SEGMENT_BYTES) if setting.isdecimal() else _SEGMENT_BYTES,
     )
@@ -158,4 +185,6 @@ def _describe(inputs: TopicInputs, logs: Mapping[int, PartitionLog]) -> tuple[Re
     whole = backup.selection.ends == backup.selection.catalog.ends and all(
         log.tail_start == backup.selection.ends.get(number, 0) for number, log in logs.items()
     )
-    return (Returns.ALL if whole else Returns.UP_TO), "; ".join(parts)
+    if whole and inputs.unproven:
+        return Returns.UNPROVEN, "; ".join(parts)
+    return (Returns.ALL if whole and not backup.selection.withheld else Returns.UP_TO), "; ".join(parts)

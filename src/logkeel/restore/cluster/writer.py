@@ -135,7 +135,11 @@ async def _write_topic(
         if timeline.info.identity.topic_id != topic.id or not reached(catalog.ends, topic.cut):
             raise changed
         selection = Selection(
-            timeline=timeline, catalog=catalog, cut=Cut(ends=topic.cut), skip_damaged=skip_damaged
+            timeline=timeline,
+            catalog=catalog,
+            cut=Cut(ends=topic.cut),
+            skip_damaged=skip_damaged,
+            commits=frozenset(topic.commits),
         )
         # A transaction that has lost its marker would be ended by its producer's next one, maybe a commit.
         outcomes = await scan_transactions(selection) if topic.has_undecided else None

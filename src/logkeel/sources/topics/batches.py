@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from logkeel.archive.objects.ranges import Span
 from logkeel.archive.objects.runs import Run
 from logkeel.errors import MalformedData
-from logkeel.formats.kafka.batch import walk
+from logkeel.formats.kafka.batch import TRANSACTIONAL, walk
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -15,6 +15,7 @@ class Scanned:
     """Compaction has removed nothing from the run at or after this offset; 0 if nothing at all."""
     fault: str | None
     """What is wrong with the batch after the run."""
+    transactional: bool
 
 
 def scan(data: bytes | memoryview, span: Span, *, limit: int | None = None, check: bool = True) -> Scanned:
@@ -25,7 +26,7 @@ def scan(data: bytes | memoryview, span: Span, *, limit: int | None = None, chec
     """
     epochs: list[tuple[int, int]] = []
     start = end = span.start
-    skipped = size = records = holes_end = 0
+    skipped = size = records = holes_end = attributes = 0
     low, high = 2**63, -(2**63)
     epoch = fault = None
     stop, most = span.end, len(data) if limit is None else limit
@@ -54,6 +55,7 @@ def scan(data: bytes | memoryview, span: Span, *, limit: int | None = None, chec
             end = base + width
             size += len(batch)
             records += header.record_count
+            attributes |= header.attributes
     except MalformedData as error:
         fault = str(error)
     run = Run(
@@ -65,4 +67,4 @@ def scan(data: bytes | memoryview, span: Span, *, limit: int | None = None, chec
         epochs=tuple(epochs),
         timestamps=(low, high) if epochs else None,
     )
-    return Scanned(run=run, holes_end=holes_end, fault=fault)
+    return Scanned(run=run, holes_end=holes_end, fault=fault, transactional=bool(attributes & TRANSACTIONAL))

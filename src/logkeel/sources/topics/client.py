@@ -52,6 +52,8 @@ class TopicClient:
         self.describe = Descriptions(self.cluster)
         self.leaders = Leaders(self.cluster)
         self.fetcher = Fetcher(self.cluster)
+        self.transactional: set[str] = set()
+        """The topics in which a transaction has been seen."""
 
     async def close(self) -> None:
         await self.fetcher.close()

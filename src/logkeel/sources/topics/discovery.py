@@ -13,6 +13,7 @@ from logkeel.errors import MalformedData, SourceCorrupt, SourceDenied
 from logkeel.formats.kafka.batch import walk
 from logkeel.formats.kafka.records import Record, read_records
 from logkeel.formats.topics.context import REMOTE_LOG_METADATA
+from logkeel.formats.topics.transaction_state import TOPIC as TRANSACTION_STATE
 from logkeel.kafka.brokers.leaders import Leader, leader_of
 from logkeel.kafka.brokers.topology import TopicInfo
 from logkeel.sources.topics.client import TopicClient, answered
@@ -20,6 +21,7 @@ from logkeel.sources.topics.context import tiered_flags
 from logkeel.sources.topics.selector import TopicSelector, Unmatched
 from logkeel.sources.topics.state_topics import (
     CONNECT,
+    KAFKA,
     TELLING_SETTINGS,
     is_changelog,
     may_hold_state,
@@ -60,11 +62,14 @@ class Discovery:
         """When to look again at a topic that was empty, could not be read, or lets its records expire."""
         self._connectors_read: dict[_Key, int | None] = {}
         """How far each of Connect's topics has been read; None for one that holds no configurations."""
+        self._on_demand = set() if TRANSACTION_STATE in choice.named else {TRANSACTION_STATE}
+        """Kafka creates it for the first transaction, so a cluster may well be without it."""
         self._peeking = asyncio.Lock()
 
     async def search(self) -> None:
         choice = self._choice
-        topics = (await self._client.cluster.metadata(None if choice.searches else choice.named)).topics
+        names = {*choice.named, *(self.systems.keys() & {TRANSACTION_STATE})}
+        topics = (await self._client.cluster.metadata(None if choice.searches else sorted(names))).topics
         self.visible, self.searched_at = set(topics), time.time()
         unmatched = choice.unmatched(topics)
         self.unmatched = [each for each in unmatched if choice.searches or each.setting == "include"]
@@ -76,6 +81,12 @@ class Discovery:
             await self._recognise([topic for topic in others if not topic.is_internal])
             await self._read_connectors([t for t in topics.values() if self.systems.get(t.name) == CONNECT])
             self._select()
+
+    async def add_transaction_state(self) -> None:
+        """A selected topic has transactions, and only their coordinators' log tells what each wrote to."""
+        self.systems[TRANSACTION_STATE] = KAFKA
+        self.visible.update((await self._client.cluster.metadata([TRANSACTION_STATE])).topics)
+        self._select()
 
     def recall(self, stored: Collection[str], systems: Mapping[str, str], retired: Collection[str]) -> None:
         """Expect the stored topics that are still selected, and none that is retired and out of sight."""
@@ -92,7 +103,8 @@ class Discovery:
     @property
     def missing(self) -> set[str]:
         """The topics that are expected, and that the last search did not show."""
-        return (self.found | self._stored).difference(self.visible) if self.searched_at else set()
+        expected = (self.found | self._stored).difference(self._on_demand)
+        return expected.difference(self.visible) if self.searched_at else set()
 
     @property
     def left_out(self) -> tuple[str, ...]:

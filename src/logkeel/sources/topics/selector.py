@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from logkeel.archive.objects.header import Many
 from logkeel.base.listing import listed
+from logkeel.formats.topics.transaction_state import TOPIC as TRANSACTION_STATE
 from logkeel.sources.topics.state_topics import system_by_name
 
 _REGEX_PARTS = re.compile(r"\[[^]]*\][*+?]?|\\[dw][*+?]?|\\.|\.[*+?]|^\^|\$$|\.")
@@ -74,7 +75,8 @@ class TopicSelector:
 
     def selects(self, name: str, system: str | None = None) -> bool:
         """`system` is given for a state topic that its name alone does not tell."""
-        state = self.state_topics and (system or system_by_name(name)) is not None
+        wanted = self.state_topics or (name == TRANSACTION_STATE and bool(self.include))
+        state = wanted and (system or system_by_name(name)) is not None
         return (state or any(fnmatchcase(name, each) for each in self.include)) and not self.excludes(name)
 
     def unmatched(self, topics: Collection[str]) -> list[Unmatched]:

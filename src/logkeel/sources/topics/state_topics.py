@@ -9,8 +9,12 @@ import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
+from logkeel.formats.topics.consumer_offsets import TOPIC as CONSUMER_OFFSETS
 from logkeel.formats.topics.context import REMOTE_LOG_METADATA
+from logkeel.formats.topics.transaction_state import TOPIC as TRANSACTION_STATE
 
+SHARE_STATE = "__share_group_state"
+KAFKA = "Kafka"
 CONNECT = "Kafka Connect"
 SCHEMA_REGISTRY = "Schema Registry"
 APICURIO = "Apicurio Registry"
@@ -18,9 +22,9 @@ DEBEZIUM = "Debezium"
 TELLING_SETTINGS = ("cleanup.policy", "retention.ms")
 
 _NAMES = {
-    "__consumer_offsets": "Kafka",
-    "__share_group_state": "Kafka",
-    REMOTE_LOG_METADATA: "Kafka",
+    CONSUMER_OFFSETS: KAFKA,
+    SHARE_STATE: KAFKA,
+    REMOTE_LOG_METADATA: KAFKA,
     "_confluent-ksql-*_command_topic": "ksqlDB",
     "_confluent-ksql-*_configs": "ksqlDB",
     "_schemas": SCHEMA_REGISTRY,
@@ -75,7 +79,14 @@ def system_by_name(name: str, settings: Mapping[str, str] | None = None) -> str 
 
 def system_of_stored(name: str) -> str | None:
     """A topic that was backed up is known by its name alone, for its settings may now be out of reach."""
+    if name == TRANSACTION_STATE:  # it is one only where a backed-up topic has transactions
+        return KAFKA
     return system_by_name(name, {"cleanup.policy": "compact", "retention.ms": "-1"})
+
+
+def holds_positions(name: str, system: str | None) -> bool:
+    """Whether readers may note in it how far they have got."""
+    return name in (CONSUMER_OFFSETS, SHARE_STATE) or system == CONNECT
 
 
 def may_hold_state(settings: Mapping[str, str]) -> bool:

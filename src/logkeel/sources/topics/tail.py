@@ -198,6 +198,8 @@ class Tail:
         if fetched.data:
             span = Span(partition=self.partition, start=offset, end=fetched.high_watermark)
             scanned = await scan_fetched(fetched, span)
+            if scanned.transactional:
+                self._client.transactional.add(leader.topic)
             if scanned.run.width:
                 if place.tip and scanned.run.start < place.tip.end:
                     raise OtherHistory(

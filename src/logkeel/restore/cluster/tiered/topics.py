@@ -118,15 +118,19 @@ def obstacle(
 
 
 def seeds_of(
-    topic: Topic, evidence: RemoteEvidence, at: int | None, starts: Mapping[int, int]
+    topic: Topic,
+    evidence: RemoteEvidence,
+    at: int | None,
+    starts: Mapping[int, int],
+    limits: Mapping[int, int],
 ) -> dict[int, Seed]:
-    """`starts` are the log starts in the topic's own backup."""
+    """`starts` are the log starts in the topic's own backup. No segment reaches past its `limits`."""
     watched = evidence.log_starts(topic.name, topic.id) or {}
     seeds = {}
     for number in topic.partitions:
         known = evidence.segments.partitions.get((topic.id, number), RemotePartition(name=topic.name))
         seeds[number] = plan_seed(
-            known.segments.values(),
+            (each for each in known.segments.values() if each.end <= limits.get(number, each.end)),
             deleted_up_to=known.deleted_up_to,
             log_start=max(watched.get(number, 0), starts.get(number, 0)),
             missing=known.missing,

@@ -1,0 +1,1 @@
+"""Where the topics of a restore end, so that together they show one moment."""
