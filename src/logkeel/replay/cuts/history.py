@@ -43,9 +43,8 @@ ALONE: Final = 3
 
 _BATCH = struct.Struct(">qi9xhi8xqqhii")
 _LENGTH_AND_ATTRIBUTES = struct.Struct(">8xi9xh")
-_MARKER = struct.Struct(">hxxxix")
-"""The end of a marker as brokers write it: its type, and its coordinator's epoch."""
-_MARKER_BYTES = 78
+_MARKER_BYTES, _MARKER_TYPE_AT = 78, 69
+"""Of a marker as brokers write it."""
 _COMMITTED_OFFSET = struct.Struct(">2xq")
 _SMALLEST_LENGTH = HEADER.size - LENGTH_END
 _COMMIT_KEYS = (b"\x00\x00", b"\x00\x01")
@@ -76,7 +75,6 @@ class ProducerState:
     last: int = -1
     kind: int = ADRIFT
     holes: int = 0
-    coordinator: int = -1
     reads: list[tuple[Reads, int]] = field(default_factory=list)
     shares: "array[int]" = field(default_factory=partial(_column, "i"))
 
@@ -86,6 +84,7 @@ class PartitionHistory:
 
     def __init__(self, partition: Partition, start: int, end: int) -> None:
         self.partition = partition
+        self.start = start
         self.end = end
         """The latest offset at which it may be cut. It is read this far, or further."""
         self.read_to = start
@@ -154,11 +153,11 @@ class PartitionHistory:
                             state.reads.append((reads, _COMMITTED_OFFSET.unpack_from(value)[0]))
                 continue
             if position - start == _MARKER_BYTES:
-                outcome, coordinator = _MARKER.unpack_from(data, position - _MARKER.size)
+                outcome = data[start + _MARKER_TYPE_AT]
             elif count:
-                outcome, coordinator = control_type_of(next(read_records(data[start:position]))), -1
+                outcome = control_type_of(next(read_records(data[start:position])))
             else:  # the cleaner has emptied it
-                outcome, coordinator = ControlType.ABORT, -1
+                outcome = ControlType.ABORT
                 self.holes += 1
             if outcome == _COMMIT and state.first >= 0:
                 share = len(self.marker)
@@ -176,10 +175,9 @@ class PartitionHistory:
                 for reads, offset in state.reads:
                     reads.offset.append(offset)
                     reads.share.append(share)
-            elif outcome == _COMMIT and (coordinator == state.coordinator or state.coordinator < 0):
-                # A new coordinator repeats markers. The same one may also mark a partition without data.
+            elif outcome == _COMMIT:  # it is repeated, or its transaction named the partition and wrote nothing
                 state.epoch, state.kind = epoch, ADRIFT
-            state.first, state.coordinator = -1, coordinator
+            state.first = -1
             if commits_offsets:
                 state.reads.clear()
         self.read_to = cursor

@@ -139,6 +139,9 @@ class _Cutting:
                 matched.append(decision)
             if len(matched) < len(decisions):
                 lacking = sorted(set(decisions).difference(matched))
+                if matched and not history.holes:  # those in between named it, and wrote nothing to it
+                    first = matched[0] if history.start else _NONE
+                    lacking = [each for each in lacking if not first < each < matched[-1]]
                 self._lack_shares(history, producer_id, lacking, matched[-1] if matched else _NONE)
         for producer_id, state in history.producers.items() if _NONE in owners else ():
             trailing = True
@@ -380,8 +383,8 @@ class _Cutting:
         if transaction in doubt.transactions:
             return
         doubt.transactions.add(transaction)
-        for number, share in self._shares(transaction):
-            history = self._histories[number]
-            doubt.topics.add(history.partition[0])
+        doubt.topics.update(self._histories[number].partition[0] for number, _ in self._shares(transaction))
         if len(doubt.examples) < _EXAMPLES:
+            number, share = next(self._shares(transaction))
+            history = self._histories[number]
             doubt.examples.append((history.producer[share], history.partition, history.marker[share]))
