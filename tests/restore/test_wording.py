@@ -18,7 +18,7 @@ OF_CLUSTERS = {
     "plan_spent": (TIMELINE, "has already run, as kraft timeline 2"),
     "tail_unseen": ({"brokers": [101, 102]}, "Broker 101, 102 was neither asked nor salvaged"),
     "adopted": ({"topic": "late", "partitions": 3}, "Topic late is adopted, with 3 partition(s)"),
-    "no_common_moment": ({}, "Each log is restored to its own end"),
+    "no_common_moment": ({}, "Outside transactions, each topic is restored to its own end"),
     "topics_unknown": ({"topics": ["a", "b"]}, "not restored: a, b."),
     "topic_tail_damaged": ({"topic": "orders"}, "orders: GAP: the last objects of its backup are damaged"),
     "topic_timeline_unreadable": ({"topic": "a", "folder": "topics/a/1"}, "a: GAP: topics/a/1 is unreadable"),

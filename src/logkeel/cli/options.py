@@ -36,6 +36,14 @@ DropOffsets = Annotated[
 ReplayFrom = Annotated[
     int | None, typer.Option(min=0, metavar="N", help="Start from a snapshot at or before this offset.")
 ]
+GoBack = Annotated[
+    bool | None,
+    typer.Option(
+        "--go-back/--no-go-back",
+        show_default=False,
+        help="Where one topic's capture stopped long before the rest: take them all back to it, or not.",
+    ),
+]
 ShowSecrets = Annotated[bool, typer.Option("--show-secrets", help="Do not mask passwords and credentials.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Carry out the plan without asking.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Stop after the plan.")]

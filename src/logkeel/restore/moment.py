@@ -19,21 +19,24 @@ class Moment(StrEnum):
     POSITIONS_UNPROVEN = auto()
 
 
-_COST = "{transactions} committed transaction(s), {positions} commit(s) of readers' positions and {offsets} offset(s) of {topics:5}"
+_COST = (
+    "{transactions} committed transaction(s), {positions} commit(s) of readers' positions and {offsets} "
+    "offset(s) of {topics:5}"
+)
 WORDING: Wording = {
-    Moment.CUT_BACK: "So that all topics show one moment, this is left out from {since:time} on: "
-    + _COST
-    + ".",
-    Moment.COMMITS_COMPLETED: "{count} transaction(s) in {topic} get the commit marker that lies past the cut.",
+    Moment.CUT_BACK: "So that all topics show one moment, the cut goes back to {since:time}. That leaves "
+    f"out {_COST}.",
+    Moment.COMMITS_COMPLETED: "{count} transaction(s) in {topic} get the commit marker that lies past the "
+    "cut.",
     Moment.CAPTURE_STOPPED: "the backup of {stopped:5} reaches only {since:time}, and others reach "
-    "{until:time}. Going back to that time leaves out " + _COST + ". Pass --go-back for a restore that is "
-    "exact, or --no-go-back to keep the later records, with transactions that are half there",
+    f"{{until:time}}. Going back to that time leaves out {_COST}. Pass --go-back to accept that, or "
+    "--no-go-back to keep the later records, with transactions that are only half there",
     Moment.CAPTURE_GIVEN_UP: "The backup of {topic} reaches only {since:time}, and the others go on past it. "
     "Readers may skip input whose output it lacks.",
     Moment.TRANSACTIONS_UNPROVEN: "{count} transaction(s) in {topics:5} may be incomplete: the backup of "
     "__transaction_state is absent, or does not tell what they wrote to. Among them: {first}.",
-    Moment.TRANSACTIONS_PARTIAL: "{count} recent transaction(s) in {topics:5} return without what they wrote to "
-    "or read from {lacking:5}, which is not backed up, was compacted or has a gap. Among them: {first}.",
+    Moment.TRANSACTIONS_PARTIAL: "{count} recent transaction(s) in {topics:5} return without what they wrote "
+    "to or read from {lacking:5}, which is not backed up, or lacks it. Among them: {first}.",
     Moment.POSITIONS_UNPROVEN: "The backup does not show that {topics:5} had been captured up to the last "
     "commits of readers' positions. A reader may resume past input whose output is lost.",
 }

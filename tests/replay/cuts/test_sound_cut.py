@@ -137,7 +137,9 @@ def test_the_cut_is_the_latest_sound_one(seed):
         stalest = min(times.values())
         decided = [each for each in brokers.transactions if each.prepared]
         ending = (each for each in decided if (each.completed_at or brokers.now) >= stalest)
-        settled = min([stalest, *(brokers.times[home][offset] for home, offset in (x.prepared for x in ending))])
+        settled = min(
+            [stalest, *(brokers.times[home][offset] for home, offset in (x.prepared for x in ending))]
+        )
         assert {x for x in decided if x.committed and (x.completed_at or settled) < settled} <= wanted
         assert not cut.stopped
         if not starts:

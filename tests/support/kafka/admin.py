@@ -32,12 +32,12 @@ def commit_offsets(cluster, group, offsets, metadata=""):
     cluster.wait_for(accepted, "the coordinator to take the commit")
 
 
-def group_offsets(cluster, group):
+def group_offsets(cluster, group, stable=True):
     """The group's commits, as TopicPartitions."""
     asked = [ConsumerGroupTopicPartitions(group)]
 
     def answer():
-        (reply,) = cluster.admin().list_consumer_group_offsets(asked, require_stable=True).values()
+        (reply,) = cluster.admin().list_consumer_group_offsets(asked, require_stable=stable).values()
         return not reply.exception() and reply.result()
 
     return cluster.wait_for(answer, "the coordinator").topic_partitions

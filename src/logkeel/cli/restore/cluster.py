@@ -20,6 +20,7 @@ from logkeel.cli.options import (
     CheckWait,
     DropOffsets,
     DryRun,
+    GoBack,
     ReplayFrom,
     Yes,
     point_of,
@@ -106,6 +107,7 @@ async def command(
     skip_damaged: Annotated[
         bool, typer.Option("--skip-damaged", help="Restore around what is damaged or missing.")
     ] = False,
+    go_back: GoBack = None,
     reset_offsets: ResetOffsets = None,
     keep_offsets: KeepOffsets = None,
     aiven_bucket: aiven.Url = None,
@@ -140,6 +142,7 @@ async def command(
         separate_metadata=tuple(sorted(set(separate_metadata or ()))),
         skip_damaged=skip_damaged,
         aiven_bucket=aiven_bucket,
+        go_back=go_back,
         reset_offsets=tuple(sorted(set(reset_offsets or ()))),
         keep_offsets=tuple(sorted(set(keep_offsets or ()))),
     )

@@ -17,6 +17,7 @@ from logkeel.restore.kraft.admission import Admission
 
 _RETURNS = {
     Returns.ALL: "all of it",
+    Returns.UNPROVEN: "not proved whole",
     Returns.UP_TO: "up to an offset",
     Returns.DEFINITION: "definition only",
     Returns.REBUILT: "rebuilt",

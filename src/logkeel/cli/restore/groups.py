@@ -8,7 +8,7 @@ import typer
 from logkeel.archive.objects.keys import TOPICS
 from logkeel.base.times import format_time, iso_time
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import AsJson, At, BootstrapServers, DryRun, TimelineNumber, Yes, point_of
+from logkeel.cli.options import AsJson, At, BootstrapServers, DryRun, GoBack, TimelineNumber, Yes, point_of
 from logkeel.cli.output import confirmed, count_of, print_table, progress_bar, reporting, say
 from logkeel.cli.restore.plan_options import numbers_of
 from logkeel.cli.restore.report import plan_document, print_entries, reporting_refusal
@@ -60,6 +60,7 @@ async def command(
     skip_damaged: Annotated[
         bool, typer.Option("--skip-damaged", help="Go on past offsets whose objects are damaged or missing.")
     ] = False,
+    go_back: GoBack = None,
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
@@ -97,6 +98,7 @@ async def command(
                         bar,
                         skip_damaged=skip_damaged,
                         mapping=mapping,
+                        go_back=go_back,
                     )
             moves = [move for each in plan.moves.values() for move in each]
             what = f"{count_of(len(moves), 'offset')} of {count_of(len(plan.moves), 'group')}"

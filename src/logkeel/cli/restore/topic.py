@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from logkeel.archive.backup import Backup
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import (
     AsJson,
@@ -16,29 +17,37 @@ from logkeel.cli.options import (
     BeforeOffset,
     BootstrapServers,
     DryRun,
+    GoBack,
     TimelineNumber,
     Yes,
     point_of,
 )
 from logkeel.cli.output import confirmed, count_of, progress_bar, reporting, say, warn
+from logkeel.cli.restore.plan_options import numbers_of
 from logkeel.cli.restore.report import print_list, reporting_refusal
-from logkeel.cli.restore.topic_report import print_plan, topic_document
+from logkeel.cli.restore.topic_report import print_plan, print_plans, topic_document, topics_document
 from logkeel.config.kafka.access import kafka_access
 from logkeel.config.kafka.settings import KafkaSettings
 from logkeel.errors import BackupDamaged, ConfigError, SourceError, StoreError, UsageError
 from logkeel.formats.topics.ksqldb import topic_of_file
 from logkeel.kafka.brokers.cluster import Cluster
 from logkeel.replay.points import Point, choose_timeline
+from logkeel.restore.moment import moment_entries
 from logkeel.restore.topics.codes import WORDING
 from logkeel.restore.topics.execution import carry_out
 from logkeel.restore.topics.origin import Origin, origin_in_file
 from logkeel.restore.topics.origin_choice import choose_origin
 from logkeel.restore.topics.plan import TopicPlan, TopicRequest, check_name, plan_restore
+from logkeel.restore.topics.several import cut_topics, topics_named
+from logkeel.sources.topics.selector import is_glob
 
 
 async def command(
     invocation: Invocation,
-    name: Annotated[str | None, typer.Argument(help="The topic, as it was called when backed up.")] = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME]...", help="Topics as they were called when backed up, or globs."),
+    ] = None,
     new_name: Annotated[
         str | None, typer.Option("--as", metavar="NAME", help="Restore under this name.")
     ] = None,
@@ -46,6 +55,10 @@ async def command(
     at: At = None,
     before_offset: BeforeOffset = None,
     timeline: TimelineNumber = None,
+    topic_timeline: Annotated[
+        list[str] | None, typer.Option(metavar="TOPIC=N", help="One topic's, among several. Repeatable.")
+    ] = None,
+    go_back: GoBack = None,
     preserve_offsets: Annotated[
         bool | None,
         typer.Option(
@@ -76,27 +89,63 @@ async def command(
     """Produce a topic's committed records back into a running cluster, and read them back.
 
     The topic must be absent or empty. If the restore is interrupted, run the same command again.
+    Several topics, or a glob, are cut at one moment, so that each transaction is whole or absent.
     """
+    name, others = (names[0], names[1:]) if names else (None, [])
+    timelines = numbers_of("--topic-timeline", "TOPIC=N", topic_timeline or ())
     point, chosen = point_of(timeline, at, before_offset), _parse_settings(topic_config or ())
     overrides = {"kafka.bootstrap_servers": bootstrap_servers}
+    origin_of = partial(
+        choose_origin,
+        new_name=new_name,
+        preserve_offsets=preserve_offsets,
+        skip_offsets=skip_offset or [],
+        skip_damaged=skip_damaged,
+    )
+
+    async def plan_of(cluster: Cluster, origin: Origin) -> TopicPlan:
+        topic_request = TopicRequest(
+            name=origin.topic if new_name is None else new_name,
+            preserve_offsets=preserve_offsets,
+            replication_factor=replication_factor,
+            config=chosen,
+        )
+        with progress_bar() as bar:
+            return await plan_restore(cluster, origin, topic_request, _now(), bar)
+
+    async def restore_several(cluster: Cluster, backup: Backup, topics: Sequence[str]) -> None:
+        with reporting(as_json) as report:
+            with reporting_refusal(report, WORDING):
+                with progress_bar() as bar:
+                    cut = await cut_topics(
+                        backup, topics, point, timelines, bar, go_back=go_back, skip_damaged=skip_damaged
+                    )
+                edits, warnings = moment_entries(cut, go_back=go_back)
+                plans = []
+                for each in cut.selections.values():
+                    origin = await origin_of(cluster, backup, each.timeline, point, selection=each)
+                    plans.append(await plan_of(cluster, origin))
+            print_plans(plans, edits, warnings)
+            report(topics_document(plans, edits, warnings))
+            if confirmed(yes=yes, dry_run=dry_run):
+                for plan in plans:
+                    await _carry_out(cluster, plan)
 
     async def restore(cluster: Cluster, read_origin: Callable[[], Awaitable[Origin]]) -> None:
         with reporting(as_json) as report:
             with reporting_refusal(report, WORDING):
                 origin = await read_origin()
-                topic_request = TopicRequest(
-                    name=origin.topic if new_name is None else new_name,
-                    preserve_offsets=preserve_offsets,
-                    replication_factor=replication_factor,
-                    config=chosen,
-                )
-                with progress_bar() as bar:
-                    plan = await plan_restore(cluster, origin, topic_request, _now(), bar)
+                plan = await plan_of(cluster, origin)
             print_plan(plan)
             report(topic_document(plan))
             if confirmed(yes=yes, dry_run=dry_run):
                 await _carry_out(cluster, plan)
 
+    several = bool(others) or is_glob(name or "")
+    if several and (new_name is not None or before_offset is not None or skip_offset or from_ksqldb_file):
+        raise UsageError("--as, --before-offset, --skip-offset and --from-ksqldb-file are for one topic")
+    if not several and (timelines or go_back is not None):
+        raise UsageError("--topic-timeline, --go-back and --no-go-back are for several topics, or a glob")
     if new_name is not None:
         check_name(new_name)
     if from_ksqldb_file:
@@ -116,19 +165,11 @@ async def command(
         raise UsageError("name the topic to restore; `logkeel status` lists those in the backup")
     settings = invocation.settings(overrides)
     async with invocation.backup(settings) as backup, cluster_of(settings.kafka) as cluster:
-        source = await choose_timeline(backup, name, point.timeline)
-        read_origin = partial(
-            choose_origin,
-            cluster,
-            backup,
-            source,
-            point,
-            new_name=new_name,
-            preserve_offsets=preserve_offsets,
-            skip_offsets=skip_offset or [],
-            skip_damaged=skip_damaged,
-        )
-        await restore(cluster, read_origin)
+        if several:
+            await restore_several(cluster, backup, await topics_named(backup, names or ()))
+        else:
+            source = await choose_timeline(backup, name, point.timeline)
+            await restore(cluster, partial(origin_of, cluster, backup, source, point))
 
 
 def cluster_of(settings: KafkaSettings) -> Cluster:

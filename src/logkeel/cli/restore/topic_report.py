@@ -1,10 +1,11 @@
 """The plan of `logkeel restore topic`, as text and as JSON."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from logkeel.cli.output import count_of, format_size, printable, say, say_fitted
 from logkeel.cli.restore.report import plan_document, print_entries, print_list
+from logkeel.restore.entries import Entry
 from logkeel.restore.topics.codes import WORDING
 from logkeel.restore.topics.plan import TopicPlan
 
@@ -13,8 +14,25 @@ _FILLER_PER_MINUTE = 40_000_000
 
 
 def topic_document(plan: TopicPlan) -> dict[str, object]:
+    return plan_document(_facts(plan), plan.edits, plan.warnings, WORDING, _steps(plan))
+
+
+def topics_document(
+    plans: Sequence[TopicPlan], edits: Sequence[Entry], warnings: Sequence[Entry]
+) -> dict[str, object]:
+    """The entries are those of the common cut."""
+    steps = list(dict.fromkeys(step for plan in plans for step in _steps(plan)))
+    topics = [topic_document(plan)["plan"] for plan in plans]
+    return plan_document({"topics": topics}, edits, warnings, WORDING, steps)
+
+
+def _steps(plan: TopicPlan) -> list[str]:
+    return [*plan.profile.before, *plan.next_steps]
+
+
+def _facts(plan: TopicPlan) -> dict[str, object]:
     origin, survey, filling = plan.origin, plan.origin.survey, plan.filling
-    facts = {
+    return {
         "cluster_id": plan.cluster_id,
         "topic": plan.name,
         "source_topic": origin.topic,
@@ -34,7 +52,16 @@ def topic_document(plan: TopicPlan) -> dict[str, object]:
         "config_changes": dict(plan.config_changes),
         "config_meanwhile": dict(plan.config.holds),
     }
-    return plan_document(facts, plan.edits, plan.warnings, WORDING, [*plan.profile.before, *plan.next_steps])
+
+
+def print_plans(plans: Sequence[TopicPlan], edits: Sequence[Entry], warnings: Sequence[Entry]) -> None:
+    for plan in plans:
+        print_plan(plan)
+        say("")
+    say(
+        f"Together: {count_of(len(plans), 'topic')}, cut where `logkeel restore groups` cuts too."
+    )
+    print_entries(edits, warnings, WORDING)
 
 
 def print_plan(plan: TopicPlan) -> None:

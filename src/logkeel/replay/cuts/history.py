@@ -175,7 +175,9 @@ class PartitionHistory:
                 for reads, offset in state.reads:
                     reads.offset.append(offset)
                     reads.share.append(share)
-            elif outcome == _COMMIT:  # it is repeated, or its transaction named the partition and wrote nothing
+            elif (
+                outcome == _COMMIT
+            ):  # it is repeated, or its transaction named the partition and wrote nothing
                 state.epoch, state.kind = epoch, ADRIFT
             state.first = -1
             if commits_offsets:

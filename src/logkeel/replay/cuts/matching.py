@@ -53,7 +53,11 @@ def match(
                 i += 1
                 continue
             if j and decided_epochs[decisions[j - 1]] == epoch:
-                none_lost = last_i == i - 1 and last_j == j - 1 and stretches[decision] == stretches[decisions[last_j]]
+                none_lost = (
+                    last_i == i - 1
+                    and last_j == j - 1
+                    and stretches[decision] == stretches[decisions[last_j]]
+                )
                 counted = none_lost and kind == NEXT
             else:
                 none_lost = producer.epochs.get(epoch) == stretches[decision]

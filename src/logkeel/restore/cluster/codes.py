@@ -3,7 +3,7 @@
 from enum import StrEnum, auto
 
 from logkeel.formats.topics.context import REMOTE_LOG_METADATA as METADATA_TOPIC
-from logkeel.restore import schema_ids
+from logkeel.restore import moment, schema_ids
 from logkeel.restore.entries import Wording
 from logkeel.restore.kraft import codes
 
@@ -66,6 +66,7 @@ _RESET = "Before their consumers start, set them with `kafka-share-groups.sh --r
 
 WORDING: Wording = {
     **codes.WORDING,
+    **moment.WORDING,
     **schema_ids.WORDING,
     Refusal.CONNECTOR_AHEAD: "connector {connector!r} would never send again what it wrote to {topics}, "
     f"which does not return whole. {_RESEND}",
@@ -91,8 +92,8 @@ WORDING: Wording = {
     Edit.APPLICATION_RESET: "Streams application {application!r} is reset to the start of its input, with "
     f"nothing in {{topics}}. {_LOCAL_STATE}",
     Edit.OFFSETS_DELETED: "{count} group offset(s) on partitions that do not return are deleted.",
-    Warn.NO_COMMON_MOMENT: "Each log is restored to its own end, so of two writes to different topics only "
-    "the later may return. --at TIME cuts all logs at one moment.",
+    Warn.NO_COMMON_MOMENT: "Outside transactions, each topic is restored to its own end, so of two writes to "
+    "different topics only the later may return. --at TIME cuts those at one moment too.",
     Warn.CONNECTOR_KEPT: "Connector {connector!r} keeps its offsets in {offsets_topic}, as asked: what it "
     "had sent, and does not return, is lost.",
     Warn.DELETED_CONNECTOR_KEPT: "Connector {connector!r} no longer exists, and keeps its offsets in "

@@ -27,6 +27,8 @@ class ClusterRequest:
     reset_offsets: tuple[str, ...] = ()
     keep_offsets: tuple[str, ...] = ()
     """Both are names or globs of connectors and Streams applications."""
+    go_back: bool | None = None
+    """Whether to cut where a log's capture stopped long before the rest. None asks."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -76,6 +78,8 @@ class PartitionLog:
 class Returns(StrEnum):
     ALL = "all"
     """All that the topic's own backup holds."""
+    UNPROVEN = "unproven"
+    """The same, with transactions that are not proved whole."""
     UP_TO = "up-to-offset"
     DEFINITION = "definition"
     REBUILT = "rebuilt"
@@ -90,6 +94,8 @@ class TopicPlan:
     timeline: int | None = None
     """Where its records are read from."""
     cut: dict[int, int] = field(default_factory=dict)
+    commits: tuple[tuple[int, int], ...] = ()
+    """By partition and producer id: the open transactions that an added marker commits."""
     has_undecided: bool = False
     """The backup lacks the markers of some transactions."""
     segment_bytes: int = 0
@@ -123,7 +129,8 @@ class ClusterRestore:
 def require_same_options(plan: ClusterPlan, given: ClusterRequest) -> None:
     """Every host may repeat the options that made the plan, or leave them out."""
     for name in (each.name for each in fields(ClusterRequest)):
-        if getattr(given, name) and getattr(given, name) != getattr(plan.request, name):
+        stated = given.go_back is not None if name == "go_back" else getattr(given, name)
+        if stated and getattr(given, name) != getattr(plan.request, name):
             raise UsageError(
                 f"--{name.replace('_', '-')} contradicts the plan. Leave the option out to follow the plan, "
                 "or make a new plan in another file and restore every node from that"

@@ -12,9 +12,11 @@ from dataclasses import replace
 from logkeel.archive.backup import Backup
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.metadata.state.cluster import ClusterState, Topic
+from logkeel.replay.cuts.common_cut import CommonCut
 from logkeel.replay.topic_records import CommittedReader
 from logkeel.restore.cluster.cluster_state import suspend_retention
 from logkeel.restore.cluster.codes import Edit, Warn
+from logkeel.restore.cluster.common_moment import cut_backups, undo_withheld
 from logkeel.restore.cluster.layout import place_replicas, plan_nodes
 from logkeel.restore.cluster.notes import PlanEntries
 from logkeel.restore.cluster.partition_logs import empty_log, with_records
@@ -26,7 +28,14 @@ from logkeel.restore.cluster.tiered.aiven_bucket import AivenBucket
 from logkeel.restore.cluster.tiered.discovery import gather_evidence
 from logkeel.restore.cluster.tiered.remote_records import METADATA_TOPIC, metadata_partition
 from logkeel.restore.cluster.topic_backups import ControllerCut, TopicBackup, define_topic, find_backups
-from logkeel.restore.cluster.topic_plans import TopicInputs, ask_bucket, local_seeds, plan_topic, survey_topic
+from logkeel.restore.cluster.topic_plans import (
+    TopicInputs,
+    add_aborted,
+    ask_bucket,
+    local_seeds,
+    plan_topic,
+    survey_topic,
+)
 from logkeel.restore.entries import entry
 from logkeel.restore.kraft import codes, edits
 from logkeel.restore.kraft.decisions import Draft, changes_between, outline
@@ -34,8 +43,10 @@ from logkeel.restore.kraft.evidence.recovered_state import recover
 from logkeel.restore.kraft.plan import Request
 from logkeel.restore.kraft.planner import key_of, writing_key_id
 from logkeel.restore.kraft.voters import parse_voters
+from logkeel.restore.moment import unproven_topics
 from logkeel.restore.schema_ids import schema_id_entries
 from logkeel.restore.topics.profiles import REGISTRIES
+from logkeel.sources.topics.cut_evidence import EvidenceFolder, SegmentEnd
 
 Logs = dict[str, dict[int, PartitionLog]]
 
@@ -68,12 +79,15 @@ async def plan_cluster(
     evidence = await gather_evidence(state, backups.get(METADATA_TOPIC), moment, request, bucket, notes, bar)
     # An adopted topic has another id than a backup under its name.
     backups = {name: found for name, found in backups.items() if name not in request.adopt}
+    backups, cut = await cut_backups(backup, backups, kraft.at, notes, bar, go_back=request.go_back)
+    segment_ends = await _segment_ends(backup, backups.get(METADATA_TOPIC))
 
     inputs = []
     for topic in sorted(state.topics.values(), key=lambda topic: topic.name):
-        each = _inputs_of(state, topic, backups, evidence, kraft.at)
+        each = _inputs_of(state, topic, backups, evidence, cut, kraft.at)
         if each.backup:
             each = await survey_topic(each, each.backup, notes, bar)
+        each = add_aborted(each, segment_ends)
         inputs.append(await ask_bucket(each, bucket, notes) if bucket else each)
     _raise_epochs_and_producer_ids(state, inputs, backups, evidence, recovered.later)
     edits.await_brokers(state)
@@ -85,6 +99,8 @@ async def plan_cluster(
         name = each.topic.name
         topics[name], logs[name], held = plan_topic(state, each, notes, now=now)
         size += held
+        if each.backup and each.backup.selection.withheld:
+            logs[name] = await undo_withheld(each.topic, each.backup.selection, logs[name], now=now)
         if each.tiered:
             topics[name] = replace(topics[name], retention=suspend_retention(state, name))
     if notes.exposed:
@@ -138,6 +154,7 @@ def _inputs_of(
     topic: Topic,
     backups: Mapping[str, TopicBackup],
     evidence: tiered.RemoteEvidence,
+    cut: CommonCut,
     at: int | None,
 ) -> TopicInputs:
     # The metadata topic's own records are never written back: they tell of segments that are not seeded.
@@ -145,8 +162,15 @@ def _inputs_of(
     seeds = local_seeds(topic, found) if found else {}
     if remote := state.is_tiered(topic.name):
         starts = found.context.log_starts if found and found.context else {}
-        seeds = tiered.seeds_of(topic, evidence, at, starts)
-    return TopicInputs(topic=topic, backup=found, seeds=seeds, tiered=remote)
+        ends = found.selection.ends if found else {}
+        limits = {n: ends.get(n, 0) for n in topic.partitions if (topic.name, n) in cut.sound.bounded}
+        seeds = tiered.seeds_of(topic, evidence, at, starts, limits)
+    unproven = topic.name in unproven_topics(cut)
+    return TopicInputs(topic=topic, backup=found, seeds=seeds, tiered=remote, unproven=unproven)
+
+
+async def _segment_ends(backup: Backup, stored: TopicBackup | None) -> Mapping[str, SegmentEnd]:
+    return (await EvidenceFolder(backup, stored.selection.timeline).read()).segments if stored else {}
 
 
 def _raise_epochs_and_producer_ids(

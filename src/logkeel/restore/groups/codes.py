@@ -2,7 +2,7 @@
 
 from enum import StrEnum, auto
 
-from logkeel.restore import missing_records
+from logkeel.restore import missing_records, moment
 from logkeel.restore.entries import Wording
 
 
@@ -33,6 +33,7 @@ _WAYS_OUT = (
 
 WORDING: Wording = {
     **missing_records.WORDING,
+    **moment.WORDING,
     Edit.OFFSETS_TRANSLATED: "The records of topic {topic} have other offsets than they had, and commits "
     "follow their records: {count}.",
     Edit.OFFSETS_CLAMPED: "Offsets that lie outside their partition's range, and are clamped to it: {count}.",

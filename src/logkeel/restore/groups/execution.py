@@ -12,7 +12,7 @@ from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.tasks import fetch_all
 from logkeel.errors import LogkeelError, MalformedData, Refused
 from logkeel.formats.kafka.records import Record
-from logkeel.formats.topics.consumer_offsets import Commit, CommitKey, decode_commit, decode_key
+from logkeel.formats.topics.consumer_offsets import TOPIC, Commit, CommitKey, decode_commit, decode_key
 from logkeel.kafka.brokers.cluster import Cluster, retrying
 from logkeel.kafka.brokers.group_offsets import (
     GroupLive,
@@ -22,6 +22,7 @@ from logkeel.kafka.brokers.group_offsets import (
     group_liveness,
 )
 from logkeel.kafka.brokers.partition_log import log_ranges
+from logkeel.replay.cuts.common_cut import cut_among_all
 from logkeel.replay.points import Point
 from logkeel.replay.selection import Selection, select
 from logkeel.replay.topic_records import CommittedReader
@@ -43,6 +44,7 @@ from logkeel.restore.groups.plan import (
 )
 from logkeel.restore.groups.translation import LiveTopic, Translator
 from logkeel.restore.missing_records import missing_entries
+from logkeel.restore.moment import moment_entries
 from logkeel.sources.topics.client import topic_id
 
 _COMMIT_KEYS = (b"\x00\x00", b"\x00\x01")
@@ -89,8 +91,13 @@ async def plan_restore(
     *,
     skip_damaged: bool,
     mapping: TopicMapping = AS_THEY_WERE,
+    go_back: bool | None = None,
 ) -> GroupsPlan:
-    selection = await select(source, point, skip_damaged=skip_damaged)
+    offered = {TOPIC: await select(source, point, skip_damaged=skip_damaged)}
+    present = {*(await cluster.metadata()).topics, *mapping.names}
+    cut = await cut_among_all(backup, offered, point.at, bar, go_back=go_back is not False, present=present)
+    edits, doubts = moment_entries(cut, go_back=go_back)
+    selection = cut.selections[TOPIC]
     backed_up = await read_groups(selection, bar)
     chosen = choose(backed_up, choice)
     check_mapping(chosen, mapping)
@@ -107,7 +114,8 @@ async def plan_restore(
     )
     plan = await _plan_against(cluster, chosen, translator, mapping)
     lacking = missing_entries(selection)
-    return replace(plan, warnings=(*lacking, *idle_exclusions(backed_up, choice), *plan.warnings))
+    warnings = (*lacking, *doubts, *idle_exclusions(backed_up, choice), *plan.warnings)
+    return replace(plan, edits=(*edits, *plan.edits), warnings=warnings)
 
 
 async def _plan_against(

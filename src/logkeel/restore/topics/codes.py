@@ -2,7 +2,7 @@
 
 from enum import StrEnum, auto
 
-from logkeel.restore import missing_records, schema_ids
+from logkeel.restore import missing_records, moment, schema_ids
 from logkeel.restore.entries import Wording
 
 
@@ -53,6 +53,7 @@ _UNDERSIZED = "the topic has too few replicas"
 
 WORDING: Wording = {
     **missing_records.WORDING,
+    **moment.WORDING,
     **schema_ids.WORDING,
     Edit.RECORD_SKIPPED: "The record at offset {offset} is left out, as asked.",
     Edit.ABORTED_LEFT_OUT: "Records of aborted transactions are left out: {count}.",

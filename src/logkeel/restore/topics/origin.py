@@ -20,7 +20,7 @@ from logkeel.formats.topics.context import SUBJECT, TopicContext, decode_context
 from logkeel.formats.topics.ksqldb import Command, parse_file
 from logkeel.replay.points import Point
 from logkeel.replay.repeated_records import find_repeats
-from logkeel.replay.selection import select
+from logkeel.replay.selection import Selection, select
 from logkeel.replay.topic_records import (
     Committed,
     CommittedReader,
@@ -88,15 +88,16 @@ async def origin_in_backup(
     skip_damaged: bool,
     thorough: bool,
     own: OwnBatches = (),
+    selection: Selection | None = None,
 ) -> Origin:
     """`thorough` reads a backup of any size once before the plan is made.
 
-    `own` are left out.
+    `own` are left out. `selection` is the point's, where it has been cut together with other topics.
     """
     log = timeline.info.log
     if timeline.controller:
         raise UsageError(f"{log} is not a topic; use `logkeel restore {log}`")
-    selection = await select(timeline, point, skip_damaged=skip_damaged)
+    selection = selection or await select(timeline, point, skip_damaged=skip_damaged)
     catalog, cut = selection.catalog, selection.cut
     if skip_offsets and len(cut.ends) > 1:
         raise UsageError(f"{log} has {len(cut.ends)} partitions, and --skip-offset is for topics with one")
@@ -119,7 +120,7 @@ async def origin_in_backup(
     require_skipped(unmet, log)
     context = await context_at(timeline, cut.ends, point.at)
     used = [span.partition + 1 for span in between(catalog.floor, cut.ends)]
-    whole = context is None or (point.at is None and cut.ends == catalog.ends)
+    whole = context is None or point.at is None
     warnings = missing_entries(selection)
     edits = [entry(Edit.RECORD_SKIPPED, offset=offset) for offset in sorted(set(skip_offsets))]
     edits += _repeat_edits(reader.repeats, own)
@@ -128,7 +129,7 @@ async def origin_in_backup(
         edits += _counted(Edit.UNFINISHED_LEFT_OUT, sum(each.records for each in found.open))
         warnings += _counted(Warn.UNDECIDED_LEFT_OUT, sum(each.records for each in found.undecided))
     return Origin(
-        description=f"{timeline}, {_describe_point(point, catalog)}",
+        description=f"{timeline}, {_describe_point(point, selection)}",
         topic=log.removeprefix(TOPICS),
         context=context,
         partitions=max(1, *used, len(cut.ends) if whole else 0, context.partitions if context else 0),
@@ -265,13 +266,15 @@ async def context_at(timeline: Timeline, ends: Offsets, at: int | None) -> Topic
     return decode_context(stored.context.files) if stored else None
 
 
-def _describe_point(point: Point, catalog: Catalog) -> str:
+def _describe_point(point: Point, selection: Selection) -> str:
+    catalog = selection.catalog
     if point.at is not None:
         return f"as of {format_time(point.at)}"
     if point.before_offset is not None:
         return f"before offset {point.before_offset}"
     newest = max((each.header.captured_at for each in catalog.objects if each.header), default=None)
-    return "to its end" + (f" (captured {format_time(newest)})" if newest else "")
+    reach = "to its end" if selection.ends == catalog.ends else "to the common cut"
+    return reach + (f" (captured {format_time(newest)})" if newest else "")
 
 
 def _repeat_edits(repeats: Repeats, own: OwnBatches) -> list[Entry]:

@@ -9,6 +9,7 @@ from logkeel.archive.objects.keys import TOPICS
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.kafka.brokers.cluster import Cluster
 from logkeel.replay.points import Point
+from logkeel.replay.selection import Selection
 from logkeel.restore.entries import entry
 from logkeel.restore.schema_ids import schema_id_entries
 from logkeel.restore.topics.codes import Warn
@@ -28,10 +29,13 @@ async def choose_origin(
     preserve_offsets: bool | None,
     skip_offsets: Sequence[int],
     skip_damaged: bool,
+    selection: Selection | None = None,
 ) -> Origin:
     topic = source.info.log.removeprefix(TOPICS)
     own = await own_batches(cluster, new_name or topic, source)
-    read = partial(origin_in_backup, source, point, skip_offsets=skip_offsets, own=own or ())
+    read = partial(
+        origin_in_backup, source, point, skip_offsets=skip_offsets, own=own or (), selection=selection
+    )
     origin = await read(skip_damaged=skip_damaged, thorough=bool(preserve_offsets))
     if not origin.survey.exact and preserve_offsets is None and profile_of(origin).needs_offsets:
         origin = await read(skip_damaged=False, thorough=True)

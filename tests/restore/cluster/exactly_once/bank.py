@@ -40,7 +40,9 @@ def audit(_, consumer):
         if orders := [each for each in consumer.consume(20, 0.05) if not each.error()]:
             failures = []
             for order in orders:
-                producer.produce("audit", order.value(), on_delivery=lambda error, _, f=failures: f.append(error))
+                producer.produce(
+                    "audit", order.value(), on_delivery=lambda error, _, f=failures: f.append(error)
+                )
             if producer.flush(60) or any(failures):
                 return
             consumer.commit(asynchronous=False)

@@ -38,7 +38,11 @@ class Shop:
             cluster.create_topic(name, partitions, len(cluster.brokers))
 
     def start(self):
-        servers, log, dist = self.cluster.bootstrap_servers, self.folder / "application.log", self.cluster.dist
+        servers, log, dist = (
+            self.cluster.bootstrap_servers,
+            self.folder / "application.log",
+            self.cluster.dist,
+        )
         if self.application == "librdkafka":
             with log.open("ab") as output:
                 command = [sys.executable, HERE / "bank.py", servers]
@@ -55,7 +59,10 @@ class Shop:
 
     @contextlib.contextmanager
     def ordering(self):
-        client, stop = producer(self.cluster.bootstrap_servers, **{"enable.idempotence": True}), threading.Event()
+        client, stop = (
+            producer(self.cluster.bootstrap_servers, **{"enable.idempotence": True}),
+            threading.Event(),
+        )
 
         def keep_ordering():
             while not stop.wait(0.025):
