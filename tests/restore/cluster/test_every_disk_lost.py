@@ -107,7 +107,7 @@ def test_the_runbook_brings_back_a_tiered_cluster(
     assert f"up to an offset  0: 0-{end - 1};" in rows["orders"]
     assert "all of it" in rows[COMMANDS]
     assert "definition only" in rows["clicks"]
-    assert "may return aborted records of orders-0" in plan
+    assert "may return aborted records" not in plan
     epochs = next(to.glob("node-101/*/orders-0/leader-epoch-checkpoint")).read_text().splitlines()
     assert int(epochs[1]) >= 3
 
