@@ -170,3 +170,40 @@ class Worker:
             self.id, self.epoch, status, partitions, version=self.version, time=self.brokers.now
         )
         return self.brokers.append(self.home, b"\0\0\0\x06worker", value)
+
+
+def back_up(scene, brokers, *, until=None, left_out=(), records=(), contexts=None):
+    """Stores partition 0 of each topic as a daemon that keeps up does, to the time that `until` gives it.
+
+    Returns the stored topics by name. `records` are further ones for the controller log.
+    """
+    ids = {name: an_id(200 + number) for number, (name, _) in enumerate(sorted(brokers.logs))} | {"orders": ORDERS}
+    defined = (each for name, own in ids.items() if name != "orders" for each in topic(name, own))
+    scene.controller_log(*defined, *records)
+    stored = {}
+    for name in (name for name, _ in brokers.logs if name not in left_out):
+        stored[name] = own = scene.topic(name, ids[name], opened_at=START)
+        end = brokers.end_at((name, 0), (until or {}).get(name, brokers.now))
+        captures = groupby(enumerate(brokers.times[name, 0][:end]), key=lambda each: each[1] // 1000)
+        for offsets, times in (zip(*batches, strict=True) for _, batches in captures):
+            own.now = times[-1] / 1000
+            marks = tuple(Mark(offset + 1, time, True) for offset, time in zip(offsets, times, strict=True))
+            own.part(*brokers.logs[name, 0][offsets[0] : offsets[-1] + 1], marks=marks)
+    return stored
+
+
+def store_evidence(stored, evidence):
+    backup = Backup(DirectoryStore(stored.store, create=False), FRAMINGS)
+    asyncio.run(EvidenceFolder(backup, stored.timeline).write(evidence, allow_delete=True))
+
+
+def watermarks(brokers, stored, *times):
+    """What the daemon of the offsets topic stores, if it asks at these times."""
+    topics = {}
+    for name in stored.keys() - {OFFSETS[0]}:
+        seen = Watermarks()
+        for time in times:
+            seen = seen.seen(brokers.end_at((name, 0), time), time)
+        own_id = stored[name].timeline.info.identity.topic_id
+        topics[name] = TopicWatermarks(topic_id=own_id, partitions={0: seen})
+    store_evidence(stored[OFFSETS[0]], Evidence(watermarks=topics))
