@@ -56,8 +56,12 @@ def _repeated(name, batches, rounds, period):
 async def _fill(folder, rounds):
     backup, (logs, period) = Backup(DirectoryStore(folder, create=True), FRAMINGS), _one_round()
     for name, batches in logs.items():
-        identity = Identity(cluster_id="bank", topic_id=name, batch_format=KafkaFraming.name, controller=False)
-        info = TimelineInfo(log=TOPICS + name, number=1, identity=identity, opened_at=START, reason="a benchmark")
+        identity = Identity(
+            cluster_id="bank", topic_id=name, batch_format=KafkaFraming.name, controller=False
+        )
+        info = TimelineInfo(
+            log=TOPICS + name, number=1, identity=identity, opened_at=START, reason="a benchmark"
+        )
         writer, last = Writer(await backup.create_timeline(info)), rounds - BEHIND * (name == "credits")
         for first in range(0, last, ROUNDS_PER_SEGMENT):
             run = _repeated(name, batches, range(first, min(first + ROUNDS_PER_SEGMENT, last)), period)

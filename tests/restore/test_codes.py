@@ -16,7 +16,9 @@ MANUAL = (ROOT / "docs" / "plans.md").read_text().splitlines()
 RANGE = "`partition` `first_offset` `last_offset`"
 
 
-@pytest.mark.parametrize("module", [groups_codes, missing_records, moment, redpanda_codes, schema_ids, topic_codes])
+@pytest.mark.parametrize(
+    "module", [groups_codes, missing_records, moment, redpanda_codes, schema_ids, topic_codes]
+)
 def test_every_code_is_worded_and_documented(module):
     kinds = [x for x in vars(module).values() if isinstance(x, type) and issubclass(x, StrEnum)]
     codes = [code for kind in kinds if kind.__module__ == module.__name__ for code in kind]

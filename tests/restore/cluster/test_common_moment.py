@@ -55,7 +55,9 @@ def committed(scene, name):
         if header.is_transactional:
             outcomes.observe(0, header, batch)
     assert not outcomes.open
-    kept = (b for h, b in batches if not h.is_control and (not h.is_transactional or outcomes.committed(0, h)))
+    kept = (
+        b for h, b in batches if not h.is_control and (not h.is_transactional or outcomes.committed(0, h))
+    )
     return [record for batch in kept for record in read_records(batch)]
 
 
@@ -126,14 +128,18 @@ def test_a_capture_that_stopped_long_ago_is_asked_about(scene, brokers):
     plan = scene.restore("--no-go-back", "--new-plan", "--json")
     assert books(scene) == (5, 2, 5)
     assert [each["topic"] for each in plan.facts("capture_given_up")] == ["credits"]
-    assert [(each["count"], each["lacking"]) for each in plan.facts("transactions_partial")] == [(3, ["credits"])]
+    assert [(each["count"], each["lacking"]) for each in plan.facts("transactions_partial")] == [
+        (3, ["credits"])
+    ]
     assert returns(plan) == {"orders": "all"} | dict.fromkeys(("debits", "credits", OFFSETS[0]), "unproven")
 
 
 def test_a_drill_takes_the_cut_and_warns_of_a_capture_that_stopped(scene, brokers):
     times = transfers(brokers, 5, pause=10 * MINUTE)
     back_up(scene, brokers, until={"credits": times[1]})
-    logs = {each["log"]: each for each in run("drill", "--store", scene.store, "--json", status=None).json["logs"]}
+    logs = {
+        each["log"]: each for each in run("drill", "--store", scene.store, "--json", status=None).json["logs"]
+    }
     assert logs["topics/debits"]["detail"].startswith("2 record(s)")
     assert [logs[f"topics/{name}"]["outcome"] for name in ("credits", "orders")] == ["warning", "ok"]
 
@@ -153,7 +159,9 @@ def test_a_share_that_compaction_took_before_capture_is_named(scene, brokers):
     brokers.logs[CREDITS][2:4] = [b"", b""]
     back_up(scene, brokers)
     plan = scene.restore("--json")
-    assert [(each["count"], each["lacking"]) for each in plan.facts("transactions_partial")] == [(1, ["credits"])]
+    assert [(each["count"], each["lacking"]) for each in plan.facts("transactions_partial")] == [
+        (1, ["credits"])
+    ]
     assert books(scene) == (3, 2, 3)
 
 
@@ -217,7 +225,11 @@ def test_an_idle_topic_holds_no_plain_commit_back(scene, brokers):
     brokers.now += 600 * MINUTE
     times = copy(brokers, 2)
     stored = back_up(scene, brokers)
-    assert scene.restore("--json", "--dry-run").facts("positions_unproven")[0]["topics"] == ["audit", "idle", "orders"]
+    assert scene.restore("--json", "--dry-run").facts("positions_unproven")[0]["topics"] == [
+        "audit",
+        "idle",
+        "orders",
+    ]
     watermarks(brokers, stored, *times)
     plan = scene.restore("--json")
     assert positions(scene) == {"auditor": 2}
@@ -236,8 +248,14 @@ def test_input_that_was_deleted_after_a_commit_that_is_left_out_returns(scene, b
     times = transfers(brokers, 3)
     orders = back_up(scene, brokers, until={"credits": times[0]})["orders"]
     for orders.now, start in ((times[0] / 1000, 1), (times[2] / 1000, 3)):
-        context = TopicContext(name="orders", topic_id=ORDERS_ID, partitions=1, replication_factor=2, log_starts={0: start})
-        orders._write(orders.writer.write_context(Context(subject=SUBJECT, position=start, files=encode_context(context)), None))
+        context = TopicContext(
+            name="orders", topic_id=ORDERS_ID, partitions=1, replication_factor=2, log_starts={0: start}
+        )
+        orders._write(
+            orders.writer.write_context(
+                Context(subject=SUBJECT, position=start, files=encode_context(context)), None
+            )
+        )
     scene.restore()
     assert scene.log_start() == positions(scene)["group-7"] == 1
 

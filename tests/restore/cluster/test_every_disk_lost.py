@@ -60,6 +60,10 @@ def fill(cluster):
     t.move_leader(cluster, "orders")
     orders |= t.write(cluster, "orders", "fgh")
     end = t.wait_tiered(cluster, "orders")
+    client.begin_transaction()
+    t.send(client, "orders", "xyz", 1)
+    client.abort_transaction(200)
+    assert t.wait_tiered(cluster, "orders", 1) == 2  # the marker is only on the brokers' disks
 
     t.write(cluster, "clicks", "xy", size=10)
     commit_offsets(cluster, "billing", {"orders": 2, "clicks": 2})
@@ -104,7 +108,7 @@ def test_the_runbook_brings_back_a_tiered_cluster(
     ).out
     runbook.on_each({"NODE_ID": node.id} for node in cluster.brokers)
     rows = {line.split()[0]: line for line in plan.splitlines() if line.startswith("  ")}
-    assert f"up to an offset  0: 0-{end - 1};" in rows["orders"]
+    assert f"up to an offset  0: 0-{end - 1}, 1: 0-1;" in rows["orders"]
     assert "all of it" in rows[COMMANDS]
     assert "definition only" in rows["clicks"]
     assert "may return aborted records" not in plan
@@ -118,6 +122,7 @@ def test_the_runbook_brings_back_a_tiered_cluster(
 
     assert topic_id(cluster, "orders") == ids
     assert t.read(cluster, "orders") == orders
+    assert t.read(cluster, "orders", 1) == {}
     assert t.read(cluster, "orders", **as_alice(cluster)) == orders
     assert principals(cluster) == ["User:alice"]
     assert consume(cluster.bootstrap_servers, COMMANDS) == commands
@@ -153,7 +158,10 @@ def test_the_runbook_brings_back_a_tiered_cluster(
     assert daemon.metric("timeline", log=f"topics/{t.METADATA}") == 2
     daemon.terminate()
     again = t.restore(store, tmp_path / "again", "--timeline", 2, "--dry-run", "--json").topics["orders"]
-    assert (again["returns"], again["detail"].split(";")[0]) == ("up-to-offset", f"0: 0-{second_end - 1}")
+    assert (again["returns"], again["detail"].split(";")[0]) == (
+        "up-to-offset",
+        f"0: 0-{second_end - 1}, 1: 0-1",
+    )
     stale = logkeel(
         "restore",
         "cluster",

@@ -35,7 +35,9 @@ def test_topics_and_groups_take_the_same_cut_and_the_same_answer(shared_kafka, t
 
     assert run("restore groups", *where, status=1).facts("capture_stopped")[0]["stopped"] == [credits_]
     run("restore groups", *where, "--go-back")
-    assert [(each.topic, each.offset) for each in group_offsets(shared_kafka, "group-424242")] == [(source, 2)]
+    assert [(each.topic, each.offset) for each in group_offsets(shared_kafka, "group-424242")] == [
+        (source, 2)
+    ]
 
 
 @pytest.mark.parametrize(

@@ -87,11 +87,15 @@ class StoredPartition(Stored):
         files = encode_context(TopicContext(**usual | context))
         self._write(self.writer.write_context(Context(subject=SUBJECT, position=0, files=files), None))
 
-    def part(self, *batches, start=None, end=None):
+    def part(self, *batches, start=None, end=None, marks=None):
         split = list(KafkaFraming().split(b"".join(batches)))
         span = Span(partition=0, start=split[0].start if start is None else start, end=end or split[-1].end)
         epochs = ((each, read_header(each.data).leader_epoch) for each in split)
-        return self._upload(Kind.PART, [run_of(span, epochs, (Mark(span.end, EARLY, True),))])
+        return self._upload(Kind.PART, [run_of(span, epochs, marks or (Mark(span.end, EARLY, True),))])
+
+    def ends(self):
+        self.timeline.store = DirectoryStore(self.store, create=False)
+        return dict(asyncio.run(self.timeline.scan()).ends)
 
 
 class Scene:

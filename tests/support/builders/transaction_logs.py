@@ -1,14 +1,23 @@
 """A model of brokers and transactional workers. It writes real batches, and remembers what each one meant."""
 
+import asyncio
 import struct
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import groupby
 
+from logkeel.archive.backup import Backup
+from logkeel.archive.objects.runs import Mark
+from logkeel.formats.framings import FRAMINGS
 from logkeel.formats.kafka import varints
 from logkeel.formats.kafka.records import Producer, Record, build_batch, build_marker
 from logkeel.formats.topics import consumer_offsets
 from logkeel.formats.topics.transaction_state import TOPIC as STATE
 from logkeel.formats.topics.transaction_state import Status
+from logkeel.sources.topics.cut_evidence import Evidence, EvidenceFolder, TopicWatermarks, Watermarks
+from logkeel.stores.directory.store import DirectoryStore
+from tests.support.builders.cluster_backups import topic
+from tests.support.builders.metadata_logs import ORDERS, an_id
 
 OFFSETS = (consumer_offsets.TOPIC, 0)
 START = 1_700_000_000_000
@@ -17,8 +26,8 @@ START = 1_700_000_000_000
 def state_value(producer, epoch, status, partitions=(), *, version=1, time=0):
     """As a coordinator writes it for a transaction of this version."""
     by_topic = defaultdict(list)
-    for topic, number in sorted(partitions):
-        by_topic[topic].append(number)
+    for name, number in sorted(partitions):
+        by_topic[name].append(number)
     flexible = version == 2
 
     def length(size, layout):
@@ -28,8 +37,8 @@ def state_value(producer, epoch, status, partitions=(), *, version=1, time=0):
         struct.pack(">hqhib", int(flexible), producer, epoch, 60_000, status),
         length(len(by_topic), ">i"),
     ]
-    for topic, numbers in by_topic.items():
-        parts += (length(len(topic), ">h"), topic.encode(), length(len(numbers), ">i"))
+    for name, numbers in by_topic.items():
+        parts += (length(len(name), ">h"), name.encode(), length(len(numbers), ">i"))
         parts += (struct.pack(f">{len(numbers)}i", *numbers), b"\0" * flexible)
     return b"".join([*parts, struct.pack(">qq", time, time), b"\x01\x02\x02\x00\x02" * flexible])
 
@@ -177,7 +186,9 @@ def back_up(scene, brokers, *, until=None, left_out=(), records=(), contexts=Non
 
     Returns the stored topics by name. `records` are further ones for the controller log.
     """
-    ids = {name: an_id(200 + number) for number, (name, _) in enumerate(sorted(brokers.logs))} | {"orders": ORDERS}
+    ids = {name: an_id(200 + number) for number, (name, _) in enumerate(sorted(brokers.logs))} | {
+        "orders": ORDERS
+    }
     defined = (each for name, own in ids.items() if name != "orders" for each in topic(name, own))
     scene.controller_log(*defined, *records)
     stored = {}

@@ -58,9 +58,7 @@ def print_plans(plans: Sequence[TopicPlan], edits: Sequence[Entry], warnings: Se
     for plan in plans:
         print_plan(plan)
         say("")
-    say(
-        f"Together: {count_of(len(plans), 'topic')}, cut where `logkeel restore groups` cuts too."
-    )
+    say(f"Together: {count_of(len(plans), 'topic')}, cut where `logkeel restore groups` cuts too.")
     print_entries(edits, warnings, WORDING)
 
 

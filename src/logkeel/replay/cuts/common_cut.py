@@ -86,20 +86,20 @@ async def cut_among_all(
 
     A topic that the daemons have lost sight of counts only if it is `present` again.
     """
-    notes = (await CoverageFolder(backup).read()).topics
-
-    def counts(name: str) -> bool:
-        note = notes.get(name, TopicNote())
-        return name in present or not (note.missing or note.retired) or bool(note.system)
-
-    names = [name for name in await stored_names(backup) if name not in (*selections, TRANSACTION_STATE)]
-    names = list(filter(counts, names))
+    passed_over = {*selections, TRANSACTION_STATE, *(await out_of_sight(backup)).difference(present)}
+    names = [name for name in await stored_names(backup) if name not in passed_over]
     found = await fetch_all(names, partial(_nearest, backup, list(selections.values()), at))
     others = {name: each for name, each in zip(names, found, strict=True) if each}
     whole = await cut_together(backup, {**others, **selections}, at, bar, go_back=go_back)
     return replace(
         whole, selections={name: whole.selections[name] for name in selections}, offered=selections
     )
+
+
+async def out_of_sight(backup: Backup) -> set[str]:
+    """The topics that were deleted or retired, state topics aside."""
+    notes = (await CoverageFolder(backup).read()).topics
+    return {name for name, note in notes.items() if (note.missing or note.retired) and not note.system}
 
 
 async def _nearest(
