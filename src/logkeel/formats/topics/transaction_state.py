@@ -25,8 +25,8 @@ class Status(IntEnum):
     COMPLETE_ABORT = 5
 
 
-def decode_partitions(value: bytes) -> list[tuple[str, int]]:
-    """The topics and partitions that a record's value names."""
+def decode_partitions(value: bytes) -> tuple[list[tuple[str, int]], int]:
+    """The topics and partitions that a record's value names, and the position after them."""
     found: list[tuple[str, int]] = []
     position = VALUE_HEAD.size
 
@@ -56,7 +56,7 @@ def decode_partitions(value: bytes) -> list[tuple[str, int]]:
                 position = _past_tags(value, position)
     except struct.error:
         raise MalformedData(f"a record of {TOPIC} ends inside a field") from None
-    return found
+    return found, position
 
 
 def _past_tags(value: bytes, position: int) -> int:

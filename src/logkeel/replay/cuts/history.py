@@ -48,7 +48,6 @@ _MARKER_BYTES, _MARKER_TYPE_AT = 78, 69
 _COMMITTED_OFFSET = struct.Struct(">2xq")
 _SMALLEST_LENGTH = HEADER.size - LENGTH_END
 _COMMIT_KEYS = (b"\x00\x00", b"\x00\x01")
-_TIMES_BYTES = 16
 _CACHED_KEYS = 20_000
 _COMMIT, _EMPTY, _PREPARE_COMMIT = int(ControlType.COMMIT), int(Status.EMPTY), int(Status.PREPARE_COMMIT)
 
@@ -215,6 +214,8 @@ class Coordinated:
     """Its partition of the coordinators' log."""
     preparing: int = -1
     """The decision that no later record has followed yet."""
+    trailer: int = 0
+    """How many bytes followed the partitions in its last decision."""
     epochs: dict[int, int] = field(default_factory=dict)
     """Those whose beginning was seen, each with its stretch."""
     decisions: "array[int]" = field(default_factory=partial(_column, "i"))
@@ -280,7 +281,7 @@ class Decisions:
                     self.prepared.append(time)
                     self.completed.append(FOREVER)
                     self.stretch.append(self.holes[home])
-                    for append in self._appenders_of(producer, value):
+                    for append in self._appenders_of(producer, state, value):
                         append(decision)
                 elif status == _EMPTY:
                     state.epochs[epoch] = self.holes[home]
@@ -291,20 +292,15 @@ class Decisions:
         """A coordinator writes its record again if the first attempt timed out."""
         return self.stretch[state.preparing] == self.holes[state.home]
 
-    def _appenders_of(self, producer: int, value: bytes) -> list[Callable[[int], None]]:
-        """Most of a producer's transactions name the same partitions. Only two times follow them."""
-        key = producer, value[VALUE_HEAD.size : _times_at(value)]
-        if (found := self._appenders.get(key)) is None:
+    def _appenders_of(self, producer: int, state: Coordinated, value: bytes) -> list[Callable[[int], None]]:
+        """Most of a producer's transactions name the same partitions, so those are decoded once."""
+        if (found := self._appenders.get((producer, value[VALUE_HEAD.size : -state.trailer]))) is None:
             if len(self._appenders) >= _CACHED_KEYS:
                 self._appenders.clear()
-            naming = self.producers[producer].naming
-            found = self._appenders[key] = [naming[each].append for each in set(decode_partitions(value))]
+            partitions, end = decode_partitions(value)
+            state.trailer, found = len(value) - end, [state.naming[each].append for each in set(partitions)]
+            self._appenders[producer, value[VALUE_HEAD.size : end]] = found
         return found
-
-
-def _times_at(value: bytes) -> int:
-    """Where the partitions end at the latest. In version 1, tagged fields follow the times."""
-    return len(value) - _TIMES_BYTES - (5 if value.endswith(b"\x01\x02\x02\x00\x02") else value[1])
 
 
 def _pairs(data: bytes, start: int, end: int, attributes: int, count: int) -> list[tuple[bytes, bytes]]:

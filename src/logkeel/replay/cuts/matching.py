@@ -35,7 +35,7 @@ def match(
     stretches, prepared, completed = log.stretch, log.prepared, log.completed
     i = j = in_step = failures = 0
     last_i = last_j = -2
-    skew = (0, 0)
+    skew, least_pairs = (0, 0), 1
     while i < len(shares) and j < len(decisions):
         share, decision = shares[i], decisions[j]
         epoch, kind = epochs[share], kinds[share]
@@ -66,10 +66,12 @@ def match(
                 sides = _Sides(history, shares, i, log, decisions, j)
                 if in_step:
                     skew = sides.skew_before(last_i, last_j, min(in_step, _SAMPLE), skew)
-                if (pair := sides.line_up(skew, may_skip_shares=not none_lost)) is None:
+                if (pair := sides.line_up(skew, least_pairs, may_skip_shares=not none_lost)) is None:
+                    if sides.ambiguous:  # fewer of the same pairs would settle nothing
+                        least_pairs = _SAMPLE
                     i, failures = min(sides.shares_end, i + 2 ** min(failures // 8, 8)), failures + 1
                     continue
-                (i, j), failures = pair, 0
+                (i, j), failures, least_pairs = pair, 0, 1
         yield shares[i], decisions[j]
         in_step = in_step + 1 if last_i == i - 1 and last_j == j - 1 else 1
         last_i, last_j, i, j = i, j, i + 1, j + 1
@@ -89,6 +91,7 @@ class _Sides:
     ) -> None:
         self._history, self._log, self._shares, self._decisions = history, log, shares, decisions
         self._i, self._j = i, j
+        self.ambiguous = False
         epoch = log.epoch[decisions[j]]
         self._decisions_end = bisect_right(decisions, epoch, j, key=log.epoch.__getitem__)
         self.shares_end = max(i + 1, bisect_right(shares, epoch, i, key=history.epoch.__getitem__))
@@ -109,7 +112,7 @@ class _Sides:
             low, high = max(low, least), min(high, most)
         return low, high
 
-    def line_up(self, skew: _Skew, *, may_skip_shares: bool) -> tuple[int, int] | None:
+    def line_up(self, skew: _Skew, least_pairs: int, *, may_skip_shares: bool) -> tuple[int, int] | None:
         """The first pair of the shift that fits with the least change from the skew so far."""
         shifts = range(self._i + 1 - self.shares_end if may_skip_shares else 0, self._decisions_end - self._j)
 
@@ -117,7 +120,7 @@ class _Sides:
             return _apart(self.skews(*self._pair(shift)), skew)
 
         middle = bisect_left(shifts, True, key=lambda shift: self.skews(*self._pair(shift))[1] < skew[0])
-        best, least, longest_misfit = None, MAX_SKEW, 0
+        best, least, longest_misfit = None, MAX_SKEW, least_pairs - 1
         for shift in heapq.merge(reversed(shifts[:middle]), shifts[middle:], key=distance):
             if distance(shift) > (MAX_SKEW if best is None else _CLEARLY_FURTHER * least):
                 break
@@ -131,6 +134,7 @@ class _Sides:
                 if not change:
                     break
             elif change < _CLEARLY_FURTHER * least:
+                self.ambiguous = True
                 return None
         return None if best is None else self._pair(best)
 
