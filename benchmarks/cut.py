@@ -92,7 +92,7 @@ def million_transactions(rig):
     cut, walk = (measure([sys.executable, "-m", __name__, folder, what]) for what in ("cut", "read"))
     figure = (
         f"{cut.seconds:.1f} s ({cut.cpu_seconds:.1f} s of CPU) and {cut.peak_mib:.0f} MiB; "
-        f"{cut.cpu_seconds / walk.cpu_seconds:.2f} times the CPU of listing the same batches"
+        f"only splitting the same logs into batches takes {walk.cpu_seconds:.1f} s of CPU"
     )
     met = cut.seconds <= 30 and cut.peak_mib <= 512
     report(f"{rounds * WORKERS:,} transactions", figure, "30 s and 512 MiB", met)

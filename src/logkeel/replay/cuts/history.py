@@ -7,6 +7,7 @@ unpacked in place. Times are in ms.
 
 import struct
 from array import array
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -102,7 +103,7 @@ class PartitionHistory:
         """The time of the latest thing in it, as far as brokers' or daemons' clocks tell."""
         self.first, self.last, self.marker = _column(), _column(), _column()
         """Of each share: its first offset, the offset after its data, and its marker's."""
-        self.time, self.producer = _column(), _column()
+        self.time = _column()
         self.epoch, self.kind = _column("h"), _column("b")
         self.producers: defaultdict[int, ProducerState] = defaultdict(ProducerState)
         self.reads: defaultdict[Partition, Reads] = defaultdict(Reads)
@@ -118,6 +119,14 @@ class PartitionHistory:
             raise MalformedData(f"a batch near offset {self.read_to} is cut short") from None
         if self.time:
             self.newest = max(self.newest, self.time[-1])
+
+    def producer_of(self, share: int) -> int:
+        return next(
+            producer
+            for producer, state in self.producers.items()
+            if (index := bisect_left(state.shares, share)) < len(state.shares)
+            and state.shares[index] == share
+        )
 
     def pass_to(self, offset: int) -> None:
         """No batch is left below this offset."""
@@ -165,7 +174,6 @@ class PartitionHistory:
                 self.last.append(state.last)
                 self.marker.append(base)
                 self.time.append(time)
-                self.producer.append(producer)
                 self.epoch.append(epoch)
                 self.kind.append(
                     ALONE if epoch != state.epoch else state.kind if state.holes == self.holes else ADRIFT

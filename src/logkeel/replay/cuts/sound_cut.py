@@ -29,6 +29,7 @@ LONG_BEFORE = 60_000
 _SURELY_EARLIER = 2_000
 """In ms. If clocks differ by more, a transaction at a log's end is reported, where it could be cut off."""
 _EXAMPLES = 5
+_SORTED_AHEAD = 4
 _NONE = -1
 
 
@@ -108,7 +109,7 @@ class _Cutting:
         self._cuts = [history.read_to for history in histories]
         self._straddling: list[list[int]] = [[] for _ in histories]
         """The shares whose data is below the cut, and whose marker is not."""
-        self._orders: dict[tuple[int, int], array[int]] = {}
+        self._orders: dict[tuple[int, int], tuple[int, Sequence[int]]] = {}
         self._read_limits = [FOREVER] * len(histories)
 
     def result(self) -> SoundCut:
@@ -258,9 +259,12 @@ class _Cutting:
         for home, history in self._homes:
             if (reads := history.reads.get(partition)) is None:
                 continue
-            if (order := self._orders.get((home, number))) is None:
-                order = array("i", sorted(range(len(reads.offset)), key=reads.offset.__getitem__))
-                self._orders[home, number] = order
+            floor, order = self._orders.get((home, number), (FOREVER, ()))
+            if low < floor:  # a cut seldom goes far back, so only the highest are put in order
+                floor = low - _SORTED_AHEAD * max(self._histories[number].read_to - low, 1000)
+                highest = (index for index, offset in enumerate(reads.offset) if offset > floor)
+                order = array("i", sorted(highest, key=reads.offset.__getitem__))
+                self._orders[home, number] = floor, order
             start = bisect_left(order, low + 1, key=reads.offset.__getitem__)
             for index in order[start : bisect_left(order, high + 1, key=reads.offset.__getitem__)]:
                 share = reads.share[index]
@@ -297,7 +301,7 @@ class _Cutting:
             owners, cut = self._owners[number], cuts[number]
             straddling = [share for share in self._straddling[number] if owners[share] not in self._out]
             if straddling:
-                commits[history.partition] = frozenset(history.producer[share] for share in straddling)
+                commits[history.partition] = frozenset(history.producer_of(share) for share in straddling)
             offered, below = (bisect_left(history.plain_offset, each) for each in (history.end, cut))
             kept = next((index for index in range(below) if history.plain_time[index] > moment), below)
             last_position = max([last_position, *history.plain_time[:kept]])
@@ -387,4 +391,4 @@ class _Cutting:
         if len(doubt.examples) < _EXAMPLES:
             number, share = next(self._shares(transaction))
             history = self._histories[number]
-            doubt.examples.append((history.producer[share], history.partition, history.marker[share]))
+            doubt.examples.append((history.producer_of(share), history.partition, history.marker[share]))
