@@ -18,8 +18,8 @@ OFFSETS, STATE = "__consumer_offsets", "__transaction_state"
 
 def back_up(cluster, folder, include, **topics):
     config = capture_config(cluster.bootstrap_servers, folder / "store", include, **topics)
-    logkeel("run", "--once", "--config", write_config(folder / "config.yaml", config))
-    return {path.name for path in (folder / "store" / "topics").iterdir()}
+    said = logkeel("run", "--once", "--config", write_config(folder / "config.yaml", config)).out
+    return {line.partition(":")[0].removeprefix("topics/") for line in said.splitlines()}
 
 
 @pytest.mark.parametrize("exclude", [[], [STATE]])
@@ -31,7 +31,9 @@ def test_the_coordinators_log_is_captured_from_the_first_transaction_on(shared_k
     client.begin_transaction()
     t.send(client, name, "a", size=1)
     client.commit_transaction(200)
-    assert back_up(shared_kafka, tmp_path, [name], exclude=exclude) == {name, STATE}.difference(exclude)
+    shared_kafka.wait_for_end(name, 3)
+    for _ in range(2):  # the second meets no transaction
+        assert back_up(shared_kafka, tmp_path, [name], exclude=exclude) == {name, STATE}.difference(exclude)
 
 
 def test_positions_are_stored_after_the_watermarks_of_the_selected_topics(shared_kafka, tmp_path):

@@ -14,9 +14,10 @@ from logkeel.archive.objects.runs import Run
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.base.tasks import monotonic
 from logkeel.daemon.wiring.segment_ends import SegmentEnds
-from logkeel.errors import LogkeelError, SourceError
+from logkeel.errors import LogkeelError, SourceError, StoreError
 from logkeel.formats.topics.context import REMOTE_LOG_METADATA
 from logkeel.formats.topics.transaction_state import TOPIC as TRANSACTION_STATE
+from logkeel.inspection.coverage.stored import stored_names
 from logkeel.kafka.brokers.leaders import leader_of
 from logkeel.kafka.brokers.topology import TopicInfo
 from logkeel.sources.topics.client import TopicClient, answered, topic_id
@@ -51,18 +52,26 @@ class CutEvidence:
         self._asking = asyncio.Lock()
         self._warned = False
 
+    async def resume(self) -> None:
+        """For a catch-up, which may meet no new transaction, and recalls what is stored only at its end."""
+        with suppress(StoreError):  # each log reports that
+            if TRANSACTION_STATE in await stored_names(self._backup):
+                await self._select_transaction_state()
+
     async def before_write(self, timeline: Timeline, runs: Sequence[Run]) -> None:
         """It never fails, since the records matter more."""
         name, systems = timeline.info.log.removeprefix(TOPICS), self._discovery.systems
         if name in self._client.transactional and name not in systems and TRANSACTION_STATE not in systems:
-            with suppress(SourceError, TimeoutError):  # the next search finds it
-                async with asyncio.timeout(_PATIENCE):
-                    await self._discovery.add_transaction_state()
-            self._on_selected()
+            await self._select_transaction_state()
         if holds_positions(name, systems.get(name)):
             await self._store_watermarks(timeline)
         elif name == REMOTE_LOG_METADATA:
             await self._store_segment_ends(timeline, runs)
+
+    async def _select_transaction_state(self) -> None:
+        with suppress(SourceError):  # the next search finds it
+            await self._discovery.add_transaction_state()
+        self._on_selected()
 
     async def _store_segment_ends(self, timeline: Timeline, runs: Sequence[Run]) -> None:
         with suppress(LogkeelError):

@@ -78,6 +78,7 @@ class TopicLogs(Collector):
             return
         if mistaken := [str(each) for each in self._discovery.unmatched if each.glob]:
             self._supervisor.failures[_SEARCH] = ConfigError("; ".join(mistaken))
+        await self._evidence.resume()
         self._add_share()
         await self._warn_of_tiered_topics()
 

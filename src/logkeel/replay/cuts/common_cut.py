@@ -118,7 +118,7 @@ async def _nearest(
     if len(own) > 1:
         distances = await fetch_all(own, distance)
         own = [own[distances.index(min(distances))]]
-    with suppress(UsageError):  # retention has given up that time
+    with suppress(UsageError, BackupDamaged):  # retention has given up that time, or copies disagree
         return await select(own[0], Point(at=at), skip_damaged=True) if own else None
     return None
 

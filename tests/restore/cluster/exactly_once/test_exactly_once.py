@@ -94,6 +94,7 @@ class Shop:
                 chance.choice([coordinator.kill, coordinator.stop])()
                 self.wait_for_progress()
             time.sleep(chance.uniform(0.5, 2))
+            print("lost at", round(time.time() * 1000))
             for daemon in daemons:
                 daemon.kill()
             t.lose_every_disk(cluster)
