@@ -11,6 +11,7 @@ from logkeel.archive.objects.keys import Kind
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.base.listing import listed
 from logkeel.base.progress_bar import ProgressBar
+from logkeel.drill.topics_cut import TopicsCut
 from logkeel.errors import BackupDamaged, MalformedData
 from logkeel.formats.kafka.kraft_files import PARTITION_FOLDER
 from logkeel.formats.log_kinds import LogKind, kind_of
@@ -43,7 +44,7 @@ class RestoredLog:
 
 
 async def restore_log(
-    backup: Backup, timeline: Timeline, request: Request, scratch: Path, bar: ProgressBar
+    backup: Backup, timeline: Timeline, request: Request, scratch: Path, cut: TopicsCut, bar: ProgressBar
 ) -> RestoredLog:
     kind = kind_of(timeline.info.log)
     match kind:
@@ -55,7 +56,7 @@ async def restore_log(
         case LogKind.POLLED:
             restored = await replay_polled(backup, timeline, request.point, bar)
         case LogKind.TOPIC:
-            restored = await read_topic(timeline, request.point, bar)
+            restored = await read_topic(timeline, request.point, cut, bar)
         case unknown:
             assert_never(unknown)
     damaged = (f"{key} is damaged, and the restore does without it." for key in timeline.damage)
@@ -113,10 +114,18 @@ async def replay_polled(backup: Backup, timeline: Timeline, point: Point, bar: P
     )
 
 
-async def read_topic(timeline: Timeline, point: Point, bar: ProgressBar) -> RestoredLog:
+async def read_topic(timeline: Timeline, point: Point, cut: TopicsCut, bar: ProgressBar) -> RestoredLog:
     """All that a restore does but producing: every committed record is decompressed and parsed."""
+    selection = cut.selections.get(timeline.info.log)
+    if selection and selection.timeline.info != timeline.info:  # a daemon has just opened another
+        selection = None
     origin = await origin_in_backup(
-        timeline, replace(point, before_offset=None), skip_offsets=(), skip_damaged=False, thorough=False
+        timeline,
+        replace(point, before_offset=None),
+        skip_offsets=(),
+        skip_damaged=False,
+        thorough=False,
+        selection=selection and replace(selection, timeline=timeline),
     )
     if origin.context is None:
         raise BackupDamaged(NO_SETTINGS)
@@ -126,14 +135,10 @@ async def read_topic(timeline: Timeline, point: Point, bar: ProgressBar) -> Rest
         async for span in spans:
             records += (count := await asyncio.to_thread(_count, span))
             bar.advance(count)
+    gaps = (each for each in origin.warnings if each.code in missing_records.GAPS)
     return RestoredLog(
         detail=f"{records} record(s) in {origin.partitions} partition(s) read through",
-        warnings=tuple(
-            sentences(
-                (each for each in origin.warnings if each.code in missing_records.GAPS),
-                missing_records.WORDING,
-            )
-        ),
+        warnings=(*sentences(gaps, missing_records.WORDING), *cut.warnings.get(timeline.info.log, ())),
     )
 
 

@@ -17,6 +17,7 @@ from logkeel.drill.installation import Installation
 from logkeel.drill.logs import RestoredLog, restore_log
 from logkeel.drill.report import KafkaResult, LogResult, Report
 from logkeel.drill.scratch import scratch_in
+from logkeel.drill.topics_cut import TopicsCut, cut_all_topics
 from logkeel.errors import BackupDamaged, ConfigError, LogkeelError, Refused, UsageError
 from logkeel.formats.log_kinds import KRAFT_LOG, METADATA_LOG
 from logkeel.inspection.coverage.survey import survey_backup
@@ -69,14 +70,16 @@ async def run_drill(backup: Backup, drill: Drill, bar: ProgressBar) -> Report:
     cluster_logs = [log for log in logs if not log.startswith(TOPICS)]
     # Beside a controller's own log, a timeline and offsets are not meant for the polled one.
     controller_logs = [log for log in cluster_logs if log != METADATA_LOG] or cluster_logs
-    results, kafka = [], None
+    results, kafka, began = [], None, time.monotonic()
+    cut = await cut_all_topics(backup, drill.request.at, bar)
+    cut_seconds = time.monotonic() - began
     with scratch_in(drill.scratch) as scratch:
         for log in logs:
             required = _Requirements(
                 heartbeat=heartbeats.get(log), now=now, max_age=None if log in may_age else drill.max_age
             )
             request = drill.request if log in controller_logs else Request(at=drill.request.at)
-            result, restored = await _drill_log(backup, log, request, required, scratch.path, bar)
+            result, restored = await _drill_log(backup, log, request, required, scratch.path, cut, bar)
             results.append(result)
             if drill.installation and restored and restored.bootable:
                 bar.begin("Booting Kafka", 1)
@@ -90,7 +93,7 @@ async def run_drill(backup: Backup, drill: Drill, bar: ProgressBar) -> Report:
     ok = all(result.outcome is not Outcome.FAILED for result in results) and (kafka is None or kafka.ok)
     coverage = await survey_backup(backup, drill.wanted_topics, now=None)
     ok = ok and not coverage.unprotected
-    seconds = sum(result.seconds for result in results) + ((kafka and kafka.boot_seconds) or 0)
+    seconds = cut_seconds + sum(result.seconds for result in results) + ((kafka and kafka.boot_seconds) or 0)
     return Report(
         store=backup.store.url,
         ok=ok,
@@ -114,7 +117,13 @@ def _require_a_log_for(request: Request, logs: list[str]) -> None:
 
 
 async def _drill_log(
-    backup: Backup, log: str, request: Request, required: _Requirements, scratch: Path, bar: ProgressBar
+    backup: Backup,
+    log: str,
+    request: Request,
+    required: _Requirements,
+    scratch: Path,
+    cut: TopicsCut,
+    bar: ProgressBar,
 ) -> tuple[LogResult, RestoredLog | None]:
     began, timeline, restored, written, moment = time.monotonic(), None, None, None, None
     warnings: list[str] = []
@@ -133,7 +142,7 @@ async def _drill_log(
             *await unseen_findings(timeline),
             *age_findings(moment, now=required.now, max_age=required.max_age),
         ]
-        restored = await restore_log(backup, timeline, request, scratch, bar)
+        restored = await restore_log(backup, timeline, request, scratch, cut, bar)
         warnings += restored.warnings
         outcome, detail = Outcome.WARNING if warnings else Outcome.OK, restored.detail
     except LogkeelError as error:
