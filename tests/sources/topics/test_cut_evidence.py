@@ -51,6 +51,10 @@ def test_positions_are_stored_after_the_watermarks_of_the_selected_topics(shared
         assert {number: each.latest[-1][0] for number, each in seen.items()} == {0: 0, 1: end}
     assert len(list((tmp_path / "store" / FOLDER).rglob("*.evidence"))) == 1
 
+    commit_offsets(shared_kafka, name, {name: 1})
+    back_up(shared_kafka, tmp_path, [OFFSETS])
+    assert asyncio.run(watermarks()) == {}
+
 
 def test_watermarks_remember_the_end_of_an_idle_spell_through_a_long_burst():
     seen = Watermarks()

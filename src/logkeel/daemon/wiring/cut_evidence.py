@@ -23,7 +23,7 @@ from logkeel.kafka.brokers.topology import TopicInfo
 from logkeel.sources.topics.client import TopicClient, answered, topic_id
 from logkeel.sources.topics.cut_evidence import FOLDER, Evidence, EvidenceFolder, TopicWatermarks, Watermarks
 from logkeel.sources.topics.discovery import Discovery
-from logkeel.sources.topics.state_topics import holds_positions
+from logkeel.sources.topics.state_topics import holds_positions, system_by_name
 
 _PATIENCE = 5.0
 """A leader that is silent delays a part by this long. Its partitions keep their older watermarks."""
@@ -83,8 +83,10 @@ class CutEvidence:
 
     async def _store_watermarks(self, timeline: Timeline) -> None:
         discovery = self._discovery
-        names = (discovery.found & discovery.visible).difference(discovery.systems)
-        if not names:
+        others = (discovery.found - discovery.missing).difference(discovery.systems, [TRANSACTION_STATE])
+        if not (names := {name for name in others if not system_by_name(name)}):
+            with suppress(LogkeelError):  # older ones would show topics that are no longer selected as behind
+                await self._folder(timeline).clear(allow_delete=self._allow_delete)
             return
         with suppress(SourceError, TimeoutError):
             async with asyncio.timeout(_PATIENCE), self._asking:

@@ -207,8 +207,8 @@ def plain_batches(data: bytes) -> Iterator[tuple[BatchHeader, bytes]]:
 
 
 def moves_a_position(topic: str, batch: bytes | memoryview) -> bool:
-    """Of a batch in a topic where readers keep their positions, among other things."""
-    keys = (record.key or b"" for record in read_records(batch))
+    """Of a batch in a topic where readers keep their positions. Deleting one moves none."""
+    keys = (record.key or b"" for record in read_records(batch) if record.value is not None)
     if topic == consumer_offsets.TOPIC:
         return any(key.startswith(_COMMIT_KEYS) for key in keys)
     return topic == SHARE_STATE or any(key.startswith((b"[", b"{")) for key in keys)

@@ -87,6 +87,7 @@ class EvidenceFolder:
         self._writer = f"{backup.runtime.chance.getrandbits(64):016x}"
         self._replaced: list[str] | None = None
         self._newest = 0
+        self._holds_some: bool | None = None
 
     async def read(self) -> Evidence:
         """Empty if there is none that can be read."""
@@ -107,10 +108,18 @@ class EvidenceFolder:
         self._newest = max(self._backup.runtime.wall_ms(), self._newest + 1)
         key = f"{self._folder}{self._newest:015}_{self._writer}.evidence"
         await put_side_object(self._backup, key, _JSON.dump_json(evidence, exclude_defaults=True))
+        self._holds_some = evidence != Evidence()
         replaced, self._replaced = self._replaced, [key]
         if allow_delete and replaced:
             with suppress(StoreError):  # they do no harm, and the next process finds them
                 await self._backup.store.delete(replaced)
+
+    async def clear(self, *, allow_delete: bool) -> None:
+        """It costs a request only the first time."""
+        if self._holds_some is None:
+            self._holds_some = await self.read() != Evidence()
+        if self._holds_some:
+            await self.write(Evidence(), allow_delete=allow_delete)
 
     async def _keys(self) -> list[str]:
         listed = await self._backup.store.list(self._folder)
