@@ -15,10 +15,10 @@ from logkeel.base.progress_bar import NoProgressBar
 from logkeel.formats.framings import FRAMINGS
 from logkeel.formats.kafka.batch import HEADER
 from logkeel.formats.kafka.framing import KafkaFraming
-from logkeel.replay.cuts.common_cut import cut_together
 from logkeel.replay.points import Point, choose_timeline
 from logkeel.replay.selection import select
 from logkeel.replay.topic_records import raw_runs
+from logkeel.restore.common_cut import cut_together
 from logkeel.stores.directory.store import DirectoryStore
 from tests.support.builders.transaction_logs import OFFSETS, START, STATE, Brokers, Worker
 

@@ -12,9 +12,9 @@ from logkeel.base.tasks import fetch_all
 from logkeel.errors import ConfigError, LogkeelError
 from logkeel.formats.topics.transaction_state import TOPIC as TRANSACTION_STATE
 from logkeel.inspection.coverage.stored import stored_names
-from logkeel.replay.cuts.common_cut import cut_together, out_of_sight
 from logkeel.replay.points import Point
 from logkeel.replay.selection import Selection, select
+from logkeel.restore.common_cut import cut_together, out_of_sight
 from logkeel.restore.entries import Entry, Stopped, sentence
 from logkeel.restore.moment import WORDING, moment_entries
 

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from enum import StrEnum, auto
 
 from logkeel.archive.objects.ranges import position
-from logkeel.replay.cuts.common_cut import CommonCut
 from logkeel.replay.cuts.sound_cut import LONG_BEFORE, Doubt
+from logkeel.restore.common_cut import CommonCut
 from logkeel.restore.entries import Entry, Stopped, Wording, entry
 
 

@@ -9,13 +9,13 @@ from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.tasks import fetch_all
 from logkeel.formats.topics import consumer_offsets
 from logkeel.metadata.state.cluster import Topic
-from logkeel.replay.cuts.common_cut import CommonCut, cut_together
 from logkeel.replay.selection import Selection
 from logkeel.replay.topic_records import CommittedReader
 from logkeel.restore.cluster.notes import PlanEntries
 from logkeel.restore.cluster.partition_logs import with_records
 from logkeel.restore.cluster.plan import PartitionLog
 from logkeel.restore.cluster.topic_backups import TopicBackup
+from logkeel.restore.common_cut import CommonCut, cut_together
 from logkeel.restore.moment import moment_entries
 from logkeel.restore.topics.origin import context_at
 

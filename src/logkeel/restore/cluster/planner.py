@@ -12,7 +12,6 @@ from dataclasses import replace
 from logkeel.archive.backup import Backup
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.metadata.state.cluster import ClusterState, Topic
-from logkeel.replay.cuts.common_cut import CommonCut
 from logkeel.replay.topic_records import CommittedReader
 from logkeel.restore.cluster.cluster_state import suspend_retention
 from logkeel.restore.cluster.codes import Edit, Warn
@@ -36,6 +35,7 @@ from logkeel.restore.cluster.topic_plans import (
     plan_topic,
     survey_topic,
 )
+from logkeel.restore.common_cut import CommonCut
 from logkeel.restore.entries import entry
 from logkeel.restore.kraft import codes, edits
 from logkeel.restore.kraft.decisions import Draft, changes_between, outline

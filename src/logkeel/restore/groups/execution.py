@@ -22,10 +22,10 @@ from logkeel.kafka.brokers.group_offsets import (
     group_liveness,
 )
 from logkeel.kafka.brokers.partition_log import log_ranges
-from logkeel.replay.cuts.common_cut import cut_among_all
 from logkeel.replay.points import Point
 from logkeel.replay.selection import Selection, select
 from logkeel.replay.topic_records import CommittedReader
+from logkeel.restore.common_cut import cut_among_all
 from logkeel.restore.entries import Entry, Stopped
 from logkeel.restore.groups.alignment import Position
 from logkeel.restore.groups.codes import WORDING

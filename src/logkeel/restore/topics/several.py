@@ -9,9 +9,9 @@ from logkeel.base.listing import listed
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.errors import UsageError
 from logkeel.inspection.coverage.stored import stored_names
-from logkeel.replay.cuts.common_cut import CommonCut, cut_among_all
 from logkeel.replay.points import Point, choose_timeline, find_log
 from logkeel.replay.selection import select
+from logkeel.restore.common_cut import CommonCut, cut_among_all
 from logkeel.restore.topics.profiles import BROKERS_OWN
 from logkeel.sources.topics.selector import is_glob
 
