@@ -4,7 +4,7 @@
 # and docs/configuration.md lists every key. Each is also a variable, such as LOGKEEL_STORE__URL.
 
 store:
-  url: s3://my-bucket/prod  # or gs://my-bucket/prod, or a directory; one for each cluster
+  url: s3://my-bucket/prod  # or gs://..., az://..., or a directory; one for each cluster
   # endpoint: https://minio.example.com:9000
 
 kafka:
