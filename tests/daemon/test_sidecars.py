@@ -59,7 +59,9 @@ def test_three_sidecars_store_the_committed_log_once_through_elections_and_takeo
 
 
 @pytest.mark.parametrize(
-    "bucket_server", ["minio", pytest.param("fake_gcs", marks=pytest.mark.long)], indirect=True
+    "bucket_server",
+    ["minio", *(pytest.param(name, marks=pytest.mark.long) for name in ("fake_gcs", "azurite"))],
+    indirect=True,
 )
 def test_nothing_reported_durable_is_lost_to_kills_and_a_faulty_store(
     request, cluster_factory, bucket_server, fault_proxy, daemon_factory
