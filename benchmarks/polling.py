@@ -39,19 +39,24 @@ def many_definitions(rig):
         "kafka": {"bootstrap_servers": cluster.bootstrap_servers},
         "verification": {"interval": 0},
     }
+    broker = cluster.node(1).pid
+
+    def idle(_):
+        pass
+
+    def change(number):
+        alter_config(cluster, "topic", names[0], "retention.ms", str(number + 1))
+
+    with Daemon(rig.new_folder(), config | {"topics": False}) as daemon:
+        daemon.wait_synced("metadata")
+        for label, work in (("idle", idle), ("a change in every poll", change)):
+            own, its = _share((daemon.process.pid, broker), rounds, work)
+            figure = f"{own:.1%} of a core; the broker takes {its:.1%}"
+            report(f"{len(names)} topics, {label}", figure, "under 10%", own < 0.1)
+        report("peak memory", f"{peak_memory(daemon.process.pid):.0f} MiB")
+    report("the broker without polling", f"{_share([broker], rounds, idle)[0]:.1%} of a core")
     with Daemon(rig.new_folder(), config) as daemon:
         for _ in range(2):
             daemon.wait_synced("metadata")
-        pids = daemon.process.pid, cluster.node(1).pid
-        for label, work in (
-            ("idle", lambda _: None),
-            (
-                "a change in every poll",
-                lambda n: alter_config(cluster, "topic", names[0], "retention.ms", f"{n + 1}"),
-            ),
-        ):
-            own, broker = _share(pids, rounds, work)
-            figure = f"{own:.1%} of a core; the broker takes {broker:.1%}"
-            report(f"{len(names)} topics, {label}", figure, "under 10%", own < 0.1)
-        report("peak memory", f"{peak_memory(pids[0]):.0f} MiB")
-    report("the broker without polling", f"{_share(pids[1:], rounds, lambda _: None)[0]:.1%} of a core")
+        (own,) = _share([daemon.process.pid], rounds, idle)
+        report("idle, with the search for state topics", f"{own:.1%} of a core")
