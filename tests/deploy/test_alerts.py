@@ -201,6 +201,12 @@ SCENARIOS = {
     ),
     "one replica reaches the brokers": quiet(searching("a", 0, 0) | searching("b", NOW, 3)),
     "no topic can be seen": Scenario(searching("a", NOW, 0), {20: (), 65: ("NoTopicSelected",)}),
+    "polling is denied": fires(
+        all_three() | extra("metadata_unseen", "a", subject="acls", cause="denied"), "MetadataUnseen"
+    ),
+    "the server does not serve a request": quiet(
+        all_three() | extra("metadata_unseen", "a", subject="users", cause="unsupported")
+    ),
     "a gap, until it is accepted": Scenario(
         one_of_three(unaccepted_gaps=until(30, 1, steady(0))), {20: ("Gap",), 31: ()}
     ),

@@ -34,14 +34,15 @@ def monitored(folder, kafka, minio, rules, interval):
         topics = {"include": [topic], "state_topics": False}
         config = sidecar_config(kafka, kafka.controllers[0], store, topics=topics)
         config["kafka"]["bootstrap_servers"] = kafka.bootstrap_servers
+        config["metadata"] = {"interval": "1s"}
         config["verification"] = {"interval": "5s"}
         with (
             Daemon(folder / "daemon", config) as daemon,
             Prometheus(folder / "prometheus", rules, f"127.0.0.1:{daemon.port}", interval) as prometheus,
         ):
             daemon.wait_for(
-                lambda: prometheus.values("count(logkeel_last_synced_timestamp_seconds > 0)") == [2],
-                "Prometheus to see both logs in sync",
+                lambda: prometheus.values("count(logkeel_last_synced_timestamp_seconds > 0)") == [3],
+                "Prometheus to see every log in sync",
             )
             yield SimpleNamespace(kafka=kafka, proxy=proxy, daemon=daemon, prometheus=prometheus)
 
@@ -55,7 +56,7 @@ def site(tmp_path_factory, shared_kafka, minio):
 
 def wait_verified(site):
     verified = "count(logkeel_last_verified_timestamp_seconds > 0)"
-    site.daemon.wait_for(lambda: site.prometheus.values(verified) == [2], "both logs to be verified")
+    site.daemon.wait_for(lambda: site.prometheus.values(verified) == [3], "every log to be verified")
 
 
 def freeze_and_heal(site):
@@ -102,7 +103,8 @@ def test_the_daemon_sets_every_metric_that_an_alert_or_the_dashboard_names(site)
     assert len(named) > 25
     declared = set(re.findall(r"^# TYPE (\w+)", site.daemon.get("/metrics"), re.MULTILINE))
     without_series = named - {sample.name for sample in site.daemon.samples()}
-    assert without_series == {"logkeel_topic_unprotected", "logkeel_topics_pattern_unmatched"} <= declared
+    only_in_trouble = {"topic_unprotected", "topics_pattern_unmatched", "metadata_unseen"}
+    assert without_series == {f"logkeel_{name}" for name in only_in_trouble} <= declared
     assert site.daemon.metric("errors_total", cause="source_corrupt") == 0
 
 

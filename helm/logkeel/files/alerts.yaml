@@ -158,6 +158,17 @@ groups:
           description: No topic matches, or logkeel's user may not see those that do.
           runbook_url: docs/alerts.md#logkeelnotopicselected
 
+      - alert: LogkeelMetadataUnseen
+        expr: |
+          max by (namespace, job, subject, cause) (logkeel_metadata_unseen{cause=~"denied|unanswered"}) == 1
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: Polling cannot see the cluster's {{ $labels.subject }}.
+          description: "Changes to them are not backed up. The cause is {{ $labels.cause }}; `logkeel status` gives the fix."
+          runbook_url: docs/alerts.md#logkeelmetadataunseen
+
       - alert: LogkeelGap
         expr: |
           max by (namespace, job, cluster_id, log) (

@@ -84,7 +84,7 @@ async def check_served(cluster: Cluster, state: ClusterState, fix: str = _SINCE)
         found = await live_settings.configs(cluster, state)
         # An upgraded cluster's log keeps configs that its brokers no longer know.
         expected = {
-            key: value
+            key: found[key] if key in found and live_settings.same_value(value, found[key]) else value
             for key, value in live_settings.expected_configs(state).items()
             if key in found or key[1] not in RETIRED_TOPIC_CONFIGS
         }
