@@ -203,6 +203,6 @@ async def test_msk_gets_a_token_signed_for_its_region():
 
 async def test_msk_without_its_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "aws_msk_iam_sasl_signer", None)
-    with pytest.raises(SourceDenied, match=r"logkeel\[msk\]"):
+    with pytest.raises(SourceDenied, match=r"pip install .\.\[msk\]"):
         async with connected(never, SASL_APIS, MskLogin()):
             pass

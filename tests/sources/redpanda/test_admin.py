@@ -19,6 +19,7 @@ PASSWORD = "pä:ss word"
 def server_tls(authority, hosts=("127.0.0.1",), mutual=False):
     identity = authority.issue("node", hosts)
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=authority.ca_file)
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     context.load_cert_chain(identity.cert_file, identity.key_file)
     context.verify_mode = ssl.CERT_REQUIRED if mutual else ssl.CERT_NONE
     return context

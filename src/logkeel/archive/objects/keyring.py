@@ -22,7 +22,8 @@ def parse_key(text: bytes, origin: str) -> bytes:
     """A key from its file's content: 32 bytes in base64, in either alphabet."""
     try:
         word = "".join(decode_text(text).split()).rstrip("=")
-        key = base64.b64decode(word + "=" * (-len(word) % 4), altchars=b"-_", validate=True)
+        standard = word.replace("-", "+").replace("_", "/")  # `altchars` would one day refuse + and /
+        key = base64.b64decode(standard + "=" * (-len(word) % 4), validate=True)
     except (binascii.Error, ValueError):
         key = b""
     if len(key) != KEY_BYTES:
