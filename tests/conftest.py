@@ -13,6 +13,7 @@ pytest_plugins = [
     "tests.support.builders.fixtures",
     "tests.support.kafka.fixtures",
     "tests.support.kafka.secured",
+    "tests.support.scenarios.recovery",
     "tests.support.stores.fixtures",
 ]
 _KAFKA_FIXTURES = {"cluster_factory", "kafka_dist", "any_kafka_dist"}

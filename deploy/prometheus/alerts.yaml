@@ -34,6 +34,17 @@ groups:
             A restore now could lose the changes of that time.
           runbook_url: docs/alerts.md#logkeelbackupstale
 
+      - alert: LogkeelNodeWaits
+        # The pre-start step serves this itself, so it needs no daemon. Its reason may change while it waits.
+        expr: max by (namespace, job, node) (logkeel_prestart_waiting) > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: Kafka node {{ $labels.node }} is kept from starting.
+          description: It has lost its disk, or waits for a plan. Run `logkeel recover`, which says what has happened.
+          runbook_url: docs/alerts.md#logkeelnodewaits
+
       - alert: LogkeelLagHigh
         # A daemon that is cut off from its source knows of no change and reports no lag, so it has no say.
         expr: |

@@ -139,11 +139,19 @@ def extra(name, instance, **labels):
 
 
 UNPROTECTED = extra("topic_unprotected", "a", log=TOPIC, reason="not_backed_up")
+WAITS = 'logkeel_prestart_waiting{namespace="kafka",job="logkeel",node="1",reason="%s"}'
 SCENARIOS = {
     "a sound cluster": quiet(all_three()),
     "every sidecar stalls": Scenario(
         all_three(last_synced_timestamp_seconds=STOPPED_AT_10),
         {13: (), 14: ("BackupStale",), 45: ("BackupStale", *["DaemonStale"] * 3)},
+    ),
+    "a node waits for one reason after another, with no sidecar up": Scenario(
+        {
+            WAITS % "store_fails": "1 1 stale",
+            WAITS % "no_quorum": "_ _ 1 1 stale",
+        },
+        {1: (), 3: ("NodeWaits",), 4: ()},
     ),
     "they recover": Scenario(
         all_three(last_synced_timestamp_seconds=until(10, "0+60", "600+0x9 1260+60x60")),

@@ -100,6 +100,7 @@ def test_the_daemon_sets_every_metric_that_an_alert_or_the_dashboard_names(site)
     variables = [variable["query"] for variable in DASHBOARD["templating"]["list"]]
     expressions = [rule["expr"] for rule in shipped_rules().values()] + QUERIES + variables
     named = set(re.findall(r"\b(?:logkeel|process)_\w+", " ".join(expressions)))
+    named.remove("logkeel_prestart_waiting")  # not the daemon's
     assert len(named) > 25
     declared = set(re.findall(r"^# TYPE (\w+)", site.daemon.get("/metrics"), re.MULTILINE))
     without_series = named - {sample.name for sample in site.daemon.samples()}

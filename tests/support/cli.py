@@ -21,7 +21,9 @@ from tests.support.machine import ROOT, free_port, wait_until
 from tests.support.process import TetheredProcess
 
 COMMAND = [sys.executable, "-m", "logkeel"]
-PLAN_MANUALS = "".join((ROOT / "docs" / page).read_text() for page in ("plans.md", "plan-codes.md"))
+PLAN_MANUALS = "".join(
+    (ROOT / "docs" / page).read_text() for page in ("plans.md", "plan-codes.md", "recovery.md")
+)
 
 
 @dataclass(frozen=True)

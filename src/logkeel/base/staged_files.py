@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from logkeel.errors import BackupDamaged, LogkeelError, Refused
 
-_STAGE_PREFIX = ".logkeel-"
+STAGE_PREFIX = ".logkeel-"
 
 
 def inside(folder: Path, name: str) -> Path:
@@ -25,18 +25,18 @@ def inside(folder: Path, name: str) -> Path:
 
 def require_empty(target: Path) -> None:
     """A fresh volume's `lost+found`, and the stage of an interrupted run, do not count."""
-    with _explained(target):
+    with writing_to(target):
         if target.exists() and not target.is_dir():
             raise Refused(f"{target} exists and is not a directory; name a new or empty one")
         names = [entry.name for entry in target.iterdir()] if target.exists() else []
-    if held := [name for name in names if name != "lost+found" and not name.startswith(_STAGE_PREFIX)]:
+    if held := [name for name in names if name != "lost+found" and not name.startswith(STAGE_PREFIX)]:
         raise Refused(f"{target} is not empty (it holds {held[0]}); nothing is overwritten, so name another")
 
 
 def require_no_stage(log_dir: Path) -> None:
     """Kafka does not start with a directory in there that is not a partition's."""
-    with _explained(log_dir):
-        left = sorted(log_dir.glob(f"{_STAGE_PREFIX}*"))
+    with writing_to(log_dir):
+        left = sorted(log_dir.glob(f"{STAGE_PREFIX}*"))
     if left:
         raise Refused(f"{left[0]} is left from an interrupted restore, and would stop Kafka; remove it")
 
@@ -50,21 +50,21 @@ def staged_directory(target: Path, *, beside_others: bool = False, last: str = "
     """
     if not beside_others:
         require_empty(target)
-    with _explained(target):
+    with writing_to(target):
         made = not target.exists()
         target.mkdir(parents=True, exist_ok=True)
-        stage = Path(tempfile.mkdtemp(prefix=_STAGE_PREFIX, dir=target))
+        stage = Path(tempfile.mkdtemp(prefix=STAGE_PREFIX, dir=target))
         try:
             yield stage
             entries = sorted(stage.iterdir(), key=lambda entry: entry.name == last)
             if taken := [entry.name for entry in entries if os.path.lexists(target / entry.name)]:
                 raise Refused(f"{target / taken[0]} exists; nothing is overwritten")
             for path in stage.rglob("*"):
-                _sync(path)
+                sync(path)
             for entry in entries:
                 entry.rename(target / entry.name)
-            _sync(target)
-            _sync(target.parent)
+            sync(target)
+            sync(target.parent)
         finally:
             shutil.rmtree(stage, ignore_errors=True)
             if made and not any(target.iterdir()):
@@ -88,15 +88,38 @@ def staged_file(target: Path) -> Iterator[BinaryIO]:
             yield file
 
 
+def replace_file(path: Path, data: bytes) -> None:
+    """After a crash it holds what it did, or `data`."""
+    staged = path.with_name(f"{path.name}.part")
+    staged.write_bytes(data)
+    own_like_parent(staged)
+    sync(staged)
+    staged.replace(path)
+    sync(path.parent)
+
+
+def make_directory(path: Path) -> None:
+    for each in (each for each in (*reversed(path.parents), path) if not each.exists()):
+        each.mkdir(exist_ok=True)
+        own_like_parent(each)
+
+
+def own_like_parent(path: Path) -> None:
+    """What root makes in another user's directory is for that user."""
+    owner = path.parent.stat()
+    if os.geteuid() == 0 and owner.st_uid != 0:
+        os.chown(path, owner.st_uid, owner.st_gid)
+
+
 @contextmanager
-def _explained(target: Path) -> Iterator[None]:
+def writing_to(target: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise LogkeelError(f"cannot write to {target}: {error.strerror or error}") from None
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

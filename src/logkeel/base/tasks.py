@@ -47,6 +47,16 @@ async def alongside(main: Coroutine[Any, Any, Result], *others: Coroutine[Any, A
         await cancel_all(tasks)
 
 
+async def first_of(*rivals: Coroutine[Any, Any, Result]) -> Result:
+    """The outcome of the first to end. The others are cancelled."""
+    tasks = [asyncio.ensure_future(each) for each in rivals]
+    try:
+        await asyncio.wait(tasks, return_when="FIRST_COMPLETED")
+        return next(task for task in tasks if task.done()).result()
+    finally:
+        await cancel_all(tasks)
+
+
 async def prefetched(
     items: Iterable[Item],
     fetch: Callable[[Item], Awaitable[Result]],

@@ -1,5 +1,6 @@
 """What every command is given: the way to its settings and its backup."""
 
+import shlex
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -30,6 +31,18 @@ class Invocation:
         """In place of `settings`, for a command that needs no store."""
         configure_logging(LoggingSettings(), quiet=True)
         return load_kafka_settings(self.config, {**self.overrides, **overrides})
+
+    def command_line(self, command: str, *more: str) -> str:
+        """For the shell: another command, which reaches the backup as this one does."""
+        keys = self.overrides.get("encryption.key_files")
+        options = (
+            ("--config", self.config),
+            ("--store", self.overrides.get("store.url")),
+            ("--endpoint", self.overrides.get("store.endpoint")),
+            *(("--key-file", key) for key in (keys if isinstance(keys, list) else ())),
+        )
+        given = [word for flag, value in options if value for word in (flag, str(value))]
+        return shlex.join(["logkeel", *command.split(), *given, *more])
 
     @asynccontextmanager
     async def backup(self, settings: Settings | None = None) -> AsyncIterator[Backup]:

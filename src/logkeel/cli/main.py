@@ -13,6 +13,8 @@ from logkeel import __version__
 COMMANDS = {
     "run": "Back up continuously, or catch up once and exit.",
     "demo": "See the whole story on a recorded log, with no server.",
+    "prestart": "Before each start of Kafka: keep an empty disk from being formatted.",
+    "recover": "Find out what is lost, and bring the cluster back.",
     "doctor": "Check the configuration, the cluster and the store.",
     "keygen": "Make an encryption key.",
     "trust-unencrypted": "Go on with a backup that began without a key.",
@@ -42,6 +44,11 @@ def main() -> None:
 
         answer_shell(COMMANDS)
     arguments = sys.argv[1:]
+    if arguments[:1] == ["prestart"]:
+        from logkeel.cli.intact_node import lets_through
+
+        if lets_through(arguments[1:]):
+            return
     for name in COMMANDS:
         words = name.split()
         if arguments[: len(words)] == words:

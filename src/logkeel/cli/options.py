@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import re
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
@@ -7,6 +9,9 @@ import typer
 from logkeel.base.times import parse_duration, parse_time
 from logkeel.errors import UsageError
 from logkeel.replay.points import Point
+
+_OFFSETS = re.compile(r"([0-9]{1,19})(?:\s*(?:-|\u2013|\.\.)\s*([0-9]{1,19}))?")
+_MOST_DROPPED = 100_000
 
 At = Annotated[
     str | None,
@@ -30,8 +35,8 @@ MaxAge = Annotated[
     ),
 ]
 DropOffsets = Annotated[
-    list[int] | None,
-    typer.Option(min=0, metavar="N", help="Leave this KRaft record out. Repeatable."),
+    list[str] | None,
+    typer.Option(metavar="N", help="Leave this KRaft record out, or a range as in 120-135. Repeatable."),
 ]
 ReplayFrom = Annotated[
     int | None, typer.Option(min=0, metavar="N", help="Start from a snapshot at or before this offset.")
@@ -66,6 +71,29 @@ Topics = Annotated[
 ]
 
 
+def offset_ranges(texts: Iterable[str], flag: str) -> tuple[range, ...]:
+    """Each is `N`, or `A-B` with both ends. A comma is refused: in `1,204` it may be part of a number."""
+    ranges = []
+    for text in texts:
+        found = _OFFSETS.fullmatch(text.strip())
+        if not found or int(found[2] or found[1]) < int(found[1]):
+            raise UsageError(
+                f"{flag} takes an offset or a rising range, as in 120 or 120-135, not {text!r}; repeat it "
+                "for several"
+            )
+        ranges.append(range(int(found[1]), int(found[2] or found[1]) + 1))
+    return tuple(ranges)
+
+
+def dropped_offsets(texts: Iterable[str] | None) -> tuple[int, ...]:
+    ranges = offset_ranges(texts or (), "--drop-offset")
+    if sum(each.stop - each.start for each in ranges) > _MOST_DROPPED:
+        raise UsageError(
+            f"--drop-offset takes at most {_MOST_DROPPED:,} offsets; --before-offset stops short of more"
+        )
+    return tuple(sorted({offset for each in ranges for offset in each}))
+
+
 def max_age_of(text: str | None) -> float | None:
     """In seconds. A bare number is refused, since hardly anyone would mean seconds by it."""
     if text is None:
@@ -81,3 +109,10 @@ def max_age_of(text: str | None) -> float | None:
 
 def point_of(timeline: int | None, at: str | None, before_offset: int | None = None) -> Point:
     return Point(timeline=timeline, at=None if at is None else parse_time(at), before_offset=before_offset)
+
+
+def seconds_of(text: str, flag: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise UsageError(f"{flag}: {error}") from None

@@ -92,11 +92,14 @@ def reporting(as_json: bool) -> Iterator[Callable[[object], None]]:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, indent: str = "") -> None:
+    print(*table_lines(headings, rows, indent=indent), sep="\n")
+
+
+def table_lines(headings: Sequence[str], rows: Iterable[Sequence[object]], *, indent: str = "") -> list[str]:
     """Cells are never cut or wrapped, so that ids and keys can be copied and searched for."""
     cells = [list(headings), *([printable(str(cell)) for cell in row] for row in rows)]
     widths = [max(len(row[column]) for row in cells) for column in range(len(headings))]
-    for row in cells:
-        print(indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
 def format_size(size: float) -> str:

@@ -18,6 +18,7 @@ def test_the_demo_tells_the_whole_story_and_ignores_the_users_settings(tmp_path)
     first, second = re.findall(r"bytes, sha256 (\w+)", out)
     assert first == second
     assert "offset 105: topic scratch deleted" in out
+    assert out.index("no leader") < out.index("Published the plan") < out.index("Kafka may start")
     assert list(tmp_path.iterdir()) == []
 
 

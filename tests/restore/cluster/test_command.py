@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from logkeel.base.staged_files import _STAGE_PREFIX
+from logkeel.base.staged_files import STAGE_PREFIX
 from logkeel.formats.kafka.kraft_files import parse_node_identity
 from logkeel.metadata.records import definitions as r
 from tests.support.builders.backups import files_in, flip, run
@@ -65,7 +65,7 @@ def test_nothing_is_written_if_any_directory_is_taken(scene):
 
 
 def test_what_an_interrupted_restore_left_is_named(scene):
-    (scene.to / "node-2" / f"{_STAGE_PREFIX}x").mkdir(parents=True)
+    (scene.to / "node-2" / f"{STAGE_PREFIX}x").mkdir(parents=True)
     assert "left from an interrupted restore" in scene.controller_log().restore(status=1).err
     assert files_in(scene.to) == {}
 

@@ -162,6 +162,43 @@ class Scenario:
         kraft_restore.run_renames(result.err)
         return result
 
+    def restore_by_hand(self, daemon):
+        result = (
+            self.follow_the_runbook_for_a_formatted_quorum() if self.disaster.formatted else self.restore()
+        )
+        daemon.kill()
+        for each in result.json["plan"]["restarts"]:
+            for node in each["brokers"]:
+                self.cluster.node(node).kill()
+        start_all(self.cluster, self.chance)
+        kraft_restore.finish(self.cluster, "--store", self.store, "--plan", self.plan, wait="120s")
+        return result.json["plan"]
+
+    def recover(self, launcher):
+        """Every node that is down is launched, and the operator does only what the command asks for."""
+        cluster = self.cluster
+        launcher.launch([node for node in cluster.nodes if not node.alive])
+        operator, obeyed = launcher.recover("--json", "--yes"), set()
+
+        def obey():
+            text = " ".join(operator.text.split())
+            asked = re.findall(r"Waiting for node ([\d, ]+)\.", text)[-1:]
+            for node in (cluster.node(int(each)) for names in asked for each in names.split(",")):
+                if node not in obeyed and (
+                    node.id not in launcher.steps or launcher.steps[node.id].process.poll() is not None
+                ):
+                    obeyed.add(node)
+                    launcher.launch([node], "--replace")
+            for node in (cluster.node(int(each)) for each in re.findall(r"(\d+) MUST BE RESTARTED", text)):
+                if node not in obeyed and cluster.try_quorum():
+                    obeyed.add(node)
+                    launcher.launch([node])
+            launcher.launch([node for node in cluster.brokers if node.crashed])
+            return operator.process.poll() is not None
+
+        operator.wait_for(obey, "the recovery")
+        return operator.result()
+
     def served(self):
         found = describe_topics(self.cluster.brokers[0].address(), *self.assignments).topics
         topics = {topic.name for topic in found if not topic.error_code}
@@ -182,15 +219,19 @@ def start_all(cluster, chance):
         wait_until(cluster.try_quorum, "a leader", 200)
 
 
-def case(seed):
-    marks = () if seed in IN_CI else pytest.mark.long
+def case(seed, by_hand):
+    marks = () if by_hand and seed in IN_CI else pytest.mark.long
     release = "kafka_dist" if seed % 2 else "oldest_kafka_dist"
-    return pytest.param(seed, release, marks=marks, id=f"seed {seed}")
+    return pytest.param(
+        seed, release, by_hand, marks=marks, id=f"seed {seed}{'' if by_hand else ' by recover'}"
+    )
 
 
-@pytest.mark.parametrize(("seed", "release"), [case(seed) for seed in SEEDS])
+@pytest.mark.parametrize(
+    ("seed", "release", "by_hand"), [case(seed, by_hand) for by_hand in (True, False) for seed in SEEDS]
+)
 def test_every_acknowledged_record_on_a_surviving_disk_is_served(
-    seed, release, request, cluster_factory, daemon_factory, tmp_path
+    seed, release, by_hand, request, cluster_factory, daemon_factory, launcher_factory, tmp_path
 ):
     chance = random.Random(seed)
     print(disaster := Disaster.drawn(chance))
@@ -206,25 +247,28 @@ def test_every_acknowledged_record_on_a_surviving_disk_is_served(
 
     if disaster.formatted:
         scenario.format_the_quorum(daemon)
-        plan = scenario.follow_the_runbook_for_a_formatted_quorum().json["plan"]
+    if by_hand:
+        plan = scenario.restore_by_hand(daemon)
     else:
-        plan = scenario.restore().json["plan"]
-    daemon.kill()
-    for node in (cluster.node(node) for each in plan["restarts"] for node in each["brokers"]):
-        node.kill()
-    start_all(cluster, chance)
-    options = ["--store", scenario.store, "--plan", scenario.plan]
-    kraft_restore.finish(cluster, *options, wait="120s")
+        daemon.kill()
+        plan = scenario.recover(launcher_factory(cluster, store=scenario.store)).json["plan"]
     # The first restart of a wiped broker is when a wrong election shows.
     for node in scenario.brokers("wiped")[:1]:
         node.kill()
         cluster.start()
-        kraft_restore.check(scenario.store, scenario.plan, cluster)
+        if by_hand:
+            kraft_restore.check(scenario.store, scenario.plan, cluster)
 
     late = {value for value in owed if value.startswith(b"<late:")}
-    if late and not disaster.formatted and "running" not in disaster.fates:
+    unseen = "tail_unseen" in kraft_restore.codes(plan["warnings"])
+    if late and not by_hand and unseen and not late <= scenario.served():
+        assert late <= scenario.on_disk() and set(plan["must_be_down"]) >= set(
+            scenario.assignments["late"][0]
+        )
+        owed -= late
+    elif late and by_hand and not disaster.formatted and "running" not in disaster.fates:
         # Only stopped brokers knew the topic, and nothing can ask those. It is set aside, and not erased.
-        assert "tail_unseen" in kraft_restore.codes(plan["warnings"]) and late <= scenario.on_disk()
+        assert unseen and late <= scenario.on_disk()
         folders = (f"--salvage={node.log_dirs[0]}" for node in cluster.brokers)
         assert (
             "late-0." in kraft_restore.check(scenario.store, scenario.plan, cluster, *folders, status=1).out

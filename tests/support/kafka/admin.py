@@ -1,6 +1,8 @@
 """What an operator asks of a `Cluster`, through its AdminClient."""
 
-from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from contextlib import closing, suppress
+
+from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, KafkaException, TopicPartition
 from confluent_kafka import admin as a
 
 
@@ -23,17 +25,26 @@ def delete_records(cluster, topic, before):
 def commit_offsets(cluster, group, offsets, metadata=""):
     """`offsets` is by topic, for partition 0. A coordinator refuses commits while it is loading."""
     wanted = [TopicPartition(topic, 0, offset, metadata) for topic, offset in offsets.items()]
-    asked = [ConsumerGroupTopicPartitions(group, wanted)]
+    _as_consumer(cluster, group, lambda consumer: consumer.commit(offsets=wanted, asynchronous=False))
 
-    def accepted():
-        (reply,) = cluster.admin().alter_consumer_group_offsets(asked).values()
-        return not reply.exception() and not any(each.error for each in reply.result().topic_partitions)
 
-    cluster.wait_for(accepted, "the coordinator to take the commit")
+def _as_consumer(cluster, group, ask):
+    """librdkafka's AdminClient aborts the process if it has to look for a coordinator twice."""
+    settings = {"group.id": group, "enable.auto.commit": False, "isolation.level": "read_uncommitted"}
+    settings |= {"bootstrap.servers": cluster.bootstrap_servers, "log_level": 0}
+
+    def answered():
+        with suppress(KafkaException):
+            return not any(each.error for each in ask(consumer))
+
+    with closing(Consumer(settings)) as consumer:
+        cluster.wait_for(answered, f"the coordinator of {group!r}")
 
 
 def group_offsets(cluster, group, stable=True):
     """The group's commits, as TopicPartitions."""
+    anything = [TopicPartition("__consumer_offsets", 0)]
+    _as_consumer(cluster, group, lambda consumer: consumer.committed(anything, timeout=30))
     asked = [ConsumerGroupTopicPartitions(group)]
 
     def answer():

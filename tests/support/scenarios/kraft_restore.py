@@ -24,12 +24,12 @@ QUIET = {"log_level": 0, "reconnect.backoff.max.ms": 500, "topic.metadata.refres
 
 
 class Runbook:
-    """A page's logkeel commands, in order. Each is run as written, and a question is answered with yes."""
+    """A page's commands for a restore by hand, in order. Each is run as written, and confirmed."""
 
     def __init__(self, page, **variables):
         blocks = re.findall(r"```sh\n(.*?)```", (RUNBOOKS / page).read_text(), re.DOTALL)
         lines = "".join(blocks).replace("\\\n", " ").splitlines()
-        self.left = [shlex.split(line)[1:] for line in lines if line.startswith("logkeel ")]
+        self.left = [shlex.split(line)[1:] for line in lines if re.match("logkeel (?!recover )", line)]
         self.variables = variables
         self._current = None
 
@@ -105,6 +105,12 @@ def check(store, plan, cluster, *options, wait="200s", status=0):
 def acl(user, cls=a.AclBinding):
     pattern, allow = a.ResourcePatternType.LITERAL, a.AclPermissionType.ALLOW
     return cls(a.ResourceType.TOPIC, "orders", pattern, f"User:{user}", "*", a.AclOperation.READ, allow)
+
+
+def scram_user(name):
+    return a.UserScramCredentialUpsertion(
+        name, a.ScramCredentialInfo(a.ScramMechanism.SCRAM_SHA_256, 4096), b"dummy"
+    )
 
 
 def principals(cluster):

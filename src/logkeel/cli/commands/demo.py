@@ -1,14 +1,16 @@
 """`logkeel demo`."""
 
 import hashlib
-import os
+import json
 import shlex
 import shutil
-import subprocess
+import socket
 import sys
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
+from subprocess import Popen
 from typing import Annotated
 
 import typer
@@ -16,11 +18,12 @@ import typer
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.output import say, say_fitted
 from logkeel.config.daemon import LoggingSettings
-from logkeel.config.settings import ENV_PREFIX
 from logkeel.daemon.log_output import configure_logging
+from logkeel.demo.commands import running
 from logkeel.demo.demo_daemon import DemoDaemon, staged
 from logkeel.demo.recorded_controller import RecordedController
 from logkeel.errors import LogkeelError, UsageError
+from logkeel.formats.kafka.properties import format_properties
 
 _STORE = ("--store", "bucket")
 _ROW = "   {:>9}  {:>7}  {:>7}  {:>5}  {:>8}  {}"
@@ -32,7 +35,7 @@ async def command(
         Path | None, typer.Option(metavar="DIR", help="Work in this new directory, and leave it there.")
     ] = None,
 ) -> None:
-    """Back up a recorded controller log as it grows, lose its disk, and restore it.
+    """Back up a recorded controller log as it grows, lose its disk, and recover it.
 
     It needs no server, and reads no configuration.
     """
@@ -110,26 +113,54 @@ def _recover(player: RecordedController, folder: Path) -> None:
     shutil.rmtree(player.directory)
     say("\n3. The controller's disk is lost. The backup still tells what happened, and when.")
     _run(folder, "history", "--kind", "topic", *_STORE)
-    say("\n4. A restore shows its plan, and writes a directory that Kafka boots from.")
-    where = ("--node-id", str(player.node_id), "--to", "restored")
-    _run(folder, "restore", "kraft", *where, "--controllers-fenced", "--brokers-stopped", "--yes", *_STORE)
+    with socket.socket() as nobody:
+        nobody.bind(("127.0.0.1", 0))  # it takes no connection, like a cluster that is gone
+        address = f"127.0.0.1:{nobody.getsockname()[1]}"
+        node = {"node.id": str(player.node_id), "process.roles": "broker,controller", "log.dirs": "restored"}
+        node["controller.quorum.voters"] = f"{player.node_id}@{address}"
+        (folder / "server.properties").write_bytes(format_properties(node))
+        say("\n4. The node restarts on an empty disk. Its pre-start step keeps Kafka from formatting that.")
+        prestart = ("prestart", "--server-properties", "server.properties", "--listen", "off", *_STORE)
+        with _shown(folder, prestart) as step:
+            _echo(json.loads(_line_of(step, prestart))["detail"])
+            say("\n5. From any machine, one command finds out what is lost, and publishes a plan.")
+            recover = ("recover", "--bootstrap-servers", address, "--yes", *_STORE)
+            with _shown(folder, recover) as operator:
+                while not (line := _line_of(operator, recover)).startswith("Published"):
+                    _echo(line)
+                _echo(line)
+                say("\n6. The pre-start step takes the plan, and ends.\n")
+                _finish(step, prestart)
+    say_fitted(
+        "\nKafka would now boot from that directory. `recover` would elect the fullest replicas, check the "
+        "records, and exit 0. The demo has no Kafka, so it stops here."
+    )
 
 
 def _run(folder: Path, *arguments: str) -> None:
-    """As the user would run it, but out of reach of settings that point at a real backup."""
+    with _shown(folder, arguments) as process:
+        _finish(process, arguments)
+
+
+def _shown(folder: Path, arguments: Sequence[str]) -> AbstractContextManager["Popen[str]"]:
     say(f"\n   $ logkeel {shlex.join(arguments)}")
     sys.stdout.flush()
-    done = subprocess.run(
-        [sys.executable, "-P", "-m", "logkeel", *arguments],
-        cwd=folder,
-        env={name: value for name, value in os.environ.items() if not name.upper().startswith(ENV_PREFIX)},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        check=False,
-    )
-    for line in done.stdout.splitlines():
-        say_fitted(line, margin="   ")
-    if done.returncode:
-        raise LogkeelError(f"`logkeel {arguments[0]}` failed with status {done.returncode}")
+    return running(folder, arguments)
+
+
+def _line_of(process: "Popen[str]", arguments: Sequence[str]) -> str:
+    if not (line := process.stdout.readline() if process.stdout else "") or line.startswith("error:"):
+        raise LogkeelError(f"`logkeel {arguments[0]}` ended early. {line}")
+    return line
+
+
+def _finish(process: "Popen[str]", arguments: Sequence[str]) -> None:
+    for line in process.stdout or ():
+        _echo(line)
+    if process.wait():
+        raise LogkeelError(f"`logkeel {arguments[0]}` failed with status {process.returncode}")
+
+
+def _echo(line: str) -> None:
+    say_fitted(line.rstrip("\n"), margin="   ")
+    sys.stdout.flush()

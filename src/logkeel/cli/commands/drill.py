@@ -13,7 +13,16 @@ import typer
 from logkeel.base.times import format_age, parse_duration
 from logkeel.cli.commands.coverage_report import print_coverage
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import AsJson, At, BeforeOffset, DropOffsets, MaxAge, max_age_of, point_of
+from logkeel.cli.options import (
+    AsJson,
+    At,
+    BeforeOffset,
+    DropOffsets,
+    MaxAge,
+    dropped_offsets,
+    max_age_of,
+    point_of,
+)
 from logkeel.cli.output import print_json, progress_bar, say, warn
 from logkeel.drill.installation import find_installation
 from logkeel.drill.report import Report
@@ -65,7 +74,7 @@ async def command(
         at=point.at,
         at_text=at,
         before_offset=point.before_offset,
-        drop_offsets=tuple(sorted(set(drop_offset or ()))),
+        drop_offsets=dropped_offsets(drop_offset),
     )
     seconds, settings = _seconds(timeout), invocation.settings()
     drill = Drill(

@@ -17,6 +17,7 @@ from logkeel.cli.options import (
     ReplayFrom,
     ShowSecrets,
     TimelineNumber,
+    dropped_offsets,
     point_of,
 )
 from logkeel.cli.output import print_json, print_table, progress_bar, say, warn
@@ -51,7 +52,12 @@ async def command(
     async with invocation.backup() as backup:
         with progress_bar() as bar:
             cluster = await cluster_at(
-                backup, point, bar, log=log, skip_offsets=drop_offset or (), replay_from=replay_from
+                backup,
+                point,
+                bar,
+                log=log,
+                skip_offsets=dropped_offsets(drop_offset),
+                replay_from=replay_from,
             )
     for warning in (*cluster.warnings, *(f"polling {each.reason}" for each in cluster.unseen)):
         warn(f"warning: {warning}")

@@ -7,21 +7,23 @@ from pathlib import Path
 
 from logkeel.archive.backup import Backup
 from logkeel.base.checks import Check, Outcome
-from logkeel.base.times import parse_duration
+from logkeel.cli.options import seconds_of
 from logkeel.cli.output import say, warn
 from logkeel.cli.restore.cluster_report import print_retention
 from logkeel.errors import UsageError
 from logkeel.kafka.access import KafkaAccess
 from logkeel.metadata.state.cluster import ClusterState
 from logkeel.restore.cluster.check import DELETIONS, check_logs
+from logkeel.restore.cluster.plan import ClusterRestore
 from logkeel.restore.cluster.plan_file import SealedClusterPlan
 from logkeel.restore.kraft.finish.check import check_cluster, session_seconds
 from logkeel.restore.kraft.finish.elections import Waivers
-from logkeel.restore.kraft.finish.strays_check import STRAYS, judge_strays
+from logkeel.restore.kraft.finish.strays_check import STRAYS, judge_strays, unseen_strays
 from logkeel.restore.kraft.plan import Plan
 from logkeel.restore.kraft.planner import finished_state, open_plan
 
 _PAUSE = 1.0
+_STRAYS_FIX = "Look for directories named *-stray in its log directories. Kafka does not delete them."
 _MATCHES = "The cluster matches the plan.", "The cluster does NOT match the plan."
 _IN_SYNC = "Every partition is led and in sync. --plan FILE would check more.", "The cluster is NOT ready."
 
@@ -30,10 +32,11 @@ async def check_kraft(
     plan: Plan | None,
     state: ClusterState | None,
     access: KafkaAccess,
-    folders: Sequence[Path],
+    folders: Sequence[Path] | None,
     waivers: Waivers,
     seconds: float,
 ) -> list[Check]:
+    """`folders` are brokers' log directories. None where the command takes none."""
     # Only brokers that ran through the restore can have a registration that the quorum does not know.
     unproven = plan is None or bool(plan.staying)
 
@@ -45,7 +48,11 @@ async def check_kraft(
             warn(f"Waiting {session:.0f} s, to see that the quorum accepts the brokers that stayed up.")
             await asyncio.sleep(session)
             checks = await check_cluster(plan, state, access, waivers)
-        return [*checks, await asyncio.to_thread(judge_strays, plan, state, folders)] if plan else checks
+        if plan and folders is None:
+            return checks + unseen_strays(plan, _STRAYS_FIX)
+        return (
+            [*checks, await asyncio.to_thread(judge_strays, plan, state, folders or ())] if plan else checks
+        )
 
     # Waiting cures no stray, and a directory that is marked for deletion is gone within a minute.
     return await _poll_checks(ask, seconds, STRAYS, _MATCHES if plan else _IN_SYNC)
@@ -54,17 +61,24 @@ async def check_kraft(
 async def check_whole_cluster(
     backup: Backup, sealed: SealedClusterPlan, access: KafkaAccess, wait: str
 ) -> list[Check]:
-    seconds, servers = seconds_of(wait), brokers_of(access, "--check")
+    seconds = seconds_of(wait, "--wait")
+    brokers_of(access, "--check")
     restore = sealed.complete(await open_plan(backup, sealed.controllers))
+    return await check_rebuilt(restore, access, Waivers(), seconds)
+
+
+async def check_rebuilt(
+    restore: ClusterRestore, access: KafkaAccess, waivers: Waivers, seconds: float
+) -> list[Check]:
     state = finished_state(restore.controllers)
 
     async def ask() -> list[Check]:
-        checks = await check_cluster(restore.controllers.plan, state, access, Waivers())
+        checks = await check_cluster(restore.controllers.plan, state, access, waivers)
         return checks + await check_logs(restore, access)
 
     checks = await _poll_checks(ask, seconds, DELETIONS, _MATCHES)
     if all_pass(checks):
-        print_retention(restore.plan, servers)
+        print_retention(restore.plan, brokers_of(access, "--check"))
     return checks
 
 
@@ -99,13 +113,6 @@ async def _poll_checks(
     print_checks(checks)
     say(f"\n{verdicts[bool(failures)]}")
     return checks
-
-
-def seconds_of(wait: str) -> float:
-    try:
-        return parse_duration(wait)
-    except ValueError as error:
-        raise UsageError(f"--wait: {error}") from None
 
 
 def brokers_of(access: KafkaAccess, flag: str) -> str:

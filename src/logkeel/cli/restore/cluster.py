@@ -23,6 +23,7 @@ from logkeel.cli.options import (
     GoBack,
     ReplayFrom,
     Yes,
+    dropped_offsets,
     point_of,
 )
 from logkeel.cli.output import progress_bar, reporting, say
@@ -130,7 +131,7 @@ async def command(
         at=point_of(timeline, at, before_offset).at,
         at_text=at,
         before_offset=before_offset,
-        drop_offsets=tuple(sorted(set(drop_offset or ()))),
+        drop_offsets=dropped_offsets(drop_offset),
         replay_from=replay_from,
         voters=voters_of(voter),
     )

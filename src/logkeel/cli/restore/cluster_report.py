@@ -13,6 +13,7 @@ from logkeel.cli.restore.plan_options import NextCommands
 from logkeel.restore.cluster.codes import WORDING
 from logkeel.restore.cluster.layout import METADATA_DIRECTORY
 from logkeel.restore.cluster.plan import ClusterPlan, ClusterRestore, Node, Returns
+from logkeel.restore.entries import Wording
 from logkeel.restore.kraft.admission import Admission
 
 _RETURNS = {
@@ -27,20 +28,33 @@ _RETURNS = {
 def print_plan(
     restore: ClusterRestore, admission: Admission, root: Path, *, quorum: str, whole: bool
 ) -> None:
-    plan = restore.plan
-    # No broker is left to give a verdict on.
-    controllers = replace(admission.plan, brokers=(), stop_reasons=(), stops_all=False)
-    kraft_report.print_plan(controllers, quorum=quorum, whole=whole, wording=WORDING)
-    say("\nTopics (partition: offsets)")
-    rows = ((topic.name, _RETURNS[topic.returns], topic.detail) for topic in plan.topics)
-    print_table(("TOPIC", "RETURNS", "DETAIL"), rows, indent="  ")
-    say(f"\nNodes ({format_size(plan.size)} of backed-up records in all)")
-    nodes = ((node.id, _roles(node), _settings(node, root.absolute())) for node in plan.nodes)
+    print_contents(restore, admission, quorum=quorum, whole=whole)
+    say(f"\nNodes ({format_size(restore.plan.size)} of backed-up records in all)")
+    nodes = ((node.id, _roles(node), _settings(node, root.absolute())) for node in restore.plan.nodes)
     print_table(("NODE", "ROLES", "DIRECTORIES"), nodes, indent="  ")
 
 
-def plan_document(restore: ClusterRestore, admission: Admission, steps: Sequence[str]) -> dict[str, object]:
-    document = kraft_report.plan_document(admission, steps, WORDING)
+def print_contents(
+    restore: ClusterRestore,
+    admission: Admission,
+    *,
+    quorum: str | None,
+    whole: bool,
+    wording: Wording = WORDING,
+) -> None:
+    plan = restore.plan
+    # No broker is left to give a verdict on.
+    controllers = replace(admission.plan, brokers=(), stop_reasons=(), stops_all=False)
+    kraft_report.print_plan(controllers, quorum=quorum, whole=whole, wording=wording)
+    say("\nTopics (partition: offsets)")
+    rows = ((topic.name, _RETURNS[topic.returns], topic.detail) for topic in plan.topics)
+    print_table(("TOPIC", "RETURNS", "DETAIL"), rows, indent="  ")
+
+
+def plan_document(
+    restore: ClusterRestore, admission: Admission, steps: Sequence[str], wording: Wording = WORDING
+) -> dict[str, object]:
+    document = kraft_report.plan_document(admission, steps, wording)
     return document | {"cluster": TypeAdapter(ClusterPlan).dump_python(restore.plan, mode="json")}
 
 

@@ -18,7 +18,7 @@ from logkeel.kafka.brokers.cluster import Cluster, retrying
 from logkeel.kafka.brokers.partitions import Partition
 from logkeel.kafka.controllers.quorum import QuorumClient
 from logkeel.metadata.state.cluster import ClusterState
-from logkeel.restore.kraft.admission import is_restored_by
+from logkeel.restore.kraft.far_position import continues_from
 from logkeel.restore.kraft.finish.elections import Blocked, Obstacle, Waivers
 from logkeel.restore.kraft.finish.release import Release
 from logkeel.restore.kraft.plan import Plan
@@ -28,6 +28,10 @@ from logkeel.restore.kraft.planner import finished_state, open_plan
 _LOOK = (
     "On each broker's host, --check --plan FILE --salvage DIR prints how to bring back what was set aside."
 )
+_REPORT = (
+    "Stop those partitions' brokers, run `logkeel prestart --replace` on each, and run this again: that "
+    "brings back what was set aside, or is in a topic's backup."
+)
 _OBSTACLES = {
     Obstacle.ABSENT: (
         "wait for broker {brokers}",
@@ -36,11 +40,11 @@ _OBSTACLES = {
     ),
     Obstacle.SET_ASIDE: (
         "wait for broker {brokers}, which holds no record, after a formatted quorum has run",
-        _LOOK + " If its disk is truly empty, pass {without}.",
+        "{look} If its disk is truly empty, pass {without}.",
     ),
     Obstacle.SHORT: (
         "are shorter on every replica than they are known to have been",
-        _LOOK + " If the records are gone, pass {accept}.",
+        "{look} If the records are gone, pass {accept}.",
     ),
     Obstacle.TIERED_AND_EMPTY: (
         "are tiered, and empty on every replica. An empty leader DELETES the tiered data",
@@ -112,7 +116,7 @@ async def _release(
                 f"start the restored controllers and the brokers, and run this again: {error}"
             ) from None
         if plan and not (
-            holds.cluster_id == plan.source.cluster_id and is_restored_by(await quorum.describe(), plan)
+            holds.cluster_id == plan.source.cluster_id and continues_from(await quorum.describe(), plan.far)
         ):
             raise Refused(
                 "these brokers do not follow the quorum that this plan restored. Check --bootstrap-servers "
@@ -138,7 +142,7 @@ async def _release(
             warn("\nInterrupted, and nothing is lost. Run this again to go on.")
             raise
     say(f"Elected the fullest replica of {release.elections} partition(s).\n")
-    return _failures(blocked)
+    return obstacle_checks(blocked)
 
 
 def _print_plan(choices: Mapping[Partition, int | Blocked]) -> None:
@@ -150,17 +154,18 @@ def _print_plan(choices: Mapping[Partition, int | Blocked]) -> None:
     say(f"  {len(choices)} partition(s) are held. Each gets its fullest replica as leader.")
     print_section("Leaders", [f"broker {node}: {listed(names, 8)}" for node, names in sorted(led.items())])
     blocked = {key: choice for key, choice in choices.items() if isinstance(choice, Blocked)}
-    print_section("Not yet", [check.detail for check in _failures(blocked)])
+    print_section("Not yet", [check.detail for check in obstacle_checks(blocked)])
 
 
-def _failures(blocked: Mapping[Partition, Blocked]) -> list[Check]:
+def obstacle_checks(blocked: Mapping[Partition, Blocked], *, recovering: bool = False) -> list[Check]:
     checks = []
     for obstacle, (problem, fix) in _OBSTACLES.items():
         if keys := [key for key, each in blocked.items() if each.obstacle is obstacle]:
             brokers = sorted({node for key in keys for node in blocked[key].brokers})
             facts = {
                 "brokers": listed(brokers),
-                "without": " ".join(f"--without-broker {node}" for node in brokers),
+                "without": " ".join(f"--without-{'node' if recovering else 'broker'} {n}" for n in brokers),
+                "look": _REPORT if recovering else _LOOK,
                 "accept": " ".join(f"--accept-loss={name}" for name in sorted({key.topic for key in keys})),
             }
             names = listed([str(key) for key in keys], 5)

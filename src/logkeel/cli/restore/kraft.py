@@ -26,11 +26,12 @@ from logkeel.cli.options import (
     ReplayFrom,
     TimelineNumber,
     Yes,
+    dropped_offsets,
     point_of,
+    seconds_of,
 )
 from logkeel.cli.output import progress_bar, reporting, say
 from logkeel.cli.restore.admission import AdmissionPrompt
-from logkeel.cli.restore.checks import seconds_of
 from logkeel.cli.restore.finish import PostStartSteps
 from logkeel.cli.restore.kraft_report import plan_document, print_plan, print_steps, steps_of
 from logkeel.cli.restore.plan_options import (
@@ -128,7 +129,7 @@ async def command(
         at=point.at,
         at_text=at,
         before_offset=point.before_offset,
-        drop_offsets=tuple(sorted(set(drop_offset or ()))),
+        drop_offsets=dropped_offsets(drop_offset),
         replay_from=replay_from,
         salvage=tuple(sorted({str(path.absolute()) for path in salvage or ()})),
         voters=voters_of(voter),
@@ -156,7 +157,7 @@ async def command(
         after = PostStartSteps(
             access=kafka_access(invocation.kafka(addresses)),
             waivers=waivers,
-            seconds=seconds_of(wait),
+            seconds=seconds_of(wait, "--wait"),
             folders=[*(salvage or ()), *([to] if to else [])],
             as_json=as_json,
         )

@@ -1,7 +1,6 @@
 """What `restore kraft` and `restore cluster` share: one plan file, followed on several hosts."""
 
 import os
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,24 +97,15 @@ class NextCommands:
             "--brokers-stopped": self.stated.brokers_stopped,
         }
         addresses += (flag for flag, given in stated.items() if given)
-        return shlex.join([*self._words(), "--require-plan", *addresses, "--node-id", node, "--to", "DIR"])
+        return self._line("--require-plan", *addresses, "--node-id", node, "--to", "DIR")
 
     def after_start(self, flag: str) -> str:
-        return shlex.join(
-            [*self._words(), flag, "--bootstrap-servers", self.bootstrap_servers or "HOST:PORT"]
-        )
+        return self._line(flag, "--bootstrap-servers", self.bootstrap_servers or "HOST:PORT")
 
-    def _words(self) -> list[str]:
-        overrides = self.invocation.overrides
-        keys = overrides.get("encryption.key_files")
-        options = _given(
-            ("--config", self.invocation.config),
-            ("--store", overrides.get("store.url")),
-            ("--endpoint", overrides.get("store.endpoint")),
-            *(("--key-file", key) for key in (keys if isinstance(keys, list) else ())),
-            ("--plan", self.plan_file),
+    def _line(self, *more: str) -> str:
+        return self.invocation.command_line(
+            f"restore {self.command}", *_given(("--plan", self.plan_file)), *more
         )
-        return ["logkeel", "restore", self.command, *options]
 
 
 def _given(*options: tuple[str, object]) -> list[str]:

@@ -66,10 +66,7 @@ def join(
         remote_segments=tuple(segment.id for segment in seed.segments),
     )
     while log.end < seed.end:  # a batch without records keeps the offsets of missing segments taken
-        reach = min(seed.end, log.end + _WIDEST_BATCH)
-        log = _appended(
-            log, build_batch([], base_offset=log.end, end_offset=reach, leader_epoch=epoch), reach, epoch
-        )
+        log = with_leap(log, min(seed.end - log.end, _WIDEST_BATCH), epoch)
     unfinished = {each.producer_id: each for each in inherited if each.producer_id not in found.ended}
     unfinished |= {each.producer_id: each for each in found.open if found.first is not None}
     markers = (
@@ -98,6 +95,14 @@ def with_records(
         batches.append(build_batch(chunk, leader_epoch=epoch))
         end += len(chunk)
     return _appended(log, b"".join(batches), end, epoch)
+
+
+def with_leap(log: PartitionLog, offsets: int, epoch: int) -> PartitionLog:
+    """The log with that many offsets taken at its end, by a batch without records."""
+    end = log.end + offsets
+    return _appended(
+        log, build_batch([], base_offset=log.end, end_offset=end, leader_epoch=epoch), end, epoch
+    )
 
 
 def empty_log(number: int) -> PartitionLog:

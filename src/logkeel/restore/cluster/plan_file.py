@@ -34,19 +34,25 @@ class SealedClusterPlan:
 
 
 def write_cluster_plan(path: Path, restore: ClusterRestore) -> None:
-    more = {
+    write_plan(path, restore.controllers, cluster_fields(restore))
+
+
+def cluster_fields(restore: ClusterRestore) -> dict[str, object]:
+    return {
         _CLUSTER: _PLAN_JSON.dump_python(restore.plan, mode="json"),
         _LOGS: base64.b64encode(zstandard.compress(_LOGS_JSON.dump_json(restore.logs))).decode(),
     }
-    write_plan(path, restore.controllers, more)
 
 
 def read_cluster_plan(path: Path) -> SealedClusterPlan:
-    sealed = read_plan(path)
+    return cluster_plan_of(read_plan(path))
+
+
+def cluster_plan_of(sealed: SealedPlan) -> SealedClusterPlan:
     try:
         plan = _PLAN_JSON.validate_python(json.loads(sealed.readable).get(_CLUSTER))
     except ValidationError:
         raise UsageError(
-            f"{path} is not a plan of `logkeel restore cluster`; name a file that does not exist yet"
+            f"{sealed.path} is not a plan of `logkeel restore cluster`; name a file that does not exist yet"
         ) from None
     return SealedClusterPlan(controllers=sealed, plan=plan)

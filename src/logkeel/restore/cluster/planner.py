@@ -39,6 +39,7 @@ from logkeel.restore.common_cut import CommonCut
 from logkeel.restore.entries import entry
 from logkeel.restore.kraft import codes, edits
 from logkeel.restore.kraft.decisions import Draft, changes_between, outline
+from logkeel.restore.kraft.evidence.disks import Disk
 from logkeel.restore.kraft.evidence.recovered_state import recover
 from logkeel.restore.kraft.plan import Request
 from logkeel.restore.kraft.planner import key_of, writing_key_id
@@ -52,11 +53,18 @@ Logs = dict[str, dict[int, PartitionLog]]
 
 
 async def plan_cluster(
-    backup: Backup, kraft: Request, request: ClusterRequest, bucket: AivenBucket | None, bar: ProgressBar
+    backup: Backup,
+    kraft: Request,
+    request: ClusterRequest,
+    bucket: AivenBucket | None,
+    bar: ProgressBar,
+    *,
+    disks: Sequence[Disk] = (),
 ) -> ClusterRestore:
+    """`disks` hold metadata logs that may go beyond the backup."""
     parse_voters(kraft.voters)
     now = int(time.time() * 1000)
-    recovered = await recover(backup, kraft, bar)
+    recovered = await recover(backup, kraft, bar, disks=disks)
     plan, state = outline(recovered, kraft, key_id=writing_key_id(backup), now=now)
     notes = PlanEntries()
     undone = changes_between(codes.Edit.UNDONE, state, recovered.latest)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.objects.keys import TOPICS
+from logkeel.archive.reading.recency import written_last
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog
 from logkeel.base.listing import listed
@@ -11,7 +12,7 @@ from logkeel.base.times import format_time
 from logkeel.errors import BackupDamaged, UsageError
 from logkeel.formats.topics.context import TopicContext
 from logkeel.formats.topics.transaction_state import TOPIC as TRANSACTION_STATE
-from logkeel.metadata.state.cluster import ClusterState
+from logkeel.metadata.state.cluster import ClusterState, Topic
 from logkeel.replay.points import Point
 from logkeel.replay.selection import Selection, select
 from logkeel.restore.cluster.cluster_state import grow
@@ -66,6 +67,22 @@ async def find_backups(
     ):
         notes.warnings.append(entry(Warn.TOPICS_UNKNOWN, topics=absent))
     return found
+
+
+async def latest_backup(
+    backup: Backup, cluster_id: str, topic: Topic, *, skip_damaged: bool
+) -> TopicBackup | None:
+    """All that was last stored of a topic that goes on in this cluster."""
+    timelines = (await backup.timelines(TOPICS + topic.name)).readable
+    own = [
+        t
+        for t in timelines
+        if (t.info.identity.cluster_id, t.info.identity.topic_id) == (cluster_id, topic.id)
+    ]
+    if not own or topic.name == TRANSACTION_STATE:
+        return None
+    timeline = await written_last(own)
+    return await _cut(timeline, await timeline.scan(), None, skip_damaged)
 
 
 async def _choose(

@@ -53,14 +53,10 @@ async def write_nodes(
             for node in nodes
             for directory in node.directories
         }
-        bar.begin("Writing topics", len(restore.logs))
-        for topic in restore.plan.topics:
-            if logs := restore.logs.get(topic.name):
-                await _write_topic(
-                    backup, topic, logs, stages, skip_damaged=restore.plan.request.skip_damaged
-                )
-                bar.advance(1)
-        _write_checkpoints(restore, stages)
+        skip_damaged = restore.plan.request.skip_damaged
+        await write_partitions(
+            backup, restore.plan.topics, restore.logs, stages, bar, skip_damaged=skip_damaged
+        )
         for node in nodes:
             for directory in node.directories:
                 identity = NodeIdentity(cluster_id=cluster_id, node_id=node.id, directory_id=directory.id)
@@ -69,6 +65,24 @@ async def write_nodes(
                 if node.is_controller and directory is node.directories[0]:
                     write_controller(stage, restore.controllers, node.id)
                 give_to_owner_of(stage.parent, stage)
+
+
+async def write_partitions(
+    backup: Backup,
+    topics: Sequence[TopicPlan],
+    logs: Mapping[str, Sequence[PartitionLog]],
+    stages: Mapping[tuple[int, Uuid], Path],
+    bar: ProgressBar,
+    *,
+    skip_damaged: bool,
+) -> None:
+    """Those replicas whose broker and directory are among `stages`."""
+    bar.begin("Writing topics", len(logs))
+    for topic in topics:
+        if own := logs.get(topic.name):
+            await _write_topic(backup, topic, own, stages, skip_damaged=skip_damaged)
+            bar.advance(1)
+    _write_checkpoints(logs, stages)
 
 
 class _Segments:
@@ -163,9 +177,11 @@ def _write_small_files(folder: Path, topic: TopicPlan, log: PartitionLog) -> Non
         (folder / files.producer_snapshot_name(log.local_start)).write_bytes(log.producers)
 
 
-def _write_checkpoints(restore: ClusterRestore, stages: Mapping[tuple[int, Uuid], Path]) -> None:
+def _write_checkpoints(
+    by_topic: Mapping[str, Sequence[PartitionLog]], stages: Mapping[tuple[int, Uuid], Path]
+) -> None:
     held = defaultdict(list)
-    for name, logs in restore.logs.items():
+    for name, logs in by_topic.items():
         for log in logs:
             for place in log.places.items():
                 held[place].append((name, log))

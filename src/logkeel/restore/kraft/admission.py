@@ -17,7 +17,7 @@ from logkeel.replay.points import end_of
 from logkeel.restore.entries import Entry, entry
 from logkeel.restore.kraft.codes import Refusal, Stop, Warn
 from logkeel.restore.kraft.evidence.liveness import Liveness
-from logkeel.restore.kraft.far_position import EPOCH_MARGIN, tip_of
+from logkeel.restore.kraft.far_position import EPOCH_MARGIN, continues_from, tip_of
 from logkeel.restore.kraft.plan import Plan, Position
 from logkeel.restore.kraft.plan_records import PlanRecord, read_plan_records
 
@@ -134,16 +134,11 @@ def has_several_nodes(plan: Plan) -> bool:
     )
 
 
-def is_restored_by(quorum: QuorumState, plan: Plan) -> bool:
-    in_its_epochs = plan.far.epoch < quorum.leader_epoch < plan.far.epoch + EPOCH_MARGIN
-    return in_its_epochs and plan.far.offset < quorum.high_watermark
-
-
 def _awaits(quorum: QuorumState, plan: Plan, attempt: Attempt) -> bool:
     if not attempt.following or attempt.node_id is None or attempt.now - plan.made_at > LATE_NODE_MS:
         return False
     heard = {each.id for each in (*quorum.voters, *quorum.observers) if each.log_end_offset >= 0}
-    return attempt.node_id not in heard and is_restored_by(quorum, plan)
+    return attempt.node_id not in heard and continues_from(quorum, plan.far)
 
 
 def _judge_age(
@@ -165,9 +160,8 @@ def _judge_age(
 def _judge_rivals(
     plan: Plan, attempt: Attempt, own: Sequence[StoredTimeline], records: Sequence[PlanRecord]
 ) -> Iterator[Entry]:
-    last = next(
-        (each for each in reversed(records) if each.cluster_id in (None, plan.source.cluster_id)), None
-    )
+    plans = (each for each in reversed(records) if each.gives_up is None)
+    last = next((each for each in plans if each.cluster_id in (None, plan.source.cluster_id)), None)
     if last is None:
         return
     facts: dict[str, int | str] = {"made": last.made_at, "host": last.host, "path": last.path}

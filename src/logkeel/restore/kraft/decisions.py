@@ -74,7 +74,7 @@ def outline(
         old_voters=tuple(each.voter_id for each in old_voters.voters) if old_voters else recovered.voter_ids,
         key_id=key_id,
         brokers=tuple(sorted(state.brokers)),
-        retired=tuple(sorted(state.brokers.keys() - _members(state, recovered.latest))),
+        retired=tuple(sorted(state.brokers.keys() - members_of(state, recovered.latest))),
         edits=tuple(entry(Edit.DROPPED, record=text) for text in recovered.dropped),
         warnings=(*recovered.warnings, *([] if voters else [entry(Warn.VOTERS_UNKNOWN)])),
     )
@@ -90,7 +90,7 @@ def changes_between(code: Edit, before: ClusterState, after: ClusterState | None
 
 
 def _evidence_on_disks(recovered: Recovered, disks: Sequence[Disk]) -> list[Evidence]:
-    logs = {log.disk.path: log for log in recovered.logs}
+    logs = {(log.disk.node, log.disk.path): log for log in recovered.logs}
     return [
         Evidence(
             node=disk.node.node_id,
@@ -104,7 +104,7 @@ def _evidence_on_disks(recovered: Recovered, disks: Sequence[Disk]) -> list[Evid
             lists_partitions=disk.is_log_directory or not log,
         )
         for disk in disks
-        for log in [logs.get(disk.path)]
+        for log in [logs.get((disk.node, disk.path))]
     ]
 
 
@@ -157,8 +157,10 @@ def decide(
     if found and state.metadata_version < _RENAMES_STRAYS:
         warnings.append(entry(Warn.STRAYS_DELETED))
 
-    members = _members(state, latest)
-    if unseen := sorted(members - accounted - set(request.empty_brokers)):
+    members = members_of(state, latest)
+    # A broker that has followed another history knows no more than its directories show.
+    exhausted = {each.node for each in evidence if each.of_other_history and each.lists_partitions}
+    if unseen := sorted(members - accounted - exhausted - set(request.empty_brokers)):
         warnings.append(entry(Warn.TAIL_UNSEEN, brokers=unseen))
     must_be_down = members if to_stop_all else members - accounted
     must_be_down = must_be_down | {node for nodes in to_stop.values() for node in nodes}
@@ -227,7 +229,7 @@ def _reasons_to_stop_all(recovered: Recovered, request: Request) -> list[Entry]:
     return [entry(code) for code, applies in reasons.items() if applies]
 
 
-def _members(state: ClusterState, latest: ClusterState | None) -> set[int]:
+def members_of(state: ClusterState, latest: ClusterState | None) -> set[int]:
     """A broker that is fenced and holds nothing was retired, or has nothing to lose."""
     states = [state, latest] if latest else [state]
     live = {node for each in states for node, broker in each.brokers.items() if not broker.fenced}

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from logkeel.archive.reading.timeline import ObjectDamaged, Timeline
 from logkeel.archive.rules.catalog import Catalog
 from logkeel.errors import ObjectMissing, Refused
+from logkeel.kafka.controllers.quorum import QuorumState
 from logkeel.replay.points import end_of
 from logkeel.restore.kraft.plan import Position
 
@@ -44,6 +45,11 @@ def far_position(
         offset=lowest_offset + chance.randrange(OFFSET_MARGIN + 1),
         epoch=lowest_epoch + chance.randrange(EPOCH_MARGIN + 1),
     )
+
+
+def continues_from(quorum: QuorumState, far: Position) -> bool:
+    """Whether this is the quorum that a snapshot at `far` has restored."""
+    return far.epoch < quorum.leader_epoch < far.epoch + EPOCH_MARGIN and far.offset < quorum.high_watermark
 
 
 async def tip_of(timeline: Timeline, catalog: Catalog) -> Position:

@@ -11,6 +11,17 @@ _CAUGHT_UP_MS = 2000
 """Kafka's default fetch timeout. A busy log is always a little ahead of its followers."""
 
 
+def acknowledged_by(quorum: QuorumState, node: int) -> int:
+    """The leader still counts what the lost log held, and may yet commit by it."""
+    return max([quorum.high_watermark, *(each.log_end_offset for each in quorum.voters if each.id == node)])
+
+
+def may_vote(quorum: QuorumState, node: int, acknowledged: int) -> bool:
+    others = [each for each in quorum.voters if each.id != node]
+    caught_up = sum(each.log_end_offset >= acknowledged for each in others)
+    return len(others) == len(quorum.voters) or 2 * caught_up > len(quorum.voters)
+
+
 def lost_disk_advice(quorum: QuorumState, node_id: int, cluster_id: str, access: KafkaAccess) -> str:
     others = [voter for voter in quorum.voters if voter.id != node_id]
     newest = max((voter.last_caught_up_ms or 0 for voter in quorum.voters), default=0)

@@ -43,7 +43,8 @@ class Restore:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SealedPlan:
     plan: Plan
-    path: Path
+    path: Path | str
+    """Or its key in the store."""
     readable: bytes = field(repr=False)
     sealed: bytes = field(repr=False)
 
@@ -72,6 +73,12 @@ def sealing_key(keyring: Keyring, key_id: str | None, timeline: TimelineInfo) ->
 
 
 def write_plan(path: Path, restore: Restore, more: Mapping[str, object] | None = None) -> None:
+    data = encode_plan(restore, more)
+    with staged_file(path) as file:
+        file.write(data)
+
+
+def encode_plan(restore: Restore, more: Mapping[str, object] | None = None) -> bytes:
     """`more` are further readable fields, under the same seal."""
     document = _JSON.dump_python(restore.plan, mode="json") | dict(more or {})
     nonce = os.urandom(_NONCE_BYTES)
@@ -84,8 +91,7 @@ def write_plan(path: Path, restore: Restore, more: Mapping[str, object] | None =
     data = ("{\n" + ",\n".join(fields) + "\n}\n").encode()
     if len(data) > MOST_PLAN_BYTES:
         raise Refused(f"the plan would be larger than the {MOST_PLAN_BYTES >> 20} MiB that a host reads")
-    with staged_file(path) as file:
-        file.write(data)
+    return data
 
 
 def _indented(value: object, compact: bool) -> str:
@@ -93,18 +99,23 @@ def _indented(value: object, compact: bool) -> str:
 
 
 def read_plan(path: Path) -> SealedPlan:
-    not_a_plan = UsageError(
-        f"{path} is not a whole plan of `logkeel restore kraft`; copy it again from the host that made it, "
-        "or name a file that does not exist yet"
-    )
     try:
         with path.open("rb") as file:
             too_large = os.fstat(file.fileno()).st_size > MOST_PLAN_BYTES
             if too_large or len(data := file.read(MOST_PLAN_BYTES + 1)) > MOST_PLAN_BYTES:
                 raise UsageError(f"{path} is no plan: a plan has at most {MOST_PLAN_BYTES >> 20} MiB")
-        document = json.loads(data)
     except OSError as error:
         raise UsageError(f"cannot read the plan {path}: {error.strerror}") from None
+    return decode_plan(data, path)
+
+
+def decode_plan(data: bytes, path: Path | str) -> SealedPlan:
+    not_a_plan = UsageError(
+        f"{path} is not a whole plan of `logkeel restore kraft`; copy it again from the host that made it, "
+        "or name a file that does not exist yet"
+    )
+    try:
+        document = json.loads(data)
     except (ValueError, RecursionError):
         raise not_a_plan from None
     if not isinstance(document, dict) or not isinstance(document.get(_SEALED), str):

@@ -30,6 +30,8 @@ class PlanRecord:
     far: Position | None = None
     host: str = "an unknown host"
     path: str = "an unknown file"
+    gives_up: dict[int, int] | None = None
+    """Of a plan to begin a new cluster: where each KRaft timeline of the old one ended."""
 
 
 _JSON = TypeAdapter(PlanRecord)
@@ -59,7 +61,11 @@ async def record_plan(store: Store, plan: Plan, path: str, *, after: int) -> boo
         host=socket.gethostname(),
         path=path,
     )
-    key, data = _key(record.number), _JSON.dump_json(record, indent=2) + b"\n"
+    return await store_record(store, record)
+
+
+async def store_record(store: Store, record: PlanRecord) -> bool:
+    key, data = _key(record.number), _JSON.dump_json(record, indent=2, exclude_none=True) + b"\n"
     # The read is for stores that ignore create-only.
     return await store.create(key, data) and await store.get(key) == data
 

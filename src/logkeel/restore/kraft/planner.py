@@ -34,18 +34,24 @@ async def draft_restore(
     request: Request,
     *,
     target: Path | None = None,
+    disks: Sequence[Disk] | None = None,
     access: KafkaAccess | None = None,
     running: Sequence[RunningBroker] = (),
     bar: ProgressBar | None = None,
 ) -> Draft:
-    """`target` is the first voter's directory. If it is a broker's too, its partitions count as salvage."""
+    """`target` is the first voter's directory. If it is a broker's too, its partitions count as salvage.
+
+    `disks` are those that nodes have reported, in place of both `target` and the request's salvage.
+    """
     parse_voters(request.voters)
     bar = bar or NoProgressBar()
     here = await asyncio.to_thread(read_identity, target) if target else None
-    disks = await asyncio.to_thread(_read_disks, request.salvage, target if here else None)
+    for_hosts = target is not None or disks is not None
+    if disks is None:
+        disks = await asyncio.to_thread(_read_disks, request.salvage, target if here else None)
     recovered = await recover(backup, request, bar, disks=disks)
     # A drill restores for no host, and reads the topics' backups itself.
-    backed_up, newer = await _topic_backups(backup, recovered, bar) if target else ({}, [])
+    backed_up, newer = await _topic_backups(backup, recovered, bar) if for_hosts else ({}, [])
     own = [each for each in running if each.cluster_id == recovered.source.cluster_id]
     asked = await ask_brokers(access, own, recovered) if access else []
     key_id, now = writing_key_id(backup), int(time.time() * 1000)
@@ -118,5 +124,6 @@ def _require_newer_topics(plan: Plan, state: ClusterState, newer: Sequence[str])
         raise Refused(
             f"the controller log's backup ends before topic {listed(lacking)} was created, and no broker "
             "tells of it, so brokers would set its records aside. Give a stopped broker's log directory to "
-            f"--salvage. To do without such topics, pass --before-offset {plan.source.cut}"
+            "--salvage, or for `recover` run `logkeel prestart --replace` on it. "
+            f"To do without such topics, pass --before-offset {plan.source.cut}"
         )

@@ -18,9 +18,12 @@ from logkeel.restore.kraft.plan import Plan
 from logkeel.restore.kraft.plan_file import Restore
 from logkeel.restore.kraft.voters import new_directory_id
 
+SNAPSHOT_MODE = 0o640
+WAIT_FILE = "logkeel-waits"
+"""Lies in the directory while its pre-start step waits."""
+
 _FORMATTED = snapshot_name(0, 0)
 """Formatting leaves this in an otherwise empty folder. Kafka starts from the newest snapshot."""
-_SNAPSHOT_MODE = 0o640
 
 
 def inspect_target(target: Path, node_id: int) -> NodeIdentity | None:
@@ -84,7 +87,7 @@ def write_controller(target: Path, restore: Restore, node_id: int, *, directory_
             for path in paths:
                 staged = stage / path.relative_to(into)
                 staged.parent.mkdir(exist_ok=True)
-                staged.touch(_SNAPSHOT_MODE if path.parent == folder else 0o644)
+                staged.touch(SNAPSHOT_MODE if path.parent == folder else 0o644)
                 staged.write_bytes(files[path])
             give_to_owner_of(target, stage)
     return identity.directory_id or ""
@@ -102,7 +105,7 @@ def meta_properties(node: NodeIdentity) -> bytes:
 
 
 def _is_kafkas(name: str) -> bool:
-    known = ("lost+found", BOOTSTRAP_CHECKPOINT)
+    known = ("lost+found", BOOTSTRAP_CHECKPOINT, WAIT_FILE)
     return (
         name in known
         or name.startswith(".")

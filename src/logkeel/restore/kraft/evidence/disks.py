@@ -71,10 +71,10 @@ def read_identity(folder: Path) -> NodeIdentity | None:
             raise UsageError(f"{path} cannot be used: {error}") from None
 
 
-def read_disk(path: Path) -> Disk:
+def read_disk(path: Path, node: NodeIdentity | None = None) -> Disk:
     if path.name == PARTITION_FOLDER:
         path = path.parent
-    node = read_identity(path)
+    node = node or read_identity(path)
     if node is None:
         raise UsageError(
             f"{path} holds no {META_PROPERTIES}; --salvage takes a node's log directory, or a copy of its "
@@ -110,10 +110,15 @@ def batches_in(path: Path, start: int = 0) -> Iterator[tuple[BatchHeader, memory
             rest = data[used:]
 
 
+def is_metadata_log(name: str) -> bool:
+    """Also of one that a restore has set aside."""
+    return name.partition(".")[0] == PARTITION_FOLDER
+
+
 def read_replicas(folder: Path, broker: int) -> Iterator[Replica]:
     for path in sorted(folder.iterdir()):
         named = PARTITION_DIRECTORY.fullmatch(path.name)
-        if not named or named["fate"] in ("delete", "future") or path.name == PARTITION_FOLDER:
+        if not named or named["fate"] in ("delete", "future") or is_metadata_log(path.name):
             continue
         if path.is_dir():
             found = _TOPIC_ID.search(_read_if_there(path / PARTITION_METADATA))

@@ -6,14 +6,17 @@ none of the cluster's topics, and is backed up like any other, in a new timeline
 A restore leaps past a million epochs, so a quorum below that has never been restored.
 """
 
+import socket
+from collections.abc import Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from logkeel.archive.backup import Backup
+from logkeel.archive.backup import Backup, Timelines
 from logkeel.archive.reading.timeline import Timeline
+from logkeel.archive.rules.catalog import Catalog
 from logkeel.archive.rules.prune_plan import is_removed
 from logkeel.base.progress_bar import NoProgressBar
-from logkeel.errors import BackupDamaged, MalformedData, SourceError, UnsupportedVersion, UsageError
+from logkeel.errors import BackupDamaged, MalformedData, Refused, SourceError, UnsupportedVersion, UsageError
 from logkeel.formats.kafka.batch import walk
 from logkeel.formats.log_kinds import KRAFT_LOG
 from logkeel.kafka.access import KafkaAccess
@@ -23,10 +26,11 @@ from logkeel.kafka.controllers.metadata_log import OtherCluster
 from logkeel.kafka.controllers.quorum import QuorumClient, QuorumState
 from logkeel.metadata.records.ids import id_text
 from logkeel.metadata.state.cluster import ClusterState
-from logkeel.replay.points import choose_timeline
+from logkeel.replay.points import choose_timeline, end_of
 from logkeel.restore.kraft.evidence.replays import History, replay_to_end
 from logkeel.restore.kraft.evidence.salvage import is_stored
 from logkeel.restore.kraft.far_position import EPOCH_MARGIN, tip_of
+from logkeel.restore.kraft.plan_records import PlanRecord, read_plan_records, store_record
 
 RUNBOOK = "docs/runbooks/formatted-quorum.md"
 
@@ -50,19 +54,54 @@ class Formatted:
     @property
     def fix(self) -> str:
         return (
-            f"Restart no broker, and restore with --timeline {self.before}: see {RUNBOOK}. If the new "
-            f"cluster is meant, remove the old one's backup with `logkeel prune {KRAFT_LOG} "
-            f"--remove-timeline {self.before}`."
+            f"Restart no broker, and run `logkeel recover`, which restores timeline {self.before}: see "
+            f"{RUNBOOK}. If the new cluster is meant, say so with `logkeel recover --start-empty`."
         )
+
+
+async def standing_timelines(backup: Backup) -> Timelines:
+    """The KRaft timelines that hold something, and that nobody has removed or given up."""
+    found, given_up = await backup.timelines(KRAFT_LOG), await _given_up(backup)
+    standing = []
+    for timeline in found.readable:
+        catalog = await timeline.scan()
+        if (end_of(catalog)[0] or catalog.damaged) and not _is_past(catalog, given_up):
+            standing.append(timeline)
+    return replace(found, readable=tuple(standing))
+
+
+async def give_up_backup(backup: Backup) -> None:
+    """Records that a new cluster is meant. It holds for each timeline until that grows again."""
+    timelines = (await backup.timelines(KRAFT_LOG)).readable
+    record = PlanRecord(
+        number=max((each.number for each in await read_plan_records(backup.store)), default=0) + 1,
+        made_at=backup.runtime.wall_ms(),
+        host=socket.gethostname(),
+        gives_up={each.info.number: end_of(await each.scan())[0] for each in timelines},
+    )
+    if not await store_record(backup.store, record):
+        raise Refused("someone else has made a plan just now, and nothing was changed; run this again")
+
+
+async def _given_up(backup: Backup) -> dict[int, int]:
+    records = await read_plan_records(backup.store)
+    return {number: end for each in records for number, end in (each.gives_up or {}).items()}
+
+
+def _is_past(catalog: Catalog, given_up: Mapping[int, int]) -> bool:
+    return is_removed(catalog) or end_of(catalog)[0] <= given_up.get(catalog.info.number, -1)
 
 
 async def formatted_timelines(backup: Backup) -> list[Formatted]:
     """Those that hold nothing of the last earlier timeline with their cluster id."""
     found, last = [], dict[str, Timeline]()
     timelines = (await backup.timelines(KRAFT_LOG)).readable
-    for timeline in timelines if len(timelines) > 1 else ():
+    if len(timelines) < 2:
+        return []
+    given_up = await _given_up(backup)
+    for timeline in timelines:
         cluster_id, catalog = timeline.info.identity.cluster_id, await timeline.scan()
-        if is_removed(catalog):
+        if _is_past(catalog, given_up):
             continue
         if (before := last.get(cluster_id)) and (await tip_of(timeline, catalog)).epoch < EPOCH_MARGIN:
             old, new = await _end_state(before), await _end_state(timeline) or ClusterState()
@@ -102,10 +141,9 @@ async def displaced_timeline(backup: Backup, access: KafkaAccess, quorum: Quorum
     accidents = {each.timeline for each in await formatted_timelines(backup)}
     own = [
         timeline
-        for timeline in (await backup.timelines(KRAFT_LOG)).readable
+        for timeline in (await standing_timelines(backup)).readable
         if timeline.info.number not in accidents
         and quorum.cluster_id in (None, timeline.info.identity.cluster_id)
-        and not is_removed(await timeline.scan())
     ]
     for timeline in reversed(own):
         if not await _differs(timeline, access, quorum):

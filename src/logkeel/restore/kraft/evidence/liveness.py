@@ -55,13 +55,16 @@ class _Answer:
     named: Mapping[int, Address]
 
 
-async def probe(access: KafkaAccess, *, give_up_after: float = ELECTION_SECONDS) -> Liveness:
+async def probe(access: KafkaAccess, *, give_up_after: float | None = ELECTION_SECONDS) -> Liveness:
+    """With `give_up_after` None, no leader is looked for."""
     if not (access.controllers or access.brokers):
         return Liveness(asked=False)
     try:
         controllers, brokers = await asyncio.gather(_probe_controllers(access), _probe_brokers(access))
         running, down = controllers
-        quorum = await _await_leader(access, give_up_after) if running or brokers.running_brokers else None
+        quorum = None
+        if give_up_after is not None and (running or brokers.running_brokers):
+            quorum = await _await_leader(access, give_up_after)
     except SourceDenied as error:
         raise Refused(
             f"a node is running, and will not say whether its quorum is alive: {error}. Mend that, or leave "

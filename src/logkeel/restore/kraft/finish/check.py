@@ -142,7 +142,8 @@ def judge_quorum(plan: Plan, quorum: QuorumState, excused: Collection[int] = ())
     checks = [passed("quorum", where)]
     if absent := sorted(voters - past):
         detail = f"{where}, but voter {listed(absent)} has not passed the snapshot"
-        checks = [failed("quorum", detail, "Restore it with this plan, and start it.")]
+        verdict = failed if set(absent) - set(excused) else warned
+        checks = [verdict("quorum", detail, "Restore it with this plan, and start it.")]
     behind = sorted(set(plan.brokers) - past)
     fix = "Restart it, and check the controllers' addresses in its configuration."
     if not behind:

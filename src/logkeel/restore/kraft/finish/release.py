@@ -57,7 +57,7 @@ class Holds:
 
 class Release:
     def __init__(self, cluster: Cluster, quorum: QuorumClient, waivers: Waivers) -> None:
-        self._cluster, self._quorum, self._waivers = cluster, quorum, waivers
+        self._cluster, self._quorum, self.waivers = cluster, quorum, waivers
         self._elected: dict[Partition, tuple[int, int]] = {}
         """The chosen leader, and the epoch before its election, until the cluster shows it."""
         self._put_back: set[str] = set()
@@ -149,7 +149,7 @@ class Release:
 
         await asyncio.gather(*map(measure, holds.live_brokers))
         return {
-            key: choose_leader(each, key.topic, live.replicas, ends[key], blank, self._waivers)
+            key: choose_leader(each, key.topic, live.replicas, ends[key], blank, self.waivers)
             for key in partitions
             for each, live in [holds.partitions[key]]
         }

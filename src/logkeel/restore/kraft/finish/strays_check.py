@@ -23,17 +23,17 @@ def rename_command(rename: Rename) -> str:
     return f"{shlex.join(['rm', '-f', *rename.stale_indexes])} && {move}" if rename.stale_indexes else move
 
 
+def unseen_strays(plan: Plan, fix: str) -> list[Check]:
+    unseen = (each.facts["brokers"] for each in plan.warnings if each.code == Warn.TAIL_UNSEEN)
+    detail = "the plan never saw broker {}, which may have set a newer topic's records aside"
+    return [warned(STRAYS, detail.format(listed(nodes)), fix) for nodes in unseen if isinstance(nodes, tuple)]
+
+
 def judge_strays(plan: Plan, state: ClusterState | None, folders: Sequence[Path]) -> Check:
     if not folders:
-        unseen = next(
-            (each.facts["brokers"] for each in plan.warnings if each.code == Warn.TAIL_UNSEEN), None
-        )
-        if not isinstance(unseen, tuple):
-            return skipped(STRAYS, "brokers do not report them: pass --salvage DIR on each broker's host")
-        detail = (
-            f"the plan never saw broker {listed(unseen)}, which may have set a newer topic's records aside"
-        )
-        return warned(STRAYS, detail, "On its host, run --check with --salvage DIR for each log directory.")
+        unseen = unseen_strays(plan, "On its host, run --check with --salvage DIR for each log directory.")
+        why = "brokers do not report them: pass --salvage DIR on each broker's host"
+        return unseen[0] if unseen else skipped(STRAYS, why)
     foreseen = {(stray.topic, stray.partition) for stray in plan.strays}
     new, unlike, replicas = [], [], list[Replica]()
     for folder in (each.parent if each.name == PARTITION_FOLDER else each for each in folders):
@@ -45,7 +45,7 @@ def judge_strays(plan: Plan, state: ClusterState | None, folders: Sequence[Path]
                 replicas += read_replicas(folder.absolute(), node.node_id)
         for named in filter(None, map(PARTITION_DIRECTORY.fullmatch, names)):
             known = named[0] in plan.old_strays or (named["topic"], int(named["partition"])) in foreseen
-            if named["fate"] in ("stray", "delete") and not known and ".displaced-" not in named[0]:
+            if named["fate"] in ("stray", "delete") and not known and ".displaced" not in named[0]:
                 new.append(str(folder / named[0]))
     if state and (renames := put_back(state, replicas)[0]):
         brokers = listed(sorted({each.broker for each in renames}))

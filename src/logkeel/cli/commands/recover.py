@@ -1,0 +1,160 @@
+"""`logkeel recover`."""
+
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from logkeel.cli.invocation import Invocation
+from logkeel.cli.options import (
+    AsJson,
+    At,
+    BeforeOffset,
+    BootstrapControllers,
+    BootstrapServers,
+    DropOffsets,
+    DryRun,
+    GoBack,
+    ReplayFrom,
+    Yes,
+    dropped_offsets,
+    point_of,
+    seconds_of,
+)
+from logkeel.cli.output import reporting
+from logkeel.cli.recovery.report import RecoveryReport
+from logkeel.cli.recovery.session import Session
+from logkeel.cli.restore import cluster_aiven as aiven
+from logkeel.cli.restore.checks import brokers_of
+from logkeel.cli.restore.plan_options import KeepOffsets, ResetOffsets, Voters, numbers_of, voters_of
+from logkeel.config.kafka.access import kafka_access
+from logkeel.errors import LogkeelError, UsageError
+from logkeel.recovery.planner import Choices, Planner
+from logkeel.restore.cluster.plan import ClusterRequest
+from logkeel.restore.kraft.finish.elections import Waivers
+from logkeel.restore.kraft.plan import Request
+from logkeel.restore.kraft.voters import parse_voters
+
+
+async def command(
+    invocation: Invocation,
+    bootstrap_controllers: BootstrapControllers = None,
+    bootstrap_servers: BootstrapServers = None,
+    at: At = None,
+    before_offset: BeforeOffset = None,
+    drop_offset: DropOffsets = None,
+    replay_from: ReplayFrom = None,
+    timeline: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The controller log's, if not the one in use.")
+    ] = None,
+    voter: Voters = None,
+    adopt: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TOPIC", help="Keep this topic, which the plan lacks. Repeatable."),
+    ] = None,
+    adopt_all: Annotated[bool, typer.Option("--adopt-all", help="Keep every stray partition.")] = False,
+    without_node: Annotated[
+        list[int] | None,
+        typer.Option(min=0, metavar="N", help="This node is gone for good: do not wait for it. Repeatable."),
+    ] = None,
+    brokers_stopped: Annotated[
+        bool,
+        typer.Option("--brokers-stopped", help="State that every broker that does not answer is stopped."),
+    ] = False,
+    accept_loss: Annotated[
+        list[str] | None, typer.Option(metavar="TOPIC", help="This topic may have lost records. Repeatable.")
+    ] = None,
+    new_plan: Annotated[
+        bool, typer.Option("--new-plan", help="Give up a recovery that is not finished, and look afresh.")
+    ] = False,
+    start_empty: Annotated[
+        bool, typer.Option("--start-empty", help="Restore nothing: let empty nodes begin a new cluster.")
+    ] = False,
+    leave_out: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TOPIC", help="If every disk is lost: do without this topic. Repeatable."),
+    ] = None,
+    topic_timeline: Annotated[
+        list[str] | None, typer.Option(metavar="TOPIC=N", help="A topic's, where several fit. Repeatable.")
+    ] = None,
+    skip_damaged: Annotated[
+        bool, typer.Option("--skip-damaged", help="Restore topics around what is damaged or missing.")
+    ] = False,
+    reset_offsets: ResetOffsets = None,
+    keep_offsets: KeepOffsets = None,
+    go_back: GoBack = None,
+    aiven_bucket: aiven.Url = None,
+    aiven_prefix: aiven.Prefix = "",
+    aiven_endpoint: aiven.Endpoint = None,
+    aiven_region: aiven.Region = None,
+    aiven_key: aiven.Keys = None,
+    wait: Annotated[
+        str,
+        typer.Option(
+            metavar="DURATION", help="Give up, with status 1, when nothing has moved for this long."
+        ),
+    ] = "10m",
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> int:
+    """Find out what is lost, show one plan, and see it through until the cluster serves."""
+    point, adopted = point_of(timeline, at, before_offset), tuple(sorted(set(adopt or ())))
+    choices = Choices(
+        request=Request(
+            timeline=timeline,
+            at=point.at,
+            at_text=at,
+            before_offset=before_offset,
+            drop_offsets=dropped_offsets(drop_offset),
+            replay_from=replay_from,
+            voters=voters_of(voter),
+            adopt=adopted,
+            adopt_all=adopt_all,
+        ),
+        cluster=ClusterRequest(
+            leave_out=tuple(sorted(set(leave_out or ()))),
+            adopt=adopted,
+            topic_timeline=numbers_of("--topic-timeline", "TOPIC=N", topic_timeline or ()),
+            skip_damaged=skip_damaged,
+            aiven_bucket=aiven_bucket,
+            go_back=go_back,
+            reset_offsets=tuple(sorted(set(reset_offsets or ()))),
+            keep_offsets=tuple(sorted(set(keep_offsets or ()))),
+        ),
+        without=frozenset(without_node or ()),
+        brokers_stopped=brokers_stopped,
+    )
+    parse_voters(choices.request.voters)
+    if start_empty and choices != Choices():
+        raise UsageError("--start-empty restores nothing, so it takes no option of a restore")
+    seconds = seconds_of(wait, "--wait")
+    settings = invocation.settings(
+        {"kafka.bootstrap_servers": bootstrap_servers, "kafka.bootstrap_controllers": bootstrap_controllers}
+    )
+    access = kafka_access(settings.kafka)
+    brokers_of(access, "recover")
+    place = aiven.BucketOptions(aiven_bucket, aiven_prefix, aiven_endpoint, aiven_region, aiven_key or [])
+    async with invocation.backup(settings) as backup, aiven.opened(place, settings.store.options()) as bucket:
+        with reporting(as_json) as emit, tempfile.TemporaryDirectory() as scratch:
+            report = RecoveryReport(invocation)
+            session = Session(
+                backup=backup,
+                access=access,
+                choices=choices,
+                planner=Planner(backup, access, choices, Path(scratch), bucket),
+                report=report,
+                waivers=Waivers(brokers=choices.without, topics=set(accept_loss or ())),
+                seconds=seconds,
+                yes=yes,
+                dry_run=dry_run,
+                new_plan=new_plan,
+            )
+            try:
+                return await (session.start_empty() if start_empty else session.run())
+            except LogkeelError as error:
+                report.failed(error)
+                raise
+            finally:
+                emit(report.document())

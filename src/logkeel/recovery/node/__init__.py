@@ -1,0 +1,1 @@
+"""The pre-start step of one Kafka node."""
