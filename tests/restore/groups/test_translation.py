@@ -6,7 +6,7 @@ import contextlib
 import pytest
 from confluent_kafka import TopicPartition
 
-from logkeel.formats.kafka.records import Record, build_batch
+from logkeel.formats.kafka.records import Producer, Record, build_batch
 from logkeel.formats.topics.consumer_offsets import TOPIC, Commit, CommitKey, encode_commit, encode_key
 from logkeel.restore.groups import translation
 from tests.support.builders.cluster_backups import StoredPartition, batch
@@ -166,6 +166,19 @@ def test_a_copy_that_another_tool_made_is_translated_too(scene):
     scene.send(topic, [{"value": value, "timestamp": 5} for value in numbered(7)])
     groups(scene)
     assert unread(scene, group, topic) == numbered(4, 3)
+
+
+def test_records_whose_marker_only_another_topic_holds_count_as_read(scene):
+    group = new_name()
+    topic = scene.kafka.create_topic(made_up(scene, {}, {group: 42}), config={"retention.ms": -1})
+    stored = StoredPartition(scene.store, topic, an_id(1))
+    unfinished = Producer(id=7, epoch=0, base_sequence=0, transactional=True)
+    stored.part(
+        build_batch([Record(40 + n, 5, None, b"%d" % n) for n in range(3)], producer=unfinished), start=0
+    )
+    scene.send(topic, [{"value": b"%d" % n, "timestamp": 5} for n in range(3)])
+    groups(scene)
+    assert unread(scene, group, topic) == [b"2"]
 
 
 @pytest.mark.parametrize(

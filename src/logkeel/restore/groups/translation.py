@@ -225,8 +225,18 @@ class Translator:
         self, selection: Selection, live: LiveTopic, wanted: Mapping[int, set[int]]
     ) -> dict[int, Alignment]:
         reader = CommittedReader(selection, repeats=await find_repeats(selection))
+        found = await self._pair(reader, live, wanted)
+        # A restore commits an open transaction if another topic holds its marker.
+        if reader.transactions and (unfinished := reader.transactions.open):
+            reader.transactions.commit((each.partition, each.producer_id) for each in unfinished)
+            found = await self._pair(reader, live, wanted)
+        return found
+
+    async def _pair(
+        self, reader: CommittedReader, live: LiveTopic, wanted: Mapping[int, set[int]]
+    ) -> dict[int, Alignment]:
+        selection, catalog = reader.selection, reader.selection.catalog
         # Retention may have taken from the backup, since the restore, what the sequence numbers count.
-        catalog = selection.catalog
         ranked = not (position(catalog.pruned) or plan_topic_read(catalog, selection.ends).base)
         found = {index: Alignment(each, live.ranges[index].start) for index, each in wanted.items()}
         indexes = sorted(found)

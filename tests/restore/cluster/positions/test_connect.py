@@ -33,7 +33,8 @@ def test_after_the_default_backup_a_reset_connector_sends_every_line(cluster_fac
             worker.send_file(name, source, topic)
         wait_sent(worker, source, *topics)
         for name in topics:
-            worker.wait_for(lambda n=name: worker.ask(f"/connectors/{n}/topics")[n]["topics"], "its status")
+            path, tracked = f"/connectors/{name}/topics", {name: {"topics": [topics[name]]}}
+            worker.wait_for(lambda p=path, found=tracked: worker.ask(p) == found, "its status")
     t.back_up(cluster, scene.store)
     t.lose_every_disk(cluster)
 
