@@ -110,6 +110,19 @@ def test_a_transaction_gets_the_marker_that_lies_behind_one_that_is_left_out(sce
     ]
 
 
+def test_an_application_whose_changelog_is_left_behind_is_asked_about(scene, brokers):
+    changelog, worker, times = "group-7-store-changelog", Worker(brokers, 7), []
+    for _ in range(5):
+        brokers.now += 10 * MINUTE
+        brokers.append(ORDERS)
+        worker.run(DEBITS, (changelog, 0), source=ORDERS)
+        times.append(brokers.now)
+    back_up(scene, brokers, until={changelog: times[1]})
+    scene.restore("--go-back", "--dry-run")
+    (asked,) = scene.restore("--no-go-back", "--json", status=1).facts("application_ahead")
+    assert (asked["application"], asked["topics"]) == ("group-7", [changelog])
+
+
 def test_a_capture_that_stopped_long_ago_is_asked_about(scene, brokers):
     times = transfers(brokers, 5, pause=10 * MINUTE)
     back_up(scene, brokers, until={"credits": times[1]})

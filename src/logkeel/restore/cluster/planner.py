@@ -127,6 +127,7 @@ async def plan_cluster(
         logs=logs,
         request=request,
         notes=notes,
+        given_up=cut.given_up,
         metadata_as_of=moment.cut_timestamp,
         now=now,
     ).plan(bar)

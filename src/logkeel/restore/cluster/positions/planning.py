@@ -4,7 +4,7 @@ Corrections are records at the end of the topics that hold the positions. Nothin
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from logkeel.base.progress_bar import ProgressBar
@@ -43,6 +43,8 @@ class PositionPlanner:
     logs: dict[str, dict[int, PartitionLog]]
     request: ClusterRequest
     notes: PlanEntries
+    given_up: Collection[str]
+    """The topics whose capture stopped early, where the operator lets the others go on."""
     metadata_as_of: int
     """A topic that was first written after this, and that `state` lacks, was not deleted but is lost."""
     now: int
@@ -84,7 +86,7 @@ class PositionPlanner:
     def _is_lost(self, topic: str, first_written: int = 0) -> bool:
         if topic not in self.state.topic_ids:
             return topic in self.notes.left_out or first_written > self.metadata_as_of
-        if (found := self.backups.get(topic)) is None:
+        if (found := self.backups.get(topic)) is None or topic in self.given_up:
             return True
         lacking = (each.code in _LOST_FROM_BACKUP for each in missing_entries(found.selection))
         return any(lacking) or bool(damaged_tail(found.selection.catalog))
