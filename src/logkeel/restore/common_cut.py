@@ -17,7 +17,7 @@ from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.writing.heartbeats import Heartbeats
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.tasks import fetch_all
-from logkeel.errors import BackupDamaged, MalformedData, UsageError
+from logkeel.errors import BackupDamaged, MalformedData, UnsupportedVersion, UsageError
 from logkeel.formats.topics.context import REMOTE_LOG_METADATA
 from logkeel.formats.topics.transaction_state import TOPIC as TRANSACTION_STATE
 from logkeel.inspection.coverage.folder import CoverageFolder
@@ -166,7 +166,7 @@ async def _read(
     bar.begin("Finding the cut", sum(position(log.horizon) - position(log.starts(since)) for log in logs))
     histories, decisions = [], None
     for log in logs:
-        with suppress(BackupDamaged, MalformedData):
+        with suppress(BackupDamaged, MalformedData, UnsupportedVersion):
             if log.topic == TRANSACTION_STATE:
                 decisions = await read_decisions(log, since, bar)
             else:
