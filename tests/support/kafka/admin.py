@@ -41,14 +41,14 @@ def _as_consumer(cluster, group, ask):
         cluster.wait_for(answered, f"the coordinator of {group!r}")
 
 
-def group_offsets(cluster, group, stable=True):
+def group_offsets(cluster, group):
     """The group's commits, as TopicPartitions."""
     anything = [TopicPartition("__consumer_offsets", 0)]
     _as_consumer(cluster, group, lambda consumer: consumer.committed(anything, timeout=30))
     asked = [ConsumerGroupTopicPartitions(group)]
 
     def answer():
-        (reply,) = cluster.admin().list_consumer_group_offsets(asked, require_stable=stable).values()
+        (reply,) = cluster.admin().list_consumer_group_offsets(asked, require_stable=True).values()
         return not reply.exception() and reply.result()
 
     return cluster.wait_for(answer, "the coordinator").topic_partitions

@@ -12,12 +12,13 @@ from pathlib import Path
 import pytest
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 from confluent_kafka.admin import OffsetSpec
+from kio.schema.offset_fetch.v5 import OffsetFetchRequest
 
 from tests.support.cli import logkeel
-from tests.support.kafka.admin import group_offsets, results
+from tests.support.kafka.admin import results
 from tests.support.kafka.cluster import NEVER_FENCED
 from tests.support.kafka.topic_capture import producer
-from tests.support.kafka.wire import describe_topics
+from tests.support.kafka.wire import Connection, describe_topics
 from tests.support.process import TetheredProcess
 from tests.support.scenarios import tiered_cluster as t
 
@@ -109,8 +110,24 @@ class Shop:
 
     def positions(self, group=None):
         group = group or ("counter" if self.application == "streams" else "bank")
-        found = group_offsets(self.cluster, group, stable=False)
-        return {each.partition: each.offset for each in found if each.topic == "orders"}
+        return {number: end for (topic, number), end in self.committed(group).items() if topic == "orders"}
+
+    def committed(self, group):
+        """librdkafka's admin client can crash while it waits for a coordinator, so every broker is asked."""
+
+        def answer():
+            for node in self.cluster.brokers:
+                with contextlib.suppress(OSError), Connection(node.address()) as connection:
+                    if not (
+                        reply := connection.call(OffsetFetchRequest(group_id=group, topics=None))
+                    ).error_code:
+                        return reply
+            return None
+
+        topics = self.cluster.wait_for(answer, "the coordinator").topics
+        return {
+            (x.name, each.partition_index): each.committed_offset for x in topics for each in x.partitions
+        }
 
     def wait_for_progress(self):
         before = sum(self.positions().values())
@@ -168,10 +185,11 @@ class Shop:
 
     def streams_is_done(self):
         """Nothing but markers follows its position in the repartition topic."""
-        found = [each for each in group_offsets(self.cluster, "counter") if each.topic != "orders"]
-        asked = {TopicPartition(each.topic, each.partition): OffsetSpec.latest() for each in found}
-        ends = results(self.cluster.admin().list_offsets(asked))
-        return all(end.offset - each.offset <= 1 for each, end in zip(found, ends, strict=True))
+        found = {key: offset for key, offset in self.committed("counter").items() if key[0] != "orders"}
+        ends = results(
+            self.cluster.admin().list_offsets({TopicPartition(*key): OffsetSpec.latest() for key in found})
+        )
+        return all(end.offset - offset <= 1 for offset, end in zip(found.values(), ends, strict=True))
 
 
 def survive(shop, daemon_factory, seed, failover=False):
