@@ -66,7 +66,8 @@ def test_the_other_commands_back_up_a_cluster_and_look_at_it(cluster_factory, mi
         "localhost:9092": kafka.bootstrap_servers,
     }
     env = {"LOGKEEL_STORE__ENDPOINT": store["endpoint"], "LOGKEEL_HTTP__LISTEN": str(free_port())}
-    daemon, status, history, drill = ([own.get(w, w) for w in shlex.split(c)[1:]] for c in COMMANDS[2:])
+    daemon, status, history, drill, undo = ([own.get(w, w) for w in shlex.split(c)[1:]] for c in COMMANDS[2:])
+    client = kafka.change_metadata()
     topic = kafka.create_topic("_schemas")
     produce(kafka.bootstrap_servers, topic, [(b"key", b"schema")])
     with subprocess.Popen([*COMMAND, *daemon], env=os.environ | env, stderr=sys.stderr.fileno()) as process:
@@ -80,6 +81,8 @@ def test_the_other_commands_back_up_a_cluster_and_look_at_it(cluster_factory, mi
     assert process.returncode == 0
     assert "kraft, timeline 1" in logkeel(*status, env=env).out
     assert logkeel(*drill, "--json", env=env).json["coverage"]["protected"] == [topic]
+    undone = logkeel(*undo, "--kind", "quota", "--json", env=env, stdin="y\n").json
+    assert client in undone["plan"]["changes"][0]["subject"] and undone["outcome"]["done"] == 1
 
 
 def anchors(page):

@@ -8,6 +8,7 @@ import pytest
 from logkeel.restore import missing_records, moment, schema_ids
 from logkeel.restore.entries import entry, sentences
 from logkeel.restore.groups import codes as groups_codes
+from logkeel.restore.metadata import codes as metadata_codes
 from logkeel.restore.redpanda import codes as redpanda_codes
 from logkeel.restore.topics import codes as topic_codes
 from tests.support.machine import ROOT
@@ -17,7 +18,7 @@ RANGE = "`partition` `first_offset` `last_offset`"
 
 
 @pytest.mark.parametrize(
-    "module", [groups_codes, missing_records, moment, redpanda_codes, schema_ids, topic_codes]
+    "module", [groups_codes, metadata_codes, missing_records, moment, redpanda_codes, schema_ids, topic_codes]
 )
 def test_every_code_is_worded_and_documented(module):
     kinds = [x for x in vars(module).values() if isinstance(x, type) and issubclass(x, StrEnum)]

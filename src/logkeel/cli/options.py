@@ -2,16 +2,24 @@
 
 import re
 from collections.abc import Iterable
+from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from logkeel.base.times import parse_duration, parse_time
 from logkeel.errors import UsageError
+from logkeel.formats.log_kinds import KRAFT_LOG, METADATA_LOG
 from logkeel.replay.points import Point
 
 _OFFSETS = re.compile(r"([0-9]{1,19})(?:\s*(?:-|\u2013|\.\.)\s*([0-9]{1,19}))?")
 _MOST_DROPPED = 100_000
+
+
+class _StateLog(StrEnum):
+    KRAFT = KRAFT_LOG
+    METADATA = METADATA_LOG
+
 
 At = Annotated[
     str | None,
@@ -68,6 +76,19 @@ BootstrapControllers = Annotated[
 Topics = Annotated[
     list[str] | None,
     typer.Option("--topic", metavar="GLOB", help="Back this up beside the state topics. Repeatable."),
+]
+OnlyTopics = Annotated[
+    list[str] | None,
+    typer.Option("--topic", metavar="GLOB", help="Only these topics, their configs and ACLs. Repeatable."),
+]
+StateLog = Annotated[
+    _StateLog | None, typer.Option("--log", help="Where the backup has both, and the other is wanted.")
+]
+AllowRecordLoss = Annotated[
+    bool, typer.Option("--allow-record-loss", help="Also set configs under which Kafka deletes more records.")
+]
+AllowLockout = Annotated[
+    bool, typer.Option("--allow-lockout", help="Also take rights from this very login, as the last step.")
 ]
 
 

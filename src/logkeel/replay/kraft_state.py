@@ -6,7 +6,7 @@ Invariants:
 """
 
 from collections.abc import AsyncGenerator, Collection, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -123,6 +123,15 @@ async def load_stored_snapshot(timeline: Timeline, entry: Entry) -> Snapshot:
     data = await read_snapshot_file(timeline, entry)
     work = partial(load_snapshot, data, end_offset=entry.name.position)
     return await timeline.runtime.compute(len(data) * DECODING_COST, work)
+
+
+async def snapshot_after(timeline: Timeline, catalog: Catalog, offset: int) -> Snapshot | None:
+    """The first that can be loaded."""
+    for entry in catalog.snapshots:
+        if entry.name.position > offset:
+            with suppress(*UNUSABLE_SNAPSHOT):
+                return await load_stored_snapshot(timeline, entry)
+    return None
 
 
 async def feed_in_steps(

@@ -22,11 +22,11 @@ from tests.support.scenarios.kraft_restore import Runbook, codes
 
 COMMANDS = ["restore kraft", "restore cluster"]
 PAGES = [
-    "bad-change.md",
     "formatted-quorum.md",
     "lost-quorum.md",
     "new-hosts.md",
     "poison-record.md",
+    "rewind.md",
     "whole-cluster.md",
 ]
 

@@ -40,7 +40,7 @@ def test_a_combined_node_is_rewound_to_before_a_bad_change(
     daemon.wait_synced()
 
     book = Runbook(
-        "bad-change.md",
+        "rewind.md",
         STORE=store,
         PLAN=tmp_path / "plan",
         CONTROLLERS=node.controller_address,

@@ -1,5 +1,6 @@
 """`logkeel history`."""
 
+import glob
 import heapq
 from collections import defaultdict, deque
 from collections.abc import AsyncGenerator
@@ -9,18 +10,23 @@ from typing import Annotated, assert_never
 import typer
 
 from logkeel.archive.reading.timeline import Timeline
+from logkeel.base.quoting import shell_word
 from logkeel.base.times import format_time, iso_time, parse_time
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import AsJson, ShowSecrets, TimelineNumber
 from logkeel.cli.output import print_json, printable, say, warn
-from logkeel.formats.log_kinds import KRAFT_LOG, Content, kind_of
+from logkeel.formats.log_kinds import Content, is_replayable, kind_of
 from logkeel.inspection.history.events import HistoryEvent, HistoryQuery
 from logkeel.replay.points import choose_timeline
+from logkeel.replay.state_log import state_log
+from logkeel.restore.metadata.selector import UNDOABLE
 
 
 async def command(
     invocation: Invocation,
-    log: Annotated[str, typer.Argument(help="kraft, redpanda or topics/NAME.")] = KRAFT_LOG,
+    log: Annotated[
+        str | None, typer.Argument(help="kraft or metadata (the default), redpanda or topics/NAME.")
+    ] = None,
     topic: Annotated[str | None, typer.Option(help="Only what happened to this topic.")] = None,
     kind: Annotated[list[str] | None, typer.Option(help="Only kinds that start so. Repeatable.")] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="From this time, or '2h' back.")] = None,
@@ -39,9 +45,10 @@ async def command(
         show_secrets=show_secrets,
     )
     by_partition: dict[int, deque[HistoryEvent]] = defaultdict(lambda: deque(maxlen=last))
-    found = False
+    found, undoable = False, range(0)
     async with invocation.backup() as backup:
-        source = await choose_timeline(backup, log, timeline)
+        usual = await state_log(backup)
+        source = await choose_timeline(backup, log or usual, timeline)
         async with aclosing(_events(source, query)) as events:
             async for event in events:
                 if not query.admits(event):
@@ -51,6 +58,7 @@ async def command(
                     by_partition[event.partition if last else 0].append(event)
                 else:
                     print_event(event)
+                    undoable = _widened(undoable, event)
     # Partitions are read one after another within an object, so the last that were read are not the newest.
     held = deque(heapq.merge(*by_partition.values(), key=lambda event: event.time), maxlen=last)
     if as_json:
@@ -59,8 +67,27 @@ async def command(
         return
     for event in held:
         print_event(event)
+        undoable = _widened(undoable, event)
+    if undoable and is_replayable(source.info.log):
+        words = ["--offset", f"{undoable[0]}-{undoable[-1]}" if len(undoable) > 1 else str(undoable[0])]
+        words += [] if topic is None else ["--topic", glob.escape(topic)]
+        words += (x for each in UNDOABLE if each.startswith(query.kinds) for x in ("--kind", each))
+        words += [] if source.info.log == usual else ["--log", source.info.log]
+        words += [] if timeline is None else ["--timeline", str(timeline)]
+        options = " ".join(map(shell_word, words))
+        warn(f"\nTo reverse these, or a part of their range: logkeel undo {options}")
     if not found:
         warn("No event matches" + (f" since {format_time(query.since)}." if query.since else "."))
+
+
+def _widened(offsets: range, event: HistoryEvent) -> range:
+    """To take in the event, if `undo` has a word on it. It has none on leaders and in-sync replicas."""
+    before, after = event.details.get("before"), event.details.get("after")
+    if event.kind == "partition" and isinstance(before, dict) and isinstance(after, dict):
+        counts = before["replicas"] != after["replicas"]
+    else:
+        counts = event.kind in UNDOABLE
+    return range(offsets.start if offsets else event.offset, event.offset + 1) if counts else offsets
 
 
 def print_event(event: HistoryEvent) -> None:

@@ -16,7 +16,7 @@ from logkeel.metadata.describe.diff import diff
 from logkeel.metadata.describe.history import History
 from logkeel.metadata.state.replay import Replay
 from logkeel.metadata.state.snapshot import Snapshot
-from logkeel.replay.kraft_state import UNUSABLE_SNAPSHOT, feed_in_steps, find_base, load_stored_snapshot
+from logkeel.replay.kraft_state import feed_in_steps, find_base, snapshot_after
 from logkeel.replay.points import damaged_tail, end_of
 
 
@@ -48,7 +48,7 @@ async def kraft_events(timeline: Timeline, query: HistoryQuery) -> AsyncGenerato
             yield _event(event, event.timestamp, event.offset, query)
         if replay.next_offset >= end:
             return
-        base = await _snapshot_after(timeline, catalog, replay.next_offset)
+        base = await snapshot_after(timeline, catalog, replay.next_offset)
         for told in _events_across_hole(catalog.without(timeline.damage), replay, base, query):
             yield told
         if base is None:
@@ -60,7 +60,7 @@ async def _first_base(timeline: Timeline, catalog: Catalog, query: HistoryQuery)
     if latest or any(window.start == 0 for window in catalog.windows):
         with suppress(BackupDamaged):
             return (await find_base(timeline, catalog, latest, latest, NoProgressBar())).snapshot
-    return await _snapshot_after(timeline, catalog, 0)
+    return await snapshot_after(timeline, catalog, 0)
 
 
 async def _last_snapshot_before(timeline: Timeline, catalog: Catalog, moment: int) -> int:
@@ -73,14 +73,6 @@ async def _last_snapshot_before(timeline: Timeline, catalog: Catalog, moment: in
         early = note is not None and (note.timestamp < moment or not note.ends.get(0))
         low, high = (middle + 1, high) if early else (low, middle)
     return catalog.snapshots[low - 1].name.position if low else 0
-
-
-async def _snapshot_after(timeline: Timeline, catalog: Catalog, offset: int) -> Snapshot | None:
-    for entry in catalog.snapshots:
-        if entry.name.position > offset:
-            with suppress(*UNUSABLE_SNAPSHOT):
-                return await load_stored_snapshot(timeline, entry)
-    return None
 
 
 def _events_across_hole(

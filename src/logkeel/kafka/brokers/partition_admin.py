@@ -23,20 +23,26 @@ _ALTER_CLUSTER = Acl(operations=("Alter",))
 _UNCLEAN = i8(1)
 
 
+def reassignment_request(
+    topics: Mapping[str, Mapping[int, Sequence[int]]],
+) -> AlterPartitionReassignmentsRequest:
+    wanted = tuple(
+        ReassignableTopic(
+            name=TopicName(name),
+            partitions=tuple(
+                ReassignablePartition(partition_index=i32(number), replicas=tuple(map(BrokerId, order)))
+                for number, order in some.items()
+            ),
+        )
+        for name, some in topics.items()
+    )
+    return AlterPartitionReassignmentsRequest(timeout=SERVER_TIMEOUT, topics=wanted)
+
+
 async def reorder_replicas(connection: Connection, orders: Mapping[Partition, Sequence[int]]) -> None:
     """The same replicas in another order take effect at once, and move no data."""
     for topics in in_requests(orders):
-        wanted = tuple(
-            ReassignableTopic(
-                name=TopicName(name),
-                partitions=tuple(
-                    ReassignablePartition(partition_index=i32(number), replicas=tuple(map(BrokerId, order)))
-                    for number, order in some.items()
-                ),
-            )
-            for name, some in topics.items()
-        )
-        request = AlterPartitionReassignmentsRequest(timeout=SERVER_TIMEOUT, topics=wanted)
+        request = reassignment_request(topics)
         reply = await connection.send(request, AlterPartitionReassignmentsResponse, timeout=REPLY_TIMEOUT)
         action = "reorder the replicas"
         connection.check(reply.error_code, action, needs=_ALTER_CLUSTER, detail=reply.error_message)

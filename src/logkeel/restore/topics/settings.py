@@ -40,7 +40,8 @@ _AS_SENT = {
     "message.timestamp.after.max.ms": _UNLIMITED,
     "message.timestamp.difference.max.ms": _UNLIMITED,
 }
-_HOLDS = UNCOMPACTED | _NO_COMPACTION | _AS_SENT
+HOLDS = UNCOMPACTED | _NO_COMPACTION | _AS_SENT
+"""What a restore may set for its own duration."""
 _ON_EVERY_CLUSTER = (_POLICY, *_NO_RETENTION, TIMESTAMP_TYPE)
 _INHERITED = (*_ON_EVERY_CLUSTER, "delete.retention.ms", MAX_MESSAGE_BYTES)
 """Where the source took these from its brokers, the topic gets them unless this cluster's are the same."""
@@ -103,7 +104,7 @@ def plan_config(
     final = {
         key: value
         for key, value in current.overrides.items()
-        if _HOLDS.get(key) != value or (key.startswith("retention.") and key not in current.defaults)
+        if HOLDS.get(key) != value or (key.startswith("retention.") and key not in current.defaults)
     }
     if context:
         for key in (key for key in _INHERITED if key in context.effective):

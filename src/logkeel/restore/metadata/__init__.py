@@ -1,0 +1,1 @@
+"""Changing a running cluster through its brokers: `undo` and `restore metadata`."""
