@@ -34,6 +34,7 @@ from tests.support.scenarios.polling import (
     login,
     poll_until,
     polling,
+    reassign,
     revoke,
     set_quota,
     stored,
@@ -272,6 +273,32 @@ async def test_snapshots_let_retention_prune_and_a_lost_end_opens_a_timeline(kaf
     assert (await stored(tmp_path, timeline=2)).state == before.state
 
 
+async def test_a_running_daemon_makes_the_end_restorable_again_after_a_loss(kafka, tmp_path):
+    config = polling(kafka, tmp_path)
+    await catch_up(config)
+    name = kafka.change_metadata()
+    before = await poll_until(config, lambda cluster: name in quotas_in(cluster))
+    async with capturing(config) as capture:
+        await in_sync(capture)
+        log = capture.supervisor.log_backups["metadata"]
+        for folder in ("segments", "parts", "polls"):
+            shutil.rmtree(tmp_path / log.active.timeline.folder / folder, ignore_errors=True)
+        log.active.maintenance.request_repair()
+        await eventually(lambda: log.progress.snapshot_position >= before.offset, "a new snapshot")
+        assert log.progress.unaccepted_gaps
+    assert (await stored(tmp_path)).state == before.state
+    assert await findings(tmp_path) == ["gap"]
+
+
+async def test_a_daemon_polls_once_more_as_it_stops(kafka, tmp_path):
+    async with capturing(polling(kafka, tmp_path, metadata={"interval": 120})) as capture:
+        progress = capture.supervisor.log_backups["metadata"].progress
+        await eventually(lambda: progress.last_synced, "the first poll")
+        name = kafka.change_metadata()
+        kafka.wait_applied()
+    assert name in quotas_in(await stored(tmp_path))
+
+
 async def test_it_stays_within_the_requests_of_redpanda(kafka, tmp_path, monkeypatch):
     def serves(connection, api_key, version=None):
         return (version or 0) <= REDPANDA.get(api_key, -1) and real(connection, api_key, version)
@@ -301,11 +328,15 @@ async def test_a_stale_broker_is_not_believed_and_a_formatted_cluster_opens_a_ti
     cluster = cluster_factory(combined=1, brokers=1)
     fresh, stale = cluster.node(1), cluster.node(101)
     kafka = {"bootstrap_servers": fresh.address(), "connect_timeout": 1}
+    topic = cluster.create_topic(assignment=[[1]])
     stale.pause()
+    reassign(fresh, topic, (101,))
     cluster.change_metadata()  # the answer to its last fetch
     names = [kafka_id() for _ in range(2000)]
     cluster.change_metadata(*names)
     before = await poll_until(polling(kafka, tmp_path), lambda stored: names[-1] in quotas_in(stored))
+    moving = before.state.topic_named(topic).partitions[0]
+    assert (moving.adding_replicas, moving.removing_replicas) == ((101,), (1,))
     fresh.kill()
     stale.resume()
 

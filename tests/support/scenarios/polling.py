@@ -5,6 +5,7 @@ from pathlib import Path
 
 from confluent_kafka import admin as a
 from kio.schema.alter_client_quotas.v1 import request as quotas
+from kio.schema.alter_partition_reassignments.v0 import request as moves
 
 from logkeel.archive.backup import Backup
 from logkeel.base.progress_bar import NoProgressBar
@@ -77,6 +78,15 @@ def set_quota(cluster, client_id, value):
     with Connection(cluster.brokers[0].address(), timeout=120) as connection:
         reply = connection.call(quotas.AlterClientQuotasRequest(entries=(entry,), validate_only=False))
     assert not reply.entries[0].error_code, reply
+
+
+def reassign(node, topic, replicas):
+    """Of partition 0."""
+    partition = moves.ReassignablePartition(partition_index=0, replicas=replicas)
+    topics = (moves.ReassignableTopic(name=topic, partitions=(partition,)),)
+    with Connection(node.address(), timeout=120) as connection:
+        reply = connection.call(moves.AlterPartitionReassignmentsRequest(topics=topics))
+    assert not reply.responses[0].partitions[0].error_code, reply
 
 
 def backup_in(store):
