@@ -290,8 +290,10 @@ async def test_a_running_daemon_makes_the_end_restorable_again_after_a_loss(kafk
     assert await findings(tmp_path) == ["gap"]
 
 
-async def test_a_daemon_polls_once_more_as_it_stops(kafka, tmp_path):
-    async with capturing(polling(kafka, tmp_path, metadata={"interval": 120})) as capture:
+async def test_a_daemon_polls_once_more_as_it_stops(kafka, tmp_path, monkeypatch):
+    monkeypatch.setattr("logkeel.archive.writing.shipper._LAST_READ_SECONDS", 100)
+    config = polling(kafka, tmp_path, metadata={"interval": 120}, archive={"shutdown_timeout": 120})
+    async with capturing(config) as capture:
         progress = capture.supervisor.log_backups["metadata"].progress
         await eventually(lambda: progress.last_synced, "the first poll")
         name = kafka.change_metadata()
