@@ -10,6 +10,7 @@ from typing import get_args
 import yaml
 from pydantic import BaseModel
 
+from logkeel.config.metadata import MetadataSettings
 from logkeel.config.settings import Settings
 from logkeel.config.topics import TopicsSettings
 
@@ -41,7 +42,7 @@ def config_schema(model: type[BaseModel]) -> Schema:
         kinds = (field.annotation, *get_args(field.annotation))
         models = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
         properties[name] = config_schema(models[0]) if models else {}
-        if models == [TopicsSettings]:
+        if models in ([TopicsSettings], [MetadataSettings]):
             properties[name]["type"] = ["object", "boolean"]
     return section(**properties)
 
@@ -95,6 +96,11 @@ def values_schema() -> Schema:
             native=flag,
             securityContext=mapping,
             resources=mapping,
+            prestart=section(
+                args={"type": "array", "items": {"type": ["string", "integer"]}},
+                env=mappings,
+                volumeMounts=mappings,
+            ),
             podSelector=texts,
         ),
         "verification": section(

@@ -5,7 +5,9 @@ name: logkeel
 services:
   kafka:
     image: ${KAFKA_IMAGE:-apache/kafka:4.4.0}
-    environment:
+    depends_on:
+      prestart: {condition: service_completed_successfully}
+    environment: &node
       KAFKA_NODE_ID: "1"
       KAFKA_PROCESS_ROLES: broker,controller
       KAFKA_LISTENERS: PLAINTEXT://:9092,CONTROLLER://:9093
@@ -19,6 +21,21 @@ services:
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: "1"
     volumes:
       - kafka:/var/lib/kafka/data
+
+  # Holds Kafka back while its volume is empty and the backup knows the cluster. Otherwise it ends at once.
+  prestart:
+    build: ../..
+    command: [prestart, --config, /etc/logkeel/config.yaml, --listen, ":9465"]
+    # Kafka's user in its image.
+    user: "1000:1000"
+    read_only: true
+    cap_drop: [ALL]
+    tmpfs: [/tmp]
+    environment: *node
+    volumes:
+      - ./logkeel.yaml:/etc/logkeel/config.yaml:ro
+      # nocopy leaves it to Kafka's image to give a new volume its owner.
+      - kafka:/var/lib/kafka/data:nocopy
 
   minio:
     image: ${MINIO_IMAGE:-minio/minio:RELEASE.2025-01-20T14-49-07Z}
@@ -35,8 +52,7 @@ services:
 
   logkeel:
     build: ../..
-    depends_on: [kafka, minio]
-    # Kafka's user in its image.
+    depends_on: [minio]
     user: "1000:1000"
     read_only: true
     cap_drop: [ALL]

@@ -9,3 +9,6 @@ scrape_configs:
   - job_name: logkeel
     static_configs:
       - targets: ["logkeel:9464"]
+  - job_name: prestart
+    static_configs:
+      - targets: ["prestart:9465"]

@@ -11,3 +11,7 @@ scrape_configs:
   - job_name: logkeel
     static_configs:
       - targets: ["127.0.0.1:9464"]
+  # Every Kafka host. These answer only while a node waits to start, so keep "logkeel" out of this name.
+  - job_name: prestart
+    static_configs:
+      - targets: ["127.0.0.1:9465"]

@@ -1,7 +1,8 @@
 # logkeel's configuration, key for key. It needs store.url and a source.
-#   kraft.remote and topics               run in this chart's Deployment
+#   kraft.remote, metadata and topics     run in this chart's Deployment
 #   kraft.metadata_log_dir and redpanda   run in a sidecar, next to the files
-# With kafka.bootstrap_servers, the state topics are backed up unless topics is false.
+# With kafka.bootstrap_servers, the state topics are backed up unless topics is false. With no other source,
+# the metadata is polled too.
 config: {}
 #  store:
 #    url: s3://my-bucket/prod
@@ -72,18 +73,24 @@ affinity: {}
 
 # For the template logkeel.sidecar, which another chart includes in its pods.
 sidecar:
-  # The pod's volume with the node's data, and where logkeel sees it, read-only.
+  # The pod's volume with the node's data, and where Kafka mounts it. The sidecar only reads it.
   dataVolume: data
   dataMountPath: /var/lib/kafka/data
   # true: for initContainers (Kubernetes 1.29 or later), so that it stops after Kafka. false: for containers.
   native: true
-  # Laid over securityContext. Set runAsUser if the pod's own user cannot read the data.
+  # Laid over securityContext. Set runAsUser if Kafka's user is not the pod's, and runAsNonRoot: false if it is root.
   securityContext: {}
   # No memory limit: a container that is killed for memory makes the Kafka pod unready until it is back.
   resources:
     requests:
       cpu: 50m
       memory: 192Mi
+  # The pre-start step, which holds a KRaft node with a lost disk back until it may start. It is put ahead of a
+  # native sidecar once args or env say which node this is, and mounts the data for writing.
+  prestart:
+    args: [] # such as [--server-properties, /etc/kafka/server.properties]
+    env: [] # such as KAFKA_NODE_ID, as Kafka's own container has it
+    volumeMounts: [] # that file, and any further log directory
   # Labels of the pods to scrape. Empty: every pod in the namespace that has a port named logkeel.
   podSelector: {}
 

@@ -21,8 +21,14 @@ from tests.support.deploy.rendering import (
     restore_jobs,
     sidecar_of,
     sidecar_pod,
+    strimzi_job,
 )
 
+PLATFORMS_OWN_VOLUMES = {
+    "bitnami": ["data", "kafka-config", "tmp"],
+    "confluent": ["data0", "pod-shared-workdir"],
+    "redpanda": ["datadir"],
+}
 EVERY_OPTION = {
     "config": REMOTE | {"store": {"url": "s3://b/p", "access_key_id": "id", "secret_access_key": "secret"}},
     "image": {"repository": "registry.example/logkeel", "digest": "sha256:" + "0" * 64},
@@ -88,37 +94,43 @@ def test_the_chart_is_accepted_with_every_option_under_any_release_name(api, rel
 
 
 def test_the_manifests_are_accepted(api):
-    assert_accepted(api, [*kraft_cluster(), *restore_jobs()])
+    assert_accepted(api, [*kraft_cluster(), *restore_jobs(), strimzi_job()])
 
 
-@pytest.mark.parametrize("platform", ["bitnami", "confluent", "redpanda"])
+@pytest.mark.parametrize("platform", PLATFORMS_OWN_VOLUMES)
 def test_each_sidecar_patch_makes_a_valid_pod(api, platform):
     pod = sidecar_pod(platform)
     sidecar = sidecar_of(pod)
     kafka = {"name": "kafka", "image": "kafka", "securityContext": sidecar["securityContext"]}
     pod["containers"] = [kafka, *pod.get("containers", ())]
     pod["securityContext"] = {"runAsNonRoot": True}
-    pod["volumes"].append({"name": sidecar["volumeMounts"][0]["name"], "emptyDir": {}})
+    pod["volumes"] += [{"name": name, "emptyDir": {}} for name in PLATFORMS_OWN_VOLUMES[platform]]
     assert_accepted(api, [{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "kafka"}, "spec": pod}])
 
 
-def test_confluents_overlay_is_merged_in_behind_the_operators_own_container(api):
+@pytest.mark.parametrize(
+    ("name", "containers"),
+    [("pod-template", ["logkeel-prestart", "logkeel"]), ("broker-pod-template", ["logkeel-prestart"])],
+)
+def test_confluents_overlays_are_merged_in_behind_the_operators_own_container(api, name, containers):
     """The operator applies it as a strategic merge patch, as the API server does here."""
     workload = copy.deepcopy(one(kraft_cluster(), "StatefulSet", "kafka-broker"))
     confined = pod_of(workload)["containers"][0]["securityContext"]
     own = {"name": "config-init-container", "image": "confluent-init", "securityContext": confined}
     pod_of(workload)["initContainers"] = [own]
-    pod_of(workload)["volumes"] = []
+    pod_of(workload)["volumes"] = [{"name": "pod-shared-workdir", "emptyDir": {}}]
     pod_of(workload)["containers"][0]["volumeMounts"] = []
-    workload["metadata"]["name"] = "kraftcontroller"
+    workload["metadata"]["name"] = name
     workload["spec"]["volumeClaimTemplates"][0]["metadata"]["name"] = "data0"
     path = "/apis/apps/v1/namespaces/kafka/statefulsets"
     assert api.request(path, workload)[0] == 201
-    status, merged, warnings = api.request(f"{path}/kraftcontroller", confluent_overlay(), method="PATCH")
+    status, merged, warnings = api.request(
+        f"{path}/{name}", confluent_overlay(f"{name}.yaml"), method="PATCH"
+    )
     assert (status, warnings) == (200, []), merged
     first, *added = pod_of(json.loads(merged))["initContainers"]
     assert first["image"] == own["image"]
-    assert [each["name"] for each in added] == ["logkeel"]
+    assert [each["name"] for each in added] == containers
 
 
 def test_the_named_template_makes_a_valid_pod_in_another_chart(api, tmp_path):
@@ -126,6 +138,7 @@ def test_the_named_template_makes_a_valid_pod_in_another_chart(api, tmp_path):
     values = {
         "logkeel": {key: EVERY_OPTION[key] for key in ("secrets", "env", "envFrom")} | {"config": config}
     }
+    values["logkeel"]["sidecar"] = {"prestart": {"args": ["--node-id", 1]}}
     assert_accepted(api, render(values, chart=parent_chart(tmp_path)))
 
 

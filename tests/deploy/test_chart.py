@@ -10,7 +10,7 @@ from pydantic import BaseModel, SecretStr
 
 from logkeel.config.loading import load_settings
 from logkeel.config.settings import Settings
-from tests.support.cli import logkeel
+from tests.support.cli import logkeel, write_config
 from tests.support.deploy.rendering import (
     CHART,
     PLATFORMS,
@@ -20,11 +20,14 @@ from tests.support.deploy.rendering import (
     one,
     parent_chart,
     pod_of,
+    prestart_of,
+    prestart_pod,
     release_for,
     render,
     restore_jobs,
     sidecar_of,
     sidecar_pod,
+    strimzi_job,
 )
 from tests.support.machine import ROOT
 
@@ -101,6 +104,25 @@ def test_topics_can_be_turned_off(off, tmp_path):
     objects = render({"config": REMOTE | {"kraft": {"metadata_log_dir": "/data"}, "topics": off}})
     assert "Deployment" not in [item["kind"] for item in objects]
     assert settings_in(objects, "sidecar.yaml", tmp_path).captured_topics() is None
+
+
+@pytest.mark.parametrize(
+    "sections",
+    [
+        {},
+        {"topics": False},
+        {"topics": {}},
+        {"kraft": {"metadata_log_dir": "/data"}, "metadata": {"interval": 5}},
+    ],
+)
+def test_the_deployment_polls_where_logkeel_given_the_same_would(sections, tmp_path):
+    config = {"store": REMOTE["store"], "kafka": {"bootstrap_servers": "kafka:9092"}} | sections
+    objects = render({"config": config})
+    wanted = load_settings(write_config(tmp_path / "whole.yaml", config)).polled_metadata()
+    (container,) = pod_of(one(objects, "Deployment"))["containers"]
+    assert settings_of(container, objects, tmp_path).polled_metadata() == wanted
+    if "kraft" in sections:
+        assert settings_in(objects, "sidecar.yaml", tmp_path).polled_metadata() is None
 
 
 def test_large_numbers_and_odd_text_pass_through_helm_unchanged(tmp_path):
@@ -186,7 +208,11 @@ def test_no_sidecar_can_harm_its_pod(platform, tmp_path):
     assert not [key for key in sidecar if key.endswith("Probe")]
     assert all(mount["readOnly"] for mount in sidecar["volumeMounts"])
     assert sidecar.get("restartPolicy") == (None if platform == "redpanda" else "Always")
-    own = [volume for volume in pod["volumes"] if volume["name"].startswith("logkeel")]
+    own = [
+        volume
+        for volume in pod["volumes"]
+        if volume["name"].startswith("logkeel") and "emptyDir" not in volume
+    ]
     assert own
     sources = [each for volume in own for each in volume.get("projected", {"sources": [volume]})["sources"]]
     assert all((each.get("secret") or each["configMap"])["optional"] for each in sources)
@@ -222,3 +248,23 @@ def test_each_restore_job_holds_its_own_nodes_disk(tmp_path):
         assert_mounted(
             container, [PurePosixPath(env["LOG_DIR"]), *paths_in(settings.model_dump(mode="json"))]
         )
+
+
+@pytest.mark.parametrize("recipe", ["kraft", "bitnami", "confluent", "strimzi"])
+def test_each_pre_start_step_has_the_files_that_its_configuration_names(recipe, tmp_path):
+    container = prestart_of(prestart_pod(recipe))
+    settings = settings_of(container, release_for(recipe), tmp_path)
+    assert_mounted(container, paths_in(settings.model_dump(mode="json")))
+
+
+def test_strimzis_job_is_made_another_nodes_by_one_replacement():
+    job = yaml.safe_load(
+        yaml.safe_dump(strimzi_job()).replace("my-cluster-controller-0", "my-cluster-broker-7")
+    )
+    pod = pod_of(job)
+    volumes = {volume["name"]: volume for volume in pod["volumes"]}
+    (apart,) = pod["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    assert job["metadata"]["name"] == "prestart-my-cluster-broker-7"
+    assert volumes["data-0"]["persistentVolumeClaim"] == {"claimName": "data-0-my-cluster-broker-7"}
+    assert volumes["node"]["configMap"] == {"name": "my-cluster-broker-7"}
+    assert apart["labelSelector"]["matchLabels"] == {"strimzi.io/pod-name": "my-cluster-broker-7"}

@@ -8,6 +8,8 @@ import pytest
 import yaml
 
 from logkeel.config.loading import load_settings
+from tests.support.builders.kraft_disks import disk, founding
+from tests.support.cli import logkeel
 from tests.support.deploy.tools import DEPLOY, own_environment, program, run
 from tests.support.stores.servers import Minio
 
@@ -26,7 +28,7 @@ def mounts(service):
 
 def test_every_mounted_file_exists_and_every_port_stays_on_this_machine(services):
     volumes = [volume for service in services.values() for volume in service["volumes"]]
-    assert [Path(each["source"]).is_file() for each in volumes if each["type"] == "bind"] == [True] * 3
+    assert [Path(each["source"]).is_file() for each in volumes if each["type"] == "bind"] == [True] * 4
     assert {port["host_ip"] for each in services.values() for port in each.get("ports", ())} == {"127.0.0.1"}
 
 
@@ -39,8 +41,20 @@ def test_the_configuration_matches_the_other_services(services):
     store = settings.store.options()
     assert store.access_key_id == minio["MINIO_ROOT_USER"]
     assert store.secret_access_key == minio["MINIO_ROOT_PASSWORD"]
-    (job,) = yaml.safe_load((COMPOSE / "prometheus.yaml").read_text())["scrape_configs"]
+    job, _ = yaml.safe_load((COMPOSE / "prometheus.yaml").read_text())["scrape_configs"]
     assert job["static_configs"] == [{"targets": [f"logkeel:{settings.http.address()[1]}"]}]
+
+
+def test_kafka_starts_only_once_the_pre_start_step_has_passed_its_volume(services, tmp_path):
+    step, kafka = services["prestart"], services["kafka"]
+    data = kafka["environment"]["KAFKA_LOG_DIRS"]
+    assert kafka["depends_on"]["prestart"]["condition"] == "service_completed_successfully"
+    assert mounts(step)[data]["source"] == mounts(kafka)[data]["source"]
+    assert not mounts(step)[data].get("read_only")
+    # `recover` runs in this service while Kafka waits.
+    assert services["logkeel"]["depends_on"].keys() == {"minio"}
+    disk(tmp_path / "data", 1, founding())
+    logkeel(*step["command"], env=step["environment"] | {"KAFKA_LOG_DIRS": str(tmp_path / "data")})
 
 
 def test_minio_takes_the_folder_that_is_made_for_it_as_the_bucket(services, tmp_path):

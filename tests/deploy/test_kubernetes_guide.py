@@ -1,8 +1,10 @@
 """The commands and values of docs/kubernetes.md, and the scripts of the example cluster, on real Kafka."""
 
 import contextlib
+import functools
 import os
 import re
+import shlex
 import shutil
 import subprocess
 
@@ -18,22 +20,19 @@ from tests.support.deploy.rendering import (
     kraft_cluster,
     one,
     pod_of,
+    prestart_of,
     release_for,
     render,
     restore_jobs,
     sidecar_of,
+    sidecar_pod,
 )
-from tests.support.deploy.tools import run
-from tests.support.machine import ROOT, free_port, wait_until
+from tests.support.deploy.tools import blocks, run
+from tests.support.machine import free_port, wait_until
 from tests.support.process import TetheredProcess
 
 CLUSTER_ID = "q1Sh-9_ISia_zwGINzRvyQ"
 DATA = "/var/lib/kafka/data/log"
-
-
-def blocks(heading, language):
-    section = (ROOT / "docs" / "kubernetes.md").read_text().partition(f"# {heading}\n")[2].partition("\n#")[0]
-    return re.findall(rf"```{language}\n(.*?)```", section, re.DOTALL)
 
 
 class Site:
@@ -55,7 +54,7 @@ class Site:
         for file, text in one(kraft_cluster(), "ConfigMap")["data"].items():
             text = re.sub(r"://(@POD@\S*)?:909\d", f"://127.0.0.1:{self.ports[name]}", text)
             patient = "initial.broker.registration.timeout.ms=300000\n" if file.endswith("properties") else ""
-            pod.write(f"/etc/kafka-start/{file}", self.on_loopback(text) + patient)
+            pod.write(f"/etc/kafka-start/{file}", self.on_loopback(text).replace(":9465", "off") + patient)
         pod.install("/opt/kafka/bin/kafka-storage.sh", self._dist.command("kafka.tools.StorageTool"))
         pod.install("/opt/kafka/bin/kafka-server-start.sh", self._dist.command("kafka.Kafka"))
         return pod
@@ -68,12 +67,45 @@ class Site:
         pod.write("/etc/logkeel/secrets/logkeel/key", self._key)
         return pod
 
-    def start(self, pod, log="kafka.log"):
-        with (pod.root / log).open("ab") as output:
+    def daemon(self):
+        (container,) = pod_of(one(release_for("kraft"), "Deployment"))["containers"]
+        return self.logkeel("daemon", container)
+
+    def start(self, pod, log):
+        with (pod.root / log).open("wb") as output:
             env = os.environ | pod.env
             process = TetheredProcess(pod.command, env=env, stdout=output, stderr=subprocess.STDOUT)
         self._stack.callback(process.close)
         return process
+
+    def start_pod(self, name, **env):
+        """The pre-start container, and then Kafka's."""
+        kafka = self.kafka(name, FORMAT_CLUSTER_ID=CLUSTER_ID)
+        pod = self.logkeel(name, prestart_of(pod_of(one(kraft_cluster(), "StatefulSet", name[:-2]))))
+        pod.env |= kafka.env | env
+        pod.command = ["sh", "-c", f"{shlex.join(pod.command)} && exec {shlex.join(kafka.command)}"]
+        return self.start(pod, "pod.log")
+
+    def first_boot(self):
+        (self.folder / "store").mkdir()
+        return {name: self.start_pod(name) for name in self.ports}
+
+    def back_up(self):
+        sidecar = self.logkeel("kafka-controller-0", sidecar_of(sidecar_pod("kraft")))
+        logkeel("run", "--once", env=sidecar.env | {"LOGKEEL_ARCHIVE__ONCE_TIMEOUT": "5m"})
+
+    @functools.cached_property
+    def admin(self):
+        return AdminClient({"bootstrap.servers": self.on_loopback("kafka:9092"), "log_level": 0})
+
+    def create_topic(self, name):
+        def exists():
+            with contextlib.suppress(KafkaException):
+                self.admin.create_topics([NewTopic(name, 1)], request_timeout=20)[name].result()
+            with contextlib.suppress(KafkaException):
+                return name in self.admin.list_topics(timeout=20).topics
+
+        wait_until(exists, f"the topic {name}", timeout=400)
 
 
 @pytest.fixture
@@ -83,7 +115,7 @@ def site(tmp_path, kafka_dist):
 
 
 def test_the_first_values_run_and_stay_up_with_the_store_cut_off(tmp_path, daemon_factory, shared_kafka):
-    (values,) = blocks("From nothing to an alert", "yaml")
+    (values,) = blocks("kubernetes.md", "From nothing to an alert", "yaml")
     objects = render(yaml.safe_load(values))
     (tmp_path / "config.yaml").write_text(one(objects, "ConfigMap", "logkeel-config")["data"]["config.yaml"])
     settings = load_settings(tmp_path / "config.yaml")
@@ -98,31 +130,48 @@ def test_the_first_values_run_and_stay_up_with_the_store_cut_off(tmp_path, daemo
     assert daemon.metric("last_synced_timestamp_seconds", log="kraft") == 0
 
 
-def test_a_node_never_formats_an_empty_disk_unasked(site):
+def test_a_node_formats_only_right_after_its_pre_start_step_and_with_an_id(site):
+    restarted = site.kafka("kafka-controller-1", FORMAT_CLUSTER_ID=CLUSTER_ID)
+    assert "kubectl delete pod" in run(*restarted.command, env=restarted.env, status=1).stderr
     pod = site.kafka("kafka-controller-1")
-    assert "This disk is empty" in run(*pod.command, env=pod.env, status=1).stderr
+    pod.write("/tmp/may-format", "")
+    assert "kafka-format" in run(*pod.command, env=pod.env, status=1).stderr
     assert not pod.path(DATA).exists()
 
 
 @pytest.mark.long
 @pytest.mark.timeout(1200)
-def test_the_guide_restores_the_example_cluster_after_a_lost_quorum(site):
+def test_the_guide_recovers_the_example_cluster_with_a_surviving_controller(site):
     controllers, brokers = list(site.ports)[:3], list(site.ports)[3:]
-    pods = {name: site.kafka(name, FORMAT_CLUSTER_ID=CLUSTER_ID) for name in site.ports}
-    running = {name: site.start(pod) for name, pod in pods.items()}
-    admin = AdminClient({"bootstrap.servers": site.on_loopback("kafka:9092"), "log_level": 0})
+    running = site.first_boot()
+    site.create_topic("backed-up")
+    site.back_up()
+    site.create_topic("salvaged")
 
-    def create_topic(name):
-        with contextlib.suppress(KafkaException):
-            admin.create_topics([NewTopic(name, 1)], request_timeout=20)[name].result()
-        with contextlib.suppress(KafkaException):
-            return name in admin.list_topics(timeout=20).topics
+    for name in controllers:
+        running[name].close()
+    for name in controllers[:2]:
+        shutil.rmtree(site.kafka(name).path(DATA))
+        site.start_pod(name)
+    site.start_pod(controllers[2], LOGKEEL_PRESTART_REPLACE="true")
+    logs = [site.folder / name / "pod.log" for name in controllers]
+    wait_until(lambda: all("logkeel recover" in log.read_text() for log in logs), "the pods to wait", 300)
+    recover, _replace = blocks("kubernetes.md", "Recovering")
+    shell(recover, {"deploy/logkeel": site.daemon()}, site.folder)
+    site.create_topic("afterwards")
+    assert {"backed-up", "salvaged"} <= site.admin.list_topics(timeout=60).topics.keys()
+    assert [running[name].poll() for name in brokers] == [None] * 3
 
-    wait_until(lambda: create_topic("backed-up"), "a topic", timeout=400)
-    container = sidecar_of(pod_of(one(kraft_cluster(), "StatefulSet", "kafka-controller")))
-    sidecar = site.logkeel(controllers[0], container)
-    logkeel("run", "--once", env=sidecar.env | {"LOGKEEL_ARCHIVE__ONCE_TIMEOUT": "5m"})
-    wait_until(lambda: create_topic("salvaged"), "a topic that the backup lacks")
+
+@pytest.mark.long
+@pytest.mark.timeout(1200)
+def test_the_guide_restores_the_example_cluster_by_hand(site):
+    controllers, brokers = list(site.ports)[:3], list(site.ports)[3:]
+    running = site.first_boot()
+    pods = {name: site.kafka(name) for name in site.ports}
+    site.create_topic("backed-up")
+    site.back_up()
+    site.create_topic("salvaged")
 
     for name in controllers:
         running[name].close()
@@ -136,16 +185,15 @@ def test_the_guide_restores_the_example_cluster_after_a_lost_quorum(site):
     assert CLUSTER_ID in log.read_text()
     assert not first.path(DATA).exists()
 
-    steps = [step for step in blocks("Restoring the controllers", "sh") if "kubectl exec" in step]
+    steps = [step for step in blocks("kubernetes.md", "Restoring the controllers") if "kubectl exec" in step]
     *restore, check = steps
     for step in restore:
         shell(step, pods, site.folder)
     held.terminate()
     assert held.wait(120) == 0
     for name in controllers:
-        site.start(site.kafka(name))
-    wait_until(lambda: create_topic("afterwards"), "the restored quorum to take a change", timeout=400)
-    assert {"backed-up", "salvaged"} <= admin.list_topics(timeout=60).topics.keys()
+        site.start_pod(name)
+    site.create_topic("afterwards")
+    assert {"backed-up", "salvaged"} <= site.admin.list_topics(timeout=60).topics.keys()
     assert [running[name].poll() for name in brokers] == [None] * 3
-    (daemon,) = pod_of(one(release_for("kraft"), "Deployment"))["containers"]
-    shell(check, {"deploy/logkeel": site.logkeel("daemon", daemon)}, site.folder)
+    shell(check, {"deploy/logkeel": site.daemon()}, site.folder)

@@ -59,6 +59,15 @@ def test_the_units_pass_verification(installed):
     assert "logkeel" not in verify_units(installed).stderr
 
 
+def test_kafkas_drop_in_passes_verification_and_needs_no_file_to_start(tmp_path):
+    (tmp_path / "kafka.service").write_text("[Service]\nExecStart=/bin/true\n")
+    (tmp_path / "kafka.service.d").mkdir()
+    shutil.copy(UNITS / "kafka-prestart.conf", tmp_path / "kafka.service.d")
+    assert "kafka" not in verify_units(tmp_path).stderr
+    assert directives("LoadCredential", "kafka-prestart.conf") == []
+    assert [path[0] for path in directives("EnvironmentFile", "kafka-prestart.conf")] == ["-"]
+
+
 def test_a_misspelt_directive_would_be_noticed(installed):
     unit = installed / "logkeel.service"
     unit.write_text(unit.read_text().replace("WatchdogSec", "WatchdogSecs"))

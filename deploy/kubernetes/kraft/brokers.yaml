@@ -61,6 +61,36 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {app.kubernetes.io/name: kafka, app.kubernetes.io/component: broker}
+      initContainers:
+        # Holds Kafka back while its disk is empty and the quorum is lost. With an intact disk it ends at once.
+        - name: logkeel-prestart
+          image: logkeel:0.2.0 # the image that you built
+          command: [sh, /etc/kafka-start/prestart.sh]
+          env:
+            - {name: ROLE, value: broker}
+            - {name: FIRST_NODE_ID, value: "100"}
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - {name: LOGKEEL_CONFIG, value: /etc/logkeel/config/config.yaml}
+            - name: LOGKEEL_PRESTART_REPLACE
+              valueFrom: {configMapKeyRef: {name: logkeel-prestart, key: replace, optional: true}}
+          ports:
+            - {name: logkeel-wait, containerPort: 9465}
+          resources:
+            requests: {cpu: 50m, memory: 192Mi}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: data, mountPath: /var/lib/kafka/data}
+            - {name: start, mountPath: /etc/kafka-start, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+            - {name: logkeel-config, mountPath: /etc/logkeel/config, readOnly: true}
+            - {name: logkeel-secret, mountPath: /etc/logkeel/secrets/logkeel, readOnly: true}
       containers:
         - name: kafka
           image: apache/kafka:4.4.0
@@ -93,6 +123,11 @@ spec:
           configMap: {name: kafka}
         - name: tmp
           emptyDir: {}
+        # Optional, so that the pod starts without them.
+        - name: logkeel-config
+          configMap: {name: logkeel-config, optional: true}
+        - name: logkeel-secret
+          secret: {secretName: logkeel, optional: true}
   volumeClaimTemplates:
     - metadata:
         name: data

@@ -54,6 +54,35 @@ spec:
           labelSelector:
             matchLabels: {app.kubernetes.io/name: kafka, app.kubernetes.io/component: controller}
       initContainers:
+        # Holds Kafka back while its disk is empty and the quorum is lost. With an intact disk it ends at once.
+        - name: logkeel-prestart
+          image: logkeel:0.2.0 # the image that you built
+          command: [sh, /etc/kafka-start/prestart.sh]
+          env:
+            - {name: ROLE, value: controller}
+            - {name: FIRST_NODE_ID, value: "0"}
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - {name: LOGKEEL_CONFIG, value: /etc/logkeel/config/config.yaml}
+            - name: LOGKEEL_PRESTART_REPLACE
+              valueFrom: {configMapKeyRef: {name: logkeel-prestart, key: replace, optional: true}}
+          ports:
+            - {name: logkeel-wait, containerPort: 9465}
+          resources:
+            requests: {cpu: 50m, memory: 192Mi}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: data, mountPath: /var/lib/kafka/data}
+            - {name: start, mountPath: /etc/kafka-start, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+            - {name: logkeel-config, mountPath: /etc/logkeel/config, readOnly: true}
+            - {name: logkeel-secret, mountPath: /etc/logkeel/secrets/logkeel, readOnly: true}
         - name: logkeel
           image: logkeel:0.2.0 # the image that you built
           restartPolicy: Always # a native sidecar: it stops after Kafka, for a last flush

@@ -1,5 +1,6 @@
-# One Job for each controller's disk, for a restore after the quorum is lost. docs/kubernetes.md has the steps.
-# Scale the StatefulSet to 0 first. This file is left out of kustomization.yaml on purpose.
+# One Job for each controller's disk, for a restore by hand after the quorum is lost.
+# docs/kubernetes.md has the steps. Scale the StatefulSet to 0 first.
+# This file is left out of kustomization.yaml on purpose.
 #
 # A Job writes nothing by itself. It logs the plan, and then holds the disk, the configuration and the key
 # for the `kubectl exec` in which you confirm it. Disks in different zones cannot share a pod: hence three.

@@ -1,22 +1,23 @@
 #!/bin/sh
-# Starts the Kafka node of this pod. Its id is FIRST_NODE_ID plus the pod's ordinal.
+# Starts the Kafka node of this pod.
 set -eu
 
-config=/tmp/server.properties
-sed -e "s/@NODE_ID@/$((FIRST_NODE_ID + ${POD_NAME##*-}))/" \
-    -e "s/@POD@/$POD_NAME/" \
-    -e "s/@NAMESPACE@/$POD_NAMESPACE/" \
-    "/etc/kafka-start/$ROLE.properties" >"$config"
+sh /etc/kafka-start/configure.sh
 
-# Controllers that format lost disks by themselves come back as an empty cluster, and the brokers then discard
-# every partition. So formatting takes a ConfigMap that exists only while someone means it.
+# Controllers that format lost disks by themselves come back as an empty cluster, and the brokers then discard every
+# partition. Only the pre-start step can tell, and it does not run again when this container is restarted.
 if [ ! -e /var/lib/kafka/data/log/meta.properties ]; then
-    if [ -z "${FORMAT_CLUSTER_ID:-}" ]; then
-        echo "This disk is empty. If it was lost, see the restore steps in docs/kubernetes.md first." >&2
-        echo "For a new node: kubectl create configmap kafka-format --from-literal=cluster-id=ID" >&2
+    if [ ! -e /tmp/may-format ]; then
+        echo "This disk is empty, and was not when the pod started. Run: kubectl delete pod $POD_NAME" >&2
         exit 1
     fi
-    /opt/kafka/bin/kafka-storage.sh format --cluster-id="$FORMAT_CLUSTER_ID" --config "$config"
+    if [ -z "${FORMAT_CLUSTER_ID:-}" ]; then
+        echo "This disk is empty, and needs the cluster's id." >&2
+        echo "Run: kubectl create configmap kafka-format --from-literal=cluster-id=ID" >&2
+        exit 1
+    fi
+    /opt/kafka/bin/kafka-storage.sh format --cluster-id="$FORMAT_CLUSTER_ID" --config /tmp/server.properties
 fi
+rm -f /tmp/may-format
 
-exec /opt/kafka/bin/kafka-server-start.sh "$config"
+exec /opt/kafka/bin/kafka-server-start.sh /tmp/server.properties

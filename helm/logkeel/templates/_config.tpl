@@ -23,17 +23,32 @@
 {{ if or (include "logkeel.readsKraftFiles" .) (hasKey .Values.config "redpanda") }}true{{ end }}
 {{- end }}
 
+{{/* Takes a section that may also be written as true or false. */}}
+{{- define "logkeel.isOn" -}}
+{{- $switch := kindIs "map" . | ternary (dig "enabled" true (kindIs "map" . | ternary . dict)) . -}}
+{{ if not (has (toString $switch | lower) (list "false" "off" "no" "0")) }}true{{ end }}
+{{- end }}
+
 {{/* As in logkeel itself, brokers mean topics unless those are turned off. */}}
 {{- define "logkeel.hasTopics" -}}
-{{- $topics := get .Values.config "topics" -}}
-{{- $switch := kindIs "map" $topics | ternary (dig "enabled" true (kindIs "map" $topics | ternary $topics dict)) $topics -}}
 {{- $given := or (hasKey .Values.config "topics") (dig "kafka" "bootstrap_servers" "" .Values.config) -}}
-{{ if and $given (not (has (toString $switch | lower) (list "false" "off" "no" "0"))) }}true{{ end }}
+{{ if $given }}{{ include "logkeel.isOn" (get .Values.config "topics") }}{{ end }}
+{{- end }}
+
+{{/* As in logkeel itself, brokers mean polling where no section names a log to back up. */}}
+{{- define "logkeel.polls" -}}
+{{- $config := .Values.config -}}
+{{- $named := or (hasKey $config "kraft") (hasKey $config "redpanda") (and (hasKey $config "topics") (include "logkeel.hasTopics" .)) -}}
+{{- if hasKey $config "metadata" -}}
+{{ include "logkeel.isOn" $config.metadata }}
+{{- else if and (not $named) (or (dig "kafka" "bootstrap_servers" "" $config) (dig "kafka" "properties_file" "" $config)) -}}
+true
+{{- end -}}
 {{- end }}
 
 {{- define "logkeel.hasNetworkSource" -}}
 {{- $remote := and (hasKey .Values.config "kraft") (not (include "logkeel.readsKraftFiles" .)) -}}
-{{ if or $remote (include "logkeel.hasTopics" .) }}true{{ end }}
+{{ if or $remote (include "logkeel.hasTopics" .) (include "logkeel.polls" .) }}true{{ end }}
 {{- end }}
 
 {{/* With no source at all, one may still come from env or envFrom. */}}
@@ -45,12 +60,17 @@
 {{- $config := omit (include "logkeel.sharedConfig" . | fromYaml) "redpanda" -}}
 {{- if include "logkeel.readsKraftFiles" . }}{{ $_ := unset $config "kraft" }}{{ end -}}
 {{- if and (include "logkeel.hasTopics" .) (not (hasKey $config "topics")) }}{{ $_ := set $config "topics" dict }}{{ end -}}
+{{- /* Those changes must not turn polling on or off. */ -}}
+{{- if and (not (hasKey $config "metadata")) (or (include "logkeel.polls" .) (include "logkeel.hasSidecar" .)) -}}
+{{- $_ := set $config "metadata" (include "logkeel.polls" . | empty | not) -}}
+{{- end -}}
 {{ toYaml $config }}
 {{- end }}
 
 {{- define "logkeel.sidecarConfig" -}}
 {{- $config := include "logkeel.sharedConfig" . | fromYaml -}}
 {{- if include "logkeel.hasTopics" . }}{{ $_ := set $config "topics" false }}{{ end -}}
+{{- $_ := unset $config "metadata" -}}
 {{- if not (include "logkeel.readsKraftFiles" .) }}{{ $_ := unset $config "kraft" }}{{ end -}}
 {{ toYaml $config }}
 {{- end }}

@@ -42,4 +42,29 @@ spec:
           targetLabel: job
           replacement: {{ printf "%s/%s" .Release.Namespace (include "logkeel.fullname" .) | quote }}
 {{- end }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: {{ include "logkeel.fullname" . }}-prestart
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "logkeel.labels" . | nindent 4 }}
+    {{- with .Values.podMonitor.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  selector: {}
+  podMetricsEndpoints:
+    - port: logkeel-wait
+      interval: {{ .Values.podMonitor.interval }}
+      relabelings:
+        # An init container answers only until its pod runs.
+        - action: drop
+          sourceLabels: [__meta_kubernetes_pod_container_init, __meta_kubernetes_pod_phase]
+          regex: true;Running
+        # Not the daemons' job, whose silent targets raise an alert.
+        - action: replace
+          targetLabel: job
+          replacement: prestart
 {{- end }}

@@ -153,12 +153,12 @@ def _operator_definitions():
     text = {"type": "string"}
     texts = {"type": "object", "additionalProperties": text}
     rules = records(alert=text, expr=text, labels=texts, annotations=texts, **{"for": text})
+    names = {"type": "array", "items": text}
+    relabelings = records(action=text, sourceLabels=names, regex=text, targetLabel=text, replacement=text)
     specs = {
         "PodMonitor": record(
             selector=record(matchLabels=texts),
-            podMetricsEndpoints=records(
-                port=text, interval=text, relabelings=records(action=text, targetLabel=text, replacement=text)
-            ),
+            podMetricsEndpoints=records(port=text, interval=text, relabelings=relabelings),
         ),
         "PrometheusRule": record(groups=records(name=text, rules=rules)),
     }

@@ -1,4 +1,4 @@
-"""The pods of deploy/kubernetes/kraft as local processes, with folders for volumes and loopback for DNS.
+"""The pods of deploy/kubernetes as local processes, with folders for volumes and loopback for DNS.
 
 Run as a program, this file is a stand-in for `kubectl exec`.
 """
@@ -11,7 +11,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-_MOUNTS = re.compile(r"(/var/lib/kafka/data|/etc/kafka-start|/etc/logkeel|/opt/kafka|/tmp)(?![\w.-])")
+_MOUNTS = re.compile(
+    r"(?<!\w)(/var/lib/kafka/data|/bitnami|/mnt|/config|/etc/(kafka|kafka-start|logkeel)|/opt/(kafka|confluentinc)"
+    r"|/tmp)(?![\w.-])"
+)
 
 
 def inside(root, text):
@@ -24,7 +27,8 @@ class Pod:
 
     def __init__(self, root, container, **more_env):
         self.root = root
-        self.command = [inside(root, word) for word in container.get("command", ())]
+        command = [*container.get("command", ["logkeel"]), *container.get("args", ())]
+        self.command = [inside(root, word) for word in command]
         given = {each["name"]: inside(root, each["value"]) for each in container["env"] if "value" in each}
         self.env = given | more_env | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
         (root / "tmp").mkdir(parents=True, exist_ok=True)
@@ -62,7 +66,7 @@ def _kubectl(arguments):
     pod = json.loads(os.environ["PODS"])[name]
     command = [inside(pod["root"], word) for word in arguments[split + 1 :]]
     if "-it" in flags:  # someone at the terminal confirms
-        command[-1] += " --yes"
+        command = [*command[:-1], f"{command[-1]} --yes"] if command[0] == "sh" else [*command, "--yes"]
     os.execvpe(command[0], command, os.environ | pod["env"])
 
 

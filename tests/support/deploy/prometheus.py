@@ -27,7 +27,8 @@ class Prometheus:
         folder.mkdir()
         config = yaml.safe_load((DEPLOY / "prometheus" / "prometheus.yaml").read_text())
         config["global"] = dict.fromkeys(config["global"], interval)
-        config["scrape_configs"][0]["static_configs"] = [{"targets": [target]}]
+        daemons, _ = config["scrape_configs"]
+        config["scrape_configs"] = [daemons | {"static_configs": [{"targets": [target]}]}]
         (folder / "prometheus.yaml").write_text(yaml.safe_dump(config))
         (folder / config["rule_files"][0]).write_text(rules)
         self._address = f"127.0.0.1:{free_port()}"

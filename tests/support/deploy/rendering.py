@@ -52,8 +52,12 @@ def restore_jobs():
     return documents((PLATFORMS / "kraft" / "restore-jobs.yaml").read_text())
 
 
-def confluent_overlay():
-    return yaml.safe_load((PLATFORMS / "confluent" / "pod-template.yaml").read_text())
+def strimzi_job():
+    return yaml.safe_load((PLATFORMS / "strimzi" / "prestart-job.yaml").read_text())
+
+
+def confluent_overlay(name="pod-template.yaml"):
+    return yaml.safe_load((PLATFORMS / "confluent" / name).read_text())
 
 
 def one(objects, kind, name=None):
@@ -86,9 +90,29 @@ def sidecar_pod(platform):
     raise ValueError(platform)
 
 
-def sidecar_of(pod):
+def prestart_pod(recipe):
+    """A controller's pod for a platform's name, and a broker's for that with -broker."""
+    match recipe:
+        case "kraft-broker":
+            return pod_of(one(kraft_cluster(), "StatefulSet", "kafka-broker"))
+        case "bitnami-broker":
+            added = yaml.safe_load((PLATFORMS / "bitnami" / "kafka-values.yaml").read_text())["broker"]
+            return {"initContainers": added["initContainers"], "volumes": added["extraVolumes"]}
+        case "confluent-broker":
+            added = pod_of(confluent_overlay("broker-pod-template.yaml"))
+            return {"initContainers": added["initContainers"][1:], "volumes": added["volumes"]}
+        case "strimzi":
+            return pod_of(strimzi_job())
+    return sidecar_pod(recipe)
+
+
+def prestart_of(pod):
+    return sidecar_of(pod, "logkeel-prestart")
+
+
+def sidecar_of(pod, name="logkeel"):
     containers = [*pod.get("initContainers", ()), *pod.get("containers", ())]
-    return next(container for container in containers if container["name"] == "logkeel")
+    return next(container for container in containers if container["name"] == name)
 
 
 def parent_chart(folder):

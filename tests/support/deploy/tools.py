@@ -1,12 +1,15 @@
 """The real programs that judge the deployment files, fetched into the cache on first use."""
 
 import functools
+import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 from tests.support.machine import ROOT, cache_entry, unavailable
+from tests.support.stores.servers import bucket_of
 
 DEPLOY = ROOT / "deploy"
 _CONDA_PACKAGES = {
@@ -17,6 +20,18 @@ _CONDA_PACKAGES = {
     "etcd": "etcd=3.4.16",
     "docker-compose": "docker-compose=5.5.1",
 }
+
+
+def blocks(page, heading, language="sh"):
+    """The code under one heading of a page of docs/."""
+    section = (ROOT / "docs" / page).read_text().partition(f"# {heading}\n")[2]
+    return re.findall(rf"```{language}\n(.*?)```", section.partition("\n##")[0], re.DOTALL)
+
+
+def shipped_policy(use, section):
+    """An IAM policy of deploy/iam, for the bucket of a `store:` section."""
+    text = (DEPLOY / "iam" / f"{use}.json").read_text()
+    return json.loads(text.replace("my-bucket", bucket_of(section)))
 
 
 def run(*command, status=0, **options):
