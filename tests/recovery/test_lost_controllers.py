@@ -249,14 +249,14 @@ def test_recover_and_prestart_are_killed_at_random(
     back_up(daemon_factory, launcher)
     launcher.stop(cluster.brokers)
     launcher.wipe([*cluster.controllers, chance.choice(cluster.brokers)])
-    launcher.launch(cluster.nodes)
+    launcher.launch(cluster.nodes, "--replace")
     for cue in ("What has happened", "Snapshot", "NODE", "is written", "serves"):
         operator = launcher.recover("--yes")
         operator.wait_for(lambda: cue in operator.text or operator.process.poll() is not None, cue)  # noqa: B023
         time.sleep(chance.random())
         operator.kill()
         waiting = [node for node in cluster.nodes if launcher.steps[node.id].process.poll() is None]
-        launcher.launch([node for node in waiting if chance.random() < 0.6])
+        launcher.launch([node for node in waiting if chance.random() < 0.6], "--replace")
     assert launcher.recover("--json", "--yes").result().json["ok"] and serves(cluster)
     assert (
         len(

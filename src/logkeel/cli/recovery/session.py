@@ -5,6 +5,7 @@ Each turn starts from the store and the cluster, so an interrupted run is simply
 
 import asyncio
 import random
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from time import time
@@ -235,6 +236,7 @@ class Session:
 
     async def _pause(self, state: object, seconds: float, *, jitter: bool = False) -> None:
         """Raises once `state` has stayed the same for as long as --wait allows."""
+        sys.stdout.flush()  # a Job's log, or a pipe, must show what is waited for
         if state != self._last_state:
             self._last_state, self._deadline = state, monotonic() + self.seconds
         if monotonic() >= self._deadline:
