@@ -66,7 +66,8 @@ def test_the_other_commands_back_up_a_cluster_and_look_at_it(cluster_factory, mi
         "localhost:9092": kafka.bootstrap_servers,
     }
     env = {"LOGKEEL_STORE__ENDPOINT": store["endpoint"], "LOGKEEL_HTTP__LISTEN": str(free_port())}
-    daemon, status, history, drill, undo = ([own.get(w, w) for w in shlex.split(c)[1:]] for c in COMMANDS[2:])
+    commands = ([own.get(word, word) for word in shlex.split(each)[1:]] for each in COMMANDS[2:])
+    daemon, status, history, drill, undo, recover = commands
     client = kafka.change_metadata()
     topic = kafka.create_topic("_schemas")
     produce(kafka.bootstrap_servers, topic, [(b"key", b"schema")])
@@ -83,6 +84,7 @@ def test_the_other_commands_back_up_a_cluster_and_look_at_it(cluster_factory, mi
     assert logkeel(*drill, "--json", env=env).json["coverage"]["protected"] == [topic]
     undone = logkeel(*undo, "--kind", "quota", "--json", env=env, stdin="y\n").json
     assert client in undone["plan"]["changes"][0]["subject"] and undone["outcome"]["done"] == 1
+    assert logkeel(*recover, "--json", env=env).facts("quorum_healthy")
 
 
 def anchors(page):

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from logkeel.base.times import iso_time
 from tests.support.builders.kraft_disks import tree
 from tests.support.cli import logkeel
 from tests.support.kafka.controller_logs import moment_between_changes
@@ -194,22 +195,55 @@ def test_a_rewind_stops_everything_and_is_not_asked_for_twice(
     at = moment_between_changes(cluster)
     k.results(cluster.admin().alter_user_scram_credentials([k.scram_user("intruder")]))
     back_up(daemon_factory, launcher)
-    point = [
-        "--json",
-        "--at",
-        time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(at // 1000)) + f".{at % 1000:03}Z",
-    ]
+    moment = {"page": "rewind.md", "MOMENT": iso_time(at)}
     before = tree(launcher.store)
-    preview = launcher.recover(*point, "--dry-run").result()
+    preview = launcher.recover("--json", "--dry-run", **moment).result()
     assert preview.facts("undone") and set(states(preview).values()) == {"must_stop"}
     assert tree(launcher.store) == before
 
-    operator = launcher.recover(*point).says("Waiting for node 1, 101, 102.")
+    operator = launcher.recover("--json", **moment).says("Waiting for node 1, 101, 102.")
     launcher.launch(cluster.nodes, "--replace")
     operator.says("Carry out this plan?").answer("y\n" * 3)
     operator.result()
     assert not cluster.admin().describe_user_scram_credentials().result() and serves(cluster)
-    assert findings(launcher.recover(*point).result()) == ["quorum_healthy"]
+    assert findings(launcher.recover("--json", **moment).result()) == ["quorum_healthy"]
+
+
+@pytest.mark.long
+def test_a_range_of_records_is_dropped_and_later_ones_are_kept(
+    kafka_dist, cluster_factory, daemon_factory, launcher_factory
+):
+    cluster = cluster_factory(kafka_dist, combined=1)
+    launcher = launcher_factory(cluster)
+    fill(cluster)
+    back_up(daemon_factory, launcher)
+    first = cluster.quorum().high_watermark
+    k.results(cluster.admin().alter_user_scram_credentials([k.scram_user("a"), k.scram_user("b")]))
+    last = cluster.quorum().high_watermark - 1
+    k.results(cluster.admin().alter_user_scram_credentials([k.scram_user("kept")]))
+    operator = launcher.recover("--yes", page="poison-record.md", OFFSET=f"{first}-{last}")
+    operator.says("Waiting for node 1.")
+    launcher.launch(cluster.nodes, "--replace")
+    operator.result()
+    assert cluster.admin().describe_user_scram_credentials().result().keys() == {"kept"} and serves(cluster)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_other_voters_take_over(dynamic, kafka_dist, cluster_factory, daemon_factory, launcher_factory):
+    cluster = cluster_factory(kafka_dist, controllers=1, brokers=1, dynamic=dynamic)
+    launcher = launcher_factory(cluster)
+    fill(cluster)
+    back_up(daemon_factory, launcher)
+    cluster.remove_node(cluster.node(1))
+    new = [cluster.add_node(node, "controller") for node in (11, 12, 13)]
+    launcher.launch(new)
+    voters = {f"VOTER_{n}": f"{node.id}@{node.controller_address}" for n, node in enumerate(new, 1)}
+    operator = launcher.recover("--yes", "--without-node", 1, page="new-hosts.md", **voters)
+    operator.says("101 MUST BE RESTARTED")
+    launcher.launch(cluster.brokers)
+    operator.result()
+    assert cluster.quorum().voters.keys() == {11, 12, 13} and serves(cluster)
 
 
 @pytest.mark.long

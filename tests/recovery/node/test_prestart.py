@@ -159,6 +159,21 @@ def test_a_directory_that_kafka_runs_on_is_not_reported(backed_up):
     step.waits("replacing")
 
 
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["--drop-offset", "0-100000"], "at most 100,000"),
+        (["--drop-offset", "9-3"], "a rising range"),
+        (["--start-empty", "--at", "1h ago"], "restores nothing"),
+        (["--without-node", "7"], "no such node"),
+        (["--wait", "soon"], "--wait"),
+    ],
+)
+def test_options_of_recover_that_cannot_be_followed(backed_up, options, complaint):
+    where = ["--store", backed_up.store, "--bootstrap-servers", f"127.0.0.1:{backed_up.port}"]
+    assert complaint in logkeel("recover", *where, *options, status=2).err
+
+
 def test_another_nodes_directory_is_refused(backed_up):
     d.disk(backed_up.folder / "11", 12)
     assert "belongs to node 12" in logkeel(*backed_up.options(), status=2).err
