@@ -1,13 +1,13 @@
-"""The README's commands work as they stand, and so does every link of the docs."""
+"""The README's commands work as they stand, and so does every link of the docs.
+
+The one that installs is in test_packaging.py.
+"""
 
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
-
-import pytest
 
 from tests.support.cli import COMMAND, logkeel
 from tests.support.kafka.topic_capture import produce
@@ -19,37 +19,6 @@ COMMANDS = [
     for line in block.splitlines()
 ]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-
-
-def run(command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-@pytest.fixture(scope="module")
-def clone(tmp_path_factory):
-    """What git would hand to a user, and nothing that only lies in this checkout."""
-    folder = tmp_path_factory.mktemp("clone")
-    for name in run(["git", "ls-files", "-z"], cwd=ROOT).split("\0")[:-1]:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, folder / name)
-    run(["git", "init", "-q"], cwd=folder)
-    run(["git", "add", "."], cwd=folder)
-    run(
-        ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-qm", "all"], cwd=folder
-    )
-    return folder
-
-
-def test_the_first_command_installs_and_runs_the_demo_and_so_does_a_git_url(clone, tmp_path):
-    assert "They are identical." in run(["sh", "-c", COMMANDS[0]], cwd=clone)
-
-    pip, command = clone / ".venv/bin/pip", clone / ".venv/bin/logkeel"
-    run([pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, f"git+{clone.as_uri()}"], cwd=tmp_path)
-    run([pip, "install", "--no-deps", "--force-reinstall", *tmp_path.glob("*.whl")], cwd=tmp_path)
-    shutil.rmtree(clone / "src")
-    assert "They are identical." in run([command, "demo"], cwd=tmp_path)
 
 
 def test_the_second_command_is_the_one_that_ci_runs():

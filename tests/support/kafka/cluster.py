@@ -210,7 +210,7 @@ class Cluster:
     def try_quorum(self):
         """The quorum as its leader sees it, or None if there is no leader now."""
         for node in sorted(self._running(self.controllers), key=lambda node: node.id != self._last_leader_id):
-            if quorum := describe_quorum(node.controller_address):
+            if quorum := describe_quorum(node.controller_address, release=node.dist.release):
                 self._last_leader_id = quorum.leader_id
                 return quorum
         return None

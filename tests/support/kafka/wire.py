@@ -8,6 +8,7 @@ import uuid
 
 from kio.index import load_response_from_request
 from kio.schema.alter_client_quotas.v1 import request as quotas
+from kio.schema.describe_quorum.v1 import request as old_describe
 from kio.schema.describe_quorum.v2 import request as describe
 from kio.schema.list_offsets.v7 import request as offsets
 from kio.schema.metadata.v12.request import MetadataRequest, MetadataRequestTopic
@@ -17,6 +18,13 @@ DESCRIBE_QUORUM = describe.DescribeQuorumRequest(
     topics=(
         describe.TopicData(
             topic_name="__cluster_metadata", partitions=(describe.PartitionData(partition_index=0),)
+        ),
+    )
+)
+_OLD_DESCRIBE_QUORUM = old_describe.DescribeQuorumRequest(
+    topics=(
+        old_describe.TopicData(
+            topic_name="__cluster_metadata", partitions=(old_describe.PartitionData(partition_index=0),)
         ),
     )
 )
@@ -91,9 +99,9 @@ class Quorum:
     observers: dict[int, Replica]
 
 
-def describe_quorum(address, timeout=3):
+def describe_quorum(address, timeout=3, release=(3, 9)):
     """The quorum, or None unless `address` answers for a leader that has committed in its epoch."""
-    reply = _ask(address, DESCRIBE_QUORUM, timeout)
+    reply = _ask(address, DESCRIBE_QUORUM if release >= (3, 9) else _OLD_DESCRIBE_QUORUM, timeout)
     if reply is None or reply.error_code:
         return None
     state = reply.topics[0].partitions[0]
@@ -111,7 +119,8 @@ def describe_quorum(address, timeout=3):
 def _replicas(states):
     return {
         state.replica_id: Replica(
-            directory_id=state.replica_directory_id and kafka_id(state.replica_directory_id),
+            directory_id=getattr(state, "replica_directory_id", None)
+            and kafka_id(state.replica_directory_id),
             log_end_offset=state.log_end_offset,
         )
         for state in states
