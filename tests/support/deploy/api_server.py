@@ -5,7 +5,6 @@ import contextlib
 import json
 import os
 import secrets
-import ssl
 import subprocess
 import urllib.error
 import urllib.request
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import yaml
 
+from logkeel.base.tls import client_context
 from tests.support.certificates import Authority
 from tests.support.deploy.tools import own_environment, program
 from tests.support.machine import free_port, wait_until
@@ -42,7 +42,7 @@ class ApiServer:
 
     def request(self, path, body=None, method=None):
         """The status, the body and the warnings."""
-        context = ssl.create_default_context(cafile=self._authority.ca_file)
+        context = client_context(ca_file=self._authority.ca_file)
         handlers = (urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context))
         kind = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": kind}
