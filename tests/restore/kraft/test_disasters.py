@@ -184,9 +184,8 @@ class Scenario:
             text = " ".join(operator.text.split())
             asked = re.findall(r"Waiting for node ([\d, ]+)\.", text)[-1:]
             for node in (cluster.node(int(each)) for names in asked for each in names.split(",")):
-                if node not in obeyed and (
-                    node.id not in launcher.steps or launcher.steps[node.id].process.poll() is not None
-                ):
+                step = launcher.steps.get(node.id)
+                if node not in obeyed and (step is None or "is intact" in step.text):
                     obeyed.add(node)
                     launcher.launch([node], "--replace")
             for node in (cluster.node(int(each)) for each in re.findall(r"(\d+) MUST BE RESTARTED", text)):
