@@ -25,6 +25,8 @@ from tests.support.scenarios import tiered_cluster as t
 HERE = Path(__file__).parent
 TOPICS = {"orders": 8, "debits": 2, "credits": 2, "audit": 1, "counts": 1}
 STATE = "__transaction_state"
+BACKLOG = 200
+"""Orders wait at this many, so that a slow machine can work them off after the restore."""
 DOUBTS = ("transactions_unproven", "transactions_partial", "positions_unproven")
 
 
@@ -33,7 +35,7 @@ class Shop:
 
     def __init__(self, cluster, application, folder):
         self.cluster, self.application, self.folder = cluster, application, folder
-        self.store = folder / "store"
+        self.store, self.group = folder / "store", "counter" if application == "streams" else "bank"
         self._numbers, self._runs = itertools.count(), itertools.count()
         for name, partitions in TOPICS.items():
             cluster.create_topic(name, partitions, len(cluster.brokers))
@@ -66,8 +68,14 @@ class Shop:
         )
 
         def keep_ordering():
+            ordered = done = 0
             while not stop.wait(0.025):
-                self.order(client)
+                if ordered < done + BACKLOG:
+                    self.order(client)
+                    ordered += 1
+                elif not stop.wait(0.2) and (reply := self.ask_offsets(self.group)):
+                    orders = (each for x in reply.topics if x.name == "orders" for each in x.partitions)
+                    done = sum(each.committed_offset for each in orders)
 
         thread = threading.Thread(target=keep_ordering)
         thread.start()
@@ -109,22 +117,20 @@ class Shop:
         self.cluster.wait_for(lambda: any(map(synced, daemons)), f"{log} to be in sync")
 
     def positions(self, group=None):
-        group = group or ("counter" if self.application == "streams" else "bank")
+        group = group or self.group
         return {number: end for (topic, number), end in self.committed(group).items() if topic == "orders"}
 
-    def committed(self, group):
+    def ask_offsets(self, group):
         """librdkafka's admin client can crash while it waits for a coordinator, so every broker is asked."""
+        for node in self.cluster.brokers:
+            with contextlib.suppress(OSError), Connection(node.address()) as connection:
+                reply = connection.call(OffsetFetchRequest(group_id=group, topics=None))
+                if not reply.error_code:
+                    return reply
+        return None
 
-        def answer():
-            for node in self.cluster.brokers:
-                with contextlib.suppress(OSError), Connection(node.address()) as connection:
-                    if not (
-                        reply := connection.call(OffsetFetchRequest(group_id=group, topics=None))
-                    ).error_code:
-                        return reply
-            return None
-
-        topics = self.cluster.wait_for(answer, "the coordinator").topics
+    def committed(self, group):
+        topics = self.cluster.wait_for(lambda: self.ask_offsets(group), "the coordinator").topics
         return {
             (x.name, each.partition_index): each.committed_offset for x in topics for each in x.partitions
         }
