@@ -18,6 +18,7 @@ from benchmarks import (
     sidecars,
     start,
     traffic,
+    ui,
 )
 from benchmarks.rig import rigged
 from tests.support.machine import ROOT
@@ -41,6 +42,7 @@ CASES = {
     "polling": polling.many_definitions,
     "traffic": traffic.bytes_and_requests,
     "age": age.old_backup,
+    "ui": ui.page_views,
     "help": start.help_time,
 }
 

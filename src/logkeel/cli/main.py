@@ -24,6 +24,7 @@ COMMANDS = {
     "accept-gaps": "Accept what the backup has lost, so that checks pass again.",
     "prune": "Apply retention by hand.",
     "retire": "Stop reporting a topic that is gone on purpose.",
+    "ui": "Serve a read-only page to find the accident on.",
     "history": "List what changed, and when.",
     "show": "Show the cluster's state at a point.",
     "diff": "Compare the cluster's state at two points, or with the running one.",

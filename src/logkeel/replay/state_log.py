@@ -8,7 +8,7 @@ from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.writing.heartbeats import Heartbeats
 from logkeel.formats.log_kinds import KRAFT_LOG, METADATA_LOG
 
-_ABANDONED_AFTER = 15 * 60_000
+ABANDONED_AFTER = 15 * 60_000
 """In ms. A working daemon shows itself in the store at least every 9 minutes."""
 
 
@@ -25,6 +25,4 @@ async def state_log(backup: Backup) -> str:
         beat = heartbeats.get(timeline.info.log)
         return max(await last_captured(timeline, await timeline.scan()), beat.synced_at if beat else 0)
 
-    return (
-        METADATA_LOG if await kept_until(polled) - await kept_until(kraft) > _ABANDONED_AFTER else KRAFT_LOG
-    )
+    return METADATA_LOG if await kept_until(polled) - await kept_until(kraft) > ABANDONED_AFTER else KRAFT_LOG

@@ -108,12 +108,12 @@ def _run_of(data, partition, start, end, marks=()):
 class Stored:
     """One timeline, made if it is not there. Each method that writes returns the object's path."""
 
-    def __init__(self, store, log, identity, number, starts):
+    def __init__(self, store, log, identity, number, starts, opened_at=1):
         self.store, self.log, self.now = store, log, None
         runtime = Runtime(wall=lambda: time.time() if self.now is None else self.now)
         backup = Backup(DirectoryStore(store, create=True), FRAMINGS, runtime=runtime)
         info = TimelineInfo(
-            log=log, number=number, identity=identity, opened_at=1, reason="made up", starts=starts
+            log=log, number=number, identity=identity, opened_at=opened_at, reason="made up", starts=starts
         )
         self.timeline = asyncio.run(backup.create_timeline(info))
         self.timeline = self.timeline or asyncio.run(backup.timelines(log)).readable[number - 1]
@@ -160,11 +160,11 @@ class StoredKraft(Stored):
     def segment(self, start, end, data=None):
         return self.part(start, end, data, Kind.SEGMENT)
 
-    def snapshot(self, offset, content=None):
+    def snapshot(self, offset, content=None, timestamp=None):
         async def pieces():
             yield Run(partition=0, start=0, end=0, data=content or snapshot_of(self.data, offset))
 
-        offer = SnapshotOffer(ends={0: offset}, epoch=1, timestamp=1000 * (offset - 1))
+        offer = SnapshotOffer(ends={0: offset}, epoch=1, timestamp=timestamp or 1000 * (offset - 1))
         return self._write(self.writer.write_snapshot(offer, pieces()))
 
     def fill(self, edges=range(0, 61, 10), snapshots=(15, 30, 45)):
@@ -181,12 +181,25 @@ class StoredKraft(Stored):
 
 
 class StoredTopic(Stored):
-    def __init__(self, store, name="state", policy="compact", partitions=1, number=1, start=0):
+    def __init__(
+        self,
+        store,
+        name="state",
+        policy="compact",
+        partitions=1,
+        number=1,
+        start=0,
+        topic_id=None,
+        opened_at=1,
+    ):
         identity = Identity(
-            cluster_id="made-up", topic_id=f"id-{number}", batch_format=KafkaFraming.name, controller=False
+            cluster_id="made-up",
+            topic_id=topic_id or f"id-{number}",
+            batch_format=KafkaFraming.name,
+            controller=False,
         )
         self.ends = dict.fromkeys(range(partitions), start)
-        super().__init__(store, f"topics/{name}", identity, number, dict(self.ends))
+        super().__init__(store, f"topics/{name}", identity, number, dict(self.ends), opened_at)
         self.name = name
         if policy:
             self.set_policy(policy)

@@ -15,6 +15,7 @@ from typing import Annotated
 
 import typer
 
+from logkeel.archive.backup import Backup
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.output import say, say_fitted
 from logkeel.config.daemon import LoggingSettings
@@ -23,7 +24,9 @@ from logkeel.demo.commands import running
 from logkeel.demo.demo_daemon import DemoDaemon, staged
 from logkeel.demo.recorded_controller import RecordedController
 from logkeel.errors import LogkeelError, UsageError
+from logkeel.formats.framings import FRAMINGS
 from logkeel.formats.kafka.properties import format_properties
+from logkeel.stores.directory.store import DirectoryStore
 
 _STORE = ("--store", "bucket")
 _ROW = "   {:>9}  {:>7}  {:>7}  {:>5}  {:>8}  {}"
@@ -34,6 +37,9 @@ async def command(
     keep: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Work in this new directory, and leave it there.")
     ] = None,
+    ui: Annotated[
+        bool, typer.Option("--ui", help="Then serve the page of `logkeel ui` on its backup.")
+    ] = False,
 ) -> None:
     """Back up a recorded controller log as it grows, lose its disk, and recover it.
 
@@ -48,6 +54,8 @@ async def command(
         await _follow(player, folder)
         _export(player, folder)
         _recover(player, folder)
+        if ui:
+            await _serve_page(folder / "bucket")
     if keep:
         say(f"\nTry more with `logkeel show --store {shlex.quote(str(keep / 'bucket'))}`.")
     else:
@@ -135,6 +143,16 @@ def _recover(player: RecordedController, folder: Path) -> None:
         "\nKafka would now boot from that directory. `recover` would elect the fullest replicas, check the "
         "records, and exit 0. The demo has no Kafka, so it stops here."
     )
+
+
+async def _serve_page(bucket: Path) -> None:
+    from logkeel.cli.commands.ui import serve
+    from logkeel.ui.commands import Shell
+    from logkeel.ui.reader import Reader
+
+    say("\n7. `logkeel ui` shows that backup in a browser.\n")
+    shell = Shell(start=Invocation(None, {"store.url": bucket}).command_line)
+    await serve(Reader(Backup(DirectoryStore(bucket, create=False), FRAMINGS)), shell)
 
 
 def _run(folder: Path, *arguments: str) -> None:

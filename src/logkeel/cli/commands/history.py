@@ -3,23 +3,22 @@
 import glob
 import heapq
 from collections import defaultdict, deque
-from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Annotated, assert_never
+from typing import Annotated
 
 import typer
 
-from logkeel.archive.reading.timeline import Timeline
 from logkeel.base.quoting import shell_word
 from logkeel.base.times import format_time, iso_time, parse_time
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import AsJson, ShowSecrets, TimelineNumber
 from logkeel.cli.output import print_json, printable, say, warn
-from logkeel.formats.log_kinds import Content, is_replayable, kind_of
+from logkeel.formats.log_kinds import is_replayable
 from logkeel.inspection.history.events import HistoryEvent, HistoryQuery
+from logkeel.inspection.history.logs import log_events
 from logkeel.replay.points import choose_timeline
 from logkeel.replay.state_log import state_log
-from logkeel.restore.metadata.selector import UNDOABLE
+from logkeel.restore.metadata.selector import UNDOABLE, is_undoable
 
 
 async def command(
@@ -49,7 +48,7 @@ async def command(
     async with invocation.backup() as backup:
         usual = await state_log(backup)
         source = await choose_timeline(backup, log or usual, timeline)
-        async with aclosing(_events(source, query)) as events:
+        async with aclosing(log_events(source, query)) as events:
             async for event in events:
                 if not query.admits(event):
                     continue
@@ -81,31 +80,15 @@ async def command(
 
 
 def _widened(offsets: range, event: HistoryEvent) -> range:
-    """To take in the event, if `undo` has a word on it. It has none on leaders and in-sync replicas."""
-    before, after = event.details.get("before"), event.details.get("after")
-    if event.kind == "partition" and isinstance(before, dict) and isinstance(after, dict):
-        counts = before["replicas"] != after["replicas"]
-    else:
-        counts = event.kind in UNDOABLE
-    return range(offsets.start if offsets else event.offset, event.offset + 1) if counts else offsets
+    """To take in the event, if `undo` has a word on it."""
+    return (
+        range(offsets.start if offsets else event.offset, event.offset + 1) if is_undoable(event) else offsets
+    )
 
 
 def print_event(event: HistoryEvent) -> None:
     partition = f" of partition {event.partition}" if event.partition else ""
     say(f"{format_time(event.time)} offset {event.offset}{partition}: {printable(event.text)}")
-
-
-def _events(timeline: Timeline, query: HistoryQuery) -> AsyncGenerator[HistoryEvent, None]:
-    match kind_of(timeline.info.log).content:
-        case Content.METADATA:
-            from logkeel.inspection.history.kraft import kraft_events as events
-        case Content.REDPANDA_COMMANDS:
-            from logkeel.inspection.history.redpanda import redpanda_events as events
-        case Content.TOPIC_RECORDS:
-            from logkeel.inspection.history.topics import topic_events as events
-        case unknown:
-            assert_never(unknown)
-    return events(timeline, query)
 
 
 def _as_json(event: HistoryEvent) -> dict[str, object]:

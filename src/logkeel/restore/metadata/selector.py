@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from logkeel.errors import UsageError
+from logkeel.inspection.history.events import HistoryEvent
 from logkeel.restore.metadata.items import AclItem, Item
 
 RESTORABLE = ("topic", "config", "acl", "quota")
@@ -57,6 +58,14 @@ class Selector:
                 close = difflib.get_close_matches(pattern, topics)
                 hint = f"; it has {', '.join(close)}" if close else ""
                 raise UsageError(f"no topic in the backup matches {pattern!r} at that point{hint}")
+
+
+def is_undoable(event: HistoryEvent) -> bool:
+    """Whether `undo` has a word on it. It has none on leaders and in-sync replicas."""
+    before, after = event.details.get("before"), event.details.get("after")
+    if event.kind == "partition" and isinstance(before, dict) and isinstance(after, dict):
+        return bool(before["replicas"] != after["replicas"])
+    return event.kind in UNDOABLE
 
 
 def selector_of(topics: Iterable[str], kinds: Iterable[str], known: Sequence[str]) -> Selector:

@@ -1,0 +1,1 @@
+"""A read-only page on a backup: what it holds, what changed, and what to run."""

@@ -1,0 +1,57 @@
+"""A store whose topics were listed once. Asking for each topic's folders takes eight requests a topic."""
+
+import asyncio
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+
+from logkeel.archive.objects.keys import TIMELINE_FILE, TOPICS
+from logkeel.errors import StoreDenied
+from logkeel.stores.protocol import Listed, Store
+
+_READ_ONLY = "the page only reads the store"
+_AFTER_ALL = "\U0010ffff"
+
+
+class ListedStore:
+    """The listing misses what a merge moved meanwhile, so look again before believing a fault."""
+
+    def __init__(self, store: Store, topics: Sequence[Listed]) -> None:
+        self._store = store
+        self._listed = topics
+        self._keys = [each.key for each in topics]
+        self._timeline_files: dict[str, bytes] = {}
+
+    @property
+    def url(self) -> str:
+        return self._store.url
+
+    async def get(self, key: str, *, first: int | None = None) -> bytes:
+        if not (key.startswith(TOPICS) and key.endswith(TIMELINE_FILE)):
+            return await self._store.get(key, first=first)
+        if key not in self._timeline_files:
+            self._timeline_files[key] = await self._store.get(key, first=first)
+        return self._timeline_files[key]
+
+    async def list(self, folder: str, *, after: str = "") -> Sequence[Listed]:
+        if not folder.startswith(TOPICS):
+            return await self._store.list(folder, after=after)
+        start = max(bisect_left(self._keys, folder), bisect_right(self._keys, after))
+        return self._listed[start : bisect_left(self._keys, folder + _AFTER_ALL)]
+
+    async def folders(self, folder: str) -> Sequence[str]:
+        if not folder.startswith(TOPICS):
+            return await self._store.folders(folder)
+        paths = (each.key.removeprefix(folder).partition("/") for each in await self.list(folder))
+        return sorted({name for name, slash, _ in paths if slash})
+
+    async def put(self, key: str, data: bytes, *, turn: asyncio.Event | None = None) -> None:
+        raise StoreDenied(_READ_ONLY)
+
+    async def create(self, key: str, data: bytes) -> bool:
+        raise StoreDenied(_READ_ONLY)
+
+    async def delete(self, keys: Sequence[str]) -> None:
+        raise StoreDenied(_READ_ONLY)
+
+    async def close(self) -> None:
+        """The store belongs to whoever opened it."""

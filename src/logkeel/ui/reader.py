@@ -1,0 +1,236 @@
+"""What the page has read from the store, and is reading.
+
+A read outlasts the request that began it, and every request for the same thing shares it. A result is used
+again for a minute, or for longer if it was slow to get. A failure is reported once, and then tried again.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Coroutine, Hashable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+from logkeel.archive.backup import Backup
+from logkeel.base.tasks import cancel_all, monotonic
+from logkeel.base.times import parse_time
+from logkeel.inspection.history.events import HistoryEvent, HistoryQuery
+from logkeel.inspection.history.logs import log_events
+from logkeel.replay.kraft_point import ClusterAt, cluster_at
+from logkeel.replay.points import Point, choose_timeline
+from logkeel.sources.topics.selector import TopicSelector
+from logkeel.ui.survey import Survey, TimelineSurvey, read_survey
+from logkeel.ui.tables import Table, cluster_tables
+
+_T = TypeVar("_T")
+
+MOST_CHANGES = 250_000
+"""Of one stretch, the newest that are kept. Each takes about a kilobyte."""
+USUAL_STRETCH = 7 * 86_400_000
+"""How far before its end a timeline is read, in ms, unless an earlier time is asked for."""
+_LEAST_REUSE = 60.0
+_REUSE_PER_SECOND_READ = 20
+
+
+class StillReading(Exception):
+    """Its message says how far the read has come."""
+
+
+class Progress:
+    def __init__(self, what: str) -> None:
+        self.what, self.total, self.done = what, 0, 0
+
+    def begin(self, what: str, total: int) -> None:
+        self.what, self.total, self.done = what, total, 0
+
+    def advance(self, amount: int) -> None:
+        self.done += amount
+
+    def __str__(self) -> str:
+        if self.total > 1:
+            return f"{self.what}: {100 * self.done // self.total}%"
+        return f"{self.what}: {self.done:,} so far" if self.done > 1 else self.what
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Stretch:
+    """Every change in a range of time, oldest first."""
+
+    events: Sequence[HistoryEvent]
+    kinds: frozenset[str]
+    since: int | None
+    until: int | None
+    cut_short: bool
+    """There were more than `MOST_CHANGES`, so `since` is later than was asked for."""
+    read_at: int
+
+    def holds(self, since: int | None, until: int | None) -> bool:
+        early = self.since is None or (since is not None and self.since <= since)
+        return early and (self.until is None or (until is not None and until <= self.until))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Moment:
+    cluster: ClusterAt
+    tables: dict[str, Table]
+    read_at: int
+
+
+class _Read(Generic[_T]):
+    def __init__(self, what: str, work: Callable[[Progress], Coroutine[Any, Any, _T]]) -> None:
+        self.progress = Progress(what)
+        self.task = asyncio.create_task(work(self.progress))
+        self.task.add_done_callback(self._ended)
+        self._began = monotonic()
+        self._expires = float("inf")
+        self.result: _T | None = None
+
+    @property
+    def expired(self) -> bool:
+        return monotonic() > self._expires
+
+    def _ended(self, task: "asyncio.Task[_T]") -> None:
+        now = monotonic()
+        self._expires = now + max(_LEAST_REUSE, _REUSE_PER_SECOND_READ * (now - self._began))
+        if not task.cancelled() and task.exception() is None:
+            self.result = task.result()
+
+
+class _Reads(Generic[_T]):
+    """The last few that were asked for."""
+
+    def __init__(self, most: int) -> None:
+        self.held: dict[Hashable, _Read[_T]] = {}
+        self._most = most
+
+    def start(
+        self, key: Hashable, what: str, work: Callable[[Progress], Coroutine[Any, Any, _T]]
+    ) -> _Read[_T]:
+        read = self.held.pop(key, None)
+        self.held[key] = read = read if read and not read.expired else _Read(what, work)
+        if len(self.held) > self._most:
+            self.held.pop(next(iter(self.held))).task.cancel()
+        return read
+
+    async def outcome(self, read: _Read[_T], patience: float) -> _T:
+        await asyncio.wait([read.task], timeout=patience)
+        if not read.task.done() or read.task.cancelled():
+            raise StillReading(str(read.progress))
+        if read.task.exception():
+            self.held = {key: each for key, each in self.held.items() if each is not read}
+        return read.task.result()
+
+    async def clear(self) -> None:
+        held, self.held = self.held, {}
+        await cancel_all(read.task for read in held.values())
+
+
+class Reader:
+    """Each call raises `StillReading` if its answer takes longer than `patience` seconds."""
+
+    def __init__(self, backup: Backup, own: TopicSelector | None = None, patience: float = 1.5) -> None:
+        self.backup = backup
+        self._own = own
+        self._patience = patience
+        self._surveys = _Reads[Survey](1)
+        self._stretches = _Reads[Stretch](2)
+        self._moments = _Reads[Moment](4)
+        self._last_survey: Survey | None = None
+
+    async def forget(self) -> None:
+        self._last_survey = None
+        for reads in (self._surveys, self._stretches, self._moments):
+            await reads.clear()
+
+    def start_survey(self) -> _Read[Survey]:
+        return self._surveys.start(None, "Listing the logs", lambda _: read_survey(self.backup, self._own))
+
+    async def survey(self) -> Survey:
+        self._last_survey = await self._surveys.outcome(self.start_survey(), self._patience)
+        return self._last_survey
+
+    async def any_survey(self) -> Survey:
+        """However old, if it has a timeline to show: for a view that only needs to know which there are."""
+        return self._last_survey if self._last_survey and self._last_survey.sources else await self.survey()
+
+    def start_changes(
+        self, survey: Survey, source: TimelineSurvey, since: int | None = None, until: int | None = None
+    ) -> _Read[Stretch]:
+        usual = _usual_start(source, None)
+        start = _usual_start(source, until) if since is None else since
+        key = (source.name, start, until)
+        for other, read in self._stretches.held.items():
+            same_source = isinstance(other, tuple) and other[0] == source.name
+            if same_source and read.result and not read.expired and read.result.holds(start, until):
+                return read
+        whole = self._stretches.held.get((source.name, usual, None))
+        too_full = whole and whole.result and whole.result.cut_short
+        within = usual is None or (start is not None and usual <= start)
+        if within and not too_full and key not in self._stretches.held:
+            key = (source.name, usual, None)  # which also serves the ranges that are asked for next
+
+        async def work(progress: Progress) -> Stretch:
+            return await _read_stretch(
+                survey.backup, source, HistoryQuery(since=key[1], until=key[2]), progress
+            )
+
+        return self._stretches.start(key, "Reading the changes", work)
+
+    async def changes(
+        self, survey: Survey, source: TimelineSurvey, since: int | None, until: int | None
+    ) -> Stretch:
+        found = await self._stretches.outcome(
+            self.start_changes(survey, source, since, until), self._patience
+        )
+        if found.cut_short:  # only now is it known that the range may need a read of its own
+            return await self._stretches.outcome(
+                self.start_changes(survey, source, since, until), self._patience
+            )
+        return found
+
+    async def moments(self, survey: Survey, *places: tuple[TimelineSurvey, Point]) -> list[Moment]:
+        reads = [self._start_moment(survey, source, point) for source, point in places]
+        return [await self._moments.outcome(read, self._patience) for read in reads]
+
+    def _start_moment(self, survey: Survey, source: TimelineSurvey, point: Point) -> _Read[Moment]:
+        point = replace(point, timeline=source.status.timeline)
+
+        async def work(progress: Progress) -> Moment:
+            now = self.backup.runtime.wall_ms()
+            cluster = await cluster_at(survey.backup, point, progress, log=source.log)
+            tables = await asyncio.to_thread(cluster_tables, cluster.state)
+            return Moment(cluster=cluster, tables=tables, read_at=now)
+
+        return self._moments.start((source.log, point), "Finding the moment", work)
+
+
+def _usual_start(source: TimelineSurvey, until: int | None) -> int | None:
+    """None if the timeline is no longer than the usual stretch."""
+    # By its records: a log may have been captured long after the last was written.
+    ends = (parse_time(window.end_time) for window in source.status.restorable if window.end_time)
+    last = max(ends, default=source.current_to)
+    end = last if until is None else min(until, last)
+    start = (end - USUAL_STRETCH) // 86_400_000 * 86_400_000
+    return start if any(first < start for first, _ in source.windows) else None
+
+
+async def _read_stretch(
+    backup: Backup, source: TimelineSurvey, query: HistoryQuery, progress: Progress
+) -> Stretch:
+    now = backup.runtime.wall_ms()
+    timeline = await choose_timeline(backup, source.log, source.status.timeline)
+    kept: deque[HistoryEvent] = deque(maxlen=MOST_CHANGES)
+    async with aclosing(log_events(timeline, query)) as events:
+        async for event in events:
+            if query.admits(event):
+                kept.append(event)
+                progress.advance(1)
+    cut_short = progress.done > len(kept)
+    return Stretch(
+        events=list(kept),
+        kinds=frozenset(event.kind for event in kept if not event.fault),
+        since=kept[0].time + 1 if cut_short else query.since,
+        until=query.until,
+        cut_short=cut_short,
+        read_at=now,
+    )
