@@ -6,7 +6,7 @@ in sync. What ended earlier is whole in all of them.
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from logkeel.archive.backup import Backup
@@ -46,6 +46,8 @@ class CommonCut:
     sound: SoundCut
     given_up: Mapping[str, int]
     """The topics whose capture had stopped and that hold nothing back, each with the time."""
+    others: Mapping[str, Selection] = field(default_factory=dict)
+    """By topic: those that were not asked for, as the same cut leaves them."""
 
 
 async def cut_together(
@@ -92,7 +94,10 @@ async def cut_among_all(
     others = {name: each for name, each in zip(names, found, strict=True) if each}
     whole = await cut_together(backup, {**others, **selections}, at, bar, go_back=go_back)
     return replace(
-        whole, selections={name: whole.selections[name] for name in selections}, offered=selections
+        whole,
+        selections={name: whole.selections[name] for name in selections},
+        offered=selections,
+        others={name: whole.selections[name] for name in others},
     )
 
 

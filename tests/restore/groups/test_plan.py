@@ -34,9 +34,10 @@ def test_a_plan_names_what_it_clamps_leaves_out_and_finds_deleted():
     assert plan.edits == (entry("offsets_clamped", count=1),)
     assert plan.warnings == (
         entry("partitions_absent", topic="t", partitions=[1]),
+        entry("topic_ends_early", topic="t"),
         entry("offsets_deleted", topic="t", timestamp=5000),
     )
-    assert format_time(5000) in sentence(plan.warnings[1], WORDING)
+    assert format_time(5000) in sentence(plan.warnings[2], WORDING)
 
 
 @pytest.mark.parametrize("group", ["a\nCommitted 3 offsets.", "it's\t\\n1 é\u2028", "a b", "*"])

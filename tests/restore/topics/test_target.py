@@ -79,7 +79,7 @@ def test_a_wish_that_cannot_be_met_is_refused_before_the_topic_is_made(
 def test_groups_are_advised_with_the_name_that_the_topic_gets(scene, topic):
     name = new_name()
     (_, step) = scene.restore(topic, "--as", name, "--skip-offset", 3, "--json").json["steps"]
-    assert f"`logkeel restore groups --as {topic}={name}`" in step
+    assert f"`logkeel restore groups --topic {topic} --as {topic}={name}`" in step
 
 
 def test_a_cluster_that_does_not_answer_is_named(scene, topic, monkeypatch):

@@ -61,6 +61,12 @@ async def command(
         bool, typer.Option("--skip-damaged", help="Go on past offsets whose objects are damaged or missing.")
     ] = False,
     go_back: GoBack = None,
+    ignore_outputs: Annotated[
+        bool,
+        typer.Option(
+            "--ignore-outputs", help="Commit even if what the groups wrote was restored to another moment."
+        ),
+    ] = False,
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
@@ -99,6 +105,7 @@ async def command(
                         skip_damaged=skip_damaged,
                         mapping=mapping,
                         go_back=go_back,
+                        ignore_outputs=ignore_outputs,
                     )
             moves = [move for each in plan.moves.values() for move in each]
             what = f"{count_of(len(moves), 'offset')} of {count_of(len(plan.moves), 'group')}"

@@ -10,6 +10,8 @@ from typing import Annotated
 import typer
 
 from logkeel.archive.backup import Backup
+from logkeel.archive.objects.keys import TOPICS
+from logkeel.base.times import format_time
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import (
     AsJson,
@@ -109,6 +111,9 @@ async def command(
             preserve_offsets=preserve_offsets,
             replication_factor=replication_factor,
             config=chosen,
+            groups_options=_groups_options(
+                names if several and names else [origin.topic], new_name, point, go_back
+            ),
         )
         with progress_bar() as bar:
             return await plan_restore(cluster, origin, topic_request, _now(), bar)
@@ -195,6 +200,20 @@ async def _carry_out(cluster: Cluster, plan: TopicPlan) -> None:
     if not outcome.offsets_kept and not plan.origin.is_file:
         say("Their offsets differ from the original ones, and `logkeel restore groups` allows for that.")
     print_list("Next", plan.next_steps)
+
+
+def _groups_options(
+    patterns: Sequence[str], new_name: str | None, point: Point, go_back: bool | None
+) -> list[str]:
+    """The time is spelt out, since `10m ago` will be another moment by then."""
+    options = [word for each in patterns for word in ("--topic", each.removeprefix(TOPICS))]
+    if new_name not in (None, patterns[0]):
+        options += ("--as", f"{patterns[0]}={new_name}")
+    if point.at is not None:
+        options += ("--at", format_time(point.at))
+    if go_back is not None:
+        options.append("--go-back" if go_back else "--no-go-back")
+    return options
 
 
 def _parse_settings(pairs: Iterable[str]) -> dict[str, str]:

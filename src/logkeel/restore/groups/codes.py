@@ -15,6 +15,7 @@ class Warn(StrEnum):
     PARTITIONS_ABSENT = auto()
     OFFSETS_DELETED = auto()
     EXCLUSION_UNMATCHED = auto()
+    TOPIC_ENDS_EARLY = auto()
 
 
 class Refusal(StrEnum):
@@ -24,6 +25,7 @@ class Refusal(StrEnum):
     TOPIC_NEWER = auto()
     RECORDS_DIFFER = auto()
     TIMELINE_UNCLEAR = auto()
+    OUTPUT_OUT_OF_STEP = auto()
 
 
 _WAYS_OUT = (
@@ -43,6 +45,13 @@ WORDING: Wording = {
     "--at has them.",
     Warn.EXCLUSION_UNMATCHED: "--exclude-group {pattern!r} matches no group; the backup has "
     "{similar:quoted}.",
+    Warn.TOPIC_ENDS_EARLY: "Topic {topic} ends before commits on it, so those groups will pass over all that "
+    "it holds. If it was restored with --at, give the same here. If it is yet to be restored, run this again "
+    "afterwards.",
+    Refusal.OUTPUT_OUT_OF_STEP: "topic {topic} was restored to another moment than the commits of "
+    "{groups:quoted}, whose transactions wrote it: input would be skipped, or processed twice. Give this "
+    "command the --at and --go-back that `restore topic` had. Or delete the restored topics, and restore "
+    "them in one command with this one's. --ignore-outputs commits all the same",
     Refusal.GROUPS_LIVE: "these groups have live members: {groups:quoted}. Stop their consumers and wait for "
     "their sessions to end, or leave them out with {options}; nothing was committed",
     Refusal.TOPICS_ABSENT: "the cluster lacks the partitions of {topics}; restore the topics first. For one "

@@ -1,7 +1,7 @@
 """Restoring consumer groups: reading their offsets from a backup, and committing them."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +11,7 @@ from logkeel.archive.reading.timeline import Timeline
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.tasks import fetch_all
 from logkeel.errors import LogkeelError, MalformedData, Refused
-from logkeel.formats.kafka.records import Record
+from logkeel.formats.kafka.records import Record, read_records
 from logkeel.formats.topics.consumer_offsets import TOPIC, Commit, CommitKey, decode_commit, decode_key
 from logkeel.kafka.brokers.cluster import Cluster, retrying
 from logkeel.kafka.brokers.group_offsets import (
@@ -22,13 +22,15 @@ from logkeel.kafka.brokers.group_offsets import (
     group_liveness,
 )
 from logkeel.kafka.brokers.partition_log import log_ranges
+from logkeel.kafka.errors import AclDenied
 from logkeel.replay.points import Point
 from logkeel.replay.selection import Selection, select
 from logkeel.replay.topic_records import CommittedReader
 from logkeel.restore.common_cut import cut_among_all
-from logkeel.restore.entries import Entry, Stopped
+from logkeel.restore.entries import Entry, Stopped, entry
 from logkeel.restore.groups.alignment import Position
-from logkeel.restore.groups.codes import WORDING
+from logkeel.restore.groups.codes import WORDING, Refusal
+from logkeel.restore.groups.outputs import groups_out_of_step
 from logkeel.restore.groups.plan import (
     AS_THEY_WERE,
     BackedUpGroups,
@@ -45,6 +47,7 @@ from logkeel.restore.groups.plan import (
 from logkeel.restore.groups.translation import LiveTopic, Translator
 from logkeel.restore.missing_records import missing_entries
 from logkeel.restore.moment import moment_entries
+from logkeel.restore.topics.profiles import BROKERS_OWN
 from logkeel.sources.topics.client import topic_id
 
 _COMMIT_KEYS = (b"\x00\x00", b"\x00\x01")
@@ -55,21 +58,27 @@ async def read_groups(selection: Selection, bar: ProgressBar) -> BackedUpGroups:
     bar.begin("Reading offsets", selection.width)
     latest: dict[bytes, Record] = {}
     tombstones: dict[bytes, int] = {}
+    writers: dict[bytes, set[int]] = {}
     async with aclosing(CommittedReader(selection).read()) as spans:
         async for span in spans:
-            for record in span.records():
+            for header, record in ((h, each) for h, batch in span.batches for each in read_records(batch)):
                 if record.key and record.key.startswith(_COMMIT_KEYS):
                     latest[record.key[2:]] = record
                     if record.value is None:
                         tombstones[record.key[2:]] = record.timestamp
+                    elif header.is_transactional:
+                        writers.setdefault(record.key[2:], set()).add(header.producer_id)
             bar.advance(span.width)
     commits = {}
     deleted: dict[CommitKey, int] = {}
     cleared: dict[str, int] = {}
+    producers: dict[str, set[int]] = {}
     for name, record in latest.items():
         try:
             if (key := decode_key(record.key)) is None:
                 continue
+            if name in writers:
+                producers.setdefault(key.group, set()).update(writers[name])
             if name in tombstones:
                 cleared[key.topic] = max(tombstones[name], cleared.get(key.topic, 0))
             if record.value is None:
@@ -78,7 +87,7 @@ async def read_groups(selection: Selection, bar: ProgressBar) -> BackedUpGroups:
                 commits[key] = commit
         except MalformedData as error:
             raise MalformedData(f"{selection.timeline}, offset {record.offset}: {error}") from None
-    return BackedUpGroups(commits=commits, deleted=deleted, cleared=cleared)
+    return BackedUpGroups(commits=commits, deleted=deleted, cleared=cleared, producers=producers)
 
 
 async def plan_restore(
@@ -92,6 +101,7 @@ async def plan_restore(
     skip_damaged: bool,
     mapping: TopicMapping = AS_THEY_WERE,
     go_back: bool | None = None,
+    ignore_outputs: bool = False,
 ) -> GroupsPlan:
     offered = {TOPIC: await select(source, point, skip_damaged=skip_damaged)}
     present = {*(await cluster.metadata()).topics, *mapping.names}
@@ -99,7 +109,7 @@ async def plan_restore(
     edits, doubts = moment_entries(cut, go_back=go_back)
     selection = cut.selections[TOPIC]
     backed_up = await read_groups(selection, bar)
-    chosen = choose(backed_up, choice)
+    chosen = choose(backed_up, choice, cut.others)
     check_mapping(chosen, mapping)
     captured, source_cluster = await last_captured(source, selection.catalog), source.info.identity.cluster_id
     translator = Translator(
@@ -113,6 +123,10 @@ async def plan_restore(
         skip_damaged=skip_damaged,
     )
     plan = await _plan_against(cluster, chosen, translator, mapping)
+    if not ignore_outputs:
+        producers = {group: own for group, own in chosen.producers.items() if group in plan.moves}
+        topics = {name: each for name, each in cut.others.items() if name in present}
+        await _require_outputs_in_step(cluster, topics, producers, mapping, bar)
     lacking = missing_entries(selection)
     warnings = (*lacking, *doubts, *idle_exclusions(backed_up, choice), *plan.warnings)
     return replace(plan, edits=(*edits, *plan.edits), warnings=warnings)
@@ -131,6 +145,23 @@ async def _plan_against(
     # Asking about an unknown group would make a new cluster create its offsets topic, even in a dry run.
     current = await fetch_all(known, lambda group: retrying(partial(fetch_offsets, cluster, group)))
     return plan_groups(chosen, ranges, dict(zip(known, current, strict=True)), positions, mapping)
+
+
+async def _require_outputs_in_step(
+    cluster: Cluster,
+    cuts: Mapping[str, Selection],
+    producers: Mapping[str, Set[int]],
+    mapping: TopicMapping,
+    bar: ProgressBar,
+) -> None:
+    refusals = []
+    for name in sorted(cuts.keys() - BROKERS_OWN.keys()) if producers else ():
+        with suppress(AclDenied):  # the login needs rights only on the topics that the groups read
+            live = await retrying(partial(_live_topic, cluster, mapping.target(name)))
+            if live and (groups := await groups_out_of_step(cluster, live, cuts[name], producers, bar)):
+                refusals.append(entry(Refusal.OUTPUT_OUT_OF_STEP, topic=live.name, groups=groups))
+    if refusals:
+        raise Stopped(refusals[0], WORDING, more=refusals[1:])
 
 
 async def _positions(

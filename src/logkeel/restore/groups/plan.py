@@ -11,7 +11,7 @@ Invariants:
 import difflib
 import glob
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
@@ -33,6 +33,8 @@ class BackedUpGroups:
     """When each offset that no longer exists at the cut was deleted, in ms."""
     cleared: Mapping[str, int] = field(default_factory=dict)
     """By topic: when an offset was last deleted, even if it was committed again."""
+    producers: Mapping[str, Set[int]] = field(default_factory=dict)
+    """By group: the ids of those that committed for it in transactions."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -98,8 +100,8 @@ class GroupsPlan:
     warnings: tuple[Entry, ...]
 
 
-def choose(backed_up: BackedUpGroups, choice: GroupSelector) -> BackedUpGroups:
-    """Raises `UsageError` for a name that matches no offset."""
+def choose(backed_up: BackedUpGroups, choice: GroupSelector, stored: Collection[str] = ()) -> BackedUpGroups:
+    """Raises `UsageError` for a name that matches no offset, unless it is a `stored` topic that had none."""
     chosen = replace(
         backed_up,
         commits={key: commit for key, commit in backed_up.commits.items() if choice.takes(key)},
@@ -110,6 +112,8 @@ def choose(backed_up: BackedUpGroups, choice: GroupSelector) -> BackedUpGroups:
         for pattern in patterns:
             if not any(_matches(name, [pattern]) for name in names):
                 gone = [t for key, t in backed_up.deleted.items() if _matches(getattr(key, kind), [pattern])]
+                if kind == "topic" and not gone and any(_matches(name, [pattern]) for name in stored):
+                    continue
                 raise UsageError(
                     f"the backup holds no offsets of {kind} {pattern!r}{_hint(pattern, names, gone)}"
                 )
@@ -185,6 +189,8 @@ def plan_groups(
     edits = [entry(Edit.OFFSETS_TRANSLATED, topic=name, count=n) for name, n in sorted(translated.items())]
     if clamped := sum(move.clamped_to is not None for move in every):
         edits.append(entry(Edit.OFFSETS_CLAMPED, count=clamped))
+    short = {move.key.topic for move in every if move.clamped_to == "end"}
+    warnings += [entry(Warn.TOPIC_ENDS_EARLY, topic=name) for name in sorted(short)]
     # Kafka deletes a topic's offsets along with the topic, which is often the accident itself.
     deletions: dict[str, int] = {}
     for key, time in chosen.deleted.items():

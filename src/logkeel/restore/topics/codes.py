@@ -33,6 +33,7 @@ class Warn(StrEnum):
     MIN_ISR_HIGH = auto()
     HOLDS_REFUSED = auto()
     REPEAT_WITH_TIMELINE = auto()
+    CUT_ALONE = auto()
 
 
 class Refusal(StrEnum):
@@ -73,6 +74,8 @@ WORDING: Wording = {
     "back.",
     Warn.UNDECIDED_LEFT_OUT: "Records of transactions whose outcome the backup lacks are left out: {count}.",
     Warn.NO_RECORDS: "There is no record to restore at that point; see --timeline and --at.",
+    Warn.CUT_ALONE: "Transactions may span this topic and others. If those are lost too, name them all in "
+    "one command: restored one by one, they can hold halves of transactions.",
     Warn.NO_CONFIG: "The backup holds no config of this topic, so the cluster's defaults apply.",
     Warn.OFFSETS_CHANGE: "The records get other offsets. `logkeel restore groups` translates those of "
     "consumer groups. For a reader that keeps its own, such as Flink, restore with --preserve-offsets, into "

@@ -78,6 +78,8 @@ class Origin:
     is_file: bool = False
     """A file holds no timestamps and no offsets."""
     from_redpanda: bool = False
+    transactional: bool = False
+    """Known only from an exact survey."""
 
 
 async def origin_in_backup(
@@ -141,6 +143,7 @@ async def origin_in_backup(
         warnings=tuple(warnings),
         timeline=timeline.info.number,
         from_redpanda=timeline.info.identity.of_redpanda_topic,
+        transactional=reader.transactions is not None,
     )
 
 

@@ -1,7 +1,7 @@
 """Planning a topic's restore. It asks the cluster, and changes nothing."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,6 +10,7 @@ from kio.schema.errors import ErrorCode
 
 from logkeel.archive.objects.ranges import position
 from logkeel.base.progress_bar import ProgressBar
+from logkeel.base.quoting import shell_word
 from logkeel.errors import SourceUnavailable, UsageError
 from logkeel.kafka.brokers.cluster import Cluster, retrying
 from logkeel.kafka.brokers.partition_log import LogRange, log_ranges
@@ -43,6 +44,8 @@ class TopicRequest:
     """None leaves it to the profile."""
     replication_factor: int | None = None
     config: Mapping[str, str] = field(default_factory=dict)
+    groups_options: Sequence[str] = ()
+    """What makes `restore groups` take the same topics at the same moment."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -73,6 +76,7 @@ class TopicPlan:
     progress: Mapping[int, PartitionProgress]
     rejected: Mapping[str, str]
     """The backup's settings that this cluster does not take, with its reasons."""
+    groups_options: Sequence[str] = ()
 
     @property
     def records_held(self) -> int:
@@ -86,8 +90,8 @@ class TopicPlan:
 
     @property
     def next_steps(self) -> tuple[str, ...]:
-        renamed = "" if self.name == self.origin.topic else f" --as {self.origin.topic}={self.name}"
-        groups = f"If consumer groups read it, run `logkeel restore groups{renamed}` before you start them."
+        command = " ".join(("logkeel restore groups", *map(shell_word, self.groups_options)))
+        groups = f"If consumer groups read it, run `{command}` before you start them."
         return (groups,) if self.profile is ORDINARY else self.profile.after
 
     @property
@@ -191,6 +195,7 @@ async def plan_restore(
         filling=filling,
         progress={index: progress.get(index, PartitionProgress()) for index in range(origin.partitions)},
         rejected=rejected,
+        groups_options=topic_request.groups_options,
     )
 
 
