@@ -41,7 +41,11 @@ from logkeel.restore.topics.plan import TopicPlan, TopicRequest, plan_restore, p
 from logkeel.sources.topics.stored_id import stored_topic_id
 
 _LIFTS = (topic_codes.Edit.RETENTION_TIME_LIFTED, topic_codes.Edit.RETENTION_SIZE_LIFTED)
-_TOLD_OTHERWISE = (topic_codes.Warn.REPEAT_WITH_TIMELINE, topic_codes.Warn.OFFSETS_CHANGE)
+_TOLD_OTHERWISE = (
+    topic_codes.Warn.REPEAT_WITH_TIMELINE,
+    topic_codes.Warn.OFFSETS_CHANGE,
+    topic_codes.Warn.CUT_ALONE,
+)
 _TOMBSTONES_WITHIN = 10_000
 """In ms. Each coordinator deletes a topic's offsets when it learns of the topic's deletion."""
 _SEEN_WITHIN = 300_000
