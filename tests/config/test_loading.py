@@ -168,11 +168,12 @@ def test_a_mistake_gets_one_message_with_its_line_and_cause(old, new, line, caus
         (b"", "no store is given"),
         (CLEAN.encode("latin-1"), "line 8: this is not UTF-8"),
         (b"store.url=/x\n", "line 1: expected sections"),
+        (b"# prod\nsecurity.protocol=SSL\nbootstrap.servers=a:1\n", "in kafka.properties_file"),
         (b"store: \x00", "is not YAML"),
         (b"store: &loop {url: *loop}", "nests too deeply"),
         (b"#" * 2**20 + b"\n", "larger than 1 MiB"),
     ],
-    ids=["empty", "Latin-1", "properties", "binary", "a loop", "huge"],
+    ids=["empty", "Latin-1", "properties", "a client's file", "binary", "a loop", "huge"],
 )
 def test_what_is_no_configuration_is_refused(content, cause):
     assert cause in refusal(content)

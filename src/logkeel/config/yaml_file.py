@@ -17,6 +17,10 @@ _PASTED = {
     re.compile(r"[ -]*(?:\w+: *)?[\xa0\u200b\u202f\ufeff]"): (
         "this has a no-break or invisible space, as text from a web page may; type an ordinary one"
     ),
+    re.compile(r"(?:kafkastore\.)?(?:bootstrap|security|sasl|ssl)\.[a-z.]+ *="): (
+        "this is a Kafka client's setting, and the configuration is YAML; name a client's file in "
+        "kafka.properties_file, or in the variable LOGKEEL_KAFKA__PROPERTIES_FILE"
+    ),
     re.compile(r"```"): "remove the ``` lines, which belong to Markdown",
     re.compile(r"[ -]*(?:\w+: *)?[\u2018\u201c\u201e]"): "use straight quotes in place of curly ones",
 }

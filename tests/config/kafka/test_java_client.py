@@ -254,3 +254,32 @@ def test_references_to_config_providers_are_resolved(monkeypatch, provider, refe
     assert security(head.replace(LOGIN.password, f"${{p:{reference}}}")).login == LOGIN
     with pytest.raises(ConfigError, match="line 4"):
         security(head.replace(LOGIN.password, f"${{p:{reference}x}}"))
+
+
+@pytest.mark.parametrize("joint", ["", " ", " \\\n"], ids=["appended", "folded", "continued"])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("ssl.truststore.location=/tmp/trust.jks", "ssl.truststore.password=hunter2"),
+        ("ssl.keystore.location=/tmp/keys.p12", "ssl.key.password = hunter2"),
+        ("ssl.ca.location=/tmp/ca.pem", "basic.auth.user.info=key:hunter2"),
+        ("bootstrap.servers=a:1", "sasl.password=hunter2"),
+        ("sasl.username=user", "sasl.password: hunter2"),
+    ],
+)
+def test_settings_that_ran_together_are_refused_without_the_secret(first, joint, second):
+    with pytest.raises(ConfigError, match=r"line 6\): another setting") as caught:
+        access(CLEAN + first + joint + second).brokers.security()
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_password_may_look_like_settings():
+    password = "Endpoint=sb://a.example/;my.secret=b;sasl.password=c"
+    assert security(f"{CLEAN}sasl.password={password}").login.password == password
+
+
+def test_a_file_whose_login_is_in_a_jaas_file_says_where_it_belongs():
+    with pytest.raises(
+        ConfigError, match=r"sasl\.jaas\.config in client\.properties .* kafka\.sasl\.username"
+    ):
+        security(CLEAN.replace("sasl.jaas.config", "#"))

@@ -35,7 +35,10 @@ def parse_jaas(text: str) -> LoginModule:
     """Raises ValueError, which never repeats the text."""
     head = _HEAD.match(text)
     if not head or _unquote(head[2]).lower() not in _FLAGS:
-        raise ValueError('expected a login module, then `required`, then options such as username="..."')
+        raise ValueError(
+            'expected a login module, then `required`, then options such as username="...", with no quotes '
+            "or KafkaClient { } around it all"
+        )
     options, position = {}, head.end()
     while option := _OPTION.match(text, position):
         options[_unquote(option[1])] = _unquote(option[2])

@@ -78,6 +78,9 @@ _HOSTNAME_CHECK = "ssl.endpoint.identification.algorithm"
 _HANDLERS = ("sasl.login.callback.handler.class", "sasl.client.callback.handler.class")
 _KNOWN = frozenset({*_KEYS, _PROTOCOL, _JAAS, _HOSTNAME_CHECK, *_HANDLERS})
 _REGISTRY = "kafkastore."
+_FURTHER_KEY = re.compile(
+    rf"(?:{'|'.join(map(re.escape, sorted(_KNOWN)))}|\.(?:password|secret|token|user\.info))\s*(?:=|:\s)"
+)
 _REFERENCE = re.compile(r"\$\{([^}:]*):(?:([^}:]*):)?([^}]*)\}")
 
 
@@ -94,7 +97,7 @@ def read_client_properties(path: Path, section: str, own: SecuritySettings) -> C
         entries = read_properties(read_file(path, origin))
     except MalformedData as error:
         raise ConfigError(f"{path}, {error}") from None
-    file = _Translator(path, entries, own)
+    file = _Translator(path, entries, section, own)
     if not file.entries.keys() & _KNOWN:  # an empty file too: a failed rewrite must not turn TLS off
         file.refuse_misspelt(*_KNOWN)
         raise ConfigError(
@@ -111,7 +114,7 @@ def _key_prefix(keys: set[str]) -> str:
 
 
 class _Translator:
-    def __init__(self, path: Path, entries: list[Property], own: SecuritySettings) -> None:
+    def __init__(self, path: Path, entries: list[Property], section: str, own: SecuritySettings) -> None:
         self._prefix = _key_prefix({entry.key for entry in entries})
         self.entries = {
             entry.key.removeprefix(self._prefix): entry
@@ -119,6 +122,7 @@ class _Translator:
             if entry.key.startswith((self._prefix, "config.providers"))
         }
         self._path = path
+        self._section = section
         self._own = own
         self._overridden = own.given()
         self._values: dict[str, Any] = {}
@@ -178,6 +182,12 @@ class _Translator:
     def _take_login(self) -> None:
         if "sasl.mechanism" not in self._overridden:  # named if it is missing
             self._places["sasl.mechanism"] = f"{self._prefix}sasl.mechanism in {self._path}"
+        if _JAAS not in self.entries:
+            for name in {"sasl.username", "sasl.password"} - self._overridden:
+                self._places[name] = (
+                    f"{self._prefix}{_JAAS} in {self._path} (a separate JAAS file is not read), "
+                    f"or {self._section}.{name}"
+                )
         module = self._take_jaas()
         self._take_keys("sasl.")
         if any(".msk.auth.iam." in self._value(key) for key in _HANDLERS):
@@ -259,6 +269,12 @@ class _Translator:
     def _value(self, key: str) -> str:
         """Kafka trims every value. It also resolves references, if the file names config providers."""
         value = self.entries[key].value.strip() if key in self.entries else ""
+        # Errors repeat paths, addresses and names, and what has run into one may be a password.
+        if not key.endswith((_JAAS, "password", "secret")) and _FURTHER_KEY.search(value):
+            raise ConfigError(
+                f"{self._place(key)}: another setting has run into its value; give each a line of its own, "
+                "and end a line with a backslash only where its value goes on"
+            )
         if "config.providers" not in self.entries:
             return value
         return _REFERENCE.sub(lambda reference: self._resolve(reference, self._place(key)), value).strip()
