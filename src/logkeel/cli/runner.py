@@ -33,7 +33,7 @@ def _common_options(
         str | None, typer.Option(metavar="URL", help="s3://bucket/prefix, gs://..., az://... or a directory.")
     ] = None,
     endpoint: Annotated[
-        str | None, typer.Option(metavar="URL", help="The address of an S3-compatible server.")
+        str | None, typer.Option(metavar="URL", help="The store's server, if not the cloud's own.")
     ] = None,
     key_file: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="An encryption key. Repeat it for older keys.")

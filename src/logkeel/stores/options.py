@@ -123,8 +123,8 @@ def parse_url(url: str) -> Bucket | Path:
             return Path(path)
         case "http" | "https":
             raise ConfigError(
-                "store.url cannot be an HTTP address; write s3://bucket/prefix or gs://bucket/prefix, "
-                "and put the server's address in store.endpoint"
+                "store.url cannot be an HTTP address; write s3://bucket/prefix, gs://bucket/prefix or "
+                "az://container/prefix, and put the server's address in store.endpoint"
             )
     if _MEANT_AS_URL.match(url):
         raise ConfigError(f"store.url is not a URL that logkeel knows; {_FORMS}")

@@ -178,3 +178,10 @@ async def test_no_error_or_log_line_shows_a_token_and_no_redirect_is_followed(
         said.append(str(caught.value))
     assert not re.search(r"sig=(?!REDACTED|\*)", " ".join(said) + caplog.text)
     assert not other.counts
+
+
+async def test_an_endpoint_that_ends_in_the_container_is_named(azurite, opened):
+    section = azurite.store_config()
+    store = await opened(section, endpoint=f"{azurite.endpoint}/{bucket_of(section)}")
+    with pytest.raises(StoreError, match=r"store\.endpoint"):
+        await store.list("")

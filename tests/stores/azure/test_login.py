@@ -1,5 +1,6 @@
 """Nothing here makes a request."""
 
+import re
 import sys
 from datetime import UTC, datetime
 
@@ -50,6 +51,19 @@ def login(monkeypatch):
         ({"account": "acct", "sas_token": f"?{SAS}", "CONNECTION_STRING": STRING}, ADDRESS, None, SAS),
         ({"account": "acct", "sas_token": f"{ADDRESS}/backups?{SAS}", "KEY": KEY}, ADDRESS, None, SAS),
         ({"endpoint": ADDRESS, "sas_token": SAS.replace("%2B%2F%3D", "+/=")}, ADDRESS, None, SAS),
+        (
+            {"endpoint": ADDRESS, "sas_token": re.sub("([?&=])", r"\\\1", f"{ADDRESS}?{SAS}")},
+            ADDRESS,
+            None,
+            SAS,
+        ),
+        ({"endpoint": ADDRESS, "sas_token": f"?restype=container&comp=list&{SAS}"}, ADDRESS, None, SAS),
+        (
+            {"endpoint": ADDRESS, "sas_token": f"SharedAccessSignature={SAS};BlobEndpoint=x"},
+            ADDRESS,
+            None,
+            SAS,
+        ),
         ({"account": "acct", "ACCOUNT": "other"}, ADDRESS, None, None),
     ],
 )

@@ -6,7 +6,10 @@ from logkeel.errors import ObjectMissing, StoreDenied, StoreError, StoreMissing,
 from logkeel.stores.azure.login import Login
 from logkeel.stores.bucket.backend import AlreadyExists, CredentialsRejected
 
-NOT_AZURE = "check that store.endpoint is the account's blob service, and for an emulator ends in its name"
+NOT_AZURE = (
+    "check that store.endpoint is the account's blob service, without the container; "
+    "an emulator's ends in the account's name"
+)
 
 _NEEDED = {
     "get": "Storage Blob Data Reader on the container, or r in a SAS token",
@@ -23,7 +26,7 @@ _PASSING = ("Md5Mismatch", "OperationTimedOut", "ConditionNotMet")
 def explain(status: int, code: str, message: str, *, operation: str, login: Login) -> StoreError:
     """`code` is empty if the reply was not Azure's."""
     said = f"{code or f'HTTP {status}'} ({message})"
-    if code == "BlobNotFound":
+    if code == "BlobNotFound" and operation in ("get", "delete"):
         return ObjectMissing("there is no such object")
     if code == "ContainerNotFound":
         where = f" in the account {login.account}" if login.account else ""

@@ -118,9 +118,15 @@ def _account_key(text: str, origin: str) -> str:
 
 
 def _sas_token(text: str, origin: str) -> str:
-    """The portal also offers it as the end of a URL, and some tools decode it."""
+    """The portal also offers it in a URL or a connection string. Some tools decode it, and zsh escapes it."""
+    text = re.sub(r"\\(?=[?&=])", "", text)
+    if field_of_string := re.search(r"(?:\A|;)\s*SharedAccessSignature=([^;]*)", text, re.I):
+        text = field_of_string[1]
     pairs = [part.partition("=") for part in text.rpartition("?")[2].split("&") if part]
-    fields = {name: quote(unquote(value), safe="") for name, _, value in pairs}
+    # These two belong to the request whose URL was copied, and would spoil every other.
+    fields = {
+        name: quote(unquote(value), safe="") for name, _, value in pairs if name not in ("comp", "restype")
+    }
     if not (fields.get("sig") and fields.get("sv") and all(re.fullmatch(r"\w+", name) for name in fields)):
         raise ConfigError(
             f"{origin} holds no whole SAS token, which has sv= and sig= among fields that & joins. "
