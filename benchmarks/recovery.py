@@ -40,7 +40,7 @@ def recovery(rig):
             launcher.wipe(cluster.controllers)
             launcher.launch(cluster.controllers)
             launcher.wait_for(cluster.controllers, "no_quorum")
-            operator = launcher.recover().says("Carry out this plan?")
+            operator = launcher.recover("--without-reports").says("Carry out this plan?")
             began = time.monotonic()
             operator.answer("y\n")
             # As in the cold start, every server's own start is inside the time.

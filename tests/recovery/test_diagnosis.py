@@ -83,14 +83,36 @@ def test_nodes_that_cannot_be_left_out(without, complaint):
 def test_a_majority_with_its_logs_uses_no_backup_unless_they_are_behind_it_or_a_rewind_is_meant():
     intact = {"with_log": [1, 2], "reaching": [2]}
     assert diagnosed([3], known=intact)[:2] == (Course.START_AS_IS, ["majority_intact"])
-    assert diagnosed([3], known=intact, rewinds=True)[:2] == (Course.RESTORE, ["rewind", "brokers_silent"])
+    for wish in ("rewinds", "adopts"):
+        assert diagnosed([3], running=BROKERS, known=intact, **{wish: True})[:2] == (
+            Course.RESTORE,
+            ["rewind"],
+        )
     behind = diagnosed([3], running=BROKERS, known={"with_log": [1, 2]})
     assert behind[:2] == (Course.RESTORE, ["logs_behind_backup"])
 
 
+def test_a_silent_broker_must_report_since_it_may_know_more_than_the_backup():
+    assert diagnosed(VOTERS) == (Course.WAIT, ["majority_lost", "brokers_unseen"], BROKERS)
+    assert diagnosed(VOTERS, running=[101])[2] == {102}
+    assert diagnosed(VOTERS, without_reports=True)[:2] == (
+        Course.RESTORE,
+        ["majority_lost", "brokers_silent"],
+    )
+
+
+def test_no_option_is_ignored_beside_a_living_quorum():
+    assert diagnosed(quorum=LEADER, adopts=True)[0] is Course.WAIT
+    with pytest.raises(UsageError, match="--voter"):
+        diagnosed(quorum=LEADER, known={"new_voters": [11]})
+
+
 def test_every_disk_is_lost_only_by_every_brokers_own_word():
-    assert diagnosed(VOTERS)[:2] == (Course.RESTORE, ["majority_lost", "brokers_silent"])
-    assert diagnosed([*VOTERS, 101]) == (Course.WAIT, ["majority_lost", "brokers_lost"], {102})
+    assert diagnosed([*VOTERS, 101]) == (
+        Course.WAIT,
+        ["majority_lost", "brokers_lost", "brokers_unseen"],
+        {102},
+    )
     assert diagnosed([*VOTERS, 101], running=[102])[:2] == (Course.RESTORE, ["majority_lost", "brokers_lost"])
     assert diagnosed([*VOTERS, 101], [report(102, "newer")])[0] is Course.RESTORE
     assert diagnosed(VOTERS | BROKERS)[:2] == (Course.REBUILD, ["majority_lost", "every_disk_lost"])
@@ -98,8 +120,8 @@ def test_every_disk_is_lost_only_by_every_brokers_own_word():
 
 def test_what_a_formatted_quorum_made_is_no_survivor_and_what_it_set_aside_is():
     foreign = {"foreign": VOTERS | BROKERS}
-    assert diagnosed(quorum=LEADER, formatted=1) == (Course.WAIT, ["formatted"], VOTERS)
-    assert diagnosed(was_formatted=True) == (Course.WAIT, ["formatted"], VOTERS)
+    assert diagnosed(quorum=LEADER, formatted=1, running=BROKERS) == (Course.WAIT, ["formatted"], VOTERS)
+    assert diagnosed(was_formatted=True, running=BROKERS) == (Course.WAIT, ["formatted"], VOTERS)
     assert diagnosed(VOTERS, known=foreign) == (Course.WAIT, ["formatted"], BROKERS)
     assert diagnosed([*VOTERS, 101], [report(102, "made")], known=foreign)[0] is Course.REBUILD
     assert diagnosed([*VOTERS, 101], [report(102, "old")], known=foreign)[0] is Course.RESTORE

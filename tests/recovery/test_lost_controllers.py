@@ -4,10 +4,12 @@ import random
 import time
 
 import pytest
+from confluent_kafka.admin import AclBindingFilter
 
 from logkeel.base.times import iso_time
 from tests.support.builders.kraft_disks import tree
 from tests.support.cli import logkeel
+from tests.support.kafka.cluster import AUTHORIZER
 from tests.support.kafka.controller_logs import moment_between_changes
 from tests.support.kafka.wire import kafka_id
 from tests.support.machine import wait_until
@@ -104,7 +106,7 @@ def test_unattended_voters_recover_and_elect_twice(
         back_up(daemon_factory, launcher)
         launcher.wipe(cluster.controllers)
         if brokers_restart:
-            launcher.launch(cluster.brokers)
+            launcher.launch(cluster.brokers[:1])
         launcher.launch(cluster.controllers, "--auto", "--bootstrap-servers", cluster.bootstrap_servers)
         if brokers_restart:
             launcher.wait_for(cluster.controllers[:1], "electing")
@@ -183,6 +185,26 @@ def test_a_formatted_quorum_gives_way_and_partitions_that_were_set_aside_return(
     result = operator.result()
     assert findings(result)[0] == "formatted" and ("timeline_chosen" in findings(result)) == captured
     assert result.json["plan"]["source"]["timeline"] == 1 and serves(cluster)
+
+
+@pytest.mark.long
+def test_what_only_restarted_brokers_know_is_not_given_up_unasked(
+    kafka_dist, cluster_factory, daemon_factory, launcher_factory
+):
+    cluster = cluster_factory(kafka_dist, controllers=1, brokers=1, properties=AUTHORIZER)
+    launcher = launcher_factory(cluster)
+    k.results(cluster.admin().create_acls([k.acl("revoked")]))
+    back_up(daemon_factory, launcher)
+    k.results(cluster.admin().delete_acls([k.acl("revoked", AclBindingFilter)]))
+    fill(cluster)
+    launcher.stop(cluster.brokers)
+    launcher.wipe(cluster.controllers)
+    launcher.launch(cluster.nodes, "--auto", "--bootstrap-servers", cluster.bootstrap_servers)
+    launcher.steps[1].says("no broker runs")
+    operator = launcher.recover("--json", "--yes").says("Waiting for node 101.")
+    launcher.launch(cluster.brokers, "--replace")
+    operator.result()
+    assert k.principals(cluster) == [] and serves(cluster)
 
 
 @pytest.mark.long

@@ -44,6 +44,7 @@ class Found(StrEnum):
     REWIND = auto()
     EVERY_DISK_LOST = auto()
     BROKERS_LOST = auto()
+    BROKERS_UNSEEN = auto()
     BROKERS_SILENT = auto()
     PASSED_OVER = auto()
     REFILLED = auto()
@@ -71,8 +72,9 @@ _RECOVER = "Run `{command}` from any machine."
 
 PRESTART_WORDING: Wording = {
     Start.INTACT: "the directory is intact",
-    Start.FIRST_BOOT: "the store has seen no cluster, so this is a first boot",
-    Start.QUORUM_LIVES: "node {leader} leads the quorum, which refills this node; no backup is used",
+    Start.FIRST_BOOT: "{store} has seen no cluster, so this is a first boot",
+    Start.QUORUM_LIVES: "node {leader} leads the quorum, so this node gets back what others hold; no backup "
+    "is used",
     Start.PLAN: "the directories were written from the recovery plan",
     Wait.DIRECTORY_IN_USE: "Kafka, or another pre-start step, is running on {path}. Stop it.",
     Wait.STORE_FAILS: "Without the store it cannot be told whether starting is safe: {error}",
@@ -97,8 +99,8 @@ WORDING: Wording = {
     kraft.Edit.HELD: "{count} partition(s) are held ({first}): they serve nothing until their brokers run, "
     "and their replicas have been compared.",
     kraft.Warn.TAIL_UNSEEN: "Broker {brokers} neither runs nor has reported, so what only it knows of the "
-    "time after the backup's end is lost. It will set the partitions of a newer topic aside, as `-stray`. "
-    "`logkeel prestart --replace` on it, before you confirm, prevents that.",
+    "time after the backup's end is lost, ACLs too. It will set the partitions of a newer topic aside, as "
+    "`-stray`. `logkeel prestart --replace` on it, before you confirm, prevents that.",
     kraft.Warn.NOT_LEARNABLE: "Running brokers do not tell of changed passwords, delegation tokens, "
     "reassignments in progress or their own restarts. Any after the backup's end are lost, unless a stopped "
     "broker reports its log with `logkeel prestart --replace`.",
@@ -120,8 +122,11 @@ WORDING: Wording = {
     Found.EVERY_DISK_LOST: "Every broker has lost its partitions, so the whole cluster comes from the "
     "backup.",
     Found.BROKERS_LOST: "Broker {brokers} has lost its partitions. Each keeps its fullest replica.",
-    Found.BROKERS_SILENT: "Broker {brokers} is silent, as one is that restarts without a quorum. Its "
-    "partitions are compared once it runs.",
+    Found.BROKERS_UNSEEN: "Broker {brokers} is silent, as one is that restarts without a quorum. Its disk "
+    "may know of topics, ACLs and passwords that are newer than the backup. --without-reports goes on "
+    "without that.",
+    Found.BROKERS_SILENT: "Broker {brokers} is silent, and is not asked to report. Its partitions are "
+    "compared once it runs.",
     Found.PASSED_OVER: "Node {nodes} is not waited for. What only it holds is lost.",
     Found.REFILLED: "{partitions:#} partition(s) have no replica left, and come from their topic's backup: "
     "{partitions}. Their offsets then leap by {leap}, so that no reader skips a new record.",

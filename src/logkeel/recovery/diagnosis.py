@@ -3,6 +3,7 @@
 Invariants:
 - No plan is made until every voter waits in its pre-start step, or the operator has named it as gone. So no
   old quorum can be alive, and no longer log is overlooked.
+- Nor while a broker is silent, unless the operator says so: its disk may know what the backup lacks.
 - Silence proves no loss. A broker is lost only by its own report, and every disk only by all brokers'.
 - A backup is not used while a majority of the voters has its log, unless the operator asks for another state.
 """
@@ -52,6 +53,8 @@ class Situation:
     reports: Mapping[int, Report]
     known: Known
     rewinds: bool = False
+    adopts: bool = False
+    without_reports: bool = False
     was_formatted: bool = False
     """A formatted quorum has run, so nobody must be told to start the controllers as they are."""
     without: Collection[int] = ()
@@ -90,7 +93,11 @@ def diagnose(situation: Situation) -> Diagnosis:
     formatted = situation.liveness.formatted_since is not None or (
         not quorum and bool(known.foreign & known.voters)
     )
-    if quorum and not (formatted or situation.rewinds or every_disk):
+    if quorum and not (formatted or situation.rewinds or situation.adopts or every_disk):
+        if known.voters != known.new_voters:
+            raise UsageError(
+                "the quorum lives, so --voter has no use: change its voters with Kafka's own tools"
+            )
         healthy = entry(Found.QUORUM_HEALTHY, leader=quorum.leader_id, epoch=quorum.leader_epoch)
         return Diagnosis(course=Course.NOTHING, findings=(healthy,))
 
@@ -107,15 +114,12 @@ def diagnose(situation: Situation) -> Diagnosis:
     }
     silent = {node for node in known.brokers if nodes[node] is NodeState.SILENT}
     needed = {*known.voters, *known.new_voters, *known.foreign, *(running & set(situation.must_stop))}
-    if quorum:
-        running |= {each.id for each in (*quorum.voters, *quorum.observers)}
-        needed |= running
-    elif lost and known.brokers <= lost | left_out | silent:
-        needed |= silent  # whether every disk is lost decides the whole plan
-    needed = (needed & nodes.keys()) - reports.keys() - left_out
-    nodes |= {node: NodeState.MUST_STOP if node in running else NodeState.MUST_REPORT for node in needed}
-
+    joined = {each.id for each in (*quorum.voters, *quorum.observers)} if quorum else set()
+    needed = ((needed | joined) & nodes.keys()) - reports.keys() - left_out
     cause = _cause(situation, left_out, formatted=formatted, complete=not needed & known.voters)
+    unseen = set() if situation.without_reports or cause.code == Found.NO_LEADER else silent - needed
+    needed |= unseen
+    nodes |= {n: NodeState.MUST_STOP if n in running | joined else NodeState.MUST_REPORT for n in needed}
     if cause.code == Found.MAJORITY_INTACT and not every_disk:
         return Diagnosis(course=Course.START_AS_IS, findings=(cause,))
     findings = [] if every_disk and cause.code in (Found.MAJORITY_INTACT, Found.NO_LEADER) else [cause]
@@ -123,7 +127,9 @@ def diagnose(situation: Situation) -> Diagnosis:
         findings.append(entry(Found.EVERY_DISK_LOST))
     elif lost:
         findings.append(entry(Found.BROKERS_LOST, brokers=sorted(lost)))
-    if not needed and silent:
+    if unseen:
+        findings.append(entry(Found.BROKERS_UNSEEN, brokers=sorted(unseen)))
+    elif not needed and silent:
         findings.append(entry(Found.BROKERS_SILENT, brokers=sorted(silent)))
     if left_out:
         findings.append(entry(Found.PASSED_OVER, nodes=sorted(left_out)))
@@ -135,18 +141,18 @@ def _cause(situation: Situation, left_out: Collection[int], *, formatted: bool, 
     known = situation.known
     if formatted:
         return entry(Found.FORMATTED)
-    if situation.rewinds:
+    if situation.rewinds or (situation.adopts and situation.liveness.quorum):
         return entry(Found.REWIND)
     voters, intact = sorted(known.voters), sorted(known.voters & known.with_log)
     empty = sorted((known.voters & {*situation.reports, *left_out}) - known.with_log)
     if 2 * (len(voters) - len(empty)) <= len(voters):
         return entry(Found.MAJORITY_LOST, empty=empty, voters=voters)
     if 2 * len(intact) > len(voters) and known.voters & known.reaching:
-        same_voters = known.voters == known.new_voters
-        return entry(Found.MAJORITY_INTACT, intact=intact) if same_voters else entry(Found.REWIND)
-    if complete:
-        return entry(Found.LOGS_BEHIND_BACKUP, voters=intact)
-    return entry(Found.FORMATTED if situation.was_formatted else Found.NO_LEADER)
+        as_it_is = known.voters == known.new_voters and not situation.adopts
+        return entry(Found.MAJORITY_INTACT, intact=intact) if as_it_is else entry(Found.REWIND)
+    if situation.was_formatted:
+        return entry(Found.FORMATTED)
+    return entry(Found.LOGS_BEHIND_BACKUP, voters=intact) if complete else entry(Found.NO_LEADER)
 
 
 def _waiting(report: Report) -> NodeState:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from logkeel.base.checks import Check, failed, passed, warned
+from logkeel.base.checks import Check, failed, passed, skipped, warned
 from logkeel.base.listing import listed
 from logkeel.kafka.access import KafkaAccess
 from logkeel.kafka.brokers.cluster import Cluster
@@ -34,7 +34,11 @@ async def check_health(
             return checks
 
     partitions = await guarded("partitions", of_brokers)
-    return [*judge_voters(quorum, reports, cluster_id or "CLUSTER_ID", access), *partitions]
+    records = skipped(
+        "records",
+        "not compared. What was only on a lost disk is gone; `logkeel verify` compares with the backup",
+    )
+    return [*judge_voters(quorum, reports, cluster_id or "CLUSTER_ID", access), *partitions, records]
 
 
 def judge_voters(

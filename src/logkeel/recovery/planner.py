@@ -48,6 +48,7 @@ class Choices:
     request: Request = field(default_factory=Request)
     cluster: ClusterRequest = field(default_factory=ClusterRequest)
     without: frozenset[int] = frozenset()
+    without_reports: bool = False
     brokers_stopped: bool = False
 
 
@@ -92,7 +93,9 @@ class Planner:
         reports, liveness = await asyncio.gather(self.waiting.settled(), probe(self._access))
         if quorum := liveness.quorum:
             displaced = await displaced_timeline(self._backup, self._access, quorum)
-            liveness = replace(liveness, formatted_since=displaced)
+            if displaced is not None:  # brokers of the old cluster may still run beside it
+                liveness = await probe(self._access, give_up_after=None)
+            liveness = replace(liveness, quorum=quorum, formatted_since=displaced)
         return liveness, reports
 
     async def assess(
@@ -103,7 +106,7 @@ class Planner:
         edits = (request.at, request.before_offset, request.replay_from, *request.drop_offsets)
         rewinds = any(each is not None for each in edits)
         lives = liveness.quorum and liveness.formatted_since is None
-        if lives and not (rewinds or request.timeline or any(each.is_broker for each in reports.values())):
+        if lives and not (request != Request() or any(each.is_broker for each in reports.values())):
             known = Known(voters=frozenset(), new_voters=frozenset(), brokers=frozenset())
             diagnosis = diagnose(Situation(liveness=liveness, reports={}, known=known))
             return Assessment(liveness=liveness, reports=reports, diagnosis=diagnosis, request=request)
@@ -129,6 +132,8 @@ class Planner:
             reports=reports,
             known=replace(known, foreign=known.foreign | (self._must_report - reports.keys())),
             rewinds=rewinds,
+            adopts=bool(request.adopt or request.adopt_all),
+            without_reports=self._choices.without_reports,
             was_formatted=self._was_formatted or bool(recovered.formatted),
             without=self._choices.without,
             must_stop=known.brokers if rewinds else self._must_stop,

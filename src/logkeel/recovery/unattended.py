@@ -48,7 +48,7 @@ async def recover_unattended(backup: Backup, access: KafkaAccess, node: int) -> 
     """The node takes the plan as any other does."""
     said, tried, again_at, changed_at = "", None, 0.0, monotonic()
     with tempfile.TemporaryDirectory() as scratch:
-        planner = Planner(backup, access, Choices(), Path(scratch))
+        planner = Planner(backup, access, Choices(without_reports=True), Path(scratch))
         while True:
             await asyncio.sleep(HEARTBEAT_SECONDS / 2)
             try:
@@ -104,6 +104,8 @@ def needed_choice(assessed: Assessment, proposal: Proposal, node: int, *, knows_
     voters = [assessed.reports[voter.id] for voter in plan.voters]
     if not all(each.auto and not each.disks for each in voters):
         return "not every voter has an empty disk and --auto"
+    if plan.brokers and not (cluster or knows_brokers):
+        return "the brokers cannot be asked without --bootstrap-servers"
     findings = (each for each in proposal.orders.findings if isinstance(each.code, Found))
     unusual = [each for each in findings if each.code not in {*_PLAIN, Found.TIMELINE_CHOSEN}]
     unusual += (
@@ -114,12 +116,12 @@ def needed_choice(assessed: Assessment, proposal: Proposal, node: int, *, knows_
     )
     if unusual:
         return sentence(unusual[0], WORDING)
+    if NodeState.SILENT in assessed.diagnosis.nodes.values() and not assessed.liveness.running_brokers:
+        return "no broker runs that could tell what has changed since the backup's end"
     if plan.strays:
         return "brokers would set partitions aside"
     if cluster and any(topic.returns is Returns.REBUILT for topic in cluster.plan.topics):
         return "tiered topics need a person to guard their bucket"
-    if plan.brokers and not (cluster or knows_brokers):
-        return "the brokers cannot be asked without --bootstrap-servers"
     if _needs_elector(assessed, proposal) and (len(voters) < 3 or assessed.reports[node].is_broker):
         return "partitions must be elected, and no controller can be spared for that"
     return ""

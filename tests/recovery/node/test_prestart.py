@@ -52,7 +52,7 @@ class Nodes:
         return self.running[-1]
 
     def recover(self, *options):
-        nobody = ["--bootstrap-servers", f"127.0.0.1:{self.port}", "--brokers-stopped"]
+        nobody = ["--bootstrap-servers", f"127.0.0.1:{self.port}", "--brokers-stopped", "--without-reports"]
         return self.start("recover", "--store", self.store, *nobody, "--json", *options)
 
 

@@ -259,15 +259,9 @@ def test_every_acknowledged_record_on_a_surviving_disk_is_served(
             kraft_restore.check(scenario.store, scenario.plan, cluster)
 
     late = {value for value in owed if value.startswith(b"<late:")}
-    unseen = "tail_unseen" in kraft_restore.codes(plan["warnings"])
-    if late and not by_hand and unseen and not late <= scenario.served():
-        assert late <= scenario.on_disk() and set(plan["must_be_down"]) >= set(
-            scenario.assignments["late"][0]
-        )
-        owed -= late
-    elif late and by_hand and not disaster.formatted and "running" not in disaster.fates:
+    if late and by_hand and not disaster.formatted and "running" not in disaster.fates:
         # Only stopped brokers knew the topic, and nothing can ask those. It is set aside, and not erased.
-        assert unseen and late <= scenario.on_disk()
+        assert "tail_unseen" in kraft_restore.codes(plan["warnings"]) and late <= scenario.on_disk()
         folders = (f"--salvage={node.log_dirs[0]}" for node in cluster.brokers)
         assert (
             "late-0." in kraft_restore.check(scenario.store, scenario.plan, cluster, *folders, status=1).out

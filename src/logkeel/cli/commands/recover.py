@@ -58,6 +58,13 @@ async def command(
         list[int] | None,
         typer.Option(min=0, metavar="N", help="This node is gone for good: do not wait for it. Repeatable."),
     ] = None,
+    without_reports: Annotated[
+        bool,
+        typer.Option(
+            "--without-reports",
+            help="Do not ask silent brokers for what is newer than the backup, and lose that.",
+        ),
+    ] = False,
     brokers_stopped: Annotated[
         bool,
         typer.Option("--brokers-stopped", help="State that every broker that does not answer is stopped."),
@@ -124,6 +131,7 @@ async def command(
             keep_offsets=tuple(sorted(set(keep_offsets or ()))),
         ),
         without=frozenset(without_node or ()),
+        without_reports=without_reports,
         brokers_stopped=brokers_stopped,
     )
     parse_voters(choices.request.voters)

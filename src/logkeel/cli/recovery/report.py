@@ -139,7 +139,7 @@ class RecoveryReport:
                     lines.append(f"  {progress.held} partition(s) are held.")
                 if silent := [node for node, state in progress.nodes.items() if state is NodeState.SILENT]:
                     lines += [
-                        f"  Start Kafka on node {listed(silent)}. If its disk is new, first run this there:",
+                        f"  Start Kafka on node {listed(silent)}, or restart it. On a new disk, first run:",
                         f"{COMMAND_INDENT}{self._on_node()}",
                         "  If it is gone for good, run recover again with --without-node N.",
                     ]

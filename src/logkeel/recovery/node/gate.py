@@ -20,6 +20,7 @@ from logkeel.restore.kraft.lost_disk import may_vote
 class Findings:
     node: int
     is_controller: bool
+    store: str = ""
     replacing: bool = False
     """Its directory is intact, and it was started with --replace."""
     store_error: str | None = None
@@ -49,7 +50,7 @@ def decide(found: Findings) -> Entry:
     if quorum is None:
         if found.backed_up:
             return entry(Wait.NO_QUORUM, asking=found.quorum_error)
-        return entry(Wait.NO_BACKUP if found.survivors else Start.FIRST_BOOT)
+        return entry(Wait.NO_BACKUP) if found.survivors else entry(Start.FIRST_BOOT, store=found.store)
     if found.expected:
         return entry(Wait.RECOVERY_UNFINISHED)
     if found.formatted_since is not None:

@@ -146,7 +146,9 @@ class Prestart:
 
     async def _find(self, backup: Backup, access: KafkaAccess, client: QuorumClient) -> Findings:
         node = self.node
-        found = Findings(node=node.id, is_controller=node.is_controller, replacing=self._replacing)
+        found = Findings(
+            node=node.id, is_controller=node.is_controller, store=backup.store.url, replacing=self._replacing
+        )
         try:
             quorum = None if self._replacing else await client.describe()
         except (SourceError, UnsupportedVersion) as error:

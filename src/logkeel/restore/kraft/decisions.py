@@ -143,7 +143,13 @@ def decide(
     if not latest:
         names |= strays.newer_topics(state, replicas, {each.node for each in evidence} - accounted)
     made += strays.adopt(state, names, latest, replicas)
-    undone = changes_between(Edit.UNDONE, state, latest)
+    # A topic that only directories still knew was not deleted after the cut.
+    found_again = {("topic", "deleted", name) for name in names - recovered.state.topic_ids.keys()}
+    undone = tuple(
+        each
+        for each in changes_between(Edit.UNDONE, state, latest)
+        if (each.facts["kind"], each.facts["action"], each.facts["subject"]) not in found_again
+    )
     warnings += _rewind_warnings(undone)
 
     found = strays.find_strays(state, latest, replicas)

@@ -212,7 +212,8 @@ def judge_partitions(
     ]
     if holding and not leaderless:
         checks.append(failed("partitions", "the hold's changes are not all put back", _FINISH))
-    but = f", but for broker {listed(sorted(excused))}" if excused else ""
+    absent = sorted(info.holders.intersection(excused))
+    but = f", but for broker {listed(absent)}" if absent else ""
     return checks or [passed("partitions", f"each has a leader and a full ISR{but}")]
 
 
