@@ -58,17 +58,20 @@ def test_three_voters_from_their_first_boot_through_a_lost_disk_and_a_lost_major
     # Only the controllers' logs know this password, and no running broker tells it.
     k.results(cluster.admin().alter_user_scram_credentials([k.scram_user("late")]))
     cluster.wait_caught_up()
-    launcher.wipe([first])
     second.pause()
+    cluster.change_metadata()
+    launcher.wipe([first])
     launcher.launch([first])
     launcher.steps[first.id].wait_for(lambda: launcher.steps[first.id].reason, "a reason to wait")
     assert launcher.steps[first.id].reason in ("majority_behind", "no_quorum")
     second.resume()
     launcher.wait_started([first])
     cluster.wait_ready()
+    k.produce(cluster, "orders", [b"the broker is unfenced"])
     cluster.wait_caught_up()
     assert not (launcher.store / "recovery-plans").exists()
 
+    pid = (broker := cluster.node(101)).pid
     launcher.wipe([first, second])
     launcher.launch([first, second])
     launcher.wait_for([first, second], "no_quorum")
@@ -77,19 +80,22 @@ def test_three_voters_from_their_first_boot_through_a_lost_disk_and_a_lost_major
         operator.says(f"Waiting for node {survivor.id}.")
     assert not (launcher.store / "recovery-plans").exists()
     launcher.launch([survivor], "--replace")
-    results = [operator.result() for operator in operators]
-    assert results[0].json["plan"]["snapshot_sha256"] == results[1].json["plan"]["snapshot_sha256"]
+    # The slower one may find nothing left to do.
+    results = [each for each in (operator.result() for operator in operators) if each.json["plan"]]
+    assert len({each.json["plan"]["snapshot_sha256"] for each in results}) == 1
+    assert len(list((launcher.store / "node-reports" / "written").iterdir())) == 1
     for result in results:
         assert "majority_lost" in findings(result) and set(states(result).values()) == {"serving"}
-    assert results[0].json["plan"]["staying"] == [101]
+    assert broker.pid == pid
     assert "late" in cluster.admin().describe_user_scram_credentials().result()
     assert list(survivor.metadata_log_dir.glob("__cluster_metadata-0.*-stray/*.log"))
     assert serves(cluster)
 
     # The plan of that disaster is nothing to the next.
     launcher.wipe([first, second, survivor])
-    launcher.launch([first], "--timeout", "4s")
-    assert "logkeel recover" in launcher.steps[first.id].result(1).err
+    launcher.launch([first])
+    launcher.wait_for([first], "no_quorum")
+    assert "logkeel recover" in launcher.steps[first.id].text
     assert not list(first.metadata_log_dir.glob("meta*"))
 
 

@@ -119,9 +119,11 @@ def test_a_formatted_directory_is_intact_only_with_what_its_roles_need(nodes, ro
 
 
 def test_a_first_boot_needs_a_readable_store_and_no_sign_of_a_cluster(nodes):
-    assert "does not exist" in logkeel(*nodes.options(), "--timeout", "3s", status=1).err
+    assert "must not start" in logkeel(*nodes.options(), "--timeout", "1s", status=1).err
+    step = nodes.start(*nodes.options()).waits("store_fails").says("does not exist")
+    step.kill()
     nodes.store.mkdir()
-    assert "first boot" in logkeel(*nodes.options()).out
+    assert f"{nodes.store} has seen no cluster" in logkeel(*nodes.options()).out
     assert not d.tree(nodes.store) and d.tree(nodes.folder / "11") == {".lock": b""}
     d.replica(d.disk(nodes.folder / "12", 12), "orders-0", ORDERS, [0])
     nodes.start(*nodes.options(12, "broker,controller")).waits("no_backup")
@@ -221,7 +223,7 @@ async def test_a_kill_at_any_step_leaves_what_the_next_run_finishes_and_loses_no
     step = nodes.start(*nodes.options(11, "broker,controller"), "--replace").waits("replacing")
     operator = nodes.recover("--before-offset", len(records)).says("Carry out this plan?")
     shutil.copytree(home, reported := nodes.folder / "reported")
-    operator.answer("y\n")
+    operator.answer("y\n" * 3)
     step.result()
     operator.kill()
     finished = d.tree(home)
