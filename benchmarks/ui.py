@@ -1,6 +1,9 @@
 """The page on a large backup, beside the commands that tell the same."""
 
+import tempfile
 import time
+from pathlib import Path
+from unittest import mock
 
 from benchmarks.rig import cpu_seconds, measure, peak_memory, report
 from logkeel.metadata.records import definitions as r
@@ -47,6 +50,7 @@ def _changes(topics, count, now):
         )
 
 
+@mock.patch("os.fsync", lambda _: None)  # thousands of them would take minutes
 def fill(store, logs, changes):
     now = int(time.time())
     data, end = timed_log(_changes(logs - 1, changes, 1000 * now))
@@ -60,8 +64,12 @@ def fill(store, logs, changes):
         if own[-1].end < end:
             content = fold_snapshot(replay.state, epoch=1, timestamp=replay.timestamp)
             kraft.snapshot(own[-1].end, content, timestamp=replay.timestamp)
-    for n in range(logs - 1):
-        StoredTopic(store, f"topic-{n}").capture(now, [(b"key", b"value")])
+    (store / "topics").mkdir()
+    for name in (f"topic-{n}" for n in range(logs - 1)):
+        # Each is made apart, since a new writer first looks at every log of its store.
+        with tempfile.TemporaryDirectory(dir=store.parent) as apart:
+            StoredTopic(Path(apart), name).capture(now, [(b"key", b"value")])
+            Path(apart, "topics", name).rename(store / "topics" / name)
 
 
 def page_views(rig):

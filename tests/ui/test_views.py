@@ -26,7 +26,10 @@ from logkeel.ui.listed_store import ListedStore
 from tests.support.builders import metadata_logs
 from tests.support.builders.backups import POISON, StoredKraft, StoredTopic, made_up, run, spoil_header
 from tests.support.cli import COMMAND, write_config
-from tests.support.scenarios.accident import MARKUP, page_on, stored_accident, timed_log
+from tests.support.redpanda import files
+from tests.support.redpanda.backup import back_up_once
+from tests.support.redpanda.node import Node
+from tests.support.scenarios.accident import MARKUP, PASSWORD, page_on, stored_accident, timed_log
 
 
 def values(line, flag):
@@ -208,24 +211,63 @@ async def test_one_listing_answers_as_the_store_does(tmp_path):
             assert list(await listed.list(folder, after=after)) == list(await store.list(folder, after=after))
 
 
-def test_the_command_for_a_polled_change_undoes_it_on_the_cluster(shared_kafka, tmp_path):
-    store, kafka = tmp_path / "store", {"bootstrap_servers": shared_kafka.bootstrap_servers}
+def test_the_command_for_a_polled_change_undoes_it_on_the_cluster(cluster_factory, tmp_path):
+    cluster = cluster_factory(combined=1)
+    store, kafka = tmp_path / "store", {"bootstrap_servers": cluster.bootstrap_servers}
     config = write_config(
         tmp_path / "c.yaml", {"store": {"url": store}, "kafka": kafka, "topics": False, "metadata": {}}
     )
     run("run", "--once", "--config", config)
-    client, kept = shared_kafka.change_metadata(), shared_kafka.change_metadata()
-    shared_kafka.wait_applied()
+    client, kept = cluster.change_metadata(), cluster.change_metadata()
+    cluster.wait_applied()
     run("run", "--once", "--config", config)
     with page_on(store) as page:
         assert page.enter().verdict[0] == "good" and 'data-log="metadata/1"' in page.get("/").text
         assert kept in page.get(f"/moment?show=quotas&text={kept}").text.partition("<tbody>")[2]
         (line,) = page.get(f"/changes?text={client}").commands
-    script = (
-        f'logkeel() {{ {shlex.join(COMMAND)} "$@"; }}; BROKERS={shared_kafka.bootstrap_servers}; {line} --yes'
-    )
+    script = f'logkeel() {{ {shlex.join(COMMAND)} "$@"; }}; BROKERS={cluster.bootstrap_servers}; {line} --yes'
     subprocess.run(["sh", "-c", script], check=True)
     live = run("diff", "--live", "--kind", "quota", "--json", "--config", config).json["changes"]
     assert [(x["action"], x["subject"]) for x in live if client in x["subject"] or kept in x["subject"]] == [
         ("deleted", f"client-id={client}")
     ]
+
+
+@pytest.mark.parametrize(
+    "path", ["/moment", "/moment?at=4h", "/moment?at=4h&topic=billing.events", "/changes?deleted=1"]
+)
+def test_each_command_exists_and_takes_the_options_that_it_is_given(page, path):
+    lines = page.get(path).commands
+    assert lines
+    for line in lines:
+        words = shlex.split(line)[1:]
+        name = words[: words.index("--store")]
+        run(" ".join(name), *words[len(name) :], "--help")
+
+
+def test_redpanda_has_changes_and_no_moment(tmp_path, open_page):
+    node, store = Node(tmp_path / "data").found(), tmp_path / "store"
+    secret = files.set_properties({"cloud_storage_secret_key": PASSWORD})
+    node.commit(files.create_topic("orders"), secret, files.delete_topic("orders"))
+    asyncio.run(back_up_once(store, node.path))
+    with open_page(store) as page:
+        overview = page.get("/")
+        assert overview.verdict[0] == "good" and 'data-log="redpanda/1"' in overview.text
+        deletions = page.get("/changes?deleted=1")
+        assert len(deletions.offsets) == 1 and deletions.commands == []
+        assert PASSWORD not in page.get("/changes").text
+        assert "Nothing to show" in page.get("/moment").text
+
+
+def test_a_backup_whose_key_was_not_given_is_not_called_protected(tmp_path, open_page):
+    store, key = tmp_path / "store", tmp_path / "key"
+    key.write_text(run("keygen").out)
+    key.chmod(0o600)
+    source = ["--assume-committed", "--metadata-log-dir", metadata_logs.RICH]
+    run("run", "--once", *source, "--store", store, "--key-file", key)
+    with open_page(store) as page:
+        assert page.get("/").verdict[0] != "good"
+        assert page.get("/changes").status == page.get("/moment").status == 400
+    with page_on(store, "--key-file", key) as page:
+        page.enter()
+        assert values(page.get("/changes?deleted=1").commands[0], "--key-file") == [str(key)]
