@@ -141,6 +141,8 @@ async def test_a_server_that_ignores_create_only_gets_a_warning(doctor, minio, f
     proxy.inject(accept, when=lambda request: "if-none-match" in request.headers)
     found = await doctor(store=minio.store_config() | {"endpoint": proxy.endpoint})
     assert found["store.create_only"].outcome == "warning"
+    found = await doctor(store=minio.store_config() | {"endpoint": proxy.endpoint}, metadata=True)
+    assert found["store.create_only"].outcome == "failed"
 
 
 async def test_a_store_on_a_volume_that_is_not_mounted_fails(doctor, tmp_path, monkeypatch):

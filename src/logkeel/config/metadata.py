@@ -14,6 +14,11 @@ class MetadataSettings(Section):
         le=120,
         description="Time between two polls. With more than 2 minutes, the backup would count as stale.",
     )
+    sole_poller: bool = Field(
+        False,
+        description="Promises that no two daemons ever poll into this store at once. Only a store that "
+        "ignores create-only writes needs it.",
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -163,8 +163,16 @@ async def _store_checks(settings: Settings, facts: Facts) -> AsyncIterator[Check
                 "Name the backup's key in encryption.key_files. If it never had one, run `logkeel keygen`, "
                 "and keep a copy elsewhere.",
             )
+    shared_polls = settings.metadata and not settings.metadata.sole_poller
     async for check in store_checks(settings.store, keyring, facts):
-        yield check
+        if shared_polls and (check.name, check.outcome) == ("store.create_only", Outcome.WARNING):
+            yield failed(
+                check.name,
+                "the store does not enforce create-only writes, so the daemon refuses to poll into it",
+                "Upgrade the server. Or, if no two daemons ever poll at once, set metadata.sole_poller.",
+            )
+        else:
+            yield check
 
 
 async def _redpanda_checks(redpanda: RedpandaSettings) -> AsyncIterator[Check]:

@@ -18,6 +18,12 @@ class SendsRequests(Protocol):
         """Requests sent so far by operation, every page and retry included."""
 
 
+@runtime_checkable
+class MayIgnoreCreateOnly(Protocol):
+    async def enforces_create_only(self, key: str, data: bytes) -> bool:
+        """Whether the server itself refuses a create-only write. `key` must hold `data` already."""
+
+
 class CountingStore:
     """Every mapping has all of `OPERATIONS` from the start. `create` counts as a put, `folders` as a list."""
 
@@ -48,6 +54,14 @@ class CountingStore:
             held = await self._store.create(key, data)
         self.bytes_up += len(data) if held else 0
         return held
+
+    async def enforces_create_only(self, key: str, data: bytes) -> bool:
+        """A bucket is tried with an object, which stays: to delete it would spoil a peer's trial."""
+        if not isinstance(self._store, MayIgnoreCreateOnly):
+            return True
+        await self.create(key, data)
+        with self._counted("put"):
+            return await self._store.enforces_create_only(key, data)
 
     async def get(self, key: str, *, first: int | None = None) -> bytes:
         with self._counted("get"):

@@ -7,12 +7,13 @@ import time
 import pytest
 from confluent_kafka.admin import NewPartitions
 
-from logkeel.errors import StoreUnavailable
+from logkeel.errors import ConfigError, StoreUnavailable
 from logkeel.kafka.wire.connection import Connection
 from logkeel.live.reader import StaleBrokers
 from logkeel.live.settings import HIDDEN
 from logkeel.metadata.records.ids import is_made_up
 from logkeel.sources.polled import source
+from logkeel.stores.bucket.store import BucketStore
 from logkeel.stores.directory.store import DirectoryStore
 from tests.support.cli import logkeel, write_config
 from tests.support.kafka.admin import alter_config, results
@@ -221,6 +222,17 @@ async def test_daemons_that_poll_side_by_side_write_one_history_and_nothing_whil
         for _ in range(3):
             await in_sync(idle)
     assert set((tmp_path / "metadata").rglob("*.p[ao]*")) <= before
+
+
+async def test_only_a_sole_poller_takes_a_store_that_ignores_create_only(kafka, minio, monkeypatch):
+    config = polling(kafka, "") | {"store": minio.store_config()}
+    assert await catch_up(config) == {}
+    upload = BucketStore._upload
+    monkeypatch.setattr(
+        BucketStore, "_upload", lambda *args, **options: upload(*args, **options | {"exclusive": False})
+    )
+    assert isinstance((await catch_up(config))["metadata"], ConfigError)
+    assert await catch_up(config | {"metadata": {"sole_poller": True}}) == {}
 
 
 async def test_a_poll_that_was_decided_and_never_shipped_is_shipped_by_the_next_daemon(kafka, tmp_path):

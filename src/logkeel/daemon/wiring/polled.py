@@ -77,6 +77,7 @@ def polled_source(
         cluster=cluster,
         interval=metadata.interval,
         allow_delete=settings.store.allow_delete,
+        sole_poller=metadata.sole_poller,
         active=active,
         replay=_state_before,
         report=report.note,

@@ -20,11 +20,25 @@ from logkeel.archive.objects import envelope
 from logkeel.archive.objects.header import Header, Many, Section
 from logkeel.archive.objects.runs import Run
 from logkeel.archive.reading.timeline import Timeline
-from logkeel.errors import MalformedData, ObjectMissing, StoreError
+from logkeel.errors import ConfigError, MalformedData, ObjectMissing, StoreError
 from logkeel.live.unseen import Unseen
+from logkeel.stores.counting import CountingStore
+from logkeel.stores.protocol import Store
 
 _FOLDER = "polls/"
 _NAME = re.compile(r"([0-9]{20})\.poll")
+_PROBE = "zz-logkeel-create-only-probe.txt"
+_PROBE_TEXT = b"Written by `logkeel run` to test this store. It is no part of a backup.\n"
+
+
+async def require_create_only(store: Store) -> None:
+    """Without it two daemons may each believe their own poll decided, and neither would find out."""
+    if isinstance(store, CountingStore) and not await store.enforces_create_only(_PROBE, _PROBE_TEXT):
+        raise ConfigError(
+            f"{store.url} ignores create-only writes, so two daemons that poll into it could corrupt the "
+            "`metadata` log. Upgrade the server; or, if no two ever run at once, even during a rollout, set "
+            "metadata.sole_poller: true"
+        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,7 +80,7 @@ class Polls:
         timeline, key = self._timeline, self._key(offset)
         await timeline.guard.require_writable()
         data = await timeline.runtime.compute(len(poll.data), lambda: self._seal(key, poll))
-        # The read is for stores that ignore create-only, where it leaves a race of one request's length.
+        # The read is for a sole poller's store that ignores create-only, and a predecessor's late request.
         if not (await timeline.store.create(key, data) and await self._fetch(offset) == data):
             return False
         if await self.newest() != offset:

@@ -40,7 +40,7 @@ from logkeel.metadata.state.replay import Replay, ReplayError
 from logkeel.metadata.state.snapshot import Snapshot, fold_snapshot, load_snapshot
 from logkeel.sources.polled.coverage import coverage_context, stored_unseen
 from logkeel.sources.polled.differences import EPOCH, batch_of, records_between
-from logkeel.sources.polled.polls import Notes, Poll, Polls
+from logkeel.sources.polled.polls import Notes, Poll, Polls, require_create_only
 
 START = 1
 _SNAPSHOT_INTERVAL = 3_600_000
@@ -55,6 +55,7 @@ class PolledSource:
     cluster: Cluster
     interval: float
     allow_delete: bool
+    sole_poller: bool
     active: Callable[[], ActiveSession]
     """The session's place in the archive, once it is attached."""
     replay: Callable[[Timeline, Catalog, int], Awaitable[Snapshot]]
@@ -72,6 +73,8 @@ class PolledSource:
         cluster_id = (await self.cluster.metadata(())).cluster_id
         if cluster_id is None or cluster_id in _NO_CLUSTER_ID_YET:
             raise SourceUnavailable("the brokers tell no cluster id yet")
+        if not self.sole_poller:
+            await require_create_only(self.backup.store)
         return PolledSession(self, cluster_id)
 
 
