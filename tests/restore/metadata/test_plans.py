@@ -48,13 +48,32 @@ def removed(record):
     return r.RemoveAccessControlEntryRecord(id=record.id)
 
 
-def planned(earlier, chosen, later=(), *, offsets=None, records=None, **request):
-    """The cluster is as at the end of the log, and the login is User:me."""
+def planned(
+    earlier,
+    chosen,
+    later=(),
+    *,
+    offsets=None,
+    records=None,
+    unrecorded=(),
+    times=None,
+    polled=False,
+    **request,
+):
+    """The cluster is as at the end of the log, but for `unrecorded`, and the login is User:me.
+
+    `times` chooses in place of offsets. The first of `chosen` is at time 0, and each next record 10 later.
+    """
     start = len(BASE) + len(earlier)
     recorder = StepRecorder(start)
     state = logs.replayed(logs.log(*BASE, *earlier, *chosen, *later), observer=recorder).state
     spans = [range(start + n, start + n + 1) for n in offsets or range(len(chosen))]
     window = window_of(Choice(offsets=tuple(spans)), recorder.steps, state)
+    if times:
+        steps = [replace(step, timestamp=10 * (step.offset - start)) for step in recorder.steps]
+        window = window_of(Choice(**times), steps, state, ends_at=steps[-1].timestamp, polled=polled)
+    if unrecorded:
+        state = logs.replayed(logs.log(*BASE, *earlier, *chosen, *later, *unrecorded)).state
     topics = dict.fromkeys(state.topic_ids)
     info = ClusterInfo(cluster_id="made-up", controller_id=1, brokers={}, topics=topics, topic_errors={})
     resources = frozenset([ConfigResource(4, ""), *(ConfigResource(2, name) for name in topics)])
@@ -207,6 +226,45 @@ def test_only_an_interrupted_restore_is_resumed_without_an_answer(holding, stage
     assert ([change.stage for change in plan.changes], left(plan)) == (stages, reasons)
 
 
+def test_an_accident_that_recurs_unrecorded_after_its_undo_is_not_taken_for_undone():
+    grant, again = acl(1, "app"), acl(2, "app")
+    history = [grant], [removed(grant), again]
+    assert left(planned(*history, times={"since": 0})) == []
+    assert left(planned(*history, times={"since": 0}, unrecorded=[removed(again)])) == ["backup_behind"]
+
+
+def test_an_accident_that_recurs_on_a_topic_that_came_back_is_not_taken_for_undone():
+    lowered = config("retention.ms", "5")
+    whole = {"orders": BackedUp(timeline=1, synced_at=0, holding=Holding.WHOLE)}
+    plan = planned([], [DELETED, *NAMESAKE, lowered], records=whole, times={"since": 0})
+    assert [(each.item, each.wanted) for each in plan.changes] == [
+        (topic_config("orders", "retention.ms"), None)
+    ]
+    plan = planned([], [DELETED, *NAMESAKE], records=whole, times={"since": 0}, unrecorded=[lowered])
+    assert (plan.changes, left(plan)) == ((), ["backup_behind"])
+    plan = planned([], [DELETED], [*NAMESAKE, lowered], records=whole)
+    assert (plan.changes, left(plan)) == ((), [])
+
+
+@pytest.mark.parametrize(("until", "reasons"), [(5, []), (15, ["backup_behind"])])
+def test_a_stretch_that_ends_after_the_backup_is_compared_with_the_cluster(until, reasons):
+    grant, times = acl(1, "app"), {"since": 1, "until": until}
+    plan = planned([grant], [acl(2, "a"), acl(3, "b")], times=times, unrecorded=[removed(grant)])
+    assert left(plan) == reasons
+
+
+@pytest.mark.parametrize(
+    ("since", "polled", "reasons", "warnings"),
+    [(1, True, ["only_seen_later"], []), (0, True, [], ["more_seen_later"]), (1, False, [], [])],
+)
+def test_what_the_next_poll_found_may_belong_to_the_stretch(since, polled, reasons, warnings):
+    grants = [acl(number, f"app{number}") for number in (1, 2, 3)]
+    plan = planned(grants, [removed(x) for x in grants], times={"since": since, "until": 5}, polled=polled)
+    assert (left(plan), [each.code for each in plan.warnings]) == (reasons, warnings)
+    for each in (*plan.left, *plan.warnings):
+        assert each.facts["first_offset"] == each.facts["last_offset"] == len(BASE) + 4
+
+
 def test_a_topic_is_never_created_with_the_stand_in_for_a_secret():
     plan = planned([config("plugin.key", HIDDEN), config("segment.ms", "1")], [DELETED])
     assert plan.changes[0].wanted.config == {"segment.ms": "1"}
@@ -216,6 +274,17 @@ def test_a_topic_is_never_created_with_the_stand_in_for_a_secret():
 def test_a_backup_that_stopped_long_before_the_deletion_is_restored_and_is_not_called_whole():
     plan = planned([], [DELETED], records={"orders": BackedUp(timeline=1, synced_at=-3_600_000)})
     assert (len(plan.changes), left(plan)) == (1, ["records_end_early"])
+
+
+def test_records_that_may_not_return_with_a_topic_are_named():
+    def warnings(chosen, synced_at):
+        plan = planned([], chosen, records={"orders": BackedUp(timeline=1, synced_at=synced_at)}, times=times)
+        return [each.code for each in plan.warnings]
+
+    times = {"since": 0}
+    assert warnings([DELETED], 0) == []
+    assert warnings([DELETED], -60_000) == ["records_may_end_early"]
+    assert warnings([DELETED, *NAMESAKE, r.RemoveTopicRecord(topic_id=an_id(7))], 0) == ["deleted_again"]
 
 
 def test_a_topics_clients_get_their_acls_back_only_after_its_records():

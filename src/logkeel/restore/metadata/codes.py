@@ -29,6 +29,7 @@ class Left(StrEnum):
     GAP = auto()
     RECORD_UNREADABLE = auto()
     BACKUP_BEHIND = auto()
+    ONLY_SEEN_LATER = auto()
     NOT_BACKED_UP = auto()
     DIFFERS = auto()
     TOO_FEW_BROKERS = auto()
@@ -47,6 +48,9 @@ class Warn(StrEnum):
     TIERING_STAYS = auto()
     DATA_MOVES = auto()
     CAME_AND_WENT = auto()
+    DELETED_AGAIN = auto()
+    RECORDS_MAY_END_EARLY = auto()
+    MORE_SEEN_LATER = auto()
     TOPIC_RESTORE = auto()
     INTERNAL_LEFT_OUT = auto()
     HOST_SETTINGS_LEFT_OUT = auto()
@@ -101,6 +105,9 @@ WORDING: Wording = {
     Left.RECORD_UNREADABLE: "The record at offset {offset} cannot be undone: {detail}.",
     Left.BACKUP_BEHIND: "The cluster has {subjects:#} change(s) that the backup lacks: {subjects:3}. Check "
     "`logkeel status`, and run this again once the backup has them.",
+    Left.ONLY_SEEN_LATER: "No change is dated in that stretch. But a change bears the time of the poll that "
+    "saw it, and the one at {timestamp:time} found {subjects:3}. To undo that, pass --offset "
+    "{first_offset}-{last_offset} in place of the times.",
     Left.NOT_BACKED_UP: "The backup is not whole. At that point its daemon {detail}",
     Left.DIFFERS: "{subject}: it is {current} in the cluster, and {wanted} in the backup. --overwrite takes "
     "the backup's.",
@@ -124,6 +131,12 @@ WORDING: Wording = {
     "this command has ended.",
     Warn.CAME_AND_WENT: "Topic {topic} was both created and deleted, so nothing is done. --offset {offset} "
     "undoes its deletion alone.",
+    Warn.MORE_SEEN_LATER: "The poll at {timestamp:time} found {subjects:3}, which may have changed before "
+    "--until, and is left alone. --offset {first_offset}-{last_offset} undoes that.",
+    Warn.DELETED_AGAIN: "Topic {topic} was deleted more than once, and returns as it was the first time, "
+    "without the records that were written since. --offset {offset} undoes its last deletion instead.",
+    Warn.RECORDS_MAY_END_EARLY: "The backup of topic {topic} is known to be up to date only as of "
+    "{timestamp:time}. If its daemon was down from then until the deletion, later records do not return.",
     Warn.TOPIC_RESTORE: "Topic {topic}: {detail}",
     Warn.INTERNAL_LEFT_OUT: "Internal topics are left out: {topics:5}.",
     Warn.HOST_SETTINGS_LEFT_OUT: "Settings that are tied to a host are left out: {subjects:3}.",

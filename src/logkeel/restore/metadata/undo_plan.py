@@ -53,6 +53,8 @@ from logkeel.restore.topics.settings import HOLDS
 _STOP_COPYING = "remote.log.copy.disable"
 _CAPTURE_STOPPED_AFTER = 15 * 60_000
 """In ms. A daemon shows at least every 9 minutes that a quiet log is up to date."""
+_DELETION_SEEN_WITHIN = 30_000
+"""In ms. A daemon that stops says exactly when it was last up to date, and a poll dates a deletion late."""
 
 
 class Recreated(StrEnum):
@@ -150,7 +152,10 @@ def plan_undo(
             continue
         if not (isinstance(item, Config) and item.name == _STOP_COPYING and item.topic in tiered):
             draft.reverse(item, steps)
-    draft.notice_unrecorded({*by_item, *(topic_config(name, _STOP_COPYING) for name in tiered if name)})
+    # Changes that cancel out were not compared with the cluster, which may have had the accident again.
+    compared = {item for item, steps in by_item.items() if not same(steps[0].before, steps[-1].after)}
+    draft.notice_unrecorded({*compared, *(topic_config(name, _STOP_COPYING) for name in tiered if name)})
+    draft.notice_seen_later()
     plan = admit(draft.plan(), target, request.consent, filled=draft.filled)
     return replace(plan, warnings=(*plan.warnings, *_remarks(plan.changes, target)))
 
@@ -169,6 +174,8 @@ class _Draft:
         self._warnings: list[Entry] = []
         self._unseen: list[tuple[Item, str]] = []
         self._settled = 0
+        self._returned: dict[str | None, Definition] = {}
+        """The deleted topics that are back already, as they are wanted."""
 
     def plan(self) -> Plan:
         return Plan(
@@ -197,7 +204,11 @@ class _Draft:
             self._create(deletion, records, None)
         elif records and records.holding is Holding.WHOLE:
             self._settled += 1
-            self._reconfigure(deletion, live, lambda key: live.config.get(key, "") == HOLDS.get(key))
+            self._returned[name] = wanted
+            again = self._changed_again(deletion, live)
+            self._reconfigure(
+                deletion, live, lambda key: key in again or live.config.get(key, "") == HOLDS.get(key)
+            )
         elif records and records.holding is Holding.PART:
             self._create(deletion, records, None)
         elif not (records and records.any_records) and _alike(live, wanted):
@@ -205,6 +216,17 @@ class _Draft:
             self._mourn(deletion, records)
         else:
             self._meet_namesake(deletion, records, live)
+
+    def _changed_again(self, deletion: Deletion, live: Definition) -> set[str]:
+        """The configs that chosen changes have moved from their old values since the topic came back."""
+        own = (step for step in self._window.chosen if step.topic_id == live.id)
+        return {
+            item.name
+            for item, steps in _by_item(own).items()
+            if isinstance(item, Config)
+            and same(steps[-1].after, live.config.get(item.name))
+            and any(same(step.before, deletion.definition.config.get(item.name)) for step in steps)
+        }
 
     def _meet_namesake(self, deletion: Deletion, records: BackedUp | None, live: Definition) -> None:
         name, wanted, item = deletion.name, deletion.definition, TopicItem(deletion.name)
@@ -234,6 +256,11 @@ class _Draft:
         self._add(TopicItem(name), None, deletion.definition, offsets)
         if records and deletion.timestamp - records.synced_at > _CAPTURE_STOPPED_AFTER:
             self._left.append(entry(Left.RECORDS_END_EARLY, topic=name, timestamp=records.synced_at))
+        elif records and deletion.timestamp - records.synced_at > _DELETION_SEEN_WITHIN:
+            self._warnings.append(entry(Warn.RECORDS_MAY_END_EARLY, topic=name, timestamp=records.synced_at))
+        again = [x for x in self._window.chosen if x.item == TopicItem(name) and x.after is None][1:]
+        if again:
+            self._warnings.append(entry(Warn.DELETED_AGAIN, topic=name, offset=again[-1].offset))
         if records and records.any_records:
             self.filled.add(name)
             for key, value in records.lifted.items():
@@ -312,20 +339,39 @@ class _Draft:
         else:
             self._add(item, live, "true", _offsets(steps))
 
-    def notice_unrecorded(self, chosen: set[Item]) -> None:
+    def notice_unrecorded(self, compared: set[Item]) -> None:
         """The accident may be seconds old, or the daemon may be down."""
         choice, latest, live = self._window.choice, self._window.latest, self._target.values
-        if choice.since is None or choice.until is not None:
+        if choice.since is None or (choice.until is not None and choice.until < self._window.ends_at):
             return
         named = choice.selector.among({*latest.topic_ids, *live.state.topic_ids})
         ignored = {*self.decided, *BROKERS_OWN}
+        planned = {change.item for change in self._changes}
+
+        def is_open(item: Item) -> bool:
+            if isinstance(item, Config) and (wanted := self._returned.get(item.topic)):
+                return item not in planned and not same(live[item], wanted.config.get(item.name))
+            return item not in compared and item.topic not in ignored
+
         self._left += naming(
-            Left.BACKUP_BEHIND,
-            (
-                item
-                for item in differing(Values(latest), live)
-                if item not in chosen and item.topic not in ignored and named(item)
-            ),
+            Left.BACKUP_BEHIND, (x for x in differing(Values(latest), live) if is_open(x) and named(x))
+        )
+
+    def notice_seen_later(self) -> None:
+        """After a pause of the daemon, a poll dates a change long after it was made."""
+        if not (steps := self._window.seen_later):
+            return
+        said, code = (
+            (self._warnings, Warn.MORE_SEEN_LATER)
+            if self._window.chosen
+            else (self._left, Left.ONLY_SEEN_LATER)
+        )
+        said += naming(
+            code,
+            _by_item(step for step in steps if not step.founding),
+            timestamp=steps[0].timestamp,
+            first_offset=steps[0].offset,
+            last_offset=steps[-1].offset,
         )
 
     def _sees(self, item: Item, reported_as: Item | None = None) -> bool:

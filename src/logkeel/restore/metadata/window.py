@@ -9,6 +9,7 @@ from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.errors import UsageError
+from logkeel.formats.log_kinds import METADATA_LOG
 from logkeel.metadata.state.cluster import ClusterState
 from logkeel.metadata.state.replay import Replay
 from logkeel.metadata.state.snapshot import Snapshot
@@ -58,6 +59,10 @@ class Window:
     """At the end of the backup."""
     unknown: Sequence[Entry] = ()
     """Where the backup cannot tell what happened."""
+    ends_at: int = 0
+    """The time of the backup's last record."""
+    seen_later: Sequence[Step] = ()
+    """What the first poll after `until` found. It may have happened before that."""
 
 
 async def read_window(timeline: Timeline, choice: Choice, bar: ProgressBar) -> Window:
@@ -99,11 +104,18 @@ async def read_window(timeline: Timeline, choice: Choice, bar: ProgressBar) -> W
         steps += across
         if choice.overlaps(gap, replay.timestamp, base.timestamp) and not all(map(choice.takes, across)):
             unknown.append(lacking)
-    return window_of(choice, steps, replay.state, unknown)
+    polled = timeline.info.log == METADATA_LOG
+    return window_of(choice, steps, replay.state, unknown, ends_at=replay.timestamp, polled=polled)
 
 
 def window_of(
-    choice: Choice, steps: Sequence[Step], latest: ClusterState, unknown: Sequence[Entry] = ()
+    choice: Choice,
+    steps: Sequence[Step],
+    latest: ClusterState,
+    unknown: Sequence[Entry] = (),
+    *,
+    ends_at: int = 0,
+    polled: bool = False,
 ) -> Window:
     topics = {*latest.topic_ids, *filter(None, (step.item.topic for step in steps))}
     acls = {step.item.acl.resource_name for step in steps if isinstance(step.item, AclItem)}
@@ -114,7 +126,16 @@ def window_of(
     others: list[Step] = []
     for step in steps:
         (chosen if choice.takes(step) and named(step.item) else others).append(step)
-    return Window(choice=choice, chosen=chosen, others=others, latest=latest, unknown=unknown)
+    later = [x for x in others if polled and choice.until is not None and x.timestamp > choice.until]
+    return Window(
+        choice=choice,
+        chosen=chosen,
+        others=others,
+        latest=latest,
+        unknown=unknown,
+        ends_at=ends_at,
+        seen_later=[x for x in later if x.timestamp == later[0].timestamp and named(x.item)],
+    )
 
 
 async def _start(timeline: Timeline, catalog: Catalog, choice: Choice) -> int:
