@@ -143,7 +143,7 @@ def test_a_kafka_pod_is_held_until_a_plan_arrives(guest, scene, namespace, value
     # Kafka's later writes reach the pod's volume by a copy, and the store by the sidecar alone.
     later = scene.cluster.create_topic()
     guest.upload_log(scene.node.metadata_partition_dir, f"{CLAIM}/log/__cluster_metadata-0")
-    scene.wait_until_stored(later)
+    scene.wait_until_stored(later, timeline=2)
     assert {each["restartCount"] for each in namespace.containers("kafka-controller-1").values()} == {0}
     namespace.delete(f"{API}/pods/kafka-controller-1")
 

@@ -34,9 +34,11 @@ class Scene(contextlib.ExitStack):
     def back_up(self):
         logkeel("run", "--once", "--config", self._config, env={"LOGKEEL_KRAFT__REMOTE": "true"})
 
-    def wait_until_stored(self, topic):
+    def wait_until_stored(self, topic, timeline=1):
         def stored():
-            return topic in logkeel("history", "--config", self._config, status=None).out
+            return (
+                topic in logkeel("history", "--config", self._config, "--timeline", timeline, status=None).out
+            )
 
         self.guest.wait_for(stored, f"the backup to hold the topic {topic}")
 
