@@ -52,6 +52,16 @@ def refuse(client, monkeypatch, *operations):
         monkeypatch.setattr(client, operation, refusal)
 
 
+@virtual
+async def test_a_heartbeat_that_is_asked_for_dates_a_quiet_log_at_once():
+    supervisor = start(await quiet_scene())
+    await sleep(200)
+    supervisor.beat_soon()
+    await sleep(5)
+    said = (await Heartbeats(supervisor.backup).read())["topics/model"]
+    assert BOOT_TIME + monotonic() - said.synced_at / 1000 < 10
+
+
 @pytest.mark.parametrize("operations", [("put", "get", "list", "delete"), ("put",), ("list",)])
 @pytest.mark.parametrize("after", [31, 301])
 @virtual

@@ -10,6 +10,7 @@ from logkeel.archive.runtime import Runtime
 from logkeel.archive.writing.heartbeats import Heartbeats
 from logkeel.archive.writing.progress import Progress
 from logkeel.archive.writing.retrier import Retrier
+from logkeel.base.tasks import wait_for
 from logkeel.errors import StoreError
 
 _ACTIVITY = "heartbeat"
@@ -29,12 +30,15 @@ class HeartbeatWriter:
         self._log_backups = log_backups
         self._policy = policy
         self._retrier = Retrier(Progress(log=_ACTIVITY), runtime)
+        self.due = asyncio.Event()
+        """Set it for a heartbeat ahead of time."""
 
     async def run(self) -> None:
-        await asyncio.sleep(min(_FIRST_PAUSE, self._policy.heartbeat_interval))
+        await wait_for(self.due, min(_FIRST_PAUSE, self._policy.heartbeat_interval))
         while True:
+            self.due.clear()
             await self._retrier.persist(_ACTIVITY, self.beat)
-            await asyncio.sleep(self._policy.heartbeat_interval)
+            await wait_for(self.due, self._policy.heartbeat_interval)
 
     async def beat(self) -> None:
         """The failure is logged once, and not once for each log."""

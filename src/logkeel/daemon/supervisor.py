@@ -98,6 +98,11 @@ class Supervisor:
             self._members.pop(log, None)
             self._metrics.forget(log)
 
+    def beat_soon(self) -> None:
+        """When a source is gone, its restore must know that the backup was up to date until then."""
+        if self._beating:
+            self._beating.due.set()
+
     def spawn(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Run something for the daemon's life, such as the search for topics. It must never end by itself."""
         self._helpers.append(asyncio.create_task(work()))

@@ -272,7 +272,7 @@ def test_a_topic_is_never_created_with_the_stand_in_for_a_secret():
 
 
 def test_a_backup_that_stopped_long_before_the_deletion_is_restored_and_is_not_called_whole():
-    plan = planned([], [DELETED], records={"orders": BackedUp(timeline=1, synced_at=-3_600_000)})
+    plan = planned([], [DELETED], records={"orders": BackedUp(timeline=1, synced_at=-60_000)})
     assert (len(plan.changes), left(plan)) == (1, ["records_end_early"])
 
 
@@ -283,7 +283,6 @@ def test_records_that_may_not_return_with_a_topic_are_named():
 
     times = {"since": 0}
     assert warnings([DELETED], 0) == []
-    assert warnings([DELETED], -60_000) == ["records_may_end_early"]
     assert warnings([DELETED, *NAMESAKE, r.RemoveTopicRecord(topic_id=an_id(7))], 0) == ["deleted_again"]
 
 

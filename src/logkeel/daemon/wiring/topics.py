@@ -233,7 +233,9 @@ class TopicLogs(Collector):
     def _add_share(self) -> set[str]:
         share = set(self._group.share if self._group else self._discovery.found)
         for name in sorted(share - self._sources.keys()):
-            self._sources[name] = TopicSource(self._client, name, once=self._supervisor.once)
+            self._sources[name] = TopicSource(
+                self._client, name, once=self._supervisor.once, on_missing=self._supervisor.beat_soon
+            )
             self._supervisor.add(self._sources[name], self._policy, self._evidence.before_write)
         return share
 

@@ -49,7 +49,6 @@ class Warn(StrEnum):
     DATA_MOVES = auto()
     CAME_AND_WENT = auto()
     DELETED_AGAIN = auto()
-    RECORDS_MAY_END_EARLY = auto()
     MORE_SEEN_LATER = auto()
     TOPIC_RESTORE = auto()
     INTERNAL_LEFT_OUT = auto()
@@ -83,8 +82,9 @@ WORDING: Wording = {
     "backed up. Produce them again from their source.",
     Left.RECORDS_NOT_RESTORED: "The records of topic {topic} are backed up, and are not restored: {detail}. "
     "`logkeel restore topic {topic} --timeline {timeline}` has more options, such as --as NAME.",
-    Left.RECORDS_END_EARLY: "The backup of topic {topic} was last up to date at {timestamp:time}. Records "
-    "from then until its deletion do not return. Produce them again from their source.",
+    Left.RECORDS_END_EARLY: "The backup of topic {topic} is known to be up to date only as of "
+    "{timestamp:time}. Any records from then until its deletion do not return. Produce them again from their "
+    "source.",
     Left.GROUPS_NOT_RESTORED: "Groups' offsets on topic {topic} are not restored: {detail}. `logkeel "
     "restore groups --topic {topic} --at '{timestamp:time}'` also moves a group that has committed since.",
     Left.INTERNAL_TOPIC_DELETED: "Topic {topic} was deleted, and only brokers can write it: {detail}.",
@@ -135,8 +135,6 @@ WORDING: Wording = {
     "--until, and is left alone. --offset {first_offset}-{last_offset} undoes that.",
     Warn.DELETED_AGAIN: "Topic {topic} was deleted more than once, and returns as it was the first time, "
     "without the records that were written since. --offset {offset} undoes its last deletion instead.",
-    Warn.RECORDS_MAY_END_EARLY: "The backup of topic {topic} is known to be up to date only as of "
-    "{timestamp:time}. If its daemon was down from then until the deletion, later records do not return.",
     Warn.TOPIC_RESTORE: "Topic {topic}: {detail}",
     Warn.INTERNAL_LEFT_OUT: "Internal topics are left out: {topics:5}.",
     Warn.HOST_SETTINGS_LEFT_OUT: "Settings that are tied to a host are left out: {subjects:3}.",

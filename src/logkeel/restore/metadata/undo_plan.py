@@ -51,10 +51,8 @@ from logkeel.restore.topics.profiles import BROKERS_OWN
 from logkeel.restore.topics.settings import HOLDS
 
 _STOP_COPYING = "remote.log.copy.disable"
-_CAPTURE_STOPPED_AFTER = 15 * 60_000
-"""In ms. A daemon shows at least every 9 minutes that a quiet log is up to date."""
 _DELETION_SEEN_WITHIN = 30_000
-"""In ms. A daemon that stops says exactly when it was last up to date, and a poll dates a deletion late."""
+"""In ms. A daemon that sees a topic go says when it was last up to date. A poll dates the deletion late."""
 
 
 class Recreated(StrEnum):
@@ -254,10 +252,8 @@ class _Draft:
         if replaced:
             self._add(TopicItem(name), replaced, None, offsets)
         self._add(TopicItem(name), None, deletion.definition, offsets)
-        if records and deletion.timestamp - records.synced_at > _CAPTURE_STOPPED_AFTER:
+        if records and deletion.timestamp - records.synced_at > _DELETION_SEEN_WITHIN:
             self._left.append(entry(Left.RECORDS_END_EARLY, topic=name, timestamp=records.synced_at))
-        elif records and deletion.timestamp - records.synced_at > _DELETION_SEEN_WITHIN:
-            self._warnings.append(entry(Warn.RECORDS_MAY_END_EARLY, topic=name, timestamp=records.synced_at))
         again = [x for x in self._window.chosen if x.item == TopicItem(name) and x.after is None][1:]
         if again:
             self._warnings.append(entry(Warn.DELETED_AGAIN, topic=name, offset=again[-1].offset))

@@ -46,7 +46,14 @@ _SNAPSHOT_CHUNK = 4 * 2**20
 
 
 class TopicSource:
-    def __init__(self, client: TopicClient, name: str, *, once: bool = False) -> None:
+    def __init__(
+        self,
+        client: TopicClient,
+        name: str,
+        *,
+        once: bool = False,
+        on_missing: Callable[[], None] = lambda: None,
+    ) -> None:
         """With `once` nobody waits for a topic to appear, and a problem is raised as soon as it is met."""
         self.log = TOPICS + name
         self.name = name
@@ -54,10 +61,14 @@ class TopicSource:
         """Whether the cluster said so when it was last asked."""
         self._client = client
         self._once = once
+        self._on_missing = on_missing
+        self._was_there = False
 
     async def connect(self) -> "TopicSession":
         found = await self._client.describe.topic(self.name)
-        self.missing = found.topic is None
+        if found.topic is None and self._was_there:
+            self._on_missing()
+        self.missing, self._was_there = found.topic is None, found.topic is not None
         if found.topic is None:
             raise (SourceError if self._once else SourceUnavailable)(
                 f"topic {self.name!r} does not exist. If it was deleted by mistake, `logkeel restore topic` "
