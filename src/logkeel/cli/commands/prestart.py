@@ -94,9 +94,7 @@ async def command(
         return _started(entry(Start.INTACT))
     seconds = None if timeout is None else seconds_of(timeout, "--timeout")
     node = properties.config()
-    addresses = ["--bootstrap-controllers", ",".join(node.controllers)]
-    addresses += ["--bootstrap-servers", bootstrap_servers or "BROKERS"]
-    reasons = _Reasons(node.id, invocation.command_line("recover", *addresses))
+    reasons = _Reasons(node.id)
     prestart = Prestart(properties, reasons.note, replace=replace, auto=auto)
     configure_logging(LoggingSettings(), quiet=False)
 
@@ -107,10 +105,11 @@ async def command(
                 return ready
             given = {"kafka.bootstrap_servers": bootstrap_servers, "http.listen": listen}
             # A sidecar's configuration often names only its own controller.
-            controllers = dict.fromkeys(
-                (*node.controllers, *bootstrap_lists(invocation.settings(given).kafka)[1])
-            )
-            given["kafka.bootstrap_controllers"] = ",".join(controllers)
+            brokers, configured = bootstrap_lists(invocation.settings(given).kafka)
+            given["kafka.bootstrap_controllers"] = ",".join(dict.fromkeys((*node.controllers, *configured)))
+            addresses = ["--bootstrap-controllers", ",".join(node.controllers)]
+            addresses += ["--bootstrap-servers", ",".join(brokers) or "BROKERS"]
+            reasons.command = invocation.command_line("recover", *addresses)
             settings = invocation.settings(given, quiet=False)
             access = kafka_access(settings.kafka)
             reasons.serve_at(settings, next_port=listen is None)
@@ -137,9 +136,9 @@ async def _stopped(seconds: float | None) -> None:
 class _Reasons:
     """Why the node waits: in the log, and as a metric of its own, since no sidecar runs before Kafka does."""
 
-    def __init__(self, node: int, command: str) -> None:
+    def __init__(self, node: int) -> None:
         self._node = str(node)
-        self._command = command
+        self.command = "logkeel recover"
         self._registry = CollectorRegistry()
         self._gauge = Gauge(
             "logkeel_prestart_waiting",
@@ -157,7 +156,7 @@ class _Reasons:
             self._address = address[0], address[1] and address[1] + next_port
 
     def note(self, reason: Entry) -> None:
-        self.last = sentence(Entry(reason.code, {**reason.facts, "command": self._command}), PRESTART_WORDING)
+        self.last = sentence(Entry(reason.code, {**reason.facts, "command": self.command}), PRESTART_WORDING)
         if reason.code != self._logged[0]:
             self._gauge.clear()
             self._gauge.labels(self._node, reason.code).set(1)
