@@ -31,7 +31,7 @@ from logkeel.recovery.reports import Report, WaitingNodes
 from logkeel.restore.kraft.far_position import continues_from
 from logkeel.restore.kraft.finish.elections import Blocked, Obstacle, Waivers
 from logkeel.restore.kraft.finish.release import Holds, Release
-from logkeel.restore.kraft.lost_disk import acknowledged_by, may_vote
+from logkeel.restore.kraft.lost_disk import Acknowledged, acknowledged_by, may_vote
 from logkeel.restore.kraft.planner import finished_state
 from logkeel.restore.kraft.strays import put_back
 
@@ -76,7 +76,7 @@ class Follower:
         self.name, self.orders = name, orders
         self._brokers = set(orders.brokers)
         self._release = Release(cluster, quorum, self.waivers)
-        self._acknowledged: dict[str, int] = {}
+        self._acknowledged: dict[str, Acknowledged] = {}
 
     @property
     def waivers(self) -> Waivers:
@@ -172,8 +172,10 @@ class Follower:
             return True
         if quorum is None:
             return not has_run
-        acknowledged = self._acknowledged.setdefault(report.id, acknowledged_by(quorum, report.node))
-        return may_vote(quorum, report.node, acknowledged)
+        self._acknowledged[report.id] = acknowledged_by(
+            quorum, report.node, self._acknowledged.get(report.id)
+        )
+        return may_vote(quorum, report.node, self._acknowledged[report.id])
 
     async def _with_partitions(
         self, orders: Orders, late: Mapping[int, Report], live: Collection[int]

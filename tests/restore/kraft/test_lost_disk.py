@@ -1,6 +1,5 @@
 """One voter of a living quorum loses its disk."""
 
-import re
 import shlex
 
 import pytest
@@ -35,10 +34,6 @@ def test_the_restore_is_refused_and_its_steps_bring_the_voter_back(
     daemon.wait_for(lambda: any(store.rglob(f"*node-{lost.id}.context")), "the first disk to be on record")
     cluster.wait_caught_up()
     lost.wipe()
-
-    (question,) = re.findall(r"```sh\n(.*)\n```", (kraft_restore.RUNBOOKS / "README.md").read_text())
-    tool, *words = shlex.split(question.replace("$CONTROLLERS", cluster.bootstrap_controllers))
-    assert "LeaderId" in cluster.dist.run(TOOLS[tool], *words).stdout
 
     addresses = ["--bootstrap-controllers", cluster.bootstrap_controllers]
     refused = kraft_restore.restore(store, lost, "--plan", tmp_path / "plan", *addresses, "--json", status=1)

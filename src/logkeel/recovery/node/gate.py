@@ -7,13 +7,13 @@ Invariants:
   acknowledged. A launcher may give a dynamic voter its old directory id, so this holds for both kinds.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from logkeel.kafka.controllers.quorum import QuorumState
 from logkeel.recovery.codes import Start, Wait
 from logkeel.restore.entries import Entry, entry
 from logkeel.restore.kraft.far_position import EPOCH_MARGIN
-from logkeel.restore.kraft.lost_disk import may_vote
+from logkeel.restore.kraft.lost_disk import Acknowledged, may_vote
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,8 +33,7 @@ class Findings:
     quorum: QuorumState | None = None
     quorum_error: str = ""
     formatted_since: int | None = None
-    acknowledged: int = 0
-    """`acknowledged_by` this node, when a leader was first seen."""
+    acknowledged: Acknowledged = field(default_factory=Acknowledged)
 
 
 def decide(found: Findings) -> Entry:
@@ -56,5 +55,5 @@ def decide(found: Findings) -> Entry:
     if found.formatted_since is not None:
         return entry(Wait.QUORUM_FORMATTED, timeline=found.formatted_since)
     if found.is_controller and not may_vote(quorum, found.node, found.acknowledged):
-        return entry(Wait.MAJORITY_BEHIND, offset=found.acknowledged)
+        return entry(Wait.MAJORITY_BEHIND, offset=found.acknowledged.offset)
     return entry(Start.QUORUM_LIVES, leader=quorum.leader_id)

@@ -35,7 +35,7 @@ from logkeel.restore.kraft.evidence.formatted import (
 )
 from logkeel.restore.kraft.evidence.liveness import probe
 from logkeel.restore.kraft.far_position import continues_from
-from logkeel.restore.kraft.lost_disk import acknowledged_by
+from logkeel.restore.kraft.lost_disk import Acknowledged, acknowledged_by
 from logkeel.restore.kraft.plan_records import read_plan_records
 from logkeel.restore.kraft.target import WAIT_FILE
 
@@ -55,7 +55,7 @@ class Prestart:
         self._properties, self._waiting, self._auto = properties, waiting, auto
         self.node = properties.config()
         self._replacing, self._allow_delete = replace, False
-        self._acknowledged: int | None = None
+        self._acknowledged: Acknowledged | None = None
         self._displaced: dict[tuple[int, int], int | None] = {}
         self._backed_up: dict[int, bool] = {}
         self._orders: dict[str, Orders] = {}
@@ -154,7 +154,7 @@ class Prestart:
         except (SourceError, UnsupportedVersion) as error:
             quorum, found = None, replace(found, quorum_error=str(error))
         if quorum:
-            self._acknowledged = self._acknowledged or acknowledged_by(quorum, node.id)
+            self._acknowledged = acknowledged_by(quorum, node.id, self._acknowledged)
             found = replace(found, quorum=quorum, acknowledged=self._acknowledged)
         # The store is asked second: it then shows every plan that this quorum can have come from.
         try:

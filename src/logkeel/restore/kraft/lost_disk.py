@@ -1,6 +1,7 @@
 """What to do for one voter beside a living quorum, which needs no backup."""
 
 import shlex
+from typing import NamedTuple
 
 from logkeel.base.listing import listed
 from logkeel.kafka.access import KafkaAccess
@@ -9,16 +10,39 @@ from logkeel.metadata.records.ids import id_text
 
 _CAUGHT_UP_MS = 2000
 """Kafka's default fetch timeout. A busy log is always a little ahead of its followers."""
+_PARKED_FETCH_MS = 1000
+"""A fetch waits up to 500 ms at the leader, and is dated again when it is answered."""
 
 
-def acknowledged_by(quorum: QuorumState, node: int) -> int:
+class Acknowledged(NamedTuple):
+    """What a voter may have acknowledged before it lost its log, as a leader told it afterwards."""
+
+    offset: int = 0
+    epoch: int = -1
+    told_ms: int = 0
+    """By that leader's clock."""
+
+
+def acknowledged_by(quorum: QuorumState, node: int, before: Acknowledged | None = None) -> Acknowledged:
     """The leader still counts what the lost log held, and may yet commit by it."""
-    return max([quorum.high_watermark, *(each.log_end_offset for each in quorum.voters if each.id == node)])
+    if before and before.epoch == quorum.leader_epoch:
+        return before
+    offset = max([quorum.high_watermark, *(each.log_end_offset for each in quorum.voters if each.id == node)])
+    return Acknowledged(
+        offset, quorum.leader_epoch, max((each.last_fetch_ms or 0 for each in quorum.voters), default=0)
+    )
 
 
-def may_vote(quorum: QuorumState, node: int, acknowledged: int) -> bool:
+def may_vote(quorum: QuorumState, node: int, acknowledged: Acknowledged) -> bool:
+    """Only a voter that has fetched since counts. For some seconds a leader goes on listing the old offsets
+    of others that have lost their disks at the same moment.
+    """
     others = [each for each in quorum.voters if each.id != node]
-    caught_up = sum(each.log_end_offset >= acknowledged for each in others)
+    caught_up = sum(
+        each.log_end_offset >= acknowledged.offset
+        and (each.last_fetch_ms or 0) > acknowledged.told_ms + _PARKED_FETCH_MS
+        for each in others
+    )
     return len(others) == len(quorum.voters) or 2 * caught_up > len(quorum.voters)
 
 

@@ -57,7 +57,7 @@ def test_everything_says_so_and_the_runbook_brings_the_records_back(
 
     cluster.close()
     kraft_restore.set_log_aside(node, tmp_path / "kept")
-    assert "restore with --timeline 1" in kraft_restore.restore(store, node, status=2).err
+    assert "which restores timeline 1" in kraft_restore.restore(store, node, status=2).err
     book = Runbook(
         "formatted-quorum.md",
         STORE=store,
