@@ -84,8 +84,8 @@ PRESTART_WORDING: Wording = {
     "store's URL. To begin a new cluster on purpose, run `{command} --start-empty`.",
     Wait.QUORUM_FORMATTED: "The quorum was formatted: its log is not the one that kraft timeline {timeline} "
     f"holds. {_RECOVER}",
-    Wait.MAJORITY_BEHIND: "This voter is empty, and a majority of the voters without it has not yet been seen "
-    "to hold offset {offset}. If this lasts, start the other controllers.",
+    Wait.MAJORITY_BEHIND: "This voter is empty, and a majority of the voters without it has not yet been "
+    "seen to hold offset {offset}. If this lasts, start the other controllers.",
     Wait.RECOVERY_UNFINISHED: f"A recovery is not finished, and may have records for this node. {_RECOVER}",
     Wait.REPLACING: f"With --replace, this node waits for a plan that names its log. {_RECOVER} To start "
     "Kafka on the log as it is, leave --replace out.",
