@@ -1,7 +1,7 @@
 # logkeel run --config config.example.yaml
 #
 # Only store.url and one source (kraft, redpanda or brokers) are required. `logkeel doctor` checks the result,
-# and docs/configuration.md lists every key. Each is also a variable, such as LOGKEEL_STORE__URL.
+# and docs/reference/configuration.md lists every key. Each is also a variable, such as LOGKEEL_STORE__URL.
 
 store:
   url: s3://my-bucket/prod  # or gs://..., az://..., or a directory; one for each cluster

@@ -1,1 +1,1 @@
-"""Figures beside their baselines, on real Kafka and MinIO. docs/performance.md has the results."""
+"""Figures beside their baselines, on real Kafka and MinIO. docs/internals/performance.md has the results."""

@@ -7,7 +7,7 @@ from tests.support.cli import Daemon
 from tests.support.kafka.controller_logs import sidecar_config
 from tests.support.machine import ROOT
 
-PLOT = ROOT / "docs" / "outage.png"
+PLOT = ROOT / "docs/internals/outage.png"
 FROZEN_AT, THAWED_AT, END = 10, 30, 40
 
 

@@ -1,4 +1,4 @@
-# A first try: one Kafka node, backed up to MinIO and watched by Prometheus. See docs/kubernetes.md.
+# A first try: one Kafka node, backed up to MinIO and watched by Prometheus. See docs/guides/kubernetes.md.
 # The passwords are public and the backup is not encrypted, so the ports are open to this machine only.
 name: logkeel
 

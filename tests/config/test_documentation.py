@@ -11,7 +11,7 @@ from logkeel.config.loading import load_settings
 from logkeel.config.settings import Settings
 from tests.support.machine import ROOT
 
-PAGE = (ROOT / "docs" / "configuration.md").read_text()
+PAGE = (ROOT / "docs/reference/configuration.md").read_text()
 EXAMPLE = ROOT / "config.example.yaml"
 ROWS = re.findall(r"^\| `([a-z_]+(?:\.[a-z_]+)+)` \|(.*?)\|(.*)\|$", PAGE, re.MULTILINE)
 

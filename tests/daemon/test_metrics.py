@@ -151,7 +151,7 @@ def test_every_metric_is_documented_and_tells_the_truth(cluster_factory, minio, 
     assert began < value("topics_last_search_timestamp_seconds") <= now
 
     served = {re.sub("_(count|sum|bucket)$", "", s.name) for s in samples if s.name.startswith("logkeel_")}
-    documented = set(re.findall(r"`(logkeel_\w+)`", (ROOT / "docs" / "metrics.md").read_text()))
+    documented = set(re.findall(r"`(logkeel_\w+)`", (ROOT / "docs/reference/metrics.md").read_text()))
     assert served == read == documented - {"logkeel_metadata_unseen"}  # only a polling daemon has that
 
     seen = {log["log"]: log for log in json.loads(daemon.get("/status"))["logs"]}[f"topics/{topic}"]

@@ -1,4 +1,4 @@
-"""The commands and values of docs/kubernetes.md, and the scripts of the example cluster, on real Kafka."""
+"""The commands and values of docs/guides/kubernetes.md, and the scripts of the example cluster, on real Kafka."""
 
 import contextlib
 import functools
@@ -115,7 +115,7 @@ def site(tmp_path, kafka_dist):
 
 
 def test_the_first_values_run_and_stay_up_with_the_store_cut_off(tmp_path, daemon_factory, shared_kafka):
-    (values,) = blocks("kubernetes.md", "From nothing to an alert", "yaml")
+    (values,) = blocks("guides/kubernetes.md", "From nothing to an alert", "yaml")
     objects = render(yaml.safe_load(values))
     (tmp_path / "config.yaml").write_text(one(objects, "ConfigMap", "logkeel-config")["data"]["config.yaml"])
     settings = load_settings(tmp_path / "config.yaml")
@@ -156,7 +156,7 @@ def test_the_guide_recovers_the_example_cluster_with_a_surviving_controller(site
     site.start_pod(controllers[2], LOGKEEL_PRESTART_REPLACE="true")
     logs = [site.folder / name / "pod.log" for name in controllers]
     wait_until(lambda: all("logkeel recover" in log.read_text() for log in logs), "the pods to wait", 300)
-    recover, _replace = blocks("kubernetes.md", "Recovering")
+    recover, _replace = blocks("guides/kubernetes.md", "Recovering")
     shell(recover, {"deploy/logkeel": site.daemon()}, site.folder)
     site.create_topic("afterwards")
     assert {"backed-up", "salvaged"} <= site.admin.list_topics(timeout=60).topics.keys()
@@ -185,7 +185,7 @@ def test_the_guide_restores_the_example_cluster_by_hand(site):
     assert CLUSTER_ID in log.read_text()
     assert not first.path(DATA).exists()
 
-    steps = [step for step in blocks("kubernetes.md", "Restoring the controllers") if "kubectl exec" in step]
+    steps = [step for step in blocks("guides/kubernetes.md", "Restoring the controllers") if "kubectl exec" in step]
     *restore, check = steps
     for step in restore:
         shell(step, pods, site.folder)

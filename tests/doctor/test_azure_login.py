@@ -24,7 +24,7 @@ async def test_a_denied_store_gets_the_documented_permissions_and_they_cure_it(a
     found = await checked(section)
     assert failures(found) == {"store.write"}
     permissions = re.search(r"--permissions (\w+)", found["store.write"].fix)[1]
-    assert f"\n| {use} | `{permissions}` |" in (ROOT / "docs" / "stores.md").read_text()
+    assert f"\n| {use} | `{permissions}` |" in (ROOT / "docs/reference/stores.md").read_text()
     found = await checked(section | {"sas_token": azurite.sas_token(section, permissions)})
     assert not failures(found), found
     assert found["store.create_only"].outcome == "ok"

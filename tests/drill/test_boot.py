@@ -139,7 +139,7 @@ async def test_a_kafka_that_cannot_load_the_backup_fails_the_drill_with_its_reas
 
 async def test_the_documented_commands_pass_on_a_recorded_cluster(kafka_dist, tmp_path):
     assert await back_up(tmp_path / "store", RICH) is None
-    book = Runbook("../drill.md", STORE=tmp_path / "store", KAFKA_HOME=kafka_dist.home)
+    book = Runbook("../reference/drill.md", STORE=tmp_path / "store", KAFKA_HOME=kafka_dist.home)
     assert "No Kafka was booted" in book.next().out
     printed = book.next().out
     assert f"Kafka {kafka_dist.version} served after" in printed and "acls      all 7 match" in printed

@@ -1,4 +1,4 @@
-"""The units under a real systemd, installed by the commands of docs/systemd.md."""
+"""The units under a real systemd, installed by the commands of docs/guides/systemd.md."""
 
 import pytest
 import yaml
@@ -34,7 +34,7 @@ def journal(guest, name):
 
 @pytest.fixture(scope="module")
 def steps(guest):
-    install, keygen, _credentials, _start, _doctor = steps = blocks("systemd.md", "From nothing to an alert")
+    install, keygen, _credentials, _start, _doctor = steps = blocks("guides/systemd.md", "From nothing to an alert")
     # The guest reaches no package index. Its /opt/logkeel is the image's.
     follow(guest, install.partition("\n")[2])
     follow(guest, keygen)
@@ -90,7 +90,7 @@ def test_kafkas_unit_is_held_until_a_plan_arrives(guest, scene, configured):
     guest.write("/etc/systemd/system/kafka.service", KAFKA_UNIT)
     guest.write("/etc/kafka/server.properties", scene.server_properties(DATA))
     keys = scene.keys_for("prestart")
-    drop_in, credentials = blocks("systemd.md", "Guarding Kafka's start")
+    drop_in, credentials = blocks("guides/systemd.md", "Guarding Kafka's start")
     follow(guest, drop_in)
     given = "AWS_ACCESS_KEY_ID={access_key_id} AWS_SECRET_ACCESS_KEY={secret_access_key}".format(**keys)
     follow(guest, f"{given}\n{credentials}")

@@ -34,7 +34,7 @@ async def store(store_config, opened):
 
 @pytest.fixture
 def real_folders(request):
-    """SeaweedFS keeps files in folders, and docs/stores.md lists how that shows."""
+    """SeaweedFS keeps files in folders, and docs/reference/stores.md lists how that shows."""
     return request.node.callspec.params["store_config"] == "seaweedfs"
 
 

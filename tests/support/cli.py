@@ -22,7 +22,7 @@ from tests.support.process import TetheredProcess
 
 COMMAND = [sys.executable, "-m", "logkeel"]
 PLAN_MANUALS = "".join(
-    (ROOT / "docs" / page).read_text() for page in ("plans.md", "plan-codes.md", "recovery.md")
+    (ROOT / "docs/reference" / page).read_text() for page in ("plans.md", "plan-codes.md", "recovery.md")
 )
 
 

@@ -1,4 +1,4 @@
-# The controllers' pod overlay for Confluent for Kubernetes. docs/kubernetes.md has the commands that attach it.
+# The controllers' pod overlay for Confluent for Kubernetes. docs/guides/kubernetes.md has the commands that attach it.
 # Needs Kubernetes 1.29 or later, and an operator that runs with --podoverlay-enabled=true.
 # The user comes from the pod, so it is Kafka's. runAsNonRoot here would keep a pod that runs as root from starting.
 spec:

@@ -1,5 +1,5 @@
 # Three KRaft controllers, each with logkeel as a sidecar, and three brokers. Every pod has the pre-start step.
-# Needs Kubernetes 1.29 or later, and a namespace with no other Kafka. The listeners are plaintext. See docs/kubernetes.md.
+# Needs Kubernetes 1.29 or later, and a namespace with no other Kafka. The listeners are plaintext. See docs/guides/kubernetes.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

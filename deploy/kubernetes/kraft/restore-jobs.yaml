@@ -1,5 +1,5 @@
 # One Job for each controller's disk, for a restore by hand after the quorum is lost.
-# docs/kubernetes.md has the steps. Scale the StatefulSet to 0 first.
+# docs/guides/kubernetes.md has the steps. Scale the StatefulSet to 0 first.
 # This file is left out of kustomization.yaml on purpose.
 #
 # A Job writes nothing by itself. It logs the plan, and then holds the disk, the configuration and the key

@@ -24,7 +24,7 @@ config:
       - my-cluster-controller-1.my-cluster-kafka-brokers.kafka.svc:9090
       - my-cluster-controller-2.my-cluster-kafka-brokers.kafka.svc:9090
     # These two listeners trust only the cluster's own authority, so a KafkaUser's certificate will not do.
-    # The operator's is renewed by Strimzi, and is a super user's: see docs/kubernetes.md.
+    # The operator's is renewed by Strimzi, and is a super user's: see docs/guides/kubernetes.md.
     tls:
       ca_file: /etc/logkeel/secrets/my-cluster-cluster-ca-cert/ca.crt
       cert_file: /etc/logkeel/secrets/my-cluster-cluster-operator-certs/cluster-operator.crt

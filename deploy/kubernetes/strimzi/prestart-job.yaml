@@ -1,4 +1,4 @@
-# The pre-start step of one Strimzi node, for a recovery. docs/kubernetes.md has the steps, which make a copy for
+# The pre-start step of one Strimzi node, for a recovery. docs/guides/kubernetes.md has the steps, which make a copy for
 # each node by replacing the pod's name. It reports what the disk holds, waits for the plan of `logkeel recover`,
 # writes that, and ends. A log that the plan names is moved aside, and nothing is deleted.
 apiVersion: batch/v1

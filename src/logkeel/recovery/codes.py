@@ -1,4 +1,4 @@
-"""What `prestart` and `recover` say, and the sentence for each. docs/recovery.md lists the codes."""
+"""What `prestart` and `recover` say, and the sentence for each. docs/reference/recovery.md lists the codes."""
 
 from enum import StrEnum, auto
 

@@ -1,4 +1,4 @@
-"""The limits that docs/format.md states, at their real values."""
+"""The limits that docs/internals/format.md states, at their real values."""
 
 import json
 import resource
@@ -50,7 +50,7 @@ def batch(body, **changes):
 
 
 def test_the_documented_limits_are_those_in_force():
-    table = (ROOT / "docs" / "format.md").read_text().partition("## Limits")[2]
+    table = (ROOT / "docs/internals/format.md").read_text().partition("## Limits")[2]
     sizes = {
         "Header": envelope.MAX_HEADER_BYTES,
         "Marks, decompressed": envelope.MAX_MARKS_BYTES,

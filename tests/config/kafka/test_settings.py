@@ -208,7 +208,7 @@ def test_a_file_that_is_no_keytab_is_named(tmp_path):
 
 
 def test_every_setting_is_described_and_documented():
-    page = (ROOT / "docs" / "kafka-access.md").read_text()
+    page = (ROOT / "docs/reference/kafka-access.md").read_text()
     for section in KafkaSettings, TlsSettings, SaslSettings:
         assert [
             name

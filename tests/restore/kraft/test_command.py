@@ -57,7 +57,7 @@ def test_every_code_has_a_sentence_and_is_in_the_manual():
     for module in (kraft_codes, cluster_codes):
         kinds = [each for each in vars(module).values() if isinstance(each, EnumType) and each.__members__]
         codes = [code.value for kind in kinds for code in kind]
-        manual = (ROOT / "docs" / "plan-codes.md").read_text()
+        manual = (ROOT / "docs/reference/plan-codes.md").read_text()
         assert len(set(codes)) == len(codes) and set(codes) <= module.WORDING.keys()
         assert [code for code in codes if f"`{code}`" not in manual] == []
 

@@ -77,7 +77,7 @@ def without(items, *names):
 
 
 def visible(shown):
-    """All of `show --json` but what docs/polling.md says that polling cannot see."""
+    """All of `show --json` but what docs/reference/polling.md says that polling cannot see."""
     of_partitions = ("directories", "partition_epoch", "eligible_leader_replicas", "last_known_elr")
     return {
         key: shown[key] for key in ("cluster_id", "metadata_version", "features", "configs", "quotas")

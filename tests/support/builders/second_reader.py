@@ -1,4 +1,4 @@
-"""A reader of unpruned backups in a directory that follows docs/format.md, and imports nothing of logkeel."""
+"""A reader of unpruned backups in a directory that follows docs/internals/format.md, and imports nothing of logkeel."""
 
 import hashlib
 import hmac

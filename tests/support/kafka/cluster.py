@@ -1,4 +1,4 @@
-"""A real KRaft cluster on loopback, of any shape. docs/testing.md shows how to use it."""
+"""A real KRaft cluster on loopback, of any shape. docs/internals/testing.md shows how to use it."""
 
 import time
 from pathlib import Path

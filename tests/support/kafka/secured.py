@@ -1,6 +1,6 @@
 """One real Kafka node with a listener for each kind of security, and users with the documented ACLs.
 
-The ACLs are read from the commands in docs/kafka-access.md, so the tests hold that page to its word.
+The ACLs are read from the commands in docs/reference/kafka-access.md, so the tests hold that page to its word.
 `secured_kafka.settings("file-capture")` is a `kafka` section for that user. `.cluster` is the harness's
 Cluster, whose plaintext listeners act as a super user.
 """
@@ -39,7 +39,7 @@ _RESOURCES = {
 
 def documented_acls():
     """(user, resource type, resource name, operation) for everything that the page grants."""
-    page = (ROOT / "docs" / "kafka-access.md").read_text()
+    page = (ROOT / "docs/reference/kafka-access.md").read_text()
     for line in re.findall(r"^acls (--.*)$", page, re.MULTILINE):
         words = shlex.split(line)
         (flag,) = set(words) & set(_RESOURCES)

@@ -103,7 +103,7 @@ def write_marker(cluster, topic):
 
 
 class Operator:
-    """Acts as a super user, and runs logkeel as the users of docs/kafka-access.md."""
+    """Acts as a super user, and runs logkeel as the users of docs/reference/kafka-access.md."""
 
     def __init__(self, cluster):
         self.cluster = cluster

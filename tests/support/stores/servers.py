@@ -30,8 +30,8 @@ def bucket_of(section):
 
 
 def documented_policy(section):
-    """The IAM policy of docs/stores.md, for the bucket of a `store:` section."""
-    [block] = re.findall(r"```json\n(.*?)```", (ROOT / "docs" / "stores.md").read_text(), re.S)
+    """The IAM policy of docs/reference/stores.md, for the bucket of a `store:` section."""
+    [block] = re.findall(r"```json\n(.*?)```", (ROOT / "docs/reference/stores.md").read_text(), re.S)
     return json.loads(block.replace("my-bucket", bucket_of(section)))
 
 

@@ -1,4 +1,4 @@
-"""What an object says about itself. These classes are the stored JSON: docs/format.md specifies them."""
+"""What an object says about itself. These classes are the stored JSON: docs/internals/format.md specifies them."""
 
 from dataclasses import dataclass, field, replace
 from enum import StrEnum

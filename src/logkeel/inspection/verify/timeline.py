@@ -30,7 +30,7 @@ NO_SETTINGS = (
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
     kind: str
-    """docs/verification.md lists them."""
+    """docs/reference/verification.md lists them."""
     message: str
     key: str | None = None
     offset: int | None = None

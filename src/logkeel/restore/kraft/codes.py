@@ -1,4 +1,4 @@
-"""The entries of a plan for controllers, and the sentence for each. docs/restore-kraft.md lists the codes."""
+"""The entries of a plan for controllers, and the sentence for each. docs/reference/restore-kraft.md lists the codes."""
 
 from enum import StrEnum, auto
 

@@ -1,4 +1,4 @@
-"""The entries of a plan for a Redpanda node, and the sentence for each. docs/plans.md lists the codes."""
+"""The entries of a plan for a Redpanda node, and the sentence for each. docs/reference/plans.md lists the codes."""
 
 from enum import StrEnum, auto
 
