@@ -143,7 +143,7 @@ def test_new_voters_must_report_and_the_old_ones_be_named_as_gone():
 
 
 def test_every_code_has_a_sentence_and_is_in_the_manual():
-    manual = (ROOT / "docs/reference/recovery.md").read_text()
+    manual = (ROOT / "docs/reference/plan-codes.md").read_text()
     worded = {
         codes.Wait: codes.PRESTART_WORDING,
         codes.Found: codes.WORDING,

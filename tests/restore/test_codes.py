@@ -13,7 +13,7 @@ from logkeel.restore.redpanda import codes as redpanda_codes
 from logkeel.restore.topics import codes as topic_codes
 from tests.support.machine import ROOT
 
-MANUAL = (ROOT / "docs/reference/plans.md").read_text().splitlines()
+MANUAL = (ROOT / "docs/reference/plan-codes.md").read_text().splitlines()
 RANGE = "`partition` `first_offset` `last_offset`"
 
 

@@ -21,9 +21,7 @@ from tests.support.machine import ROOT, free_port, wait_until
 from tests.support.process import TetheredProcess
 
 COMMAND = [sys.executable, "-m", "logkeel"]
-PLAN_MANUALS = "".join(
-    (ROOT / "docs/reference" / page).read_text() for page in ("plans.md", "plan-codes.md", "recovery.md")
-)
+PLAN_MANUAL = (ROOT / "docs/reference/plan-codes.md").read_text()
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Result:
 
     def facts(self, code):
         """Of a restore with --json: the facts of each entry with this code, which the text must show too."""
-        assert f"`{code}`" in PLAN_MANUALS, "a misspelt code would be absent from every plan"
+        assert f"`{code}`" in PLAN_MANUAL, "a misspelt code would be absent from every plan"
         document = self.json
         lists = [each for each in (document | (document["plan"] or {})).values() if isinstance(each, list)]
         found = [x for each in lists for x in each if isinstance(x, dict) and x.get("code") == code]

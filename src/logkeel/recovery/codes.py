@@ -1,4 +1,4 @@
-"""What `prestart` and `recover` say, and the sentence for each. docs/reference/recovery.md lists the codes."""
+"""What `prestart` and `recover` say, and the sentence for each. docs/reference/plan-codes.md lists them."""
 
 from enum import StrEnum, auto
 

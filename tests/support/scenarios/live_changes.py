@@ -19,7 +19,7 @@ from kio.schema.update_features.v1 import request as features
 from kio.schema.write_txn_markers.v1 import request as markers
 
 from tests.support.builders.backups import run
-from tests.support.cli import PLAN_MANUALS, write_config
+from tests.support.cli import PLAN_MANUAL, write_config
 from tests.support.kafka.admin import results
 from tests.support.kafka.cluster import AUTHORIZER, NEVER_FENCED, PATIENCE, Cluster
 from tests.support.kafka.secured import documented_acls
@@ -70,7 +70,7 @@ def entries(result, part="left"):
     assert result.out, result.err
     document = result.json
     found = [each for section in ("plan", "outcome") for each in (document[section] or {}).get(part, ())]
-    assert all(f"`{each['code']}`" in PLAN_MANUALS for each in found)
+    assert all(f"`{each['code']}`" in PLAN_MANUAL for each in found)
     return found
 
 

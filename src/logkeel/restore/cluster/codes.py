@@ -1,4 +1,4 @@
-"""What a cluster's plan says beyond the controllers' entries. docs/reference/restore-cluster.md lists the codes."""
+"""What a cluster's plan says beyond the controllers' entries. docs/reference/plan-codes.md lists them."""
 
 from enum import StrEnum, auto
 

@@ -1,4 +1,4 @@
-"""The entries of a plan for consumer groups, and the sentence for each. docs/reference/plans.md lists the codes."""
+"""The entries of a plan for groups, and the sentence for each. docs/reference/plan-codes.md lists them."""
 
 from enum import StrEnum, auto
 

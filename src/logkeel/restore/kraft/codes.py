@@ -1,4 +1,4 @@
-"""The entries of a plan for controllers, and the sentence for each. docs/reference/restore-kraft.md lists the codes."""
+"""The entries of a plan for controllers, and their sentences. docs/reference/plan-codes.md lists them."""
 
 from enum import StrEnum, auto
 

@@ -1,4 +1,4 @@
-"""The entries of a plan of `undo` or `restore metadata`, and their sentences. docs/reference/undo.md lists them."""
+"""The entries of a plan of `undo` or `restore metadata`. docs/reference/plan-codes.md lists the codes."""
 
 from enum import StrEnum, auto
 
