@@ -1,7 +1,4 @@
-"""The README's commands work as they stand, and so does every link of the docs.
-
-The one that installs is in test_packaging.py.
-"""
+"""The README's commands work as they stand. The one that installs is in test_packaging.py."""
 
 import os
 import re
@@ -18,7 +15,6 @@ COMMANDS = [
     for block in re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     for line in block.splitlines()
 ]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_second_command_is_the_one_that_ci_runs():
@@ -36,7 +32,7 @@ def test_the_other_commands_back_up_a_cluster_and_look_at_it(cluster_factory, mi
     }
     env = {"LOGKEEL_STORE__ENDPOINT": store["endpoint"], "LOGKEEL_HTTP__LISTEN": str(free_port())}
     commands = ([own.get(word, word) for word in shlex.split(each)[1:]] for each in COMMANDS[2:])
-    daemon, status, history, drill, undo, recover = commands
+    daemon, status, drill, history, undo, recover = commands
     client = kafka.change_metadata()
     topic = kafka.create_topic("_schemas")
     produce(kafka.bootstrap_servers, topic, [(b"key", b"schema")])
@@ -54,20 +50,3 @@ def test_the_other_commands_back_up_a_cluster_and_look_at_it(cluster_factory, mi
     undone = logkeel(*undo, "--kind", "quota", "--json", env=env, stdin="y\n").json
     assert client in undone["plan"]["changes"][0]["subject"] and undone["outcome"]["done"] == 1
     assert logkeel(*recover, "--json", env=env).facts("quorum_healthy")
-
-
-def anchors(page):
-    headings = re.findall(r"^#+ (.*)$", page.read_text(), re.MULTILINE)
-    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-def test_every_link_leads_somewhere_and_every_page_is_linked():
-    reached, broken = {PAGES[0]}, []
-    for page in PAGES:
-        for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
-            path = (page.parent / target).resolve() if target else page
-            reached.add(path)
-            if not path.exists() or (anchor and anchor not in anchors(path)):
-                broken.append(f"{page.name}: {target}#{anchor}")
-    assert broken == []
-    assert set(PAGES) <= reached

@@ -3,16 +3,50 @@
 import json
 import re
 import time
+from types import SimpleNamespace
+
+from prometheus_client import CollectorRegistry
 
 from logkeel import __version__
+from logkeel.archive.writing.retrier import CAUSES
+from logkeel.daemon.metrics import LogMetrics, StoreMetrics
+from logkeel.daemon.scheduled.metrics import ScheduledMetrics
 from logkeel.formats.kafka.batch import walk
 from logkeel.formats.kafka.kraft_files import NOOP_BATCH_BYTES
+from logkeel.stores.counting import OPERATIONS, CountingStore
 from tests.support.cli import logkeel
 from tests.support.kafka.controller_logs import sidecar_config
 from tests.support.kafka.topic_capture import produce
 from tests.support.machine import ROOT
 
 SYNCED, LAG = "last_synced_timestamp_seconds", "durability_lag_seconds"
+
+
+def documented_metrics():
+    """By name, what its row of docs/reference/metrics.md says."""
+    rows = {}
+    for section in (ROOT / "docs/reference/metrics.md").read_text().split("\n## "):
+        for names, meaning in re.findall(r"^\| (`logkeel_.*?) \| (.+) \|$", section, re.MULTILINE):
+            quoted = set(re.findall(r"`(\w+)`", meaning))
+            for name in re.findall(r"`(\w+)`", names):
+                assert name not in rows, name
+                rows[name] = SimpleNamespace(by_log=section.startswith("For each log"), quoted=quoted)
+    return rows
+
+
+def test_the_reference_explains_every_metric_in_the_code_and_no_other():
+    """Three collectors compose their names. Every other name is written out in the source."""
+    registry = CollectorRegistry()
+    LogMetrics(registry, list)
+    registry.register(ScheduledMetrics(dict))
+    registry.register(StoreMetrics(CountingStore(None)))
+    composed = {each.name + "_total" * (each.type == "counter") for each in registry.collect()}
+    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
+    written = {name for name in re.findall(r'"(logkeel_\w+)"', source) if f"{name}_total" not in composed}
+    documented = documented_metrics()
+    assert documented.keys() == composed | written
+    assert documented["logkeel_errors_total"].quoted == {"cause", *CAUSES}
+    assert documented["logkeel_store_requests_total"].quoted == {"operation", *OPERATIONS}
 
 
 def stale_for(daemon, seconds):
@@ -151,8 +185,13 @@ def test_every_metric_is_documented_and_tells_the_truth(cluster_factory, minio, 
     assert began < value("topics_last_search_timestamp_seconds") <= now
 
     served = {re.sub("_(count|sum|bucket)$", "", s.name) for s in samples if s.name.startswith("logkeel_")}
-    documented = set(re.findall(r"`(logkeel_\w+)`", (ROOT / "docs/reference/metrics.md").read_text()))
-    assert served == read == documented - {"logkeel_metadata_unseen"}  # only a polling daemon has that
+    documented = documented_metrics()
+    # Only a polling daemon has the first, and only a waiting pre-start step the second.
+    assert served == read == documented.keys() - {"logkeel_metadata_unseen", "logkeel_prestart_waiting"}
+    for sample in samples:
+        if row := documented.get(re.sub("_(count|sum|bucket)$", "", sample.name)):
+            assert ("log" in sample.labels) == row.by_log, sample.name
+            assert sample.labels.keys() - {"log", "le"} <= row.quoted, sample.name
 
     seen = {log["log"]: log for log in json.loads(daemon.get("/status"))["logs"]}[f"topics/{topic}"]
     (stored,) = logkeel("status", f"topics/{topic}", "--json", "--config", daemon.config).json["logs"]

@@ -382,3 +382,13 @@ def test_each_alert_links_to_its_own_section_which_gives_its_severity():
         assert anchor == name.lower()
         section = text.partition(f"\n### {name}\n")[2].partition("\n#")[0]
         assert section.strip().lower().startswith(f"**{rule['labels']['severity']}"), name
+
+
+def test_each_section_is_of_a_shipped_alert_and_gives_a_command_and_a_way_out():
+    page = (ROOT / "docs/alerts.md").read_text()
+    sections = re.findall(r"^### (\w+)\n(.*?)(?=^#)", page, re.MULTILINE | re.DOTALL)
+    assert sorted(name for name, _ in sections) == sorted(shipped_rules())
+    for name, text in sections:
+        _meaning, check, fix, *_ = text.strip().split("\n\n")
+        assert re.match(r"\*\*Check\*\* [^`]*`[\w.-]+ [^`]+`", check), name
+        assert fix.startswith("**Fix** "), name

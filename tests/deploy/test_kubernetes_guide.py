@@ -1,4 +1,4 @@
-"""The commands and values of docs/guides/kubernetes.md, and the scripts of the example cluster, on real Kafka."""
+"""The commands and values of both kubernetes.md pages, and the example cluster's scripts, on real Kafka."""
 
 import contextlib
 import functools
@@ -185,8 +185,8 @@ def test_the_guide_restores_the_example_cluster_by_hand(site):
     assert CLUSTER_ID in log.read_text()
     assert not first.path(DATA).exists()
 
-    steps = [step for step in blocks("guides/kubernetes.md", "Restoring the controllers") if "kubectl exec" in step]
-    *restore, check = steps
+    steps = blocks("reference/kubernetes.md", "Restoring the controllers")
+    *restore, check = (step for step in steps if "kubectl exec" in step)
     for step in restore:
         shell(step, pods, site.folder)
     held.terminate()
