@@ -10,34 +10,49 @@ import sys
 
 from logkeel import __version__
 
-COMMANDS = {
-    "run": "Back up continuously, or catch up once and exit.",
-    "demo": "See the whole story on a recorded log, with no server.",
-    "prestart": "Before each start of Kafka: keep an empty disk from being formatted.",
-    "recover": "Find out what is lost, and bring the cluster back.",
-    "doctor": "Check the configuration, the cluster and the store.",
-    "keygen": "Make an encryption key.",
-    "trust-unencrypted": "Go on with a backup that began without a key.",
-    "status": "Show logs, timelines, restorable windows and gaps.",
-    "verify": "Read everything back, and name what is damaged.",
-    "drill": "Rehearse a restore.",
-    "accept-gaps": "Accept what the backup has lost, so that checks pass again.",
-    "prune": "Apply retention by hand.",
-    "retire": "Stop reporting a topic that is gone on purpose.",
-    "ui": "Serve a read-only page to find the accident on.",
-    "history": "List what changed, and when.",
-    "show": "Show the cluster's state at a point.",
-    "diff": "Compare the cluster's state at two points, or with the running one.",
-    "export": "Write a log out as files.",
-    "completion": "Print the script that completes commands in a shell.",
-    "undo": "Reverse changes on a running cluster.",
-    "restore metadata": "Bring topics, configs, ACLs and quotas into a running cluster.",
-    "restore kraft": "Write a bootable KRaft controller directory.",
-    "restore topic": "Produce a topic back into a running cluster.",
-    "restore groups": "Commit consumer groups' offsets back.",
-    "restore cluster": "Write every node's log directory, after all disks are lost.",
-    "restore redpanda": "Write a Redpanda node's controller files (experimental).",
+TASKS = {
+    "Back up a cluster": {
+        "run": "Back up continuously, or catch up once and exit.",
+        "doctor": "Check the configuration, the cluster and the store.",
+        "prestart": "Before Kafka starts: keep a lost disk from being formatted.",
+        "keygen": "Make an encryption key.",
+    },
+    "Check the backup": {
+        "status": "Show what can be restored, and what is missing.",
+        "verify": "Read everything back, and name what is damaged.",
+        "drill": "Rehearse a restore, without touching the cluster.",
+    },
+    "Find out what happened": {
+        "ui": "Browse the backup and its changes on a web page.",
+        "history": "List what changed, and when.",
+        "show": "Show the cluster's metadata as it was at one moment.",
+        "diff": "Compare two moments, or the backup with a running cluster.",
+        "export": "Write backed-up records out as files.",
+    },
+    "Repair a running cluster": {
+        "undo": "Reverse changes to topics, configs, ACLs and more.",
+        "restore topic": "Produce a topic's records back.",
+        "restore groups": "Commit consumer groups' offsets back.",
+        "restore metadata": "Create the backed-up topics, configs, ACLs and quotas.",
+    },
+    "Bring back a cluster that is down": {
+        "recover": "Start here: find out what is lost, and restore it.",
+        "restore kraft": "By hand: write a KRaft controller's directory.",
+        "restore cluster": "By hand: write every node's directories, if all are lost.",
+        "restore redpanda": "Write a Redpanda node's controller files (experimental).",
+    },
+    "Maintain the backup": {
+        "prune": "Delete what is older than the retention window.",
+        "accept-gaps": "Accept what the backup has lost, so that checks pass again.",
+        "retire": "Stop reporting a topic that is gone on purpose.",
+        "trust-unencrypted": "After adding a key: accept the older, unencrypted objects.",
+    },
+    "Get started": {
+        "demo": "Watch a backup and a recovery. It needs no server.",
+        "completion": "Print the script that completes commands in a shell.",
+    },
 }
+COMMANDS = {name: summary for commands in TASKS.values() for name, summary in commands.items()}
 
 
 def main() -> None:
@@ -82,16 +97,18 @@ def _import_leanly() -> None:
 
 
 def _overview(group: str) -> str:
-    lines = [f"  {name:<19}{summary}" for name, summary in COMMANDS.items() if name.startswith(group)]
-    return "\n".join(
-        [
-            "Usage: logkeel COMMAND [OPTIONS]\n",
-            "Continuous backup and restore of the control plane of a Kafka or Redpanda cluster.\n",
-            "Commands:",
-            *lines,
-            "\n`logkeel COMMAND --help` lists a command's options. `logkeel --version` prints the version.",
-        ]
+    sections = [
+        "Usage: logkeel COMMAND [OPTIONS]",
+        "Continuous backup and restore of a Kafka or Redpanda cluster's control plane.",
+    ]
+    for task, commands in TASKS.items():
+        if lines := [f"  {name:<19}{text}" for name, text in commands.items() if name.startswith(group)]:
+            sections.append("\n".join([f"{task}:", *lines]))
+    sections.append(
+        "`logkeel COMMAND --help` shows a command's options, and examples.\n"
+        "`logkeel --version` prints the version."
     )
+    return "\n\n".join(sections)
 
 
 def _complaint(group: str, word: str) -> str:

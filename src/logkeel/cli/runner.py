@@ -1,7 +1,7 @@
 """Running one command: its options, its event loop, and the one handler that prints errors.
 
 A command is the function `command` of its module. Its first parameter is the `Invocation`, typer reads the
-others, and it may return an exit status.
+others, and it may return an exit status. The module's `HELP` arranges its `--help`.
 """
 
 import gc
@@ -12,11 +12,13 @@ import signal
 import sys
 from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any
 
 import typer
 import uvloop
 
+from logkeel.cli.help import command_class
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.output import print_error
 from logkeel.daemon.allocator import use_one_heap
@@ -26,42 +28,46 @@ Command = Callable[..., Coroutine[Any, Any, int | None]]
 
 
 def _common_options(
-    config: Annotated[
-        Path | None, typer.Option("--config", "-c", envvar="LOGKEEL_CONFIG", help="The configuration file.")
-    ] = None,
-    store: Annotated[
-        str | None, typer.Option(metavar="URL", help="s3://bucket/prefix, gs://..., az://... or a directory.")
-    ] = None,
-    endpoint: Annotated[
-        str | None, typer.Option(metavar="URL", help="The store's server, if not the cloud's own.")
-    ] = None,
-    key_file: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="An encryption key. Repeat it for older keys.")
-    ] = None,
+    config: Annotated[Path | None, typer.Option("--config", "-c", envvar="LOGKEEL_CONFIG", metavar="FILE", help="The YAML configuration file. No file is read unless you name it. Options override its "
+"settings.")] = None,
+    store: Annotated[str | None, typer.Option(metavar="URL", help="The backup: s3://bucket/prefix, gs://bucket/prefix, az://container/prefix or a directory. "
+"Overrides store.url.")] = None,
+    endpoint: Annotated[str | None, typer.Option(metavar="URL", help="The store's server, such as a MinIO, if it is not the cloud's own. Overrides "
+"store.endpoint.")] = None,
+    key_file: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="The encryption key. Repeat it for older keys: the first key writes, and all keys read. "
+"Overrides encryption.key_files.")] = None,
 ) -> Invocation:
     keys = [str(path) for path in key_file] if key_file else None
     return Invocation(config, {"store.url": store, "store.endpoint": endpoint, "encryption.key_files": keys})
 
 
+def command_module(name: str) -> ModuleType:
+    path = name.replace(" ", ".") if " " in name else f"commands.{name.replace('-', '_')}"
+    return importlib.import_module(f"logkeel.cli.{path}")
+
+
 def load_command(name: str) -> Callable[..., None]:
     """The function to hand to typer."""
-    path = name.replace(" ", ".") if " " in name else f"commands.{name.replace('-', '_')}"
-    return _with_common_options(importlib.import_module(f"logkeel.cli.{path}").command)
+    return _with_common_options(command_module(name).command)
 
 
-def run_command(name: str, arguments: Sequence[str]) -> int:
-    command = load_command(name)
-    use_one_heap()
-    if not gc.isenabled():  # main() turned it off for the imports
-        gc.freeze()
-        gc.enable()
+def application_of(name: str) -> typer.Typer:
     application = typer.Typer(
         add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    application.command()(command)
+    application.command(cls=command_class(command_module(name).HELP))(load_command(name))
+    return application
+
+
+def run_command(name: str, arguments: Sequence[str]) -> int:
+    application = application_of(name)
+    use_one_heap()
+    if not gc.isenabled():  # main() turned it off for the imports
+        gc.freeze()
+        gc.enable()
     try:
         application(list(arguments), prog_name=f"logkeel {name}")
     except SystemExit as ended:

@@ -6,6 +6,7 @@ import typer
 
 from logkeel.archive.writing.gaps import explain
 from logkeel.base.times import format_time
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import DryRun, Yes
 from logkeel.cli.output import confirmed, count_of, print_row, say, say_fitted
@@ -13,13 +14,25 @@ from logkeel.inspection.verify.acceptance import accept_losses, find_losses
 from logkeel.inspection.verify.completeness import find_known_log
 
 
+HELP = Help(
+    groups={},
+    examples="""
+        logkeel accept-gaps --store s3://my-bucket/prod
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
-    log: Annotated[str | None, typer.Argument(help="Only this log.")] = None,
+    log: Annotated[str | None, typer.Argument(metavar="[LOG]", help="Only this log, such as kraft or topics/orders. Default: every log.")] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
-    """Accept what the backup has lost, so that `verify`, `drill`, `run --once` and the alert pass again."""
+    """Accept that the backup lacks some records for good, so that its checks pass again.
+
+    Until you accept such a gap, `verify`, `drill` and `run --once` fail, and its alert fires. Accepting
+    deletes nothing and brings nothing back.
+    """
     async with invocation.backup() as backup:
         every = await find_losses(backup, [await find_known_log(backup, log)] if log else None)
         if not every:

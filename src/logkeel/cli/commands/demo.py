@@ -16,6 +16,7 @@ from typing import Annotated
 import typer
 
 from logkeel.archive.backup import Backup
+from logkeel.cli.help import STORE_OPTIONS, Help
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.output import say, say_fitted
 from logkeel.config.daemon import LoggingSettings
@@ -32,14 +33,23 @@ _STORE = ("--store", "bucket")
 _ROW = "   {:>9}  {:>7}  {:>7}  {:>5}  {:>8}  {}"
 
 
+HELP = Help(
+    groups={"The demo": "--ui --keep",
+"Not used by this command": STORE_OPTIONS,
+},
+    examples="""
+        logkeel demo
+
+        # Keep its backup, to try other commands on
+        logkeel demo --keep demo
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
-    keep: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Work in this new directory, and leave it there.")
-    ] = None,
-    ui: Annotated[
-        bool, typer.Option("--ui", help="Then serve the page of `logkeel ui` on its backup.")
-    ] = False,
+    keep: Annotated[Path | None, typer.Option(metavar="DIR", help="Work in this new directory, and keep it afterwards. Default: a temporary one.")] = None,
+    ui: Annotated[bool, typer.Option("--ui", help="At the end, serve the web page of `logkeel ui` for the demo's backup.")] = False,
 ) -> None:
     """Back up a recorded controller log as it grows, lose its disk, and recover it.
 

@@ -6,7 +6,9 @@ from typing import Annotated, NamedTuple
 import typer
 
 from logkeel.base.times import format_time, iso_time
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
+from logkeel.cli.options import AboutTopic, Kinds
 from logkeel.cli.options import AsJson, BootstrapServers, ShowSecrets, StateLog, TimelineNumber, point_of
 from logkeel.cli.output import count_of, print_json, printable, progress_bar, say, warn
 from logkeel.config.kafka.settings import KafkaSettings
@@ -30,36 +32,42 @@ class _Side(NamedTuple):
     whole: bool = True
 
 
+HELP = Help(
+    groups={"Compare from": "--from --from-offset --timeline --log",
+"Compare to": "--to --to-offset --to-timeline --live --bootstrap-servers",
+"Which differences": "--topic --kind",
+},
+    examples="""
+        logkeel diff --store s3://my-bucket/prod --from '2h ago'
+
+        # How does the running cluster differ from the end of the backup?
+        logkeel diff --store s3://my-bucket/prod --live --bootstrap-servers b1:9092
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
-    from_time: Annotated[
-        str | None, typer.Option("--from", "--at", metavar="TIME", help="The first point, as a time.")
-    ] = None,
-    from_offset: Annotated[
-        int | None,
-        typer.Option(
-            "--from-offset", "--before-offset", min=0, metavar="N", help="The same, just before this offset."
-        ),
-    ] = None,
-    to_time: Annotated[
-        str | None, typer.Option("--to", metavar="TIME", help="The second point. The default is the end.")
-    ] = None,
-    to_offset: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="The same, just before this offset.")
-    ] = None,
+    from_time: Annotated[str | None, typer.Option("--from", "--at", metavar="TIME", help="The first moment: '2h ago', or '2026-03-01 14:03', which is local time unless you add a "
+"zone. With --live, the default is the end of the backup.")] = None,
+    from_offset: Annotated[int | None, typer.Option("--from-offset", "--before-offset", min=0, metavar="N", help="In place of --from: just before this offset, as `logkeel history` prints it.")] = None,
+    to_time: Annotated[str | None, typer.Option("--to", metavar="TIME", help="The second moment. Default: the end of the backup.")] = None,
+    to_offset: Annotated[int | None, typer.Option(min=0, metavar="N", help="In place of --to: just before this offset.")] = None,
     timeline: TimelineNumber = None,
-    to_timeline: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="The second point's timeline, if it is another.")
-    ] = None,
-    live: Annotated[bool, typer.Option("--live", help="The second point is the running cluster.")] = False,
+    to_timeline: Annotated[int | None, typer.Option(min=1, metavar="N", help="The timeline of the second moment. Default: the same as the first.")] = None,
+    live: Annotated[bool, typer.Option("--live", help="Compare with the running cluster, in place of a second moment.")] = False,
     bootstrap_servers: BootstrapServers = None,
     log: StateLog = None,
-    topic: Annotated[str | None, typer.Option(help="Only what concerns this topic.")] = None,
-    kind: Annotated[list[str] | None, typer.Option(help="Only kinds that start so. Repeatable.")] = None,
+    topic: AboutTopic = None,
+    kind: Kinds = None,
     show_secrets: ShowSecrets = False,
     as_json: AsJson = False,
 ) -> int:
-    """Compare the cluster's state at two points, or a point with a running cluster."""
+    """Compare the cluster's metadata at two moments, or the backup with a running cluster.
+
+    The exit status is 0 with or without differences. It is 1 if the login may not see all of the running
+    cluster.
+    """
     if live and (to_time, to_offset, to_timeline) != (None, None, None):
         raise UsageError("--live is the second point; leave out --to, --to-offset and --to-timeline")
     if bootstrap_servers is not None and not live:

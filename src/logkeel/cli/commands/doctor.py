@@ -10,7 +10,9 @@ import typer
 
 from logkeel.base.checks import Outcome, failed
 from logkeel.base.times import parse_duration
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
+from logkeel.cli.options import MetadataLogDir
 from logkeel.cli.options import AsJson, BootstrapControllers, BootstrapServers, Topics
 from logkeel.cli.output import count_of, print_json, printable, say
 from logkeel.doctor.run_checks import Report, run_checks
@@ -19,20 +21,30 @@ from logkeel.errors import ConfigError, UsageError
 _LABELS = {Outcome.OK: "ok", Outcome.WARNING: "WARNING", Outcome.FAILED: "FAILED", Outcome.SKIPPED: "skipped"}
 
 
+HELP = Help(
+    groups={"The setup to check": "--metadata-log-dir --bootstrap-controllers --bootstrap-servers --topic",
+"Time limit": "--timeout",
+},
+    examples="""
+        logkeel doctor --config /etc/logkeel/logkeel.yaml
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
     as_json: AsJson = False,
-    timeout: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long the checks may take, such as 30s or 2m.")
-    ] = "60s",
-    metadata_log_dir: Annotated[
-        Path | None, typer.Option(help="The KRaft node's directory that holds meta.properties.")
-    ] = None,
+    timeout: Annotated[str, typer.Option(metavar="DURATION", help="How long all checks may take, such as 30s or 2m, and at most 1d. A check that has no "
+"answer by then fails.")] = "60s",
+    metadata_log_dir: MetadataLogDir = None,
     bootstrap_servers: BootstrapServers = None,
     bootstrap_controllers: BootstrapControllers = None,
     topic: Topics = None,
 ) -> int:
-    """Check the configuration, permissions, cluster, clock and store, and say how to fix each failure."""
+    """Check the configuration, permissions, cluster, clock and store, and say how to fix each failure.
+
+    Give it the options or the configuration that you give to `logkeel run`.
+    """
     seconds = _seconds(timeout)
     overrides = {
         "kraft.metadata_log_dir": metadata_log_dir,

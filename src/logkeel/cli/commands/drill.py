@@ -12,6 +12,7 @@ import typer
 
 from logkeel.base.times import format_age, parse_duration
 from logkeel.cli.commands.coverage_report import print_coverage
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import (
     AsJson,
@@ -35,34 +36,42 @@ _LONGEST_TIMEOUT = 7 * 86400
 _INDENT = " " * 9
 
 
+HELP = Help(
+    groups={"Starting Kafka from the restore": "--kafka-home --class-path --java --heap --timeout",
+"The drill": "--max-age --scratch",
+"Which moment to restore": "--at --before-offset --timeline --drop-offset",
+},
+    examples="""
+        logkeel drill --store s3://my-bucket/prod --max-age 1h
+
+        # Also prove that Kafka starts from it
+        logkeel drill --store s3://my-bucket/prod --kafka-home /opt/kafka
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
-    kafka_home: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Boot this Kafka release from the restore.")
-    ] = None,
-    class_path: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Boot the Kafka on this Java class path.")
-    ] = None,
-    java: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Default: the one in $JAVA_HOME, or on the PATH.")
-    ] = None,
-    heap: Annotated[str, typer.Option(metavar="SIZE", help="Kafka's largest heap.")] = "1g",
-    timeout: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long Kafka may take to boot, and to answer.")
-    ] = "10m",
-    scratch: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Restore in a new folder under this. Default: $TMPDIR.")
-    ] = None,
+    kafka_home: Annotated[Path | None, typer.Option(metavar="DIR", help="The Kafka release to start. Only its jars are used, from libs/ or share/java/kafka/.")] = None,
+    class_path: Annotated[str | None, typer.Option(metavar="PATH", help="Kafka's jars as a Java class path, such as '/opt/kafka/libs/*'. With --kafka-home, it is "
+"appended.")] = None,
+    java: Annotated[Path | None, typer.Option(metavar="FILE", help="The Java program, or a script that adds JVM flags. Default: $JAVA_HOME/bin/java, or java "
+"on the PATH.")] = None,
+    heap: Annotated[str, typer.Option(metavar="SIZE", help="Kafka's maximum heap size.")] = "1g",
+    timeout: Annotated[str, typer.Option(metavar="DURATION", help="How long Kafka may take to start, and for each answer. At most 7d.")] = "10m",
+    scratch: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to make the scratch directory. Default: $TMPDIR.")] = None,
     at: At = None,
-    before_offset: BeforeOffset = None,
-    timeline: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Of the controller log. Default: the newest.")
-    ] = None,
+    before_offset: Annotated[int | None, typer.Option(min=0, metavar="N", help="Stop the controller log just before this offset. Default: its end.")] = None,
+    timeline: Annotated[int | None, typer.Option(min=1, metavar="N", help="Which timeline of the controller log to restore. Default: the newest.")] = None,
     drop_offset: DropOffsets = None,
     max_age: MaxAge = None,
     as_json: AsJson = False,
 ) -> int:
-    """Restore every log into a scratch directory, and report how long it took. The cluster is not touched."""
+    """Rehearse a restore of every log in a scratch directory, and report how long it took.
+
+    The cluster is not touched. With --kafka-home or --class-path, logkeel also starts a private Kafka from
+    the restored files, and checks what it serves.
+    """
     point = point_of(timeline, at, before_offset)
     installation = None
     if kafka_home is not None or class_path is not None:

@@ -10,7 +10,9 @@ import typer
 
 from logkeel.base.quoting import shell_word
 from logkeel.base.times import format_time, iso_time, parse_time
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
+from logkeel.cli.options import AboutTopic, Kinds
 from logkeel.cli.options import AsJson, ShowSecrets, TimelineNumber
 from logkeel.cli.output import print_json, printable, say, warn
 from logkeel.formats.log_kinds import is_replayable
@@ -21,21 +23,36 @@ from logkeel.replay.state_log import state_log
 from logkeel.restore.metadata.selector import UNDOABLE, is_undoable
 
 
+HELP = Help(
+    groups={"Which events": "--since --until --last --topic --kind --timeline",
+},
+    examples="""
+        logkeel history --store s3://my-bucket/prod --since 2h
+
+        # The last changes to one topic
+        logkeel history --store s3://my-bucket/prod --topic orders --last 20
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
-    log: Annotated[
-        str | None, typer.Argument(help="kraft or metadata (the default), redpanda or topics/NAME.")
-    ] = None,
-    topic: Annotated[str | None, typer.Option(help="Only what happened to this topic.")] = None,
-    kind: Annotated[list[str] | None, typer.Option(help="Only kinds that start so. Repeatable.")] = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help="From this time, or '2h' back.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Up to this time.")] = None,
-    last: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the last N events.")] = None,
+    log: Annotated[str | None, typer.Argument(metavar="[LOG]", help="kraft, metadata, redpanda or topics/NAME. Default: kraft, or metadata if only that is "
+"being backed up.")] = None,
+    topic: AboutTopic = None,
+    kind: Kinds = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="From this time on: 2h for two hours ago, or '2026-03-01 14:03', which is local time "
+"unless you add a zone.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Up to this time, written as for --since.")] = None,
+    last: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the last N events. A topic's partitions are merged by time.")] = None,
     timeline: TimelineNumber = None,
     show_secrets: ShowSecrets = False,
     as_json: AsJson = False,
 ) -> None:
-    """List what changed and when, to find the moment of an accident."""
+    """List what changed and when, to find the moment of an accident.
+
+    For a topic, it lists the committed records.
+    """
     query = HistoryQuery(
         since=None if since is None else parse_time(since),
         until=None if until is None else parse_time(until),

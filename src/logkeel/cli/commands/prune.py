@@ -23,6 +23,7 @@ from logkeel.archive.writing.writer import Writer
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.times import format_time, iso_time
 from logkeel.cli.commands.status import print_restorable
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import AsJson, DryRun, Yes
 from logkeel.cli.output import confirmed, count_of, format_size, print_row, progress_bar, reporting, say
@@ -47,25 +48,29 @@ class _TimelinePrune:
     done: PrunePlan | None = None
 
 
+HELP = Help(
+    groups={"What to delete": "--keep --remove-timeline --accept-fault",
+},
+    examples="""
+        logkeel prune --store s3://my-bucket/prod --keep 30d --dry-run
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
-    log: Annotated[str | None, typer.Argument(help="Only this log.")] = None,
-    keep: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="The window, such as 30d. Default: retention.keep.")
-    ] = None,
-    accept_fault: Annotated[
-        int | None,
-        typer.Option(min=0, metavar="OFFSET", help="Prune kraft despite replay faults up to this offset."),
-    ] = None,
-    remove_timeline: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help="Instead, delete all of an earlier timeline of LOG."),
-    ] = None,
+    log: Annotated[str | None, typer.Argument(metavar="[LOG]", help="Only this log, such as kraft or topics/orders. Default: every log.")] = None,
+    keep: Annotated[str | None, typer.Option(metavar="DURATION", help="How far back you must still be able to restore, with a unit, such as 30d. Overrides "
+"retention.keep.")] = None,
+    accept_fault: Annotated[int | None, typer.Option(min=0, metavar="OFFSET", help="Prune the KRaft log although `logkeel verify` finds faults in it up to this offset. "
+"logkeel then trusts the next snapshot, and deletes the log that could correct it.")] = None,
+    remove_timeline: Annotated[int | None, typer.Option(min=1, metavar="N", help="Delete this earlier timeline of LOG entirely, and prune nothing else. `logkeel status` "
+"lists the timelines.")] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> int:
-    """Delete what lies before the retention window, or an earlier timeline."""
+    """Delete the part of the backup that is older than the retention window, or an earlier timeline."""
     settings = invocation.settings({"retention.keep": keep})
     if remove_timeline is not None and (log is None or keep is not None or accept_fault is not None):
         raise UsageError("--remove-timeline takes a log and nothing else: `prune kraft --remove-timeline 1`")

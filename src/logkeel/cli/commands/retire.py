@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import DryRun, Yes
 from logkeel.cli.output import confirmed, count_of, print_table, say, say_fitted
@@ -13,13 +14,24 @@ from logkeel.inspection.coverage.stored import stored_names
 from logkeel.inspection.coverage.survey import survey_backup
 
 
+HELP = Help(
+    groups={},
+    examples="""
+        logkeel retire 'orders-test-*' --store s3://my-bucket/prod
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
-    topics: Annotated[list[str], typer.Argument(metavar="TOPIC...", help="Names and globs.")],
+    topics: Annotated[list[str], typer.Argument(metavar="TOPIC...", help="Topic names, or globs in quotes.")],
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
-    """Stop reporting topics that are gone or hidden on purpose. Their backups are kept."""
+    """Stop reporting topics as missing when you have deleted or hidden them on purpose.
+
+    Their backups are kept. A topic that comes back is backed up again.
+    """
     settings = invocation.settings()
     async with invocation.backup(settings) as backup:
         coverage = await survey_backup(backup, settings.wanted_topics(), now=backup.runtime.wall_ms())

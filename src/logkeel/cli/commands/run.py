@@ -9,7 +9,9 @@ import typer
 from logkeel.archive.objects.ranges import position
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.tasks import alongside
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
+from logkeel.cli.options import MetadataLogDir
 from logkeel.cli.options import BootstrapControllers, BootstrapServers, Topics
 from logkeel.cli.output import progress_bar, say, warn
 from logkeel.daemon.service import CONTROLLERS_UNUSED, open_supervisor, run_daemon
@@ -17,24 +19,38 @@ from logkeel.daemon.supervisor import Supervisor
 from logkeel.errors import ConfigError, UsageError
 
 
+HELP = Help(
+    groups={"What to back up": "--metadata-log-dir --bootstrap-controllers --bootstrap-servers --topic",
+"A single pass": "--once --assume-committed",
+},
+    examples=r"""
+        # On a controller's host
+        logkeel run --store s3://my-bucket/prod \
+          --metadata-log-dir /var/lib/kafka/data \
+          --bootstrap-controllers c1:9093 --bootstrap-servers b1:9092
+
+        # From cron
+        logkeel run --config /etc/logkeel/logkeel.yaml --once
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
-    once: Annotated[bool, typer.Option("--once", help="Catch up, consolidate and exit.")] = False,
-    assume_committed: Annotated[
-        bool,
-        typer.Option(
-            "--assume-committed",
-            help="With --once: take a stopped node's files as they are, and ask no server.",
-        ),
-    ] = False,
-    metadata_log_dir: Annotated[
-        Path | None, typer.Option(help="The KRaft node's directory that holds meta.properties.")
-    ] = None,
+    once: Annotated[bool, typer.Option("--once", help="Back up what is new, merge small objects, and exit.")] = False,
+    assume_committed: Annotated[bool, typer.Option("--assume-committed", help="With --once, for a node that is stopped for good: copy its files as they are, and ask no "
+"server. They may end in records that were never committed.")] = False,
+    metadata_log_dir: MetadataLogDir = None,
     bootstrap_servers: BootstrapServers = None,
     bootstrap_controllers: BootstrapControllers = None,
     topic: Topics = None,
 ) -> int:
-    """Back up the controller log, or what the brokers tell, and the state topics, until SIGTERM."""
+    """Back up a cluster's metadata and state topics continuously, until SIGTERM.
+
+    On a KRaft node, logkeel copies the controller log from the node's directory. Given brokers alone, it
+    polls them for metadata. With brokers it also backs up the topics that hold state, such as
+    __consumer_offsets and _schemas.
+    """
     if assume_committed and not once:
         raise UsageError("--assume-committed needs --once: a running node's files hold uncommitted batches")
     overrides = {

@@ -8,7 +8,9 @@ import typer
 
 from logkeel.archive.objects.header import shown_id
 from logkeel.base.times import format_time
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
+from logkeel.cli.options import AboutTopic
 from logkeel.cli.options import (
     AsJson,
     At,
@@ -28,21 +30,33 @@ from logkeel.metadata.describe.views import Json, acl_covers
 from logkeel.replay.kraft_point import cluster_at
 
 
+HELP = Help(
+    groups={"Which moment": "--at --before-offset --timeline",
+"What to show": "--topic",
+"If the KRaft log is faulty": "--drop-offset --replay-from",
+},
+    examples="""
+        logkeel show --store s3://my-bucket/prod --at '1h ago' --topic orders
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
-    log: Annotated[
-        str | None, typer.Argument(help="kraft or metadata. Default: the one that is kept.")
-    ] = None,
+    log: Annotated[str | None, typer.Argument(metavar="[LOG]", help="kraft or metadata. Default: kraft, or metadata if only that is being backed up.")] = None,
     at: At = None,
     before_offset: BeforeOffset = None,
     timeline: TimelineNumber = None,
-    topic: Annotated[str | None, typer.Option(help="Only this topic, with its partitions.")] = None,
+    topic: AboutTopic = None,
     drop_offset: DropOffsets = None,
     replay_from: ReplayFrom = None,
     show_secrets: ShowSecrets = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show the cluster's state at a point: nodes, topics with their ids, configs, ACLs, users and quotas."""
+    """Show the cluster as it was at one moment: nodes, topics and their ids, configs, ACLs, users and quotas.
+
+    It reads only the backup, so it works when Kafka does not.
+    """
     if log is not None and not is_replayable(log):
         raise UsageError(
             "only the kraft log and the metadata log have a state to show; try `logkeel history` or "

@@ -9,6 +9,7 @@ from logkeel.archive.objects.header import GapKind, shown_id
 from logkeel.archive.objects.ranges import Span
 from logkeel.base.times import format_age, format_time, parse_time
 from logkeel.cli.commands.coverage_report import print_coverage
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import AsJson
 from logkeel.cli.output import count_of, format_size, print_json, print_row, say, warn
@@ -21,12 +22,24 @@ from logkeel.restore.kraft.evidence.formatted import newest_if_formatted
 _MOST_RANGES = 6
 
 
+HELP = Help(
+    groups={},
+    examples="""
+        logkeel status --store s3://my-bucket/prod
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
-    log: Annotated[str | None, typer.Argument(help="Only this log.")] = None,
+    log: Annotated[str | None, typer.Argument(metavar="[LOG]", help="Only this log, such as kraft or topics/orders. Default: every log.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show logs, timelines, what can be restored, gaps, age, and unprotected topics."""
+    """Show what the backup holds: which times can be restored, its age, its gaps, and unprotected topics.
+
+    Each thing that is backed up is a log: kraft, redpanda, metadata or topics/NAME. A timeline is one
+    unbroken history of a log. A gap is a range of offsets that the backup lacks.
+    """
     settings = invocation.settings()
     async with invocation.backup(settings) as backup:
         logs = await backup_status(backup, [await find_log(backup, log)] if log else None)

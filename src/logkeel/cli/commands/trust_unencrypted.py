@@ -1,14 +1,28 @@
 """`logkeel trust-unencrypted`."""
 
 from logkeel.base.times import format_time
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import DryRun, Yes
 from logkeel.cli.output import confirmed, count_of, format_size, print_table, progress_bar, say, say_fitted
 from logkeel.inspection.unencrypted import TrustPlan, plan_trust
 
 
+HELP = Help(
+    groups={},
+    examples=r"""
+        logkeel trust-unencrypted --store s3://my-bucket/prod \
+          --key-file /etc/logkeel/key
+    """,
+)
+
+
 async def command(invocation: Invocation, dry_run: DryRun = False, yes: Yes = False) -> None:
-    """Sign for the unencrypted objects that the backup holds now, so that readers with the key take them."""
+    """Accept the unencrypted objects in a backup to which you have just added a key.
+
+    With a key, logkeel refuses unencrypted objects, since anyone who can write to the store could have forged
+    them. This command signs those that are there now. They stay unencrypted.
+    """
     async with invocation.backup() as backup:
         with progress_bar() as bar:
             plan = await plan_trust(backup, bar)

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.output import say, warn
 from logkeel.config.daemon import HttpSettings
@@ -17,16 +18,23 @@ from logkeel.ui.reader import Reader
 from logkeel.ui.server import USUAL_PORT, serving
 
 
+HELP = Help(
+    groups={"The page": "--listen",
+},
+    examples="""
+        logkeel ui --store s3://my-bucket/prod
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
-    listen: Annotated[
-        str | None,
-        typer.Option(metavar="HOST:PORT", help=f"Default: 127.0.0.1:{USUAL_PORT}, or else a free port."),
-    ] = None,
+    listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help=f"Where to serve the page. Default: 127.0.0.1:{USUAL_PORT}, or a free port if that one is "
+"taken.")] = None,
 ) -> None:
-    """Serve a read-only page: what the backup holds, what changed and when, and what to run.
+    """Serve a read-only web page: what the backup holds, what changed and when, and what to run.
 
-    It reads the store alone, and runs until Ctrl-C.
+    It reads only the store, prints the address to open, and runs until Ctrl-C.
     """
     address = None if listen is None else _address(listen)
     settings = invocation.settings()

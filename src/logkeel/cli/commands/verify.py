@@ -8,6 +8,7 @@ import typer
 
 from logkeel.base.listing import listed
 from logkeel.cli.commands.status import print_restorable
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import (
     AsJson,
@@ -25,13 +26,22 @@ from logkeel.inspection.verify.completeness import given_up
 from logkeel.inspection.verify.timeline import Verdict
 
 
+HELP = Help(
+    groups={"What to check": "--max-age --timeline --no-replay",
+"Comparing with the cluster": "--bootstrap-servers --bootstrap-controllers --offline",
+},
+    examples="""
+        logkeel verify --store s3://my-bucket/prod --max-age 1h
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
-    log: Annotated[str | None, typer.Argument(help="Only this log.")] = None,
-    timeline: TimelineNumber = None,
-    no_replay: Annotated[
-        bool, typer.Option("--no-replay", help="Check the stored bytes only, and decode no record.")
-    ] = False,
+    log: Annotated[str | None, typer.Argument(metavar="[LOG]", help="Only this log, such as kraft or topics/orders. Default: every log.")] = None,
+    timeline: Annotated[int | None, typer.Option("--timeline", min=1, metavar="N", help="Check only this timeline, as `logkeel status` numbers them, and do not compare with the "
+"cluster.")] = None,
+    no_replay: Annotated[bool, typer.Option("--no-replay", help="Check only the stored bytes, and do not replay the KRaft log.")] = False,
     max_age: MaxAge = None,
     bootstrap_servers: BootstrapServers = None,
     bootstrap_controllers: BootstrapControllers = None,
@@ -40,7 +50,10 @@ async def command(
     ] = False,
     as_json: AsJson = False,
 ) -> int:
-    """Read every object back, replay the KRaft log, and compare with the cluster. Name what is wrong."""
+    """Read the whole backup back, replay its KRaft log, and compare it with the cluster.
+
+    It names each problem, and exits with status 1 if it finds one, or finds no backup.
+    """
     addressed = bool(bootstrap_servers or bootstrap_controllers)
     if addressed and (offline or timeline):
         raise UsageError(

@@ -10,7 +10,9 @@ from typing import Annotated
 import typer
 
 from logkeel.base.times import format_time
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
+from logkeel.cli.restore.plan_options import EveryController, EveryBroker, TopicTimelines
 from logkeel.cli.options import (
     AsJson,
     At,
@@ -61,53 +63,56 @@ _DEFAULT_PLAN = "plan.json"
 _MOST_LOG_DIRS = 256
 
 
+HELP = Help(
+    groups={"What to write": "--to --node-id --plan --require-plan --new-plan",
+"Making sure that the old cluster is down": "--bootstrap-controllers --bootstrap-servers --controllers-fenced",
+"Which moment to restore": "--at --timeline --topic-timeline --go-back",
+"Topics and their consumers": "--leave-out --adopt --reset-offsets --keep-offsets",
+"If the new nodes differ from the old": "--voter --log-dirs --separate-metadata",
+"If the backup is damaged": "--skip-damaged --before-offset --drop-offset --replay-from",
+"Aiven's tiered-storage plugin": "--aiven-bucket --aiven-prefix --aiven-endpoint --aiven-region --aiven-key",
+"After the cluster has started": "--check --wait",
+},
+    examples=r"""
+        # Write all nodes, and the plan, under restored/
+        logkeel restore cluster --store s3://my-bucket/prod --to restored \
+          --bootstrap-controllers c1:9093,c2:9093,c3:9093 \
+          --bootstrap-servers b1:9092,b2:9092,b3:9092
+
+        # Once the nodes run
+        logkeel restore cluster --store s3://my-bucket/prod --check \
+          --plan restored/plan.json --bootstrap-servers b1:9092
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
-    to: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Each node is written to DIR/node-<id>.")
-    ] = None,
-    node_id: Annotated[
-        int | None, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Write only this node.")
-    ] = None,
-    plan_file: Annotated[
-        Path | None,
-        typer.Option(
-            "--plan", metavar="FILE", help="Written if absent, reused if present. Default: DIR/plan.json."
-        ),
-    ] = None,
+    to: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the nodes go. Each is written to DIR/node-ID, which must be new or empty.")] = None,
+    node_id: Annotated[int | None, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Write only this node. It needs --plan. Default: every node.")] = None,
+    plan_file: Annotated[Path | None, typer.Option("--plan", metavar="FILE", help="The plan file: written if absent, followed if present. All nodes must come from one plan. "
+"Default: plan.json in the --to directory.")] = None,
     require_plan: RequirePlan = False,
     new_plan: NewPlan = False,
     at: At = None,
-    before_offset: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Stop the controller log just before this offset.")
-    ] = None,
+    before_offset: Annotated[int | None, typer.Option(min=0, metavar="N", help="Stop the controller log just before this offset. Topics' records are not cut by it, but a "
+"topic that was created later is not restored.")] = None,
     drop_offset: DropOffsets = None,
     replay_from: ReplayFrom = None,
-    timeline: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="The controller log's, where it has several.")
-    ] = None,
-    topic_timeline: Annotated[
-        list[str] | None, typer.Option(metavar="TOPIC=N", help="A topic's, where several fit. Repeatable.")
-    ] = None,
+    timeline: Annotated[int | None, typer.Option(min=1, metavar="N", help="Which timeline of the controller log to restore, as `logkeel status` numbers them. Needed "
+"if there are several.")] = None,
+    topic_timeline: TopicTimelines = None,
     voter: Voters = None,
-    log_dirs: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ID=N", help="This broker gets another number of log directories. Repeatable."),
-    ] = None,
-    separate_metadata: Annotated[
-        list[int] | None,
-        typer.Option(min=0, metavar="ID", help="This broker has a metadata.log.dir of its own. Repeatable."),
-    ] = None,
-    leave_out: Annotated[
-        list[str] | None, typer.Option(metavar="TOPIC", help="Rebuild without this topic. Repeatable.")
-    ] = None,
-    adopt: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TOPIC", help="Define a newer tiered topic from its segments. Repeatable."),
-    ] = None,
-    skip_damaged: Annotated[
-        bool, typer.Option("--skip-damaged", help="Restore around what is damaged or missing.")
-    ] = False,
+    log_dirs: Annotated[list[str] | None, typer.Option(metavar="ID=N", help="Give this broker N log directories, from 1 to 256. Default: as many as it had. "
+"Repeatable.")] = None,
+    separate_metadata: Annotated[list[int] | None, typer.Option(min=0, metavar="ID", help="This broker has a metadata.log.dir of its own. The backup shows that only for the voters "
+"of a dynamic quorum. Repeatable.")] = None,
+    leave_out: Annotated[list[str] | None, typer.Option(metavar="TOPIC", help="Rebuild the cluster without this topic. Repeatable.")] = None,
+    adopt: Annotated[list[str] | None, typer.Option(metavar="TOPIC", help="Keep this tiered topic, which is newer than the backed-up metadata, by defining it from "
+"its remote segments. Repeatable.")] = None,
+    skip_damaged: Annotated[bool, typer.Option("--skip-damaged", help="Restore what is left despite damaged or missing objects of topics, gaps in "
+"__remote_log_metadata, unusable manifests of remote segments, and tiered topics whose "
+"segments are all gone.")] = False,
     go_back: GoBack = None,
     reset_offsets: ResetOffsets = None,
     keep_offsets: KeepOffsets = None,
@@ -116,16 +121,21 @@ async def command(
     aiven_endpoint: aiven.Endpoint = None,
     aiven_region: aiven.Region = None,
     aiven_key: aiven.Keys = None,
-    controllers_fenced: ControllersFenced = False,
+    controllers_fenced: Annotated[bool, typer.Option("--controllers-fenced", help="In place of the addresses: give your word that no old controller or broker runs or can "
+"start.")] = False,
     check: CheckOnly = False,
     wait: CheckWait = "60s",
-    bootstrap_servers: BootstrapServers = None,
-    bootstrap_controllers: BootstrapControllers = None,
+    bootstrap_servers: EveryBroker = None,
+    bootstrap_controllers: EveryController = None,
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> int:
-    """Write every node's log directories from the backup, after all disks are lost."""
+    """Write every node's log directories from the backup, after all disks are lost.
+
+    `logkeel recover` does this for you. Topics that are neither backed up nor tiered return empty. It refuses
+    while an old controller or broker runs.
+    """
     point = Request(
         timeline=timeline,
         at=point_of(timeline, at, before_offset).at,

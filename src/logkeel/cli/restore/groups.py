@@ -7,6 +7,7 @@ import typer
 
 from logkeel.archive.objects.keys import TOPICS
 from logkeel.base.times import format_time, iso_time
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import AsJson, At, BootstrapServers, DryRun, GoBack, TimelineNumber, Yes, point_of
 from logkeel.cli.output import confirmed, count_of, print_table, progress_bar, reporting, say
@@ -22,59 +23,47 @@ from logkeel.restore.groups.plan import GroupSelector, OffsetChange, TopicMappin
 from logkeel.restore.topics.plan import check_name
 
 
+HELP = Help(
+    groups={"The target cluster": "--bootstrap-servers",
+"Which offsets": "--group --exclude-group --topic --exclude-topic",
+"Which moment to restore": "--at --timeline --go-back --skip-damaged",
+"Matching offsets to restored topics": "--as --topic-timeline --same-offsets --ignore-outputs",
+},
+    examples=r"""
+        logkeel restore groups --store s3://my-bucket/prod \
+          --bootstrap-servers b1:9092 --group 'billing-*' --at '20m ago'
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
-    group: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this group or glob. Repeatable.")
-    ] = None,
-    exclude_group: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Not this group or glob. Repeatable.")
-    ] = None,
-    topic: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only offsets on this topic or glob. Repeatable.")
-    ] = None,
-    exclude_topic: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Not those on this topic or glob. Repeatable.")
-    ] = None,
-    new_name: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--as",
-            metavar="OLD=NEW",
-            help="A topic was restored under another name. After one --topic, NEW is enough. Repeatable.",
-        ),
-    ] = None,
-    topic_timeline: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TOPIC=N", help="The timeline that its offsets were committed on. Repeatable."),
-    ] = None,
-    same_offsets: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME", help="State that this topic or glob has its original offsets. Repeatable."
-        ),
-    ] = None,
+    group: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this group, by name or glob. Default: every group. Repeatable.")] = None,
+    exclude_group: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Leave out this group, by name or glob. Repeatable.")] = None,
+    topic: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only offsets on this topic, by name or glob. Default: every topic. Repeatable.")] = None,
+    exclude_topic: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Leave out offsets on this topic, by name or glob. Repeatable.")] = None,
+    new_name: Annotated[list[str] | None, typer.Option("--as", metavar="OLD=NEW", help="Topic OLD was restored under the name NEW. With a single --topic, NEW alone is enough. "
+"Repeatable.")] = None,
+    topic_timeline: Annotated[list[str] | None, typer.Option(metavar="TOPIC=N", help="If logkeel asks: the timeline of this topic's backup on which the offsets were committed. "
+"Repeatable.")] = None,
+    same_offsets: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Give your word that this topic's records are at their original offsets, so that logkeel "
+"compares nothing. A name or a glob. Repeatable.")] = None,
     bootstrap_servers: BootstrapServers = None,
     at: At = None,
-    timeline: TimelineNumber = None,
-    skip_damaged: Annotated[
-        bool, typer.Option("--skip-damaged", help="Go on past offsets whose objects are damaged or missing.")
-    ] = False,
+    timeline: Annotated[int | None, typer.Option(min=1, metavar="N", help="Which timeline of __consumer_offsets to read, as `logkeel status` numbers them. Needed if "
+"there are several.")] = None,
+    skip_damaged: Annotated[bool, typer.Option("--skip-damaged", help="Restore what is left if objects of the backup are damaged or missing.")] = False,
     go_back: GoBack = None,
-    ignore_outputs: Annotated[
-        bool,
-        typer.Option(
-            "--ignore-outputs", help="Commit even if what the groups wrote was restored to another moment."
-        ),
-    ] = False,
+    ignore_outputs: Annotated[bool, typer.Option("--ignore-outputs", help="Commit even if the topics that the groups wrote in transactions were restored to another "
+"moment. The groups then skip or repeat input, as in a replay that you want.")] = False,
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Commit the offsets that consumer groups had, from the backup of __consumer_offsets.
 
-    Restore the topics first, and stop the groups' consumers. Where records have got other offsets, the
-    commits follow them.
+    Restore the topics first, and stop the groups' consumers. If restored records have new offsets, logkeel
+    translates the commits to match.
     """
     point = point_of(timeline, at)
     choice = GroupSelector(

@@ -12,7 +12,9 @@ import typer
 
 from logkeel.base.listing import listed
 from logkeel.base.times import format_time
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
+from logkeel.cli.restore.plan_options import EveryController, EveryBroker, BrokersStopped
 from logkeel.cli.options import (
     AsJson,
     At,
@@ -55,74 +57,69 @@ from logkeel.restore.kraft.planner import draft_restore, open_plan
 from logkeel.restore.kraft.target import inspect_target, require_fit, write_controller
 
 
+HELP = Help(
+    groups={"What to write": "--node-id --to --plan --require-plan --new-plan --voter",
+"Making sure that the old quorum is down": "--bootstrap-controllers --bootstrap-servers --controllers-fenced --brokers-stopped",
+"Which moment to restore": "--at --before-offset --timeline --drop-offset --replay-from",
+"What is left on the nodes' disks": "--salvage --adopt --adopt-all --empty-broker",
+"After the cluster has started": "--finish --check --wait --without-broker --accept-loss",
+},
+    examples=r"""
+        # On the first controller. On the others, copy the plan and add --require-plan
+        logkeel restore kraft --store s3://my-bucket/prod --plan plan.json \
+          --node-id 1 --to /var/lib/kafka/data \
+          --bootstrap-controllers c1:9093,c2:9093,c3:9093 \
+          --bootstrap-servers b1:9092,b2:9092,b3:9092
+
+        # Once the controllers and brokers run
+        logkeel restore kraft --store s3://my-bucket/prod --plan plan.json \
+          --finish --bootstrap-servers b1:9092,b2:9092,b3:9092
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
-    node_id: Annotated[
-        int | None, typer.Option(min=0, max=2**31 - 1, metavar="N", help="The voter to restore.")
-    ] = None,
-    to: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Its metadata log directory, with no metadata log in it."),
-    ] = None,
-    plan_file: Annotated[
-        Path | None,
-        typer.Option(
-            "--plan", metavar="FILE", help="Written if absent, reused if present. Several voters need it."
-        ),
-    ] = None,
+    node_id: Annotated[int | None, typer.Option(min=0, max=2**31 - 1, metavar="N", help="The node.id of the controller to restore.")] = None,
+    to: Annotated[Path | None, typer.Option(metavar="DIR", help="That controller's metadata.log.dir. It must hold no metadata log.")] = None,
+    plan_file: Annotated[Path | None, typer.Option("--plan", metavar="FILE", help="The plan file: written if absent, followed if present. With several voters it is "
+"required, so that all get the same snapshot. Keep it outside --to.")] = None,
     require_plan: RequirePlan = False,
     new_plan: NewPlan = False,
-    salvage: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="DIR", help="A surviving broker's or controller's log directory. Repeatable."),
-    ] = None,
+    salvage: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="A surviving broker's or controller's log directory. logkeel reads it for metadata that is "
+"newer than the backup, and for its replicas. Repeatable.")] = None,
     at: At = None,
     before_offset: BeforeOffset = None,
     timeline: TimelineNumber = None,
     drop_offset: DropOffsets = None,
     replay_from: ReplayFrom = None,
     voter: Voters = None,
-    adopt: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TOPIC", help="Keep this topic's stray partitions. Repeatable."),
-    ] = None,
-    adopt_all: Annotated[bool, typer.Option("--adopt-all", help="Keep every stray partition.")] = False,
-    empty_broker: Annotated[
-        list[int] | None,
-        typer.Option(min=0, metavar="N", help="This broker has lost its partitions. Repeatable."),
-    ] = None,
+    adopt: Annotated[list[str] | None, typer.Option(metavar="TOPIC", help="Keep this topic's partitions that are on the brokers' disks but not in the restored "
+"metadata. Kafka would set them aside as strays, or before 3.7 delete them. Repeatable.")] = None,
+    adopt_all: Annotated[bool, typer.Option("--adopt-all", help="As --adopt, for every such topic.")] = False,
+    empty_broker: Annotated[list[int] | None, typer.Option(min=0, metavar="N", help="This broker has lost its partitions. Never required: with --salvage of the other brokers, "
+"it lets their partitions have leaders before --finish. Repeatable.")] = None,
     controllers_fenced: ControllersFenced = False,
-    brokers_stopped: Annotated[
-        bool,
-        typer.Option("--brokers-stopped", help="State that every broker that does not answer is stopped."),
-    ] = False,
-    finish: Annotated[
-        bool,
-        typer.Option(
-            "--finish", help="Once the cluster runs: elect each held partition's leader, and check."
-        ),
-    ] = False,
-    without_broker: Annotated[
-        list[int] | None,
-        typer.Option(
-            min=0, metavar="N", help="With --finish or --check: do not wait for this broker. Repeatable."
-        ),
-    ] = None,
-    accept_loss: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="TOPIC", help="With --finish or --check: this topic may have lost records. Repeatable."
-        ),
-    ] = None,
+    brokers_stopped: BrokersStopped = False,
+    finish: Annotated[bool, typer.Option("--finish", help="Elect the fullest replica of each partition that was restored without a leader, then "
+"check the cluster.")] = False,
+    without_broker: Annotated[list[int] | None, typer.Option(min=0, metavar="N", help="With --finish or --check: do not wait for this broker. Records that only it holds are "
+"lost. Repeatable.")] = None,
+    accept_loss: Annotated[list[str] | None, typer.Option(metavar="TOPIC", help="With --finish or --check: go on although this topic has lost records. For a tiered topic "
+"with only empty replicas, Kafka then deletes the tiered data. Repeatable.")] = None,
     check: CheckOnly = False,
     wait: CheckWait = "60s",
-    bootstrap_servers: BootstrapServers = None,
-    bootstrap_controllers: BootstrapControllers = None,
+    bootstrap_servers: EveryBroker = None,
+    bootstrap_controllers: EveryController = None,
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> int:
-    """Write a bootable KRaft controller directory from the backup, after the quorum is lost or stopped."""
+    """Write a KRaft controller's metadata directory from the backup, after the quorum is lost or stopped.
+
+    `logkeel recover` does all of this for you. By hand, run this for each voter with the same --plan file,
+    start the cluster, and then run it once with --finish.
+    """
     point = point_of(timeline, at, before_offset)
     request = Request(
         timeline=point.timeline,

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import (
     AllowLockout,
@@ -35,6 +36,19 @@ from logkeel.restore.metadata.target import read_target
 from logkeel.restore.metadata.vetting import vet
 
 
+HELP = Help(
+    groups={"The target cluster": "--bootstrap-servers --replication-factor",
+"What to restore": "--topic --kind",
+"Which moment to restore": "--at --before-offset --timeline --log",
+"Risky changes, which --yes does not allow": "--overwrite --allow-record-loss --allow-lockout",
+},
+    examples=r"""
+        logkeel restore metadata --store s3://my-bucket/prod \
+          --bootstrap-servers staging:9092 --topic 'orders*' --dry-run
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
     bootstrap_servers: BootstrapServers = None,
@@ -43,25 +57,19 @@ async def command(
     timeline: TimelineNumber = None,
     log: StateLog = None,
     topic: OnlyTopics = None,
-    kind: Annotated[
-        list[str] | None,
-        typer.Option("--kind", metavar="KIND", help=f"Only {', '.join(RESTORABLE)}. Repeatable."),
-    ] = None,
-    replication_factor: Annotated[
-        int | None, typer.Option(min=1, max=32767, metavar="N", help="In place of the backed-up ones.")
-    ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Also change what the cluster has with another value.")
-    ] = False,
+    kind: Annotated[list[str] | None, typer.Option("--kind", metavar="KIND", help=f"Only this kind: {', '.join(RESTORABLE)}. A new topic comes with its configs. Repeatable.")] = None,
+    replication_factor: Annotated[int | None, typer.Option(min=1, max=32767, metavar="N", help="For every new topic. A higher min.insync.replicas is lowered to it. Default: as backed "
+"up.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Also change what the cluster already has with another value.")] = False,
     allow_record_loss: AllowRecordLoss = False,
     allow_lockout: AllowLockout = False,
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> int:
-    """Bring topics, configs, ACLs and quotas into a running cluster, the same one or another.
+    """Create the backed-up topics, configs, ACLs and quotas in a running cluster, the same one or another.
 
-    It removes nothing, and restores no records. It can be repeated.
+    It removes nothing, and restores no records. It is safe to run again.
     """
     point = point_of(timeline, at, before_offset)
     request = CopyRequest(

@@ -10,6 +10,7 @@ import typer
 from logkeel.archive.objects.header import shown_id
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.base.times import format_time, iso_time
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import AsJson, At, BeforeOffset, DryRun, TimelineNumber, Yes, point_of
 from logkeel.cli.output import COMMAND_INDENT, confirmed, count_of, progress_bar, reporting, say, say_fitted
@@ -22,12 +23,21 @@ from logkeel.restore.redpanda.execution import plan_restore, require_unused, wri
 from logkeel.restore.redpanda.plan import RedpandaPlan
 
 
+HELP = Help(
+    groups={"What to write": "--to --node-id",
+"Which moment to restore": "--at --before-offset --timeline",
+},
+    examples=r"""
+        logkeel restore redpanda --store s3://my-bucket/prod \
+          --node-id 1 --to /var/lib/redpanda/data
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
-    to: Annotated[Path, typer.Option(metavar="DIR", help="The node's new data_directory: new or empty.")],
-    node_id: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Needed where the backup has several nodes.")
-    ] = None,
+    to: Annotated[Path, typer.Option(metavar="DIR", help="The node's data_directory, which must be new or empty.")],
+    node_id: Annotated[int | None, typer.Option(min=0, metavar="N", help="The node to restore. Needed if the backup has several.")] = None,
     at: At = None,
     before_offset: BeforeOffset = None,
     timeline: TimelineNumber = None,
@@ -35,7 +45,10 @@ async def command(
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Write a Redpanda node's controller directory and kvstore. Experimental: never run against Redpanda."""
+    """Write a Redpanda node's controller log and kvstore from the backup.
+
+    Experimental: this has never been run against Redpanda itself. Topics return without their records.
+    """
     point = point_of(timeline, at, before_offset)
     async with invocation.backup() as backup:
         with reporting(as_json) as report:

@@ -12,7 +12,9 @@ import typer
 from logkeel.archive.backup import Backup
 from logkeel.archive.objects.keys import TOPICS
 from logkeel.base.times import format_time
+from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
+from logkeel.cli.restore.plan_options import TopicTimelines
 from logkeel.cli.options import (
     AsJson,
     At,
@@ -44,54 +46,52 @@ from logkeel.restore.topics.several import cut_topics, topics_named
 from logkeel.sources.topics.selector import is_glob
 
 
+HELP = Help(
+    groups={"The target": "--bootstrap-servers --as --preserve-offsets --replication-factor --topic-config",
+"Which records": "--at --timeline --before-offset --skip-offset --skip-damaged",
+"With several topics": "--topic-timeline --go-back",
+"Another source": "--from-ksqldb-file",
+},
+    examples=r"""
+        logkeel restore topic _schemas --store s3://my-bucket/prod \
+          --bootstrap-servers b1:9092
+
+        # A copy as of an hour ago, beside the original
+        logkeel restore topic orders --as orders-old --at '1h ago' \
+          --store s3://my-bucket/prod --bootstrap-servers b1:9092
+    """,
+)
+
+
 async def command(
     invocation: Invocation,
-    names: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[NAME]...", help="Topics as they were called when backed up, or globs."),
-    ] = None,
-    new_name: Annotated[
-        str | None, typer.Option("--as", metavar="NAME", help="Restore under this name.")
-    ] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Topics, by the names that they were backed up under, or globs in quotes.")] = None,
+    new_name: Annotated[str | None, typer.Option("--as", metavar="NAME", help="Restore one topic under this other name.")] = None,
     bootstrap_servers: BootstrapServers = None,
-    at: At = None,
-    before_offset: BeforeOffset = None,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="Restore the records, configs and partitions as of this time, such as '10m ago' or "
+"'2026-03-01 14:03:11'. What counts is when logkeel copied a record; its own timestamp "
+"counts only where the backup was catching up. Default: the end of the backup.")] = None,
+    before_offset: Annotated[int | None, typer.Option(min=0, metavar="N", help="Stop just before this offset. Only for one topic with one partition.")] = None,
     timeline: TimelineNumber = None,
-    topic_timeline: Annotated[
-        list[str] | None, typer.Option(metavar="TOPIC=N", help="One topic's, among several. Repeatable.")
-    ] = None,
+    topic_timeline: TopicTimelines = None,
     go_back: GoBack = None,
-    preserve_offsets: Annotated[
-        bool | None,
-        typer.Option(
-            "--preserve-offsets/--no-preserve-offsets",
-            show_default=False,
-            help="Give every record its original offset. The default where the topic's system needs that.",
-        ),
-    ] = None,
-    replication_factor: Annotated[
-        int | None, typer.Option(min=1, max=32767, metavar="N", help="In place of the backed-up one.")
-    ] = None,
-    topic_config: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="A setting for the topic. Repeatable.")
-    ] = None,
-    skip_offset: Annotated[
-        list[int] | None, typer.Option(min=0, metavar="N", help="Leave this record out. Repeatable.")
-    ] = None,
-    skip_damaged: Annotated[
-        bool, typer.Option("--skip-damaged", help="Go on past offsets whose objects are damaged or missing.")
-    ] = False,
-    from_ksqldb_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Read a ksqlDB backup file, and no store.")
-    ] = None,
+    preserve_offsets: Annotated[bool | None, typer.Option("--preserve-offsets/--no-preserve-offsets", show_default=False, help="Give every record its original offset, for readers that keep offsets outside Kafka, such "
+"as Flink. Default: only for ksqlDB's command topic and Redpanda's schema registry; other "
+"topics are numbered from 0.")] = None,
+    replication_factor: Annotated[int | None, typer.Option(min=1, max=32767, metavar="N", help="For a new topic. A higher min.insync.replicas is lowered to it. Default: as backed up.")] = None,
+    topic_config: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="A config for the topic, which overrides all others. Repeatable.")] = None,
+    skip_offset: Annotated[list[int] | None, typer.Option(min=0, metavar="N", help="Leave out the record at this offset. Only for one topic with one partition. Repeatable.")] = None,
+    skip_damaged: Annotated[bool, typer.Option("--skip-damaged", help="Restore what is left if objects are damaged or missing, even the snapshot that holds a "
+"pruned topic's older keys.")] = False,
+    from_ksqldb_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Restore ksqlDB's command topic from this ksqlDB backup file, in place of a store.")] = None,
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Produce a topic's committed records back into a running cluster, and read them back.
+    """Produce a topic's committed records back into a running cluster, and read them back to check.
 
-    The topic must be absent or empty. If the restore is interrupted, run the same command again.
-    Several topics, or a glob, are cut at one moment, so that each transaction is whole or absent.
+    The topic must be absent or empty. If the restore is interrupted, run the same command again. Several
+    topics are restored to one moment, so that each transaction is whole or absent.
     """
     name, others = (names[0], names[1:]) if names else (None, [])
     timelines = numbers_of("--topic-timeline", "TOPIC=N", topic_timeline or ())
