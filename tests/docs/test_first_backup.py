@@ -41,7 +41,9 @@ def wait_until_no_alert(terminal):
 def test_a_new_user_undoes_a_mistake_and_sees_the_staleness_alert_fire(hurried, kafka_dist, tmp_path):
     own = {f"127.0.0.1:{port}": f"127.0.0.1:{free_port()}" for port in (9092, 9093, 9099, 9464, 9465)}
     for name, main_class in SCRIPTS.items():
-        write_program(tmp_path / f"kafka_2.13-{kafka_dist.version}/bin" / name, kafka_dist.command(main_class))
+        write_program(
+            tmp_path / f"kafka_2.13-{kafka_dist.version}/bin" / name, kafka_dist.command(main_class)
+        )
     for name in ("prometheus", "promtool"):
         write_program(tmp_path / "bin" / name, [program(name)])
     install, *middle, clean_up = steps("first-backup")

@@ -8,12 +8,11 @@ import pytest
 import yaml
 
 from tests.docs.terminal import Step, Terminal, page_text, steps
-from tests.support.cli import Daemon, logkeel, write_config
+from tests.support.cli import logkeel, write_config
 from tests.support.kafka.cluster import AUTHORIZER
-from tests.support.kafka.controller_logs import sidecar_config
 from tests.support.kafka.fixtures import lasting_node
 from tests.support.kafka.topic_capture import produce
-from tests.support.machine import free_port, wait_until
+from tests.support.machine import free_port
 from tests.support.scenarios.live_changes import Operator, acl, config, quota
 
 RETENTION, BILLING_READS = config("orders", "retention.ms"), acl("billing", "READ", "orders")
@@ -29,7 +28,14 @@ def shop(kafka_dist, tmp_path_factory):
             produce(kafka.bootstrap_servers, kafka.create_topic(topic), RECORDS)
         Operator(kafka).set(SETTINGS)
         backup = tmp_path_factory.mktemp("shop") / "backup"
-        options = ["--metadata-log-dir", kafka.node(1).metadata_log_dir, "--topic", "orders", "--topic", "refunds"]
+        options = [
+            "--metadata-log-dir",
+            kafka.node(1).metadata_log_dir,
+            "--topic",
+            "orders",
+            "--topic",
+            "refunds",
+        ]
         options += ["--bootstrap-servers", kafka.bootstrap_servers]
         options += ["--bootstrap-controllers", kafka.bootstrap_controllers]
         logkeel("run", "--once", "--store", backup, *options)
@@ -50,7 +56,9 @@ def test_a_cluster_is_protected_beside_its_controller_and_in_both_other_ways(sho
     login = {f"LOGKEEL_STORE__{name.upper()}": value for name, value in store.items()}
     keygen, doctor, run, prestart = steps("protect-a-cluster")
     with Terminal(tmp_path, own, **login) as terminal:
-        sections = re.findall(r"```yaml\n(.*?)```", terminal.localized(page_text("protect-a-cluster")), re.DOTALL)
+        sections = re.findall(
+            r"```yaml\n(.*?)```", terminal.localized(page_text("protect-a-cluster")), re.DOTALL
+        )
         file = tmp_path / "config.yaml"
         file.write_text(sections[0])
         terminal.follow(keygen)
@@ -108,8 +116,15 @@ def test_an_accident_is_found_and_undone(shop, tmp_path):
     with Terminal(tmp_path, STORE=store, BROKERS=shop.kafka.bootstrap_servers) as terminal:
         terminal.follow(Step(f"{ui.commands.strip()} --listen 127.0.0.1:{free_port()} > ui.txt &", ""))
         terminal.follow_patiently(Step("cat ui.txt", ui.shown))
-        (first, _, last), (own_first, _, own_last) = accident(history.shown), accident(terminal.follow(history))
-        terminal.own = {f"offset {first}-{last}": f"offset {own_first}-{own_last}", f"offset {first} ": f"offset {own_first} ", f"offset {first}\n": f"offset {own_first}\n"}
+        (first, _, last), (own_first, _, own_last) = (
+            accident(history.shown),
+            accident(terminal.follow(history)),
+        )
+        terminal.own = {
+            f"offset {first}-{last}": f"offset {own_first}-{own_last}",
+            f"offset {first} ": f"offset {own_first} ",
+            f"offset {first}\n": f"offset {own_first}\n",
+        }
         for step in rest:
             terminal.follow(step)
     assert operator.read(SETTINGS) == SETTINGS

@@ -34,7 +34,9 @@ def journal(guest, name):
 
 @pytest.fixture(scope="module")
 def steps(guest):
-    install, keygen, _credentials, _start, _doctor = steps = blocks("guides/systemd.md", "From nothing to an alert")
+    install, keygen, _credentials, _start, _doctor = steps = blocks(
+        "guides/systemd.md", "From nothing to an alert"
+    )
     # The guest reaches no package index. Its /opt/logkeel is the image's.
     follow(guest, install.partition("\n")[2])
     follow(guest, keygen)

@@ -1,4 +1,4 @@
-"""Each user of docs/reference/kafka-access.md can make the requests of its job on a real Kafka, and not more."""
+"""Each user of docs/reference/kafka-access.md can do its job on a real Kafka, and not more."""
 
 import contextlib
 import datetime

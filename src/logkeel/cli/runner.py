@@ -28,14 +28,41 @@ Command = Callable[..., Coroutine[Any, Any, int | None]]
 
 
 def _common_options(
-    config: Annotated[Path | None, typer.Option("--config", "-c", envvar="LOGKEEL_CONFIG", metavar="FILE", help="The YAML configuration file. No file is read unless you name it. Options override its "
-"settings.")] = None,
-    store: Annotated[str | None, typer.Option(metavar="URL", help="The backup: s3://bucket/prefix, gs://bucket/prefix, az://container/prefix or a directory. "
-"Overrides store.url.")] = None,
-    endpoint: Annotated[str | None, typer.Option(metavar="URL", help="The store's server, such as a MinIO, if it is not the cloud's own. Overrides "
-"store.endpoint.")] = None,
-    key_file: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="The encryption key. Repeat it for older keys: the first key writes, and all keys read. "
-"Overrides encryption.key_files.")] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            "--config",
+            "-c",
+            envvar="LOGKEEL_CONFIG",
+            metavar="FILE",
+            help="The YAML configuration file. No file is read unless you name it. Options override its "
+            "settings.",
+        ),
+    ] = None,
+    store: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="The backup: s3://bucket/prefix, gs://bucket/prefix, az://container/prefix or a directory. "
+            "Overrides store.url.",
+        ),
+    ] = None,
+    endpoint: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="The store's server, such as a MinIO, if it is not the cloud's own. Overrides "
+            "store.endpoint.",
+        ),
+    ] = None,
+    key_file: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            help="The encryption key. Repeat it for older keys: the first key writes, and all keys read. "
+            "Overrides encryption.key_files.",
+        ),
+    ] = None,
 ) -> Invocation:
     keys = [str(path) for path in key_file] if key_file else None
     return Invocation(config, {"store.url": store, "store.endpoint": endpoint, "encryption.key_files": keys})

@@ -1,4 +1,4 @@
-"""A reader of unpruned backups in a directory that follows docs/internals/format.md, and imports nothing of logkeel."""
+"""Reads an unpruned backup in a directory by docs/internals/format.md, and imports nothing of logkeel."""
 
 import hashlib
 import hmac

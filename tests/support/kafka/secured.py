@@ -1,6 +1,6 @@
 """One real Kafka node with a listener for each kind of security, and users with the documented ACLs.
 
-The ACLs are read from the commands in docs/reference/kafka-access.md, so the tests hold that page to its word.
+The ACLs are read from the commands in docs/reference/kafka-access.md, so tests hold that page to its word.
 `secured_kafka.settings("file-capture")` is a `kafka` section for that user. `.cluster` is the harness's
 Cluster, whose plaintext listeners act as a super user.
 """

@@ -1,4 +1,4 @@
-"""What an object says about itself. These classes are the stored JSON: docs/internals/format.md specifies them."""
+"""What an object says about itself. These classes are the stored JSON of docs/internals/format.md."""
 
 from dataclasses import dataclass, field, replace
 from enum import StrEnum

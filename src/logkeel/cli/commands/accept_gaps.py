@@ -13,7 +13,6 @@ from logkeel.cli.output import confirmed, count_of, print_row, say, say_fitted
 from logkeel.inspection.verify.acceptance import accept_losses, find_losses
 from logkeel.inspection.verify.completeness import find_known_log
 
-
 HELP = Help(
     groups={},
     examples="""
@@ -24,7 +23,12 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    log: Annotated[str | None, typer.Argument(metavar="[LOG]", help="Only this log, such as kraft or topics/orders. Default: every log.")] = None,
+    log: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[LOG]", help="Only this log, such as kraft or topics/orders. Default: every log."
+        ),
+    ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:

@@ -17,8 +17,9 @@ class Shell(StrEnum):
 
 
 HELP = Help(
-    groups={"Not used by this command": STORE_OPTIONS,
-},
+    groups={
+        "Not used by this command": STORE_OPTIONS,
+    },
     examples="""
         # For zsh, append to ~/.zshrc instead, after compinit
         logkeel completion bash >> ~/.bashrc
@@ -28,6 +29,9 @@ HELP = Help(
 )
 
 
-async def command(invocation: Invocation, shell: Annotated[Shell, typer.Argument(metavar="SHELL", help="The shell to print the script for.")]) -> None:
+async def command(
+    invocation: Invocation,
+    shell: Annotated[Shell, typer.Argument(metavar="SHELL", help="The shell to print the script for.")],
+) -> None:
     """Print the script that lets a shell complete commands and options."""
     print(get_completion_script(prog_name="logkeel", complete_var="_LOGKEEL_COMPLETE", shell=shell.value))

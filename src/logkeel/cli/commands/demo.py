@@ -34,9 +34,10 @@ _ROW = "   {:>9}  {:>7}  {:>7}  {:>5}  {:>8}  {}"
 
 
 HELP = Help(
-    groups={"The demo": "--ui --keep",
-"Not used by this command": STORE_OPTIONS,
-},
+    groups={
+        "The demo": "--ui --keep",
+        "Not used by this command": STORE_OPTIONS,
+    },
     examples="""
         logkeel demo
 
@@ -48,8 +49,17 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    keep: Annotated[Path | None, typer.Option(metavar="DIR", help="Work in this new directory, and keep it afterwards. Default: a temporary one.")] = None,
-    ui: Annotated[bool, typer.Option("--ui", help="At the end, serve the web page of `logkeel ui` for the demo's backup.")] = False,
+    keep: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Work in this new directory, and keep it afterwards. Default: a temporary one.",
+        ),
+    ] = None,
+    ui: Annotated[
+        bool,
+        typer.Option("--ui", help="At the end, serve the web page of `logkeel ui` for the demo's backup."),
+    ] = False,
 ) -> None:
     """Back up a recorded controller log as it grows, lose its disk, and recover it.
 

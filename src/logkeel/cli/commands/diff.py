@@ -8,8 +8,16 @@ import typer
 from logkeel.base.times import format_time, iso_time
 from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import AboutTopic, Kinds
-from logkeel.cli.options import AsJson, BootstrapServers, ShowSecrets, StateLog, TimelineNumber, point_of
+from logkeel.cli.options import (
+    AboutTopic,
+    AsJson,
+    BootstrapServers,
+    Kinds,
+    ShowSecrets,
+    StateLog,
+    TimelineNumber,
+    point_of,
+)
 from logkeel.cli.output import count_of, print_json, printable, progress_bar, say, warn
 from logkeel.config.kafka.settings import KafkaSettings
 from logkeel.errors import UsageError
@@ -33,10 +41,11 @@ class _Side(NamedTuple):
 
 
 HELP = Help(
-    groups={"Compare from": "--from --from-offset --timeline --log",
-"Compare to": "--to --to-offset --to-timeline --live --bootstrap-servers",
-"Which differences": "--topic --kind",
-},
+    groups={
+        "Compare from": "--from --from-offset --timeline --log",
+        "Compare to": "--to --to-offset --to-timeline --live --bootstrap-servers",
+        "Which differences": "--topic --kind",
+    },
     examples="""
         logkeel diff --store s3://my-bucket/prod --from '2h ago'
 
@@ -48,14 +57,43 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    from_time: Annotated[str | None, typer.Option("--from", "--at", metavar="TIME", help="The first moment: '2h ago', or '2026-03-01 14:03', which is local time unless you add a "
-"zone. With --live, the default is the end of the backup.")] = None,
-    from_offset: Annotated[int | None, typer.Option("--from-offset", "--before-offset", min=0, metavar="N", help="In place of --from: just before this offset, as `logkeel history` prints it.")] = None,
-    to_time: Annotated[str | None, typer.Option("--to", metavar="TIME", help="The second moment. Default: the end of the backup.")] = None,
-    to_offset: Annotated[int | None, typer.Option(min=0, metavar="N", help="In place of --to: just before this offset.")] = None,
+    from_time: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            "--at",
+            metavar="TIME",
+            help="The first moment: '2h ago', or '2026-03-01 14:03', which is local time unless you add a "
+            "zone. With --live, the default is the end of the backup.",
+        ),
+    ] = None,
+    from_offset: Annotated[
+        int | None,
+        typer.Option(
+            "--from-offset",
+            "--before-offset",
+            min=0,
+            metavar="N",
+            help="In place of --from: just before this offset, as `logkeel history` prints it.",
+        ),
+    ] = None,
+    to_time: Annotated[
+        str | None,
+        typer.Option("--to", metavar="TIME", help="The second moment. Default: the end of the backup."),
+    ] = None,
+    to_offset: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="In place of --to: just before this offset.")
+    ] = None,
     timeline: TimelineNumber = None,
-    to_timeline: Annotated[int | None, typer.Option(min=1, metavar="N", help="The timeline of the second moment. Default: the same as the first.")] = None,
-    live: Annotated[bool, typer.Option("--live", help="Compare with the running cluster, in place of a second moment.")] = False,
+    to_timeline: Annotated[
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="The timeline of the second moment. Default: the same as the first."
+        ),
+    ] = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Compare with the running cluster, in place of a second moment.")
+    ] = False,
     bootstrap_servers: BootstrapServers = None,
     log: StateLog = None,
     topic: AboutTopic = None,

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections import Counter
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,8 +11,7 @@ from logkeel.base.checks import Outcome, failed
 from logkeel.base.times import parse_duration
 from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import MetadataLogDir
-from logkeel.cli.options import AsJson, BootstrapControllers, BootstrapServers, Topics
+from logkeel.cli.options import AsJson, BootstrapControllers, BootstrapServers, MetadataLogDir, Topics
 from logkeel.cli.output import count_of, print_json, printable, say
 from logkeel.doctor.run_checks import Report, run_checks
 from logkeel.errors import ConfigError, UsageError
@@ -22,9 +20,10 @@ _LABELS = {Outcome.OK: "ok", Outcome.WARNING: "WARNING", Outcome.FAILED: "FAILED
 
 
 HELP = Help(
-    groups={"The setup to check": "--metadata-log-dir --bootstrap-controllers --bootstrap-servers --topic",
-"Time limit": "--timeout",
-},
+    groups={
+        "The setup to check": "--metadata-log-dir --bootstrap-controllers --bootstrap-servers --topic",
+        "Time limit": "--timeout",
+    },
     examples="""
         logkeel doctor --config /etc/logkeel/logkeel.yaml
     """,
@@ -34,8 +33,14 @@ HELP = Help(
 async def command(
     invocation: Invocation,
     as_json: AsJson = False,
-    timeout: Annotated[str, typer.Option(metavar="DURATION", help="How long all checks may take, such as 30s or 2m, and at most 1d. A check that has no "
-"answer by then fails.")] = "60s",
+    timeout: Annotated[
+        str,
+        typer.Option(
+            metavar="DURATION",
+            help="How long all checks may take, such as 30s or 2m, and at most 1d. A check that has no "
+            "answer by then fails.",
+        ),
+    ] = "60s",
     metadata_log_dir: MetadataLogDir = None,
     bootstrap_servers: BootstrapServers = None,
     bootstrap_controllers: BootstrapControllers = None,

@@ -17,7 +17,6 @@ from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import (
     AsJson,
     At,
-    BeforeOffset,
     DropOffsets,
     MaxAge,
     dropped_offsets,
@@ -37,10 +36,11 @@ _INDENT = " " * 9
 
 
 HELP = Help(
-    groups={"Starting Kafka from the restore": "--kafka-home --class-path --java --heap --timeout",
-"The drill": "--max-age --scratch",
-"Which moment to restore": "--at --before-offset --timeline --drop-offset",
-},
+    groups={
+        "Starting Kafka from the restore": "--kafka-home --class-path --java --heap --timeout",
+        "The drill": "--max-age --scratch",
+        "Which moment to restore": "--at --before-offset --timeline --drop-offset",
+    },
     examples="""
         logkeel drill --store s3://my-bucket/prod --max-age 1h
 
@@ -52,17 +52,53 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    kafka_home: Annotated[Path | None, typer.Option(metavar="DIR", help="The Kafka release to start. Only its jars are used, from libs/ or share/java/kafka/.")] = None,
-    class_path: Annotated[str | None, typer.Option(metavar="PATH", help="Kafka's jars as a Java class path, such as '/opt/kafka/libs/*'. With --kafka-home, it is "
-"appended.")] = None,
-    java: Annotated[Path | None, typer.Option(metavar="FILE", help="The Java program, or a script that adds JVM flags. Default: $JAVA_HOME/bin/java, or java "
-"on the PATH.")] = None,
+    kafka_home: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="The Kafka release to start. Only its jars are used, from libs/ or share/java/kafka/.",
+        ),
+    ] = None,
+    class_path: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATH",
+            help="Kafka's jars as a Java class path, such as '/opt/kafka/libs/*'. With --kafka-home, it is "
+            "appended.",
+        ),
+    ] = None,
+    java: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="The Java program, or a script that adds JVM flags. Default: $JAVA_HOME/bin/java, or java "
+            "on the PATH.",
+        ),
+    ] = None,
     heap: Annotated[str, typer.Option(metavar="SIZE", help="Kafka's maximum heap size.")] = "1g",
-    timeout: Annotated[str, typer.Option(metavar="DURATION", help="How long Kafka may take to start, and for each answer. At most 7d.")] = "10m",
-    scratch: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to make the scratch directory. Default: $TMPDIR.")] = None,
+    timeout: Annotated[
+        str,
+        typer.Option(
+            metavar="DURATION", help="How long Kafka may take to start, and for each answer. At most 7d."
+        ),
+    ] = "10m",
+    scratch: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where to make the scratch directory. Default: $TMPDIR."),
+    ] = None,
     at: At = None,
-    before_offset: Annotated[int | None, typer.Option(min=0, metavar="N", help="Stop the controller log just before this offset. Default: its end.")] = None,
-    timeline: Annotated[int | None, typer.Option(min=1, metavar="N", help="Which timeline of the controller log to restore. Default: the newest.")] = None,
+    before_offset: Annotated[
+        int | None,
+        typer.Option(
+            min=0, metavar="N", help="Stop the controller log just before this offset. Default: its end."
+        ),
+    ] = None,
+    timeline: Annotated[
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="Which timeline of the controller log to restore. Default: the newest."
+        ),
+    ] = None,
     drop_offset: DropOffsets = None,
     max_age: MaxAge = None,
     as_json: AsJson = False,

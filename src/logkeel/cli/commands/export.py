@@ -14,7 +14,7 @@ from logkeel.base.staged_files import keep_private, staged_directory, staged_fil
 from logkeel.base.times import format_time
 from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import At, BeforeOffset, ShowSecrets, TimelineNumber, point_of
+from logkeel.cli.options import At, ShowSecrets, TimelineNumber, point_of
 from logkeel.cli.output import progress_bar, say, warn
 from logkeel.errors import UsageError
 from logkeel.formats.log_kinds import is_replayable
@@ -31,10 +31,11 @@ class Format(StrEnum):
 
 
 HELP = Help(
-    groups={"What to write": "--to --format --side-files",
-"Which moment": "--at --before-offset --timeline",
-"What to leave out": "--skip-offset --skip-damaged",
-},
+    groups={
+        "What to write": "--to --format --side-files",
+        "Which moment": "--at --before-offset --timeline",
+        "What to leave out": "--skip-offset --skip-damaged",
+    },
     examples=r"""
         logkeel export kraft --store s3://my-bucket/prod --to exported
 
@@ -48,18 +49,49 @@ HELP = Help(
 async def command(
     invocation: Invocation,
     log: Annotated[str, typer.Argument(metavar="LOG", help="kraft, redpanda or topics/NAME.")],
-    to: Annotated[Path, typer.Option(metavar="PATH", help="For segments, a new directory. For the other formats, a new file, or - for standard "
-"output.")],
-    kind: Annotated[Format, typer.Option("--format", metavar="FORMAT", help="segments: log and snapshot files with the original bytes. jsonl: one decoded record a "
-"line, for kraft or a topic. ksqldb: a ksqlDB backup file, for its command topic. Only "
-"jsonl masks secrets.")] = Format.SEGMENTS,
+    to: Annotated[
+        Path,
+        typer.Option(
+            metavar="PATH",
+            help="For segments, a new directory. For the other formats, a new file, or - for standard "
+            "output.",
+        ),
+    ],
+    kind: Annotated[
+        Format,
+        typer.Option(
+            "--format",
+            metavar="FORMAT",
+            help="segments: log and snapshot files with the original bytes. jsonl: one decoded record a "
+            "line, for kraft or a topic. ksqldb: a ksqlDB backup file, for its command topic. Only "
+            "jsonl masks secrets.",
+        ),
+    ] = Format.SEGMENTS,
     at: At = None,
-    before_offset: Annotated[int | None, typer.Option(min=0, metavar="N", help="Stop just before this offset. A topic must have only one partition.")] = None,
+    before_offset: Annotated[
+        int | None,
+        typer.Option(
+            min=0, metavar="N", help="Stop just before this offset. A topic must have only one partition."
+        ),
+    ] = None,
     timeline: TimelineNumber = None,
-    side_files: Annotated[bool, typer.Option("--side-files", help="With --format segments: also write the identities and configs that were backed up with "
-"the log, under context/.")] = False,
-    skip_offset: Annotated[list[int] | None, typer.Option(metavar="N", help="With --format ksqldb: leave out the command at this offset. Repeatable.")] = None,
-    skip_damaged: Annotated[bool, typer.Option("--skip-damaged", help="Go on past gaps, and past damaged or missing objects.")] = False,
+    side_files: Annotated[
+        bool,
+        typer.Option(
+            "--side-files",
+            help="With --format segments: also write the identities and configs that were backed up with "
+            "the log, under context/.",
+        ),
+    ] = False,
+    skip_offset: Annotated[
+        list[int] | None,
+        typer.Option(
+            metavar="N", help="With --format ksqldb: leave out the command at this offset. Repeatable."
+        ),
+    ] = None,
+    skip_damaged: Annotated[
+        bool, typer.Option("--skip-damaged", help="Go on past gaps, and past damaged or missing objects.")
+    ] = False,
     show_secrets: ShowSecrets = False,
 ) -> None:
     """Write a log out as Kafka's or Redpanda's own files, as JSON lines, or as a ksqlDB backup file.

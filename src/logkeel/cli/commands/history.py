@@ -12,8 +12,7 @@ from logkeel.base.quoting import shell_word
 from logkeel.base.times import format_time, iso_time, parse_time
 from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import AboutTopic, Kinds
-from logkeel.cli.options import AsJson, ShowSecrets, TimelineNumber
+from logkeel.cli.options import AboutTopic, AsJson, Kinds, ShowSecrets, TimelineNumber
 from logkeel.cli.output import print_json, printable, say, warn
 from logkeel.formats.log_kinds import is_replayable
 from logkeel.inspection.history.events import HistoryEvent, HistoryQuery
@@ -22,10 +21,10 @@ from logkeel.replay.points import choose_timeline
 from logkeel.replay.state_log import state_log
 from logkeel.restore.metadata.selector import UNDOABLE, is_undoable
 
-
 HELP = Help(
-    groups={"Which events": "--since --until --last --topic --kind --timeline",
-},
+    groups={
+        "Which events": "--since --until --last --topic --kind --timeline",
+    },
     examples="""
         logkeel history --store s3://my-bucket/prod --since 2h
 
@@ -37,14 +36,33 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    log: Annotated[str | None, typer.Argument(metavar="[LOG]", help="kraft, metadata, redpanda or topics/NAME. Default: kraft, or metadata if only that is "
-"being backed up.")] = None,
+    log: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[LOG]",
+            help="kraft, metadata, redpanda or topics/NAME. Default: kraft, or metadata if only that is "
+            "being backed up.",
+        ),
+    ] = None,
     topic: AboutTopic = None,
     kind: Kinds = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help="From this time on: 2h for two hours ago, or '2026-03-01 14:03', which is local time "
-"unless you add a zone.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Up to this time, written as for --since.")] = None,
-    last: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the last N events. A topic's partitions are merged by time.")] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="From this time on: 2h for two hours ago, or '2026-03-01 14:03', which is local time "
+            "unless you add a zone.",
+        ),
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Up to this time, written as for --since.")
+    ] = None,
+    last: Annotated[
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="Only the last N events. A topic's partitions are merged by time."
+        ),
+    ] = None,
     timeline: TimelineNumber = None,
     show_secrets: ShowSecrets = False,
     as_json: AsJson = False,

@@ -11,11 +11,11 @@ from logkeel.cli.help import STORE_OPTIONS, Help
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.output import say, warn
 
-
 HELP = Help(
-    groups={"The key": "--to",
-"Not used by this command": STORE_OPTIONS,
-},
+    groups={
+        "The key": "--to",
+        "Not used by this command": STORE_OPTIONS,
+    },
     examples="""
         logkeel keygen --to /etc/logkeel/key
     """,
@@ -24,7 +24,13 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    to: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the key to this new file, which only its owner can read. Default: standard output.")] = None,
+    to: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Write the key to this new file, which only its owner can read. Default: standard output.",
+        ),
+    ] = None,
 ) -> None:
     """Make an encryption key. Keep a copy away from the cluster: without it the backup is lost."""
     key = generate_key()

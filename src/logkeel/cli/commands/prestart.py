@@ -13,10 +13,10 @@ from prometheus_client import CollectorRegistry, Gauge, start_http_server
 
 from logkeel.base.quoting import printable
 from logkeel.base.tasks import first_of, monotonic
-from logkeel.cli.intact_node import REPLACE_VARIABLE
 from logkeel.cli.help import Help
+from logkeel.cli.intact_node import REPLACE_VARIABLE
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import BootstrapControllers, BootstrapServers, seconds_of
+from logkeel.cli.options import BootstrapServers, seconds_of
 from logkeel.cli.output import say
 from logkeel.config.daemon import LoggingSettings
 from logkeel.config.kafka.access import kafka_access
@@ -36,12 +36,13 @@ log = structlog.get_logger()
 
 
 HELP = Help(
-    groups={"This node": "--server-properties",
-"Kafka's settings, if that file is made later": "--node-id --process-roles --log-dirs --metadata-log-dir --quorum-voters "
-"--bootstrap-controllers",
-"While it waits": "--timeout --listen --bootstrap-servers",
-"Recovery": "--replace --auto",
-},
+    groups={
+        "This node": "--server-properties",
+        "Kafka's settings, if that file is made later": "--node-id --process-roles --log-dirs "
+        "--metadata-log-dir --quorum-voters --bootstrap-controllers",
+        "While it waits": "--timeout --listen --bootstrap-servers",
+        "Recovery": "--replace --auto",
+    },
     examples=r"""
         logkeel prestart --store s3://my-bucket/prod \
           --server-properties /etc/kafka/server.properties
@@ -51,21 +52,59 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    server_properties: Annotated[Path | None, typer.Option(metavar="FILE", help="This node's Kafka configuration. Variables such as KAFKA_NODE_ID or KAFKA_CFG_NODE_ID "
-"override it, and options override both.")] = None,
+    server_properties: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="This node's Kafka configuration. Variables such as KAFKA_NODE_ID or KAFKA_CFG_NODE_ID "
+            "override it, and options override both.",
+        ),
+    ] = None,
     node_id: Annotated[str | None, typer.Option(metavar="N", help="Kafka's node.id.")] = None,
     process_roles: Annotated[str | None, typer.Option(metavar="ROLES", help="Kafka's process.roles.")] = None,
     log_dirs: Annotated[str | None, typer.Option(metavar="DIRS", help="Kafka's log.dirs.")] = None,
-    metadata_log_dir: Annotated[str | None, typer.Option(metavar="DIR", help="Kafka's metadata.log.dir.")] = None,
-    quorum_voters: Annotated[str | None, typer.Option(metavar="ID@HOST:PORT", help="Kafka's controller.quorum.voters.")] = None,
-    bootstrap_controllers: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Kafka's controller.quorum.bootstrap.servers.")] = None,
+    metadata_log_dir: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Kafka's metadata.log.dir.")
+    ] = None,
+    quorum_voters: Annotated[
+        str | None, typer.Option(metavar="ID@HOST:PORT", help="Kafka's controller.quorum.voters.")
+    ] = None,
+    bootstrap_controllers: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Kafka's controller.quorum.bootstrap.servers.")
+    ] = None,
     bootstrap_servers: BootstrapServers = None,
-    replace: Annotated[bool, typer.Option("--replace", envvar=REPLACE_VARIABLE, help="When `logkeel recover` asks for it: report what this node's disk holds although it is "
-"intact, and wait for a plan. Use it for one start only, or every start will wait.")] = False,
-    auto: Annotated[bool, typer.Option("--auto", envvar="LOGKEEL_PRESTART_AUTO", help="Recover without an operator, if every voter's disk is empty and the plan needs no "
-"decision. Give it on every voter, with --bootstrap-servers.")] = False,
-    timeout: Annotated[str | None, typer.Option(metavar="DURATION", help="Stop waiting after this long, such as 10m, and exit with status 1. Default: no limit.")] = None,
-    listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics. Default: the port after the daemon's, normally 127.0.0.1:9465.")] = None,
+    replace: Annotated[
+        bool,
+        typer.Option(
+            "--replace",
+            envvar=REPLACE_VARIABLE,
+            help="When `logkeel recover` asks for it: report what this node's disk holds although it is "
+            "intact, and wait for a plan. Use it for one start only, or every start will wait.",
+        ),
+    ] = False,
+    auto: Annotated[
+        bool,
+        typer.Option(
+            "--auto",
+            envvar="LOGKEEL_PRESTART_AUTO",
+            help="Recover without an operator, if every voter's disk is empty and the plan needs no "
+            "decision. Give it on every voter, with --bootstrap-servers.",
+        ),
+    ] = False,
+    timeout: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION",
+            help="Stop waiting after this long, such as 10m, and exit with status 1. Default: no limit.",
+        ),
+    ] = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Where to serve /metrics. Default: the port after the daemon's, normally 127.0.0.1:9465.",
+        ),
+    ] = None,
 ) -> int:
     """Run this before every start of Kafka, so that a lost disk is not formatted as a new cluster.
 

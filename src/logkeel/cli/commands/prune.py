@@ -49,8 +49,9 @@ class _TimelinePrune:
 
 
 HELP = Help(
-    groups={"What to delete": "--keep --remove-timeline --accept-fault",
-},
+    groups={
+        "What to delete": "--keep --remove-timeline --accept-fault",
+    },
     examples="""
         logkeel prune --store s3://my-bucket/prod --keep 30d --dry-run
     """,
@@ -59,13 +60,38 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    log: Annotated[str | None, typer.Argument(metavar="[LOG]", help="Only this log, such as kraft or topics/orders. Default: every log.")] = None,
-    keep: Annotated[str | None, typer.Option(metavar="DURATION", help="How far back you must still be able to restore, with a unit, such as 30d. Overrides "
-"retention.keep.")] = None,
-    accept_fault: Annotated[int | None, typer.Option(min=0, metavar="OFFSET", help="Prune the KRaft log although `logkeel verify` finds faults in it up to this offset. "
-"logkeel then trusts the next snapshot, and deletes the log that could correct it.")] = None,
-    remove_timeline: Annotated[int | None, typer.Option(min=1, metavar="N", help="Delete this earlier timeline of LOG entirely, and prune nothing else. `logkeel status` "
-"lists the timelines.")] = None,
+    log: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[LOG]", help="Only this log, such as kraft or topics/orders. Default: every log."
+        ),
+    ] = None,
+    keep: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION",
+            help="How far back you must still be able to restore, with a unit, such as 30d. Overrides "
+            "retention.keep.",
+        ),
+    ] = None,
+    accept_fault: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            metavar="OFFSET",
+            help="Prune the KRaft log although `logkeel verify` finds faults in it up to this offset. "
+            "logkeel then trusts the next snapshot, and deletes the log that could correct it.",
+        ),
+    ] = None,
+    remove_timeline: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Delete this earlier timeline of LOG entirely, and prune nothing else. `logkeel status` "
+            "lists the timelines.",
+        ),
+    ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,

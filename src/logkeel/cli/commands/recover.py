@@ -8,13 +8,10 @@ import typer
 
 from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.restore.plan_options import EveryController, EveryBroker, BrokersStopped, TopicTimelines
 from logkeel.cli.options import (
     AsJson,
     At,
     BeforeOffset,
-    BootstrapControllers,
-    BootstrapServers,
     DropOffsets,
     DryRun,
     GoBack,
@@ -29,7 +26,17 @@ from logkeel.cli.recovery.report import RecoveryReport
 from logkeel.cli.recovery.session import Session
 from logkeel.cli.restore import cluster_aiven as aiven
 from logkeel.cli.restore.checks import brokers_of
-from logkeel.cli.restore.plan_options import KeepOffsets, ResetOffsets, Voters, numbers_of, voters_of
+from logkeel.cli.restore.plan_options import (
+    BrokersStopped,
+    EveryBroker,
+    EveryController,
+    KeepOffsets,
+    ResetOffsets,
+    TopicTimelines,
+    Voters,
+    numbers_of,
+    voters_of,
+)
 from logkeel.config.kafka.access import kafka_access
 from logkeel.errors import LogkeelError, UsageError
 from logkeel.recovery.planner import Choices, Planner
@@ -38,16 +45,16 @@ from logkeel.restore.kraft.finish.elections import Waivers
 from logkeel.restore.kraft.plan import Request
 from logkeel.restore.kraft.voters import parse_voters
 
-
 HELP = Help(
-    groups={"The cluster": "--bootstrap-controllers --bootstrap-servers --voter --wait",
-"If nodes do not answer": "--without-node --without-reports --brokers-stopped",
-"Going back to an earlier state": "--at --before-offset --timeline --drop-offset --replay-from",
-"If the backup and the brokers' disks differ": "--adopt --adopt-all --accept-loss --skip-damaged",
-"If every disk is lost": "--leave-out --topic-timeline --go-back --reset-offsets --keep-offsets",
-"Aiven's tiered-storage plugin": "--aiven-bucket --aiven-prefix --aiven-endpoint --aiven-region --aiven-key",
-"Starting over": "--new-plan --start-empty",
-},
+    groups={
+        "The cluster": "--bootstrap-controllers --bootstrap-servers --voter --wait",
+        "If nodes do not answer": "--without-node --without-reports --brokers-stopped",
+        "Going back to an earlier state": "--at --before-offset --timeline --drop-offset --replay-from",
+        "If the backup and the brokers' disks differ": "--adopt --adopt-all --accept-loss --skip-damaged",
+        "If every disk is lost": "--leave-out --topic-timeline --go-back --reset-offsets --keep-offsets",
+        "Aiven's tiered-storage plugin": aiven.FLAGS,
+        "Starting over": "--new-plan --start-empty",
+    },
     examples=r"""
         logkeel recover --store s3://my-bucket/prod \
           --bootstrap-controllers c1:9093,c2:9093,c3:9093 \
@@ -64,24 +71,77 @@ async def command(
     before_offset: BeforeOffset = None,
     drop_offset: DropOffsets = None,
     replay_from: ReplayFrom = None,
-    timeline: Annotated[int | None, typer.Option(min=1, metavar="N", help="Which timeline of the controller log to restore, as `logkeel status` numbers them. "
-"Default: the one that the cluster last used, before any accidental formatting.")] = None,
+    timeline: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Which timeline of the controller log to restore, as `logkeel status` numbers them. "
+            "Default: the one that the cluster last used, before any accidental formatting.",
+        ),
+    ] = None,
     voter: Voters = None,
-    adopt: Annotated[list[str] | None, typer.Option(metavar="TOPIC", help="Keep this topic, which is on the brokers' disks or in tiered storage but not in the "
-"restored metadata. Repeatable.")] = None,
-    adopt_all: Annotated[bool, typer.Option("--adopt-all", help="Keep every partition that is on the brokers' disks but not in the restored metadata.")] = False,
-    without_node: Annotated[list[int] | None, typer.Option(min=0, metavar="N", help="Do not wait for this node, which is gone for good. Repeatable.")] = None,
-    without_reports: Annotated[bool, typer.Option("--without-reports", help="Do not wait for silent brokers to report what their disks hold. Metadata that is newer "
-"than the backup, and that only they have, is lost.")] = False,
+    adopt: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TOPIC",
+            help="Keep this topic, which is on the brokers' disks or in tiered storage but not in the "
+            "restored metadata. Repeatable.",
+        ),
+    ] = None,
+    adopt_all: Annotated[
+        bool,
+        typer.Option(
+            "--adopt-all",
+            help="Keep every partition that is on the brokers' disks but not in the restored metadata.",
+        ),
+    ] = False,
+    without_node: Annotated[
+        list[int] | None,
+        typer.Option(
+            min=0, metavar="N", help="Do not wait for this node, which is gone for good. Repeatable."
+        ),
+    ] = None,
+    without_reports: Annotated[
+        bool,
+        typer.Option(
+            "--without-reports",
+            help="Do not wait for silent brokers to report what their disks hold. Metadata that is newer "
+            "than the backup, and that only they have, is lost.",
+        ),
+    ] = False,
     brokers_stopped: BrokersStopped = False,
-    accept_loss: Annotated[list[str] | None, typer.Option(metavar="TOPIC", help="Elect leaders for this topic although it has lost records. For a tiered topic with no "
-"replica left, Kafka then deletes the tiered data. Repeatable.")] = None,
-    new_plan: Annotated[bool, typer.Option("--new-plan", help="Abandon an unfinished recovery, and make a new plan.")] = False,
-    start_empty: Annotated[bool, typer.Option("--start-empty", help="Restore nothing: let empty nodes begin a new cluster, or accept a quorum that is already "
-"formatted. The old backup stays.")] = False,
-    leave_out: Annotated[list[str] | None, typer.Option(metavar="TOPIC", help="Rebuild the cluster without this topic. Repeatable.")] = None,
+    accept_loss: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TOPIC",
+            help="Elect leaders for this topic although it has lost records. For a tiered topic with no "
+            "replica left, Kafka then deletes the tiered data. Repeatable.",
+        ),
+    ] = None,
+    new_plan: Annotated[
+        bool, typer.Option("--new-plan", help="Abandon an unfinished recovery, and make a new plan.")
+    ] = False,
+    start_empty: Annotated[
+        bool,
+        typer.Option(
+            "--start-empty",
+            help="Restore nothing: let empty nodes begin a new cluster, or accept a quorum that is already "
+            "formatted. The old backup stays.",
+        ),
+    ] = False,
+    leave_out: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TOPIC", help="Rebuild the cluster without this topic. Repeatable."),
+    ] = None,
     topic_timeline: TopicTimelines = None,
-    skip_damaged: Annotated[bool, typer.Option("--skip-damaged", help="Restore what is left of topics whose backup has damaged or missing objects.")] = False,
+    skip_damaged: Annotated[
+        bool,
+        typer.Option(
+            "--skip-damaged",
+            help="Restore what is left of topics whose backup has damaged or missing objects.",
+        ),
+    ] = False,
     reset_offsets: ResetOffsets = None,
     keep_offsets: KeepOffsets = None,
     go_back: GoBack = None,
@@ -90,7 +150,13 @@ async def command(
     aiven_endpoint: aiven.Endpoint = None,
     aiven_region: aiven.Region = None,
     aiven_key: aiven.Keys = None,
-    wait: Annotated[str, typer.Option(metavar="DURATION", help="Exit with status 1 when the recovery has made no progress for this long.")] = "10m",
+    wait: Annotated[
+        str,
+        typer.Option(
+            metavar="DURATION",
+            help="Exit with status 1 when the recovery has made no progress for this long.",
+        ),
+    ] = "10m",
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,

@@ -13,7 +13,6 @@ from logkeel.inspection.coverage.retirement import retired, to_retire
 from logkeel.inspection.coverage.stored import stored_names
 from logkeel.inspection.coverage.survey import survey_backup
 
-
 HELP = Help(
     groups={},
     examples="""

@@ -1,7 +1,6 @@
 """`logkeel run`."""
 
 import asyncio
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,18 +10,17 @@ from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.tasks import alongside
 from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import MetadataLogDir
-from logkeel.cli.options import BootstrapControllers, BootstrapServers, Topics
+from logkeel.cli.options import BootstrapControllers, BootstrapServers, MetadataLogDir, Topics
 from logkeel.cli.output import progress_bar, say, warn
 from logkeel.daemon.service import CONTROLLERS_UNUSED, open_supervisor, run_daemon
 from logkeel.daemon.supervisor import Supervisor
 from logkeel.errors import ConfigError, UsageError
 
-
 HELP = Help(
-    groups={"What to back up": "--metadata-log-dir --bootstrap-controllers --bootstrap-servers --topic",
-"A single pass": "--once --assume-committed",
-},
+    groups={
+        "What to back up": "--metadata-log-dir --bootstrap-controllers --bootstrap-servers --topic",
+        "A single pass": "--once --assume-committed",
+    },
     examples=r"""
         # On a controller's host
         logkeel run --store s3://my-bucket/prod \
@@ -37,9 +35,17 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    once: Annotated[bool, typer.Option("--once", help="Back up what is new, merge small objects, and exit.")] = False,
-    assume_committed: Annotated[bool, typer.Option("--assume-committed", help="With --once, for a node that is stopped for good: copy its files as they are, and ask no "
-"server. They may end in records that were never committed.")] = False,
+    once: Annotated[
+        bool, typer.Option("--once", help="Back up what is new, merge small objects, and exit.")
+    ] = False,
+    assume_committed: Annotated[
+        bool,
+        typer.Option(
+            "--assume-committed",
+            help="With --once, for a node that is stopped for good: copy its files as they are, and ask no "
+            "server. They may end in records that were never committed.",
+        ),
+    ] = False,
     metadata_log_dir: MetadataLogDir = None,
     bootstrap_servers: BootstrapServers = None,
     bootstrap_controllers: BootstrapControllers = None,

@@ -10,8 +10,8 @@ from logkeel.archive.objects.header import shown_id
 from logkeel.base.times import format_time
 from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import AboutTopic
 from logkeel.cli.options import (
+    AboutTopic,
     AsJson,
     At,
     BeforeOffset,
@@ -29,12 +29,12 @@ from logkeel.metadata.describe.manifest import manifest
 from logkeel.metadata.describe.views import Json, acl_covers
 from logkeel.replay.kraft_point import cluster_at
 
-
 HELP = Help(
-    groups={"Which moment": "--at --before-offset --timeline",
-"What to show": "--topic",
-"If the KRaft log is faulty": "--drop-offset --replay-from",
-},
+    groups={
+        "Which moment": "--at --before-offset --timeline",
+        "What to show": "--topic",
+        "If the KRaft log is faulty": "--drop-offset --replay-from",
+    },
     examples="""
         logkeel show --store s3://my-bucket/prod --at '1h ago' --topic orders
     """,
@@ -43,7 +43,13 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    log: Annotated[str | None, typer.Argument(metavar="[LOG]", help="kraft or metadata. Default: kraft, or metadata if only that is being backed up.")] = None,
+    log: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[LOG]",
+            help="kraft or metadata. Default: kraft, or metadata if only that is being backed up.",
+        ),
+    ] = None,
     at: At = None,
     before_offset: BeforeOffset = None,
     timeline: TimelineNumber = None,

@@ -32,7 +32,12 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    log: Annotated[str | None, typer.Argument(metavar="[LOG]", help="Only this log, such as kraft or topics/orders. Default: every log.")] = None,
+    log: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[LOG]", help="Only this log, such as kraft or topics/orders. Default: every log."
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what the backup holds: which times can be restored, its age, its gaps, and unprotected topics.

@@ -7,7 +7,6 @@ from logkeel.cli.options import DryRun, Yes
 from logkeel.cli.output import confirmed, count_of, format_size, print_table, progress_bar, say, say_fitted
 from logkeel.inspection.unencrypted import TrustPlan, plan_trust
 
-
 HELP = Help(
     groups={},
     examples=r"""

@@ -17,10 +17,10 @@ from logkeel.ui.commands import Shell
 from logkeel.ui.reader import Reader
 from logkeel.ui.server import USUAL_PORT, serving
 
-
 HELP = Help(
-    groups={"The page": "--listen",
-},
+    groups={
+        "The page": "--listen",
+    },
     examples="""
         logkeel ui --store s3://my-bucket/prod
     """,
@@ -29,8 +29,14 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help=f"Where to serve the page. Default: 127.0.0.1:{USUAL_PORT}, or a free port if that one is "
-"taken.")] = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help=f"Where to serve the page. Default: 127.0.0.1:{USUAL_PORT}, or a free port if that one is "
+            "taken.",
+        ),
+    ] = None,
 ) -> None:
     """Serve a read-only web page: what the backup holds, what changed and when, and what to run.
 

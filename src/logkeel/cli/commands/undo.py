@@ -37,12 +37,13 @@ from logkeel.restore.metadata.undo import Undo, UndoPlan
 from logkeel.restore.metadata.undo_plan import Recreated, UndoRequest, deletions
 from logkeel.restore.metadata.window import Choice
 
-
 HELP = Help(
-    groups={"Which changes": "--since --until --offset --topic --kind --timeline --log",
-"The cluster": "--bootstrap-servers",
-"Risky changes, which --yes does not allow": "--force --recreated --delete-topics --allow-record-loss --allow-lockout",
-},
+    groups={
+        "Which changes": "--since --until --offset --topic --kind --timeline --log",
+        "The cluster": "--bootstrap-servers",
+        "Risky changes, which --yes does not allow": "--force --recreated --delete-topics "
+        "--allow-record-loss --allow-lockout",
+    },
     examples=r"""
         logkeel undo --store s3://my-bucket/prod --bootstrap-servers b1:9092 \
           --since 10m
@@ -57,22 +58,62 @@ HELP = Help(
 async def command(
     invocation: Invocation,
     bootstrap_servers: BootstrapServers = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help="Undo the changes at or after this time: 10m for ten minutes ago, or '2026-03-01 14:03', "
-"which is local time unless you add a zone.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Undo only the changes at or before this time. Default: now.")] = None,
-    offset: Annotated[list[str] | None, typer.Option(metavar="N|A-B", help="In place of times: the change at this offset, or those in this range, as `logkeel "
-"history` prints them. Repeatable.")] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="Undo the changes at or after this time: 10m for ten minutes ago, or '2026-03-01 14:03', "
+            "which is local time unless you add a zone.",
+        ),
+    ] = None,
+    until: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Undo only the changes at or before this time. Default: now."),
+    ] = None,
+    offset: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="N|A-B",
+            help="In place of times: the change at this offset, or those in this range, as `logkeel "
+            "history` prints them. Repeatable.",
+        ),
+    ] = None,
     topic: OnlyTopics = None,
-    kind: Annotated[list[str] | None, typer.Option("--kind", metavar="KIND", help=f"Only this kind of change: {', '.join(UNDOABLE)}. For the long ones, user and token will "
-"do. Repeatable.")] = None,
+    kind: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--kind",
+            metavar="KIND",
+            help=f"Only this kind of change: {', '.join(UNDOABLE)}. For the long ones, user and token will "
+            "do. Repeatable.",
+        ),
+    ] = None,
     timeline: TimelineNumber = None,
     log: StateLog = None,
-    force: Annotated[bool, typer.Option("--force", help="Also set back what has been changed again since. Without it, such a conflict is shown and "
-"skipped.")] = False,
-    recreated: Annotated[Recreated | None, typer.Option(case_sensitive=False, metavar="CHOICE", help="If a deleted topic has been created again: keep leaves it its new records, and gives it "
-"the old configs and partition count; replace deletes it with its records, and restores "
-"the old topic. Default: ask.")] = None,
-    delete_topics: Annotated[bool, typer.Option("--delete-topics", help="Undo the creation of topics too, which deletes them with their records.")] = False,
+    force: Annotated[
+        bool,
+        typer.Option(
+            "--force",
+            help="Also set back what has been changed again since. Without it, such a conflict is shown and "
+            "skipped.",
+        ),
+    ] = False,
+    recreated: Annotated[
+        Recreated | None,
+        typer.Option(
+            case_sensitive=False,
+            metavar="CHOICE",
+            help="If a deleted topic has been created again: keep leaves it its new records, and gives it "
+            "the old configs and partition count; replace deletes it with its records, and restores "
+            "the old topic. Default: ask.",
+        ),
+    ] = None,
+    delete_topics: Annotated[
+        bool,
+        typer.Option(
+            "--delete-topics", help="Undo the creation of topics too, which deletes them with their records."
+        ),
+    ] = False,
     allow_record_loss: AllowRecordLoss = False,
     allow_lockout: AllowLockout = False,
     yes: Yes = False,

@@ -15,7 +15,6 @@ from logkeel.cli.options import (
     BootstrapControllers,
     BootstrapServers,
     MaxAge,
-    TimelineNumber,
     max_age_of,
 )
 from logkeel.cli.output import count_of, format_size, print_json, print_row, progress_bar, say
@@ -25,11 +24,11 @@ from logkeel.inspection.verify.backup import BackupVerdict, Scope, verify_backup
 from logkeel.inspection.verify.completeness import given_up
 from logkeel.inspection.verify.timeline import Verdict
 
-
 HELP = Help(
-    groups={"What to check": "--max-age --timeline --no-replay",
-"Comparing with the cluster": "--bootstrap-servers --bootstrap-controllers --offline",
-},
+    groups={
+        "What to check": "--max-age --timeline --no-replay",
+        "Comparing with the cluster": "--bootstrap-servers --bootstrap-controllers --offline",
+    },
     examples="""
         logkeel verify --store s3://my-bucket/prod --max-age 1h
     """,
@@ -38,10 +37,26 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    log: Annotated[str | None, typer.Argument(metavar="[LOG]", help="Only this log, such as kraft or topics/orders. Default: every log.")] = None,
-    timeline: Annotated[int | None, typer.Option("--timeline", min=1, metavar="N", help="Check only this timeline, as `logkeel status` numbers them, and do not compare with the "
-"cluster.")] = None,
-    no_replay: Annotated[bool, typer.Option("--no-replay", help="Check only the stored bytes, and do not replay the KRaft log.")] = False,
+    log: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[LOG]", help="Only this log, such as kraft or topics/orders. Default: every log."
+        ),
+    ] = None,
+    timeline: Annotated[
+        int | None,
+        typer.Option(
+            "--timeline",
+            min=1,
+            metavar="N",
+            help="Check only this timeline, as `logkeel status` numbers them, and do not compare with the "
+            "cluster.",
+        ),
+    ] = None,
+    no_replay: Annotated[
+        bool,
+        typer.Option("--no-replay", help="Check only the stored bytes, and do not replay the KRaft log."),
+    ] = False,
     max_age: MaxAge = None,
     bootstrap_servers: BootstrapServers = None,
     bootstrap_controllers: BootstrapControllers = None,

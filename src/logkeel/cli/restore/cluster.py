@@ -12,12 +12,9 @@ import typer
 from logkeel.base.times import format_time
 from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.restore.plan_options import EveryController, EveryBroker, TopicTimelines
 from logkeel.cli.options import (
     AsJson,
     At,
-    BootstrapControllers,
-    BootstrapServers,
     CheckOnly,
     CheckWait,
     DropOffsets,
@@ -35,12 +32,14 @@ from logkeel.cli.restore.checks import check_whole_cluster, report_checks
 from logkeel.cli.restore.cluster_report import plan_document, print_plan, steps_of
 from logkeel.cli.restore.kraft_report import print_steps
 from logkeel.cli.restore.plan_options import (
-    ControllersFenced,
+    EveryBroker,
+    EveryController,
     KeepOffsets,
     NewPlan,
     NextCommands,
     RequirePlan,
     ResetOffsets,
+    TopicTimelines,
     Voters,
     existing_plan,
     is_number,
@@ -64,15 +63,17 @@ _MOST_LOG_DIRS = 256
 
 
 HELP = Help(
-    groups={"What to write": "--to --node-id --plan --require-plan --new-plan",
-"Making sure that the old cluster is down": "--bootstrap-controllers --bootstrap-servers --controllers-fenced",
-"Which moment to restore": "--at --timeline --topic-timeline --go-back",
-"Topics and their consumers": "--leave-out --adopt --reset-offsets --keep-offsets",
-"If the new nodes differ from the old": "--voter --log-dirs --separate-metadata",
-"If the backup is damaged": "--skip-damaged --before-offset --drop-offset --replay-from",
-"Aiven's tiered-storage plugin": "--aiven-bucket --aiven-prefix --aiven-endpoint --aiven-region --aiven-key",
-"After the cluster has started": "--check --wait",
-},
+    groups={
+        "What to write": "--to --node-id --plan --require-plan --new-plan",
+        "Making sure that the old cluster is down": "--bootstrap-controllers --bootstrap-servers "
+        "--controllers-fenced",
+        "Which moment to restore": "--at --timeline --topic-timeline --go-back",
+        "Topics and their consumers": "--leave-out --adopt --reset-offsets --keep-offsets",
+        "If the new nodes differ from the old": "--voter --log-dirs --separate-metadata",
+        "If the backup is damaged": "--skip-damaged --before-offset --drop-offset --replay-from",
+        "Aiven's tiered-storage plugin": aiven.FLAGS,
+        "After the cluster has started": "--check --wait",
+    },
     examples=r"""
         # Write all nodes, and the plan, under restored/
         logkeel restore cluster --store s3://my-bucket/prod --to restored \
@@ -88,31 +89,93 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    to: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the nodes go. Each is written to DIR/node-ID, which must be new or empty.")] = None,
-    node_id: Annotated[int | None, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Write only this node. It needs --plan. Default: every node.")] = None,
-    plan_file: Annotated[Path | None, typer.Option("--plan", metavar="FILE", help="The plan file: written if absent, followed if present. All nodes must come from one plan. "
-"Default: plan.json in the --to directory.")] = None,
+    to: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Where the nodes go. Each is written to DIR/node-ID, which must be new or empty.",
+        ),
+    ] = None,
+    node_id: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            max=2**31 - 1,
+            metavar="N",
+            help="Write only this node. It needs --plan. Default: every node.",
+        ),
+    ] = None,
+    plan_file: Annotated[
+        Path | None,
+        typer.Option(
+            "--plan",
+            metavar="FILE",
+            help="The plan file: written if absent, followed if present. All nodes must come from one plan. "
+            "Default: plan.json in the --to directory.",
+        ),
+    ] = None,
     require_plan: RequirePlan = False,
     new_plan: NewPlan = False,
     at: At = None,
-    before_offset: Annotated[int | None, typer.Option(min=0, metavar="N", help="Stop the controller log just before this offset. Topics' records are not cut by it, but a "
-"topic that was created later is not restored.")] = None,
+    before_offset: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="Stop the controller log just before this offset. Topics' records are not cut by it, but a "
+            "topic that was created later is not restored.",
+        ),
+    ] = None,
     drop_offset: DropOffsets = None,
     replay_from: ReplayFrom = None,
-    timeline: Annotated[int | None, typer.Option(min=1, metavar="N", help="Which timeline of the controller log to restore, as `logkeel status` numbers them. Needed "
-"if there are several.")] = None,
+    timeline: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Which timeline of the controller log to restore, as `logkeel status` numbers them. Needed "
+            "if there are several.",
+        ),
+    ] = None,
     topic_timeline: TopicTimelines = None,
     voter: Voters = None,
-    log_dirs: Annotated[list[str] | None, typer.Option(metavar="ID=N", help="Give this broker N log directories, from 1 to 256. Default: as many as it had. "
-"Repeatable.")] = None,
-    separate_metadata: Annotated[list[int] | None, typer.Option(min=0, metavar="ID", help="This broker has a metadata.log.dir of its own. The backup shows that only for the voters "
-"of a dynamic quorum. Repeatable.")] = None,
-    leave_out: Annotated[list[str] | None, typer.Option(metavar="TOPIC", help="Rebuild the cluster without this topic. Repeatable.")] = None,
-    adopt: Annotated[list[str] | None, typer.Option(metavar="TOPIC", help="Keep this tiered topic, which is newer than the backed-up metadata, by defining it from "
-"its remote segments. Repeatable.")] = None,
-    skip_damaged: Annotated[bool, typer.Option("--skip-damaged", help="Restore what is left despite damaged or missing objects of topics, gaps in "
-"__remote_log_metadata, unusable manifests of remote segments, and tiered topics whose "
-"segments are all gone.")] = False,
+    log_dirs: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ID=N",
+            help="Give this broker N log directories, from 1 to 256. Default: as many as it had. Repeatable.",
+        ),
+    ] = None,
+    separate_metadata: Annotated[
+        list[int] | None,
+        typer.Option(
+            min=0,
+            metavar="ID",
+            help="This broker has a metadata.log.dir of its own. The backup shows that only for the voters "
+            "of a dynamic quorum. Repeatable.",
+        ),
+    ] = None,
+    leave_out: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TOPIC", help="Rebuild the cluster without this topic. Repeatable."),
+    ] = None,
+    adopt: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TOPIC",
+            help="Keep this tiered topic, which is newer than the backed-up metadata, by defining it from "
+            "its remote segments. Repeatable.",
+        ),
+    ] = None,
+    skip_damaged: Annotated[
+        bool,
+        typer.Option(
+            "--skip-damaged",
+            help="Restore what is left despite damaged or missing objects of topics, gaps in "
+            "__remote_log_metadata, unusable manifests of remote segments, and tiered topics whose "
+            "segments are all gone.",
+        ),
+    ] = False,
     go_back: GoBack = None,
     reset_offsets: ResetOffsets = None,
     keep_offsets: KeepOffsets = None,
@@ -121,8 +184,14 @@ async def command(
     aiven_endpoint: aiven.Endpoint = None,
     aiven_region: aiven.Region = None,
     aiven_key: aiven.Keys = None,
-    controllers_fenced: Annotated[bool, typer.Option("--controllers-fenced", help="In place of the addresses: give your word that no old controller or broker runs or can "
-"start.")] = False,
+    controllers_fenced: Annotated[
+        bool,
+        typer.Option(
+            "--controllers-fenced",
+            help="In place of the addresses: give your word that no old controller or broker runs or can "
+            "start.",
+        ),
+    ] = False,
     check: CheckOnly = False,
     wait: CheckWait = "60s",
     bootstrap_servers: EveryBroker = None,

@@ -14,15 +14,34 @@ from logkeel.restore.cluster.tiered.aiven_bucket import AivenBucket
 from logkeel.stores.names import is_key
 from logkeel.stores.opening import StoreOptions, open_store
 
+FLAGS = "--aiven-bucket --aiven-prefix --aiven-endpoint --aiven-region --aiven-key"
+
 _MAX_KEY_BYTES = 2**16
 
-Url = Annotated[str | None, typer.Option(metavar="URL", help="Where Aiven's tiered-storage plugin keeps segments: s3://bucket, gs://bucket or a "
-"directory. logkeel only reads it.")]
+Url = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        help="Where Aiven's tiered-storage plugin keeps segments: s3://bucket, gs://bucket or a "
+        "directory. logkeel only reads it.",
+    ),
+]
 Prefix = Annotated[str, typer.Option(metavar="TEXT", help="The plugin's key.prefix.")]
-Endpoint = Annotated[str | None, typer.Option(metavar="URL", help="The bucket's server, if it is an S3-compatible one and not the cloud's own.")]
+Endpoint = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", help="The bucket's server, if it is an S3-compatible one and not the cloud's own."
+    ),
+]
 Region = Annotated[str | None, typer.Option(metavar="NAME", help="The bucket's region.")]
-Keys = Annotated[list[str] | None, typer.Option(metavar="ID=FILE", help="If segments are encrypted: a key pair's id in the plugin's settings, and its "
-"private.key.file. Without it, only their open transactions stay unknown. Repeatable.")]
+Keys = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ID=FILE",
+        help="If segments are encrypted: a key pair's id in the plugin's settings, and its "
+        "private.key.file. Without it, only their open transactions stay unknown. Repeatable.",
+    ),
+]
 
 
 class BucketOptions(NamedTuple):

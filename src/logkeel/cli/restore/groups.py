@@ -9,7 +9,7 @@ from logkeel.archive.objects.keys import TOPICS
 from logkeel.base.times import format_time, iso_time
 from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import AsJson, At, BootstrapServers, DryRun, GoBack, TimelineNumber, Yes, point_of
+from logkeel.cli.options import AsJson, At, BootstrapServers, DryRun, GoBack, Yes, point_of
 from logkeel.cli.output import confirmed, count_of, print_table, progress_bar, reporting, say
 from logkeel.cli.restore.plan_options import numbers_of
 from logkeel.cli.restore.report import plan_document, print_entries, reporting_refusal
@@ -22,13 +22,13 @@ from logkeel.restore.groups.execution import carry_out, plan_restore
 from logkeel.restore.groups.plan import GroupSelector, OffsetChange, TopicMapping
 from logkeel.restore.topics.plan import check_name
 
-
 HELP = Help(
-    groups={"The target cluster": "--bootstrap-servers",
-"Which offsets": "--group --exclude-group --topic --exclude-topic",
-"Which moment to restore": "--at --timeline --go-back --skip-damaged",
-"Matching offsets to restored topics": "--as --topic-timeline --same-offsets --ignore-outputs",
-},
+    groups={
+        "The target cluster": "--bootstrap-servers",
+        "Which offsets": "--group --exclude-group --topic --exclude-topic",
+        "Which moment to restore": "--at --timeline --go-back --skip-damaged",
+        "Matching offsets to restored topics": "--as --topic-timeline --same-offsets --ignore-outputs",
+    },
     examples=r"""
         logkeel restore groups --store s3://my-bucket/prod \
           --bootstrap-servers b1:9092 --group 'billing-*' --at '20m ago'
@@ -38,24 +38,78 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    group: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this group, by name or glob. Default: every group. Repeatable.")] = None,
-    exclude_group: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Leave out this group, by name or glob. Repeatable.")] = None,
-    topic: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only offsets on this topic, by name or glob. Default: every topic. Repeatable.")] = None,
-    exclude_topic: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Leave out offsets on this topic, by name or glob. Repeatable.")] = None,
-    new_name: Annotated[list[str] | None, typer.Option("--as", metavar="OLD=NEW", help="Topic OLD was restored under the name NEW. With a single --topic, NEW alone is enough. "
-"Repeatable.")] = None,
-    topic_timeline: Annotated[list[str] | None, typer.Option(metavar="TOPIC=N", help="If logkeel asks: the timeline of this topic's backup on which the offsets were committed. "
-"Repeatable.")] = None,
-    same_offsets: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Give your word that this topic's records are at their original offsets, so that logkeel "
-"compares nothing. A name or a glob. Repeatable.")] = None,
+    group: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Only this group, by name or glob. Default: every group. Repeatable."
+        ),
+    ] = None,
+    exclude_group: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Leave out this group, by name or glob. Repeatable."),
+    ] = None,
+    topic: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Only offsets on this topic, by name or glob. Default: every topic. Repeatable.",
+        ),
+    ] = None,
+    exclude_topic: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Leave out offsets on this topic, by name or glob. Repeatable."),
+    ] = None,
+    new_name: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--as",
+            metavar="OLD=NEW",
+            help="Topic OLD was restored under the name NEW. With a single --topic, NEW alone is enough. "
+            "Repeatable.",
+        ),
+    ] = None,
+    topic_timeline: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TOPIC=N",
+            help="If logkeel asks: the timeline of this topic's backup on which the offsets were committed. "
+            "Repeatable.",
+        ),
+    ] = None,
+    same_offsets: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Give your word that this topic's records are at their original offsets, so that logkeel "
+            "compares nothing. A name or a glob. Repeatable.",
+        ),
+    ] = None,
     bootstrap_servers: BootstrapServers = None,
     at: At = None,
-    timeline: Annotated[int | None, typer.Option(min=1, metavar="N", help="Which timeline of __consumer_offsets to read, as `logkeel status` numbers them. Needed if "
-"there are several.")] = None,
-    skip_damaged: Annotated[bool, typer.Option("--skip-damaged", help="Restore what is left if objects of the backup are damaged or missing.")] = False,
+    timeline: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Which timeline of __consumer_offsets to read, as `logkeel status` numbers them. Needed if "
+            "there are several.",
+        ),
+    ] = None,
+    skip_damaged: Annotated[
+        bool,
+        typer.Option(
+            "--skip-damaged", help="Restore what is left if objects of the backup are damaged or missing."
+        ),
+    ] = False,
     go_back: GoBack = None,
-    ignore_outputs: Annotated[bool, typer.Option("--ignore-outputs", help="Commit even if the topics that the groups wrote in transactions were restored to another "
-"moment. The groups then skip or repeat input, as in a replay that you want.")] = False,
+    ignore_outputs: Annotated[
+        bool,
+        typer.Option(
+            "--ignore-outputs",
+            help="Commit even if the topics that the groups wrote in transactions were restored to another "
+            "moment. The groups then skip or repeat input, as in a replay that you want.",
+        ),
+    ] = False,
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,

@@ -14,13 +14,10 @@ from logkeel.base.listing import listed
 from logkeel.base.times import format_time
 from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.restore.plan_options import EveryController, EveryBroker, BrokersStopped
 from logkeel.cli.options import (
     AsJson,
     At,
     BeforeOffset,
-    BootstrapControllers,
-    BootstrapServers,
     CheckOnly,
     CheckWait,
     DropOffsets,
@@ -37,7 +34,10 @@ from logkeel.cli.restore.admission import AdmissionPrompt
 from logkeel.cli.restore.finish import PostStartSteps
 from logkeel.cli.restore.kraft_report import plan_document, print_plan, print_steps, steps_of
 from logkeel.cli.restore.plan_options import (
+    BrokersStopped,
     ControllersFenced,
+    EveryBroker,
+    EveryController,
     NewPlan,
     NextCommands,
     RequirePlan,
@@ -56,14 +56,15 @@ from logkeel.restore.kraft.plan_file import read_plan, write_plan
 from logkeel.restore.kraft.planner import draft_restore, open_plan
 from logkeel.restore.kraft.target import inspect_target, require_fit, write_controller
 
-
 HELP = Help(
-    groups={"What to write": "--node-id --to --plan --require-plan --new-plan --voter",
-"Making sure that the old quorum is down": "--bootstrap-controllers --bootstrap-servers --controllers-fenced --brokers-stopped",
-"Which moment to restore": "--at --before-offset --timeline --drop-offset --replay-from",
-"What is left on the nodes' disks": "--salvage --adopt --adopt-all --empty-broker",
-"After the cluster has started": "--finish --check --wait --without-broker --accept-loss",
-},
+    groups={
+        "What to write": "--node-id --to --plan --require-plan --new-plan --voter",
+        "Making sure that the old quorum is down": "--bootstrap-controllers --bootstrap-servers "
+        "--controllers-fenced --brokers-stopped",
+        "Which moment to restore": "--at --before-offset --timeline --drop-offset --replay-from",
+        "What is left on the nodes' disks": "--salvage --adopt --adopt-all --empty-broker",
+        "After the cluster has started": "--finish --check --wait --without-broker --accept-loss",
+    },
     examples=r"""
         # On the first controller. On the others, copy the plan and add --require-plan
         logkeel restore kraft --store s3://my-bucket/prod --plan plan.json \
@@ -80,33 +81,84 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    node_id: Annotated[int | None, typer.Option(min=0, max=2**31 - 1, metavar="N", help="The node.id of the controller to restore.")] = None,
-    to: Annotated[Path | None, typer.Option(metavar="DIR", help="That controller's metadata.log.dir. It must hold no metadata log.")] = None,
-    plan_file: Annotated[Path | None, typer.Option("--plan", metavar="FILE", help="The plan file: written if absent, followed if present. With several voters it is "
-"required, so that all get the same snapshot. Keep it outside --to.")] = None,
+    node_id: Annotated[
+        int | None,
+        typer.Option(min=0, max=2**31 - 1, metavar="N", help="The node.id of the controller to restore."),
+    ] = None,
+    to: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="That controller's metadata.log.dir. It must hold no metadata log."),
+    ] = None,
+    plan_file: Annotated[
+        Path | None,
+        typer.Option(
+            "--plan",
+            metavar="FILE",
+            help="The plan file: written if absent, followed if present. With several voters it is "
+            "required, so that all get the same snapshot. Keep it outside --to.",
+        ),
+    ] = None,
     require_plan: RequirePlan = False,
     new_plan: NewPlan = False,
-    salvage: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="A surviving broker's or controller's log directory. logkeel reads it for metadata that is "
-"newer than the backup, and for its replicas. Repeatable.")] = None,
+    salvage: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="DIR",
+            help="A surviving broker's or controller's log directory. logkeel reads it for metadata that is "
+            "newer than the backup, and for its replicas. Repeatable.",
+        ),
+    ] = None,
     at: At = None,
     before_offset: BeforeOffset = None,
     timeline: TimelineNumber = None,
     drop_offset: DropOffsets = None,
     replay_from: ReplayFrom = None,
     voter: Voters = None,
-    adopt: Annotated[list[str] | None, typer.Option(metavar="TOPIC", help="Keep this topic's partitions that are on the brokers' disks but not in the restored "
-"metadata. Kafka would set them aside as strays, or before 3.7 delete them. Repeatable.")] = None,
+    adopt: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TOPIC",
+            help="Keep this topic's partitions that are on the brokers' disks but not in the restored "
+            "metadata. Kafka would set them aside as strays, or before 3.7 delete them. Repeatable.",
+        ),
+    ] = None,
     adopt_all: Annotated[bool, typer.Option("--adopt-all", help="As --adopt, for every such topic.")] = False,
-    empty_broker: Annotated[list[int] | None, typer.Option(min=0, metavar="N", help="This broker has lost its partitions. Never required: with --salvage of the other brokers, "
-"it lets their partitions have leaders before --finish. Repeatable.")] = None,
+    empty_broker: Annotated[
+        list[int] | None,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="This broker has lost its partitions. Never required: with --salvage of the other brokers, "
+            "it lets their partitions have leaders before --finish. Repeatable.",
+        ),
+    ] = None,
     controllers_fenced: ControllersFenced = False,
     brokers_stopped: BrokersStopped = False,
-    finish: Annotated[bool, typer.Option("--finish", help="Elect the fullest replica of each partition that was restored without a leader, then "
-"check the cluster.")] = False,
-    without_broker: Annotated[list[int] | None, typer.Option(min=0, metavar="N", help="With --finish or --check: do not wait for this broker. Records that only it holds are "
-"lost. Repeatable.")] = None,
-    accept_loss: Annotated[list[str] | None, typer.Option(metavar="TOPIC", help="With --finish or --check: go on although this topic has lost records. For a tiered topic "
-"with only empty replicas, Kafka then deletes the tiered data. Repeatable.")] = None,
+    finish: Annotated[
+        bool,
+        typer.Option(
+            "--finish",
+            help="Elect the fullest replica of each partition that was restored without a leader, then "
+            "check the cluster.",
+        ),
+    ] = False,
+    without_broker: Annotated[
+        list[int] | None,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="With --finish or --check: do not wait for this broker. Records that only it holds are "
+            "lost. Repeatable.",
+        ),
+    ] = None,
+    accept_loss: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TOPIC",
+            help="With --finish or --check: go on although this topic has lost records. For a tiered topic "
+            "with only empty replicas, Kafka then deletes the tiered data. Repeatable.",
+        ),
+    ] = None,
     check: CheckOnly = False,
     wait: CheckWait = "60s",
     bootstrap_servers: EveryBroker = None,

@@ -35,13 +35,13 @@ from logkeel.restore.metadata.selector import RESTORABLE, selector_of
 from logkeel.restore.metadata.target import read_target
 from logkeel.restore.metadata.vetting import vet
 
-
 HELP = Help(
-    groups={"The target cluster": "--bootstrap-servers --replication-factor",
-"What to restore": "--topic --kind",
-"Which moment to restore": "--at --before-offset --timeline --log",
-"Risky changes, which --yes does not allow": "--overwrite --allow-record-loss --allow-lockout",
-},
+    groups={
+        "The target cluster": "--bootstrap-servers --replication-factor",
+        "What to restore": "--topic --kind",
+        "Which moment to restore": "--at --before-offset --timeline --log",
+        "Risky changes, which --yes does not allow": "--overwrite --allow-record-loss --allow-lockout",
+    },
     examples=r"""
         logkeel restore metadata --store s3://my-bucket/prod \
           --bootstrap-servers staging:9092 --topic 'orders*' --dry-run
@@ -57,10 +57,26 @@ async def command(
     timeline: TimelineNumber = None,
     log: StateLog = None,
     topic: OnlyTopics = None,
-    kind: Annotated[list[str] | None, typer.Option("--kind", metavar="KIND", help=f"Only this kind: {', '.join(RESTORABLE)}. A new topic comes with its configs. Repeatable.")] = None,
-    replication_factor: Annotated[int | None, typer.Option(min=1, max=32767, metavar="N", help="For every new topic. A higher min.insync.replicas is lowered to it. Default: as backed "
-"up.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Also change what the cluster already has with another value.")] = False,
+    kind: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--kind",
+            metavar="KIND",
+            help=f"Only this kind: {', '.join(RESTORABLE)}. A new topic comes with its configs. Repeatable.",
+        ),
+    ] = None,
+    replication_factor: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=32767,
+            metavar="N",
+            help="For every new topic. A higher min.insync.replicas is lowered to it. Default: as backed up.",
+        ),
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Also change what the cluster already has with another value.")
+    ] = False,
     allow_record_loss: AllowRecordLoss = False,
     allow_lockout: AllowLockout = False,
     yes: Yes = False,

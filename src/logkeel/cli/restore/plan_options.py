@@ -12,24 +12,81 @@ from logkeel.cli.invocation import Invocation
 from logkeel.errors import UsageError
 from logkeel.restore.kraft.admission import Statements
 
-EveryController = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Every controller, whether it is up or not, comma-separated. logkeel asks them so as not "
-"to restore over a live quorum. Overrides kafka.bootstrap_controllers.")]
-EveryBroker = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Every broker, whether it is up or not, comma-separated. Overrides "
-"kafka.bootstrap_servers.")]
-BrokersStopped = Annotated[bool, typer.Option("--brokers-stopped", help="Give your word that every broker that logkeel cannot reach is stopped.")]
-TopicTimelines = Annotated[list[str] | None, typer.Option(metavar="TOPIC=N", help="Which timeline of this topic's backup to use, if it has several. Repeatable.")]
-RequirePlan = Annotated[bool, typer.Option("--require-plan", help="Exit with status 2 if the --plan file is absent, rather than make a new plan. Pass it on "
-"every host but the first.")]
-NewPlan = Annotated[bool, typer.Option("--new-plan", help="Abandon a plan that was made before, on any host, and make another. Also needed if the "
-"store is read-only.")]
-ControllersFenced = Annotated[bool, typer.Option("--controllers-fenced", help="In place of the controllers' addresses: give your word that no old controller runs or can "
-"start.")]
-Voters = Annotated[list[str] | None, typer.Option(metavar="ID@HOST:PORT", help="A voter of the new quorum, if hosts or ids change. Repeat it to name them all. In full: "
-"ID[@[LISTENER://]HOST:PORT[:DIRECTORY_ID]]. A static quorum needs only the ID.")]
-ResetOffsets = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Make this source connector or Streams application start over, because some of the data "
-"that it wrote cannot be restored. A name or a glob. Repeatable.")]
-KeepOffsets = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Let this source connector or Streams application go on from its offsets, without the data "
-"that it lost. A name or a glob. Repeatable.")]
+EveryController = Annotated[
+    str | None,
+    typer.Option(
+        metavar="HOST:PORT",
+        help="Every controller, whether it is up or not, comma-separated. logkeel asks them so as not "
+        "to restore over a live quorum. Overrides kafka.bootstrap_controllers.",
+    ),
+]
+EveryBroker = Annotated[
+    str | None,
+    typer.Option(
+        metavar="HOST:PORT",
+        help="Every broker, whether it is up or not, comma-separated. Overrides kafka.bootstrap_servers.",
+    ),
+]
+BrokersStopped = Annotated[
+    bool,
+    typer.Option(
+        "--brokers-stopped", help="Give your word that every broker that logkeel cannot reach is stopped."
+    ),
+]
+TopicTimelines = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="TOPIC=N", help="Which timeline of this topic's backup to use, if it has several. Repeatable."
+    ),
+]
+RequirePlan = Annotated[
+    bool,
+    typer.Option(
+        "--require-plan",
+        help="Exit with status 2 if the --plan file is absent, rather than make a new plan. Pass it on "
+        "every host but the first.",
+    ),
+]
+NewPlan = Annotated[
+    bool,
+    typer.Option(
+        "--new-plan",
+        help="Abandon a plan that was made before, on any host, and make another. Also needed if the "
+        "store is read-only.",
+    ),
+]
+ControllersFenced = Annotated[
+    bool,
+    typer.Option(
+        "--controllers-fenced",
+        help="In place of the controllers' addresses: give your word that no old controller runs or can "
+        "start.",
+    ),
+]
+Voters = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ID@HOST:PORT",
+        help="A voter of the new quorum, if hosts or ids change. Repeat it to name them all. In full: "
+        "ID[@[LISTENER://]HOST:PORT[:DIRECTORY_ID]]. A static quorum needs only the ID.",
+    ),
+]
+ResetOffsets = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="Make this source connector or Streams application start over, because some of the data "
+        "that it wrote cannot be restored. A name or a glob. Repeatable.",
+    ),
+]
+KeepOffsets = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="Let this source connector or Streams application go on from its offsets, without the data "
+        "that it lost. A name or a glob. Repeatable.",
+    ),
+]
 
 
 def numbers_of(flag: str, form: str, texts: Sequence[str]) -> dict[str, int]:

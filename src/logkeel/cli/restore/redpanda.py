@@ -22,11 +22,11 @@ from logkeel.restore.redpanda.codes import WORDING
 from logkeel.restore.redpanda.execution import plan_restore, require_unused, write_node
 from logkeel.restore.redpanda.plan import RedpandaPlan
 
-
 HELP = Help(
-    groups={"What to write": "--to --node-id",
-"Which moment to restore": "--at --before-offset --timeline",
-},
+    groups={
+        "What to write": "--to --node-id",
+        "Which moment to restore": "--at --before-offset --timeline",
+    },
     examples=r"""
         logkeel restore redpanda --store s3://my-bucket/prod \
           --node-id 1 --to /var/lib/redpanda/data
@@ -36,8 +36,13 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    to: Annotated[Path, typer.Option(metavar="DIR", help="The node's data_directory, which must be new or empty.")],
-    node_id: Annotated[int | None, typer.Option(min=0, metavar="N", help="The node to restore. Needed if the backup has several.")] = None,
+    to: Annotated[
+        Path, typer.Option(metavar="DIR", help="The node's data_directory, which must be new or empty.")
+    ],
+    node_id: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="The node to restore. Needed if the backup has several."),
+    ] = None,
     at: At = None,
     before_offset: BeforeOffset = None,
     timeline: TimelineNumber = None,

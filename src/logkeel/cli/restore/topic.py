@@ -14,11 +14,8 @@ from logkeel.archive.objects.keys import TOPICS
 from logkeel.base.times import format_time
 from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.restore.plan_options import TopicTimelines
 from logkeel.cli.options import (
     AsJson,
-    At,
-    BeforeOffset,
     BootstrapServers,
     DryRun,
     GoBack,
@@ -27,7 +24,7 @@ from logkeel.cli.options import (
     point_of,
 )
 from logkeel.cli.output import confirmed, count_of, progress_bar, reporting, say, warn
-from logkeel.cli.restore.plan_options import numbers_of
+from logkeel.cli.restore.plan_options import TopicTimelines, numbers_of
 from logkeel.cli.restore.report import print_list, reporting_refusal
 from logkeel.cli.restore.topic_report import print_plan, print_plans, topic_document, topics_document
 from logkeel.config.kafka.access import kafka_access
@@ -45,13 +42,13 @@ from logkeel.restore.topics.plan import TopicPlan, TopicRequest, check_name, pla
 from logkeel.restore.topics.several import cut_topics, topics_named
 from logkeel.sources.topics.selector import is_glob
 
-
 HELP = Help(
-    groups={"The target": "--bootstrap-servers --as --preserve-offsets --replication-factor --topic-config",
-"Which records": "--at --timeline --before-offset --skip-offset --skip-damaged",
-"With several topics": "--topic-timeline --go-back",
-"Another source": "--from-ksqldb-file",
-},
+    groups={
+        "The target": "--bootstrap-servers --as --preserve-offsets --replication-factor --topic-config",
+        "Which records": "--at --timeline --before-offset --skip-offset --skip-damaged",
+        "With several topics": "--topic-timeline --go-back",
+        "Another source": "--from-ksqldb-file",
+    },
     examples=r"""
         logkeel restore topic _schemas --store s3://my-bucket/prod \
           --bootstrap-servers b1:9092
@@ -65,25 +62,83 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Topics, by the names that they were backed up under, or globs in quotes.")] = None,
-    new_name: Annotated[str | None, typer.Option("--as", metavar="NAME", help="Restore one topic under this other name.")] = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[NAME]...",
+            help="Topics, by the names that they were backed up under, or globs in quotes.",
+        ),
+    ] = None,
+    new_name: Annotated[
+        str | None, typer.Option("--as", metavar="NAME", help="Restore one topic under this other name.")
+    ] = None,
     bootstrap_servers: BootstrapServers = None,
-    at: Annotated[str | None, typer.Option(metavar="TIME", help="Restore the records, configs and partitions as of this time, such as '10m ago' or "
-"'2026-03-01 14:03:11'. What counts is when logkeel copied a record; its own timestamp "
-"counts only where the backup was catching up. Default: the end of the backup.")] = None,
-    before_offset: Annotated[int | None, typer.Option(min=0, metavar="N", help="Stop just before this offset. Only for one topic with one partition.")] = None,
+    at: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="Restore the records, configs and partitions as of this time, such as '10m ago' or "
+            "'2026-03-01 14:03:11'. What counts is when logkeel copied a record; its own timestamp "
+            "counts only where the backup was catching up. Default: the end of the backup.",
+        ),
+    ] = None,
+    before_offset: Annotated[
+        int | None,
+        typer.Option(
+            min=0, metavar="N", help="Stop just before this offset. Only for one topic with one partition."
+        ),
+    ] = None,
     timeline: TimelineNumber = None,
     topic_timeline: TopicTimelines = None,
     go_back: GoBack = None,
-    preserve_offsets: Annotated[bool | None, typer.Option("--preserve-offsets/--no-preserve-offsets", show_default=False, help="Give every record its original offset, for readers that keep offsets outside Kafka, such "
-"as Flink. Default: only for ksqlDB's command topic and Redpanda's schema registry; other "
-"topics are numbered from 0.")] = None,
-    replication_factor: Annotated[int | None, typer.Option(min=1, max=32767, metavar="N", help="For a new topic. A higher min.insync.replicas is lowered to it. Default: as backed up.")] = None,
-    topic_config: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="A config for the topic, which overrides all others. Repeatable.")] = None,
-    skip_offset: Annotated[list[int] | None, typer.Option(min=0, metavar="N", help="Leave out the record at this offset. Only for one topic with one partition. Repeatable.")] = None,
-    skip_damaged: Annotated[bool, typer.Option("--skip-damaged", help="Restore what is left if objects are damaged or missing, even the snapshot that holds a "
-"pruned topic's older keys.")] = False,
-    from_ksqldb_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Restore ksqlDB's command topic from this ksqlDB backup file, in place of a store.")] = None,
+    preserve_offsets: Annotated[
+        bool | None,
+        typer.Option(
+            "--preserve-offsets/--no-preserve-offsets",
+            show_default=False,
+            help="Give every record its original offset, for readers that keep offsets outside Kafka, such "
+            "as Flink. Default: only for ksqlDB's command topic and Redpanda's schema registry; other "
+            "topics are numbered from 0.",
+        ),
+    ] = None,
+    replication_factor: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=32767,
+            metavar="N",
+            help="For a new topic. A higher min.insync.replicas is lowered to it. Default: as backed up.",
+        ),
+    ] = None,
+    topic_config: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=VALUE", help="A config for the topic, which overrides all others. Repeatable."
+        ),
+    ] = None,
+    skip_offset: Annotated[
+        list[int] | None,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="Leave out the record at this offset. Only for one topic with one partition. Repeatable.",
+        ),
+    ] = None,
+    skip_damaged: Annotated[
+        bool,
+        typer.Option(
+            "--skip-damaged",
+            help="Restore what is left if objects are damaged or missing, even the snapshot that holds a "
+            "pruned topic's older keys.",
+        ),
+    ] = False,
+    from_ksqldb_file: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Restore ksqlDB's command topic from this ksqlDB backup file, in place of a store.",
+        ),
+    ] = None,
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
