@@ -28,7 +28,8 @@ def calls(text):
     """The arguments of each `logkeel` in a page's sh blocks."""
     for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL):
         for line in block.replace("\\\n", " ").splitlines():
-            for rest in [] if line.lstrip().startswith("#") else CALL.findall(line):
+            unwrapped = re.sub(r"sh -c\s+'(.*)'", r"; \1", line)
+            for rest in [] if line.lstrip().startswith("#") else CALL.findall(unwrapped):
                 words = shlex.shlex(rest, posix=True, punctuation_chars=True)
                 words.whitespace_split = True
                 yield list(itertools.takewhile(lambda word: not re.fullmatch(r"[|;&<>)]+", word), words))
@@ -71,6 +72,7 @@ def test_the_manual_names_only_commands_and_options_that_exist():
         ("logkeel status \\\n  --stroe=x", ["status --stroe"]),
         ("A=1 sudo -u kafka logkeel status --yes", ["status --yes"]),
         ("kubectl exec kafka-0 -- logkeel status --yes", ["status --yes"]),
+        ("kubectl exec kafka-0 -- sh -c 'logkeel status --yes' < file", ["status --yes"]),
         ("logkeel status && logkeel verify --yes", ["verify --yes"]),
         ("logkeel status --json | jq --raw-output .logs  # not --yes", []),
         ("helm install logkeel helm/logkeel --wait", []),

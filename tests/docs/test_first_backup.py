@@ -32,9 +32,10 @@ def with_shipped_durations(step):
     return Step(re.sub(r"^sed '.*' ", "cat ", step.commands, flags=re.MULTILINE), step.shown)
 
 
-def wait_until_no_alert(terminal):
-    query = "promtool query instant http://127.0.0.1:9099 'absent(ALERTS) and on () logkeel_build_info'"
-    terminal.follow_patiently(Step(query, "{} => 1 …"))
+def wait_until_not_stale(terminal):
+    query = 'logkeel_build_info unless on () ALERTS{alertname="LogkeelBackupStale"}'
+    command = f"promtool query instant http://127.0.0.1:9099 '{query}'"
+    terminal.follow_patiently(Step(command, "logkeel_build_info…"))
 
 
 @pytest.mark.parametrize("hurried", [True, pytest.param(False, marks=pytest.mark.long)])
@@ -55,9 +56,9 @@ def test_a_new_user_undoes_a_mistake_and_sees_the_staleness_alert_fire(hurried, 
         terminal.follow(without_downloads(install))
         for step in middle:
             if step.commands.startswith("mv backup backup.away"):
-                wait_until_no_alert(terminal)
+                wait_until_not_stale(terminal)
             repeat_for = 300 if step.commands.startswith(ONLY_LOOKS) else 0
             terminal.follow(step if hurried else with_shipped_durations(step), repeat_for=repeat_for)
-        wait_until_no_alert(terminal)
+        wait_until_not_stale(terminal)
         terminal.follow(clean_up)
     assert "Traceback" not in (tmp_path / "first-backup/logkeel.log").read_text()

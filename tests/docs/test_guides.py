@@ -104,7 +104,6 @@ def test_a_cluster_is_cloned(shop, cluster_factory, tmp_path):
 def test_an_accident_is_found_and_undone(shop, tmp_path):
     store, operator = shutil.copytree(shop.backup, tmp_path / "backup"), Operator(shop.kafka)
     ui, history, *rest = steps("find-an-accident")
-    # Only deletes a topic's records if they are older than this, and so none of the shop's.
     operator.set({RETENTION: "3600000"})
     operator.set({BILLING_READS: None})
     shop.kafka.delete_topic("refunds")
