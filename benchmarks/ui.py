@@ -88,7 +88,8 @@ def page_views(rig):
 
         first = timed(f"the overview of {logs} logs", f"/?token={page.token}", FIRST_SECONDS)
         assert first.text.count("data-log=") == logs
-        assert f"{changes:,} changes" in timed(f"reading {changes} changes, once", "/changes").text
+        assert timed("the changes, at once", "/changes", LATER_SECONDS).offsets[0] == changes - 1
+        assert f"{changes:,} changes" in timed(f"reading all {changes}, once", "/changes?all=1").text
         for label, path in LATER.items():
             timed(label, path, LATER_SECONDS)
         report("memory", f"{peak_memory(page.process.pid):.0f} MiB")

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import threading
 import time
 from urllib.parse import quote
 
@@ -179,6 +180,35 @@ def test_a_long_timeline_is_read_a_week_at_a_time(tmp_path, open_page):
     data, end = timed_log([(now - 21 * day, metadata_logs.BASE), *settings])
     StoredKraft(tmp_path, data).part(0, end)
     _assert_reaches(open_page, tmp_path, range(end))
+
+
+def test_the_last_hour_shows_while_the_rest_is_read_and_no_filter_sees_only_that(
+    tmp_path, open_page, monkeypatch
+):
+    now, minute = int(time.time() * 1000), 60_000
+    settings = [(now - n * minute, [metadata_logs.config("retention.ms", str(n))]) for n in (200, 100, 50, 0)]
+    data, end = timed_log([(now - 300 * minute, metadata_logs.BASE), *settings])
+    StoredKraft(tmp_path, data).part(0, end)
+    read_stretch, may_end = reader._read_stretch, threading.Event()
+
+    async def slow_if_whole(backup, source, query, progress):
+        while query.since is None and not may_end.is_set():
+            await asyncio.sleep(0.01)
+        return await read_stretch(backup, source, query, progress)
+
+    monkeypatch.setattr(reader, "_PREVIEW_FROM_OFFSETS", end)
+    monkeypatch.setattr(reader, "_read_stretch", slow_if_whole)
+    with open_page(tmp_path, patience=0.05) as page:
+        preview = page.get("/changes")
+        assert preview.offsets == [end - 1, end - 2] and not preview.commands
+        assert page.get("/changes?since=10m").offsets == [end - 1]
+        everything = link(preview, "Show all changes")
+        for path in everything, "/changes?kind=config", "/changes?since=2h", f"/changes?pick={end - 1}":
+            assert page.once(path).status == 202
+        may_end.set()
+        for path in everything, "/changes":
+            reply = page.get(path)
+            assert reply.offsets == list(reversed(range(end))) and "Show all changes" not in reply.text
 
 
 def _assert_reaches(open_page, store, offsets):

@@ -28,6 +28,9 @@ MOST_CHANGES = 250_000
 """Of one stretch, the newest that are kept. Each takes about a kilobyte."""
 USUAL_STRETCH = 7 * 86_400_000
 """How far before its end a timeline is read, in ms, unless an earlier time is asked for."""
+_PREVIEW = 3_600_000
+_PREVIEW_FROM_OFFSETS = 20_000
+_PREVIEW_AFTER_SECONDS = 0.2
 _LEAST_REUSE = 60.0
 _REUSE_PER_SECOND_READ = 20
 
@@ -133,7 +136,7 @@ class Reader:
         self._own = own
         self._patience = patience
         self._surveys = _Reads[Survey](1)
-        self._stretches = _Reads[Stretch](2)
+        self._stretches = _Reads[Stretch](3)
         self._moments = _Reads[Moment](4)
         self._last_survey: Survey | None = None
 
@@ -167,14 +170,41 @@ class Reader:
         too_full = whole and whole.result and whole.result.cut_short
         within = usual is None or (start is not None and usual <= start)
         if within and not too_full and key not in self._stretches.held:
-            key = (source.name, usual, None)  # which also serves the ranges that are asked for next
+            # This also serves the ranges that are asked for next.
+            return self._start_stretch(survey, source, usual, None, self._start_preview(survey, source))
+        return self._start_stretch(survey, source, start, until)
 
+    def _start_preview(self, survey: Survey, source: TimelineSurvey) -> _Read[Stretch] | None:
+        since = _last_record_time(source) - _PREVIEW
+        offsets = sum(window.end - window.start for window in source.status.restorable)
+        if offsets < _PREVIEW_FROM_OFFSETS or not any(first < since for first, _ in source.windows):
+            return None
+        return self._start_stretch(survey, source, since, None)
+
+    def _start_stretch(
+        self,
+        survey: Survey,
+        source: TimelineSurvey,
+        since: int | None,
+        until: int | None,
+        after: _Read[Stretch] | None = None,
+    ) -> _Read[Stretch]:
         async def work(progress: Progress) -> Stretch:
-            return await _read_stretch(
-                survey.backup, source, HistoryQuery(since=key[1], until=key[2]), progress
-            )
+            if after:  # two replays would share one core
+                await asyncio.wait([after.task])
+            query = HistoryQuery(since=since, until=until)
+            return await _read_stretch(survey.backup, source, query, progress)
 
-        return self._stretches.start(key, "Reading the changes", work)
+        return self._stretches.start((source.name, since, until), "Reading the changes", work)
+
+    async def preview(self, survey: Survey, source: TimelineSurvey) -> Stretch | None:
+        """The last hour of a long timeline, while the rest is being read and if it has a change to show."""
+        whole = self.start_changes(survey, source)
+        await asyncio.wait([whole.task], timeout=_PREVIEW_AFTER_SECONDS)
+        if whole.task.done() or (read := self._start_preview(survey, source)) is None:
+            return None
+        found = await self._stretches.outcome(read, self._patience)
+        return found if found.events else None
 
     async def changes(
         self, survey: Survey, source: TimelineSurvey, since: int | None, until: int | None
@@ -204,11 +234,15 @@ class Reader:
         return self._moments.start((source.log, point), "Finding the moment", work)
 
 
+def _last_record_time(source: TimelineSurvey) -> int:
+    """A log may have been captured long after that."""
+    ends = (parse_time(window.end_time) for window in source.status.restorable if window.end_time)
+    return max(ends, default=source.current_to)
+
+
 def _usual_start(source: TimelineSurvey, until: int | None) -> int | None:
     """None if the timeline is no longer than the usual stretch."""
-    # By its records: a log may have been captured long after the last was written.
-    ends = (parse_time(window.end_time) for window in source.status.restorable if window.end_time)
-    last = max(ends, default=source.current_to)
+    last = _last_record_time(source)
     end = last if until is None else min(until, last)
     start = (end - USUAL_STRETCH) // 86_400_000 * 86_400_000
     return start if any(first < start for first, _ in source.windows) else None

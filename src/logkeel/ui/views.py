@@ -58,7 +58,10 @@ class Views:
             raise UsageError("the range ends before it begins; swap its times")
         survey = await self._reader.any_survey()
         source = _source(survey, address.get("log"))
-        stretch = await self._reader.changes(survey, source, since, until)
+        # A filter or a command must never see only a part of its range.
+        plain = all(name == "log" for name, _ in address.pairs)
+        preview = await self._reader.preview(survey, source) if plain else None
+        stretch = preview or await self._reader.changes(survey, source, since, until)
         events = stretch.events
         if since is not None:
             events = [event for event in events if event.time >= since]
@@ -74,6 +77,7 @@ class Views:
             "source": source,
             "replayable": is_replayable(source.log),
             "stretch": stretch,
+            "preview": preview is not None,
             "earlier": stretch.since is not None and (since is None or since < stretch.since),
             "most": MOST_CHANGES,
             "kinds": stretch.kinds,

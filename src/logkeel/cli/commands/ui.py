@@ -1,6 +1,7 @@
 """`logkeel ui`."""
 
 import asyncio
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -55,6 +56,8 @@ async def command(
 
 
 async def serve(reader: Reader, shell: Shell, address: tuple[str | None, int] | None = None) -> None:
+    # The page holds up to a million small objects, which the default would walk through every few views.
+    gc.set_threshold(50_000)
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -4,7 +4,6 @@ Each method takes the thing before and after; None means that it did not exist. 
 whatever users named is quoted in it unless it is plain.
 """
 
-import dataclasses
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -60,7 +59,7 @@ class Change:
         return self.topic == topic
 
     def as_json(self) -> Json:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
 
 def quoted(text: str) -> str:

@@ -17,6 +17,7 @@ Json = dict[str, Any]
 _RESOURCE_TYPES = dict(
     enumerate(("TOPIC", "GROUP", "CLUSTER", "TRANSACTIONAL_ID", "DELEGATION_TOKEN", "USER"), start=2)
 )
+_CONFIG_TYPES = {kind.value: kind.name for kind in ConfigType}
 _PATTERN_TYPES = {3: "LITERAL", 4: "PREFIXED"}
 _PERMISSIONS = {2: "DENY", 3: "ALLOW"}
 _OPERATIONS = dict(
@@ -35,11 +36,11 @@ _ZK_STATES = dict(enumerate(("NONE", "MIGRATION", "PRE_MIGRATION", "POST_MIGRATI
 
 
 def _named(names: Mapping[int, str], code: int) -> str:
-    return names.get(code, f"UNKNOWN_{code}")
+    return names.get(code) or f"UNKNOWN_{code}"
 
 
 def config_type_name(code: int) -> str:
-    return _named({kind.value: kind.name for kind in ConfigType}, code).lower()
+    return _named(_CONFIG_TYPES, code).lower()
 
 
 def acl_covers(acl: Json, topic: str) -> bool:
