@@ -14,6 +14,7 @@ public class CountOrders {
         settings.put("bootstrap.servers", arguments[0]);
         settings.put("state.dir", arguments[1]);
         settings.put("processing.guarantee", "exactly_once_v2");
+        settings.put("replication.factor", arguments[0].split(",").length);
         settings.put("default.key.serde", Serdes.StringSerde.class);
         settings.put("default.value.serde", Serdes.StringSerde.class);
         settings.put("session.timeout.ms", 6000);

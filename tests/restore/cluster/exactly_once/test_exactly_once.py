@@ -92,8 +92,7 @@ class Shop:
         config["topics"] = {"include": wanted, "group": "logkeel", "refresh_interval": 0.5}
         second = {key: value for key, value in config.items() if key != "kraft"}
         daemons = [daemon_factory(each, wait=False) for each in (config, second)]
-        with self.ordering(), contextlib.ExitStack() as application:
-            application.enter_context(self.start())
+        with self.ordering(), self.start():
             self.wait_for_progress()
             for name in cluster.admin().list_topics(timeout=120).topics:
                 self.wait_synced(daemons, f"topics/{name}")
@@ -102,9 +101,6 @@ class Shop:
                 (state,) = describe_topics(cluster.brokers[0].address(), STATE).topics
                 coordinator = cluster.node(state.partitions[0].leader_id)
                 chance.choice([coordinator.kill, coordinator.stop])()
-                if self.application == "streams":  # it can hang for minutes on a broker that is gone
-                    application.close()
-                    application.enter_context(self.start())
                 self.wait_for_progress()
             time.sleep(chance.uniform(0.5, 2))
             print("lost at", round(time.time() * 1000))
