@@ -118,8 +118,41 @@ def test_undo_takes_just_the_changes_that_are_listed(page, accident, query):
     assert asyncio.run(taken()) == set(reply.offsets) - set(elections) != set()
 
 
-def test_no_command_is_offered_until_something_is_chosen(page):
-    assert page.get("/changes").commands == []
+@pytest.mark.parametrize("query", ["", "topic=billing.events", "deleted=1", "until=1h"])
+def test_no_command_reaches_back_to_how_the_cluster_was_set_up(page, query):
+    reply = page.get(f"/changes?{query}")
+    assert reply.offsets and reply.commands == []
+
+
+def test_a_lowered_retention_beside_the_deletions_is_pointed_out(page):
+    deletions = page.get(link(page.get("/changes"), r"\d+ between"))
+    assert "retention.ms of topic orders.events" in deletions.text.partition('id="nearby"')[2][:300]
+    together = page.get(link(deletions, "Show them together"))
+    assert together.offsets == [*deletions.offsets, min(deletions.offsets) - 1]
+    assert together.commands and 'id="nearby"' not in together.text
+
+
+def test_a_good_verdict_says_how_old_it_is(tmp_path, open_page):
+    kraft = StoredKraft(tmp_path)
+    kraft.now = time.time() - 600
+    kraft.fill()
+    with open_page(tmp_path) as page:
+        level, sentence = page.get("/").verdict
+    assert level == "good" and re.match(r"As of (9|1\d) min ago", sentence)
+
+
+def test_a_topics_records_come_from_its_own_timeline_and_never_from_a_namesakes(tmp_path, open_page):
+    def timelines():
+        lines = page.get("/moment?at=4h&topic=billing.events&again=1").commands
+        return [values(line, "--timeline") for line in lines if " restore topic " in line]
+
+    stored_accident(tmp_path)
+    namesake = StoredTopic(tmp_path, "billing.events", topic_id=metadata_logs.an_id(77), number=2)
+    namesake.capture(int(time.time()), [(b"key", b"value")])
+    with open_page(tmp_path) as page:
+        assert timelines() == [["1"]]
+        shutil.rmtree(tmp_path / "topics/billing.events/000001")
+        assert timelines() == []
 
 
 def test_the_moment_before_the_deletions_has_the_topics_and_what_restores_them(page, accident):
@@ -254,7 +287,7 @@ def test_the_command_for_a_polled_change_undoes_it_on_the_cluster(cluster_factor
     with page_on(store) as page:
         assert page.enter().verdict[0] == "good" and 'data-log="metadata/1"' in page.get("/").text
         assert kept in page.get(f"/moment?show=quotas&text={kept}").text.partition("<tbody>")[2]
-        (line,) = page.get(f"/changes?text={client}").commands
+        (line,) = page.get(f"/changes?since=1h&text={client}").commands
     script = f'logkeel() {{ {shlex.join(COMMAND)} "$@"; }}; BROKERS={cluster.bootstrap_servers}; {line} --yes'
     subprocess.run(["sh", "-c", script], check=True)
     live = run("diff", "--live", "--kind", "quota", "--json", "--config", config).json["changes"]
@@ -264,7 +297,7 @@ def test_the_command_for_a_polled_change_undoes_it_on_the_cluster(cluster_factor
 
 
 @pytest.mark.parametrize(
-    "path", ["/moment", "/moment?at=4h", "/moment?at=4h&topic=billing.events", "/changes?deleted=1"]
+    "path", ["/moment", "/moment?at=4h", "/moment?at=4h&topic=billing.events", "/changes?since=4h"]
 )
 def test_each_command_exists_and_takes_the_options_that_it_is_given(page, path):
     lines = page.get(path).commands
@@ -300,4 +333,4 @@ def test_a_backup_whose_key_was_not_given_is_not_called_protected(tmp_path, open
         assert page.get("/changes").status == page.get("/moment").status == 400
     with page_on(store, "--key-file", key) as page:
         page.enter()
-        assert values(page.get("/changes?deleted=1").commands[0], "--key-file") == [str(key)]
+        assert values(page.get("/changes?since=2020-01-01&deleted=1").commands[0], "--key-file") == [str(key)]

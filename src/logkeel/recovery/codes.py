@@ -98,7 +98,7 @@ WORDING: Wording = {
     **cluster.WORDING,
     kraft.Edit.HELD: "{count} partition(s) are held ({first}): they serve nothing until their brokers run, "
     "and their replicas have been compared.",
-    kraft.Warn.TAIL_UNSEEN: "Broker {brokers} neither runs nor has reported, so what only it knows of the "
+    kraft.Warn.TAIL_UNSEEN: "Broker {brokers} has not told what it knows, so what only it has of the "
     "time after the backup's end is lost, ACLs too. It will set the partitions of a newer topic aside, as "
     "`-stray`. `logkeel prestart --replace` on it, before you confirm, prevents that.",
     kraft.Warn.NOT_LEARNABLE: "Running brokers do not tell of changed passwords, delegation tokens, "
@@ -118,7 +118,7 @@ WORDING: Wording = {
     "Restart no broker while they run: it would set its partitions aside.",
     Found.TIMELINE_CHOSEN: "Of the backup's timelines, {timeline} is restored, because {reason}.",
     Found.REWIND: "You have asked for another state than the latest. That stops the whole cluster; "
-    "--dry-run shows the plan first.",
+    "while it runs, only --dry-run shows the plan.",
     Found.EVERY_DISK_LOST: "Every broker has lost its partitions, so the whole cluster comes from the "
     "backup.",
     Found.BROKERS_LOST: "Broker {brokers} has lost its partitions. Each keeps its fullest replica.",

@@ -8,7 +8,10 @@ from typing import Any
 from logkeel.inspection.history.events import HistoryEvent
 from logkeel.metadata.describe.changes import Change
 from logkeel.metadata.describe.views import acl_covers
-from logkeel.restore.metadata.selector import Selector
+from logkeel.restore.metadata.selector import Selector, is_undoable
+
+PAUSE = 30_000
+"""In ms. Longer than a script takes to start Kafka's tool for its next change."""
 
 _NOISE = ("partition_epoch", "leader_epoch", "incarnation_id", "supported_features", "directories")
 _TELLING = {
@@ -49,6 +52,13 @@ class Filter:
             and isinstance(acl, dict)
             and any(acl_covers(acl, topic) for topic in self.topics.topics)
         )
+
+
+def nearby(events: Iterable[HistoryEvent], chosen: Sequence[HistoryEvent]) -> list[HistoryEvent]:
+    """What was not chosen and may be part of the same accident, as a lowered retention among deletions."""
+    since, until = chosen[0].time - PAUSE, chosen[-1].time + PAUSE
+    taken = {id(event) for event in chosen}
+    return [x for x in events if since <= x.time <= until and id(x) not in taken and is_undoable(x)]
 
 
 def is_deletion(event: HistoryEvent) -> bool:

@@ -8,13 +8,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from logkeel.inspection.history.events import HistoryEvent
-from logkeel.ui.changes import is_deletion
+from logkeel.ui.changes import PAUSE, is_deletion
 
 _MOST_COLUMNS = 72
 _MOST_TICKS = 6
 _SECOND, _MINUTE, _HOUR, _DAY = 1000, 60_000, 3_600_000, 86_400_000
-_PAUSE = 30 * _SECOND
-"""Longer than a script takes to start Kafka's tool for its next deletion."""
 _LAST_TIME = 253_370_000_000_000
 """Near the end of the calendar. A record may bear any time."""
 _STEPS = (
@@ -143,8 +141,8 @@ def chart_of(events: Sequence[HistoryEvent], since: int | None, until: int | Non
 def _burst(times: Sequence[int], column: Column) -> Burst:
     """A column's deletions, and those that go on without a pause: its edges may cut through an accident."""
     first, last = bisect_left(times, column.since), bisect_right(times, column.until) - 1
-    while first and times[first] - times[first - 1] <= _PAUSE:
+    while first and times[first] - times[first - 1] <= PAUSE:
         first -= 1
-    while last + 1 < len(times) and times[last + 1] - times[last] <= _PAUSE:
+    while last + 1 < len(times) and times[last + 1] - times[last] <= PAUSE:
         last += 1
     return Burst(since=times[first], until=times[last], deletions=last + 1 - first)

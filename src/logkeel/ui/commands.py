@@ -14,6 +14,7 @@ from logkeel.base.quoting import shell_word
 from logkeel.base.times import format_time
 from logkeel.formats.log_kinds import KRAFT_LOG, is_replayable
 from logkeel.inspection.history.events import HistoryEvent
+from logkeel.metadata.state.cluster import Topic
 from logkeel.replay.points import Point
 from logkeel.restore.metadata.selector import UNDOABLE, is_undoable
 from logkeel.ui.changes import Filter
@@ -70,11 +71,11 @@ class Adviser:
             Advice(purpose="Nothing here can be undone: Kafka manages leaders and nodes itself.")
         ]
 
-    def for_moment(self, point: Point, offset: int, topic: str | None) -> list[Advice]:
+    def for_moment(self, point: Point, offset: int, topic: Topic | None) -> list[Advice]:
         """`offset` is where the replay to `point` stopped."""
         at_end = point.at is None and point.before_offset is None
         moment = [] if at_end else ["--before-offset", str(offset)]
-        only = [] if topic is None else ["--topic", glob.escape(topic)]
+        only = [] if topic is None else ["--topic", glob.escape(topic.name)]
         what = "topics, configs, ACLs and quotas" if topic is None else "this topic, its configs and its ACLs"
         advice = [
             Advice(
@@ -83,10 +84,10 @@ class Adviser:
                 line=self.shell.line("restore metadata", [*moment, *only, *self._log(), *self._timeline()]),
             )
         ]
-        if topic is not None and any(log.log == TOPICS + topic for log in self.survey.logs):
+        if topic is not None and (words := self._timeline_of(topic, point.at)) is not None:
             # An offset of this log tells nothing of the topic's.
-            words = [] if point.at is None else ["--at", format_time(point.at)]
-            words += ["--", topic] if topic.startswith("-") else [topic]
+            words += [] if point.at is None else ["--at", format_time(point.at)]
+            words += ["--", topic.name] if topic.name.startswith("-") else [topic.name]
             when = "all that its backup holds" if point.at is None else "its records up to this time"
             purpose = f"Restore the topic with {when}. It must be absent or empty."
             advice.insert(0, Advice(purpose=purpose, line=self.shell.line("restore topic", words)))
@@ -143,6 +144,15 @@ class Adviser:
             line=self.shell.line("recover", [*words, *self._timeline()], controllers=True),
             caution="The whole cluster must stop for this. Read in its plan what you would lose.",
         )
+
+    def _timeline_of(self, topic: Topic, at: int | None) -> list[str] | None:
+        """The options that choose this very topic's records. None if only a namesake's are backed up."""
+        stored = [x for log in self.survey.logs if log.log == TOPICS + topic.name for x in log.timelines]
+        own = [x for x in stored if x.status.topic_id in (topic.id, None) and not x.status.removed]
+        if not own:
+            return None
+        begun = [x for x in own if at is None or any(start <= at for start, _ in x.windows)]
+        return ["--timeline", str((begun or own[:1])[-1].status.timeline)] if len(stored) > 1 else []
 
     def _log(self) -> list[str]:
         several = any(is_replayable(x.log) and x.log != self.source.log for x in self.survey.sources)

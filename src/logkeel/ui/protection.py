@@ -74,5 +74,9 @@ def judge(survey: Survey) -> Protection:
     else:
         count = len(coverage.protected)
         topics = f" and {count:,} topic{'' if count == 1 else 's'}" if count else ", and no topic's records"
-        level, sentence = "good", f"All that should be backed up is protected: {_METADATA}{topics}."
+        # The store cannot tell a daemon that has just stopped from one that is idle.
+        kept = {*(x.log for x in in_use), *(TOPICS + topic for topic in coverage.protected)}
+        times = (x.current_to for log in survey.logs if log.log in kept for x in log.timelines if x.in_use)
+        ago = format_age((survey.now - min(times)) / 1000)
+        level, sentence = "good", f"As of {ago} ago, all is protected: {_METADATA}{topics}."
     return Protection(level=level, sentence=sentence, problems=tuple(problems), notes=tuple(notes))

@@ -7,7 +7,7 @@ from logkeel.errors import UsageError
 from logkeel.formats.log_kinds import is_replayable
 from logkeel.metadata.describe.diff import diff
 from logkeel.ui.address import Address
-from logkeel.ui.changes import Filter, as_event
+from logkeel.ui.changes import Filter, as_event, nearby
 from logkeel.ui.charts import Axis, chart_of
 from logkeel.ui.commands import Adviser, Shell
 from logkeel.ui.protection import judge
@@ -69,8 +69,9 @@ class Views:
             events = [event for event in events if event.time <= until]
         found, picks = narrowed.apply(events), set(address.numbers("pick"))
         chosen = [event for event in found if event.offset in picks] if picks else found
-        # A command for everything that ever happened is never what is wanted.
         asked = since is not None or picks or narrowed != Filter()
+        # Without a start, a command would also undo how things were set up in the first place.
+        bounded = chosen and (since is not None or picks)
         adviser = Adviser(self._shell, survey, source)
         return {
             "sources": survey.sources,
@@ -86,7 +87,9 @@ class Views:
             "picks": picks,
             "first": chosen[0] if asked and chosen else None,
             "last": chosen[-1] if asked and chosen else None,
-            "advice": adviser.for_changes(stretch.events, chosen, narrowed) if asked and chosen else [],
+            "advice": adviser.for_changes(stretch.events, chosen, narrowed) if bounded else [],
+            "nearby": nearby(stretch.events, chosen) if bounded else [],
+            "current_to": max(source.current_to, stretch.events[-1].time if stretch.events else 0),
             "read_at": stretch.read_at,
         }
 
@@ -95,7 +98,7 @@ class Views:
         survey = await self._reader.any_survey()
         source = _replayable(survey, address.get("log"))
         (moment,) = await self._reader.moments(survey, (source, point))
-        state, tables = moment.cluster.state, moment.tables
+        state, tables, topic = moment.cluster.state, moment.tables, None
         if name is not None:
             if (topic := state.topic_named(name)) is None:
                 raise UsageError(
@@ -115,7 +118,7 @@ class Views:
             "tables": tables,
             "shown": shown,
             "page": address.page(tables[shown].matching(address.get("text"))),
-            "advice": Adviser(self._shell, survey, source).for_moment(point, moment.cluster.offset, name),
+            "advice": Adviser(self._shell, survey, source).for_moment(point, moment.cluster.offset, topic),
             "read_at": moment.read_at,
         }
 

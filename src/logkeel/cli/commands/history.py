@@ -108,8 +108,9 @@ async def command(
         words += (x for each in UNDOABLE if each.startswith(query.kinds) for x in ("--kind", each))
         words += [] if source.info.log == usual else ["--log", source.info.log]
         words += [] if timeline is None else ["--timeline", str(timeline)]
-        options = " ".join(map(shell_word, words))
-        warn(f"\nTo reverse these, or a part of their range: logkeel undo {options}")
+        brokers = [] if invocation.settings().kafka.bootstrap_servers else ['--bootstrap-servers "$BROKERS"']
+        line = " ".join([invocation.command_line("undo"), *brokers, *map(shell_word, words)])
+        warn(f"\nThis reverses ALL of these; narrow its --offset to the bad ones:\n  {line}")
     if not found:
         warn("No event matches" + (f" since {format_time(query.since)}." if query.since else "."))
 

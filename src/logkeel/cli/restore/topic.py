@@ -236,7 +236,8 @@ def cluster_of(settings: KafkaSettings) -> Cluster:
     access = kafka_access(settings)
     if access.brokers is None:
         raise ConfigError(
-            "name the cluster to restore into: pass --bootstrap-servers, or set kafka.bootstrap_servers"
+            "name the cluster to restore into: pass --bootstrap-servers, or set kafka.bootstrap_servers. "
+            "If you gave a variable such as $BROKERS, it is empty"
         )
     return Cluster(access)
 
