@@ -42,7 +42,7 @@ class Help(NamedTuple):
 
 
 def command_class(layout: Help) -> type[TyperCommand]:
-    # The types of a context and a formatter are click's in older releases of typer, and private in newer.
+    # typer keeps the types of a context and a formatter private.
     class GroupedCommand(TyperCommand):
         def format_options(self, ctx: Any, formatter: Any) -> None:
             width = formatter.width - _FLAG_WIDTH - 4

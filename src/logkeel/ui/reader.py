@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Coroutine, Hashable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from logkeel.archive.backup import Backup
@@ -72,11 +73,14 @@ class Stretch:
         return early and (self.until is None or (until is not None and until <= self.until))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Moment:
     cluster: ClusterAt
-    tables: dict[str, Table]
     read_at: int
+
+    @cached_property
+    def tables(self) -> dict[str, Table]:
+        return cluster_tables(self.cluster.state)
 
 
 class _Read(Generic[_T]):
@@ -228,8 +232,7 @@ class Reader:
         async def work(progress: Progress) -> Moment:
             now = self.backup.runtime.wall_ms()
             cluster = await cluster_at(survey.backup, point, progress, log=source.log)
-            tables = await asyncio.to_thread(cluster_tables, cluster.state)
-            return Moment(cluster=cluster, tables=tables, read_at=now)
+            return Moment(cluster=cluster, read_at=now)
 
         return self._moments.start((source.log, point), "Finding the moment", work)
 

@@ -98,8 +98,10 @@ class Views:
         survey = await self._reader.any_survey()
         source = _replayable(survey, address.get("log"))
         (moment,) = await self._reader.moments(survey, (source, point))
-        state, tables, topic = moment.cluster.state, moment.tables, None
-        if name is not None:
+        state, topic = moment.cluster.state, None
+        if name is None:
+            tables = await asyncio.to_thread(lambda: moment.tables)
+        else:
             if (topic := state.topic_named(name)) is None:
                 raise UsageError(
                     f"there is no topic {name!r} at this moment; Changes tells if it was deleted"

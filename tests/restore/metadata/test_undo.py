@@ -178,7 +178,7 @@ def test_the_offsets_of_history_choose_changes_and_a_later_one_is_a_conflict(sce
     scene.set({first: str(2 * DAY), second: "5000"})
     scene.synced()
     hint = run("history", "--store", scene.store, "--since", since, "--topic", topic).err
-    words = shlex.split(hint.partition("logkeel undo")[2])
+    words = shlex.split(hint.partition("\n  logkeel undo")[2])
     assert words[:4] == ["--store", str(scene.store), "--bootstrap-servers", "$BROKERS"]
     chosen = words[4:]
     scene.set({first: str(3 * DAY), later: "5000"})

@@ -110,7 +110,8 @@ async def command(
         words += [] if timeline is None else ["--timeline", str(timeline)]
         brokers = [] if invocation.settings().kafka.bootstrap_servers else ['--bootstrap-servers "$BROKERS"']
         line = " ".join([invocation.command_line("undo"), *brokers, *map(shell_word, words)])
-        warn(f"\nThis reverses ALL of these; narrow its --offset to the bad ones:\n  {line}")
+        warn("\nThis reverses ALL of these; narrow its --offset to the bad ones:")
+        warn(f"  {line}")
     if not found:
         warn("No event matches" + (f" since {format_time(query.since)}." if query.since else "."))
 

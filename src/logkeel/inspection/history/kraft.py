@@ -34,7 +34,7 @@ async def kraft_events(timeline: Timeline, query: HistoryQuery) -> AsyncGenerato
             fault=query.since is not None,
         )
     while not (base and base.end_offset and query.until is not None and base.timestamp > query.until):
-        history = History(show_secrets=query.show_secrets)
+        history = History(show_secrets=query.show_secrets, since=query.since)
         replay = Replay(base, until_timestamp=query.until, collect_faults=True, observer=history)
         with suppress(RangeUnavailable):
             async with aclosing(feed_in_steps(timeline, catalog, replay, end)) as steps:

@@ -49,9 +49,10 @@ class _Step:
 
 
 class History:
-    """An observer for `Replay`."""
+    """An observer for `Replay`. It may leave out events from before `since`, which saves describing them."""
 
-    def __init__(self, *, show_secrets: bool = False) -> None:
+    def __init__(self, *, show_secrets: bool = False, since: int | None = None) -> None:
+        self._since = since
         self._describe = Describer(Views(show_secrets=show_secrets))
         self._settled: list[Event] = []
         self._held: list[Event] = []
@@ -70,7 +71,8 @@ class History:
         return self.take()
 
     def before(self, state: ClusterState, record: r.AnyRecord, offset: int, timestamp: int) -> None:
-        outcome = _watch(state, record, self._describe)
+        unwanted = self._since is not None and timestamp < self._since and not self._begin
+        outcome = list if unwanted else _watch(state, record, self._describe)
         self._step = _Step(state=state, record=record, offset=offset, timestamp=timestamp, outcome=outcome)
 
     def applied(self) -> None:
