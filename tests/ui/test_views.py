@@ -215,11 +215,11 @@ def test_a_long_timeline_is_read_a_week_at_a_time(tmp_path, open_page):
     _assert_reaches(open_page, tmp_path, range(end))
 
 
-def test_the_last_hour_shows_while_the_rest_is_read_and_no_filter_sees_only_that(
+def test_the_last_half_hour_shows_while_the_rest_is_read_and_no_filter_sees_only_that(
     tmp_path, open_page, monkeypatch
 ):
     now, minute = int(time.time() * 1000), 60_000
-    settings = [(now - n * minute, [metadata_logs.config("retention.ms", str(n))]) for n in (200, 100, 50, 0)]
+    settings = [(now - n * minute, [metadata_logs.config("retention.ms", str(n))]) for n in (200, 100, 20, 0)]
     data, end = timed_log([(now - 300 * minute, metadata_logs.BASE), *settings])
     StoredKraft(tmp_path, data).part(0, end)
     read_stretch, may_end = reader._read_stretch, threading.Event()

@@ -29,7 +29,7 @@ MOST_CHANGES = 250_000
 """Of one stretch, the newest that are kept. Each takes about a kilobyte."""
 USUAL_STRETCH = 7 * 86_400_000
 """How far before its end a timeline is read, in ms, unless an earlier time is asked for."""
-_PREVIEW = 3_600_000
+_PREVIEW = 30 * 60_000
 _PREVIEW_FROM_OFFSETS = 20_000
 _PREVIEW_AFTER_SECONDS = 0.2
 _LEAST_REUSE = 60.0
@@ -202,7 +202,7 @@ class Reader:
         return self._stretches.start((source.name, since, until), "Reading the changes", work)
 
     async def preview(self, survey: Survey, source: TimelineSurvey) -> Stretch | None:
-        """The last hour of a long timeline, while the rest is being read and if it has a change to show."""
+        """The last half hour of a long timeline, while the rest is being read and if it has a change to show."""
         whole = self.start_changes(survey, source)
         await asyncio.wait([whole.task], timeout=_PREVIEW_AFTER_SECONDS)
         if whole.task.done() or (read := self._start_preview(survey, source)) is None:

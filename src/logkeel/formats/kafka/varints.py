@@ -25,6 +25,8 @@ def read_unsigned(data: bytes, position: int) -> tuple[int, int]:
 
 
 def read_signed(data: bytes, position: int) -> tuple[int, int]:
+    if position < len(data) and (value := data[position]) < 0x80:  # most are, and a record has six
+        return (value >> 1) ^ -(value & 1), position + 1
     value, position = read_unsigned(data, position)
     return (value >> 1) ^ -(value & 1), position
 
