@@ -133,6 +133,8 @@ class _Pages:
             time=format_time, age=lambda ms: format_age(ms / 1000), number="{:,}".format, values=old_and_new
         )
         self._templates.tests["deletion"] = is_deletion
+        for name in self._templates.list_templates():  # so that no view waits for its compilation
+            self._templates.get_template(name)
 
     async def answer(
         self, view: Callable[[Address], Awaitable[Values]], request: web.Request

@@ -89,12 +89,13 @@ def delete_horizon_of(header: BatchHeader) -> int | None:
 
 def read_records(
     batch: bytes | memoryview,
+    header: BatchHeader | None = None,
     *,
     max_decompressed_bytes: int = MAX_DECOMPRESSED_BYTES,
     max_record_bytes: int = MAX_RECORD_BYTES,
 ) -> Iterator[Record]:
     """The records of one whole batch, one at a time. Checking the CRC is left to `kafka_batch.walk`."""
-    header = read_header(batch)
+    header = header or read_header(batch)
     if len(batch) < header.size:
         raise TornBatch(f"the data ends inside the batch at offset {header.base_offset}")
     try:

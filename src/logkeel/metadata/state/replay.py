@@ -175,7 +175,7 @@ class Replay:
         if self._until_timestamp is not None and header.max_timestamp > self._until_timestamp:
             self.stopped = True
             return
-        for raw in read_records(batch):
+        for raw in read_records(batch, header):
             if raw.offset < self.next_offset:
                 continue
             if raw.offset in self._skip_offsets:
