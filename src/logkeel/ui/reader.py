@@ -202,7 +202,7 @@ class Reader:
         return self._stretches.start((source.name, since, until), "Reading the changes", work)
 
     async def preview(self, survey: Survey, source: TimelineSurvey) -> Stretch | None:
-        """The last half hour of a long timeline, while the rest is being read and if it has a change to show."""
+        """The last half hour of a long timeline, while the rest is being read and if it has a change."""
         whole = self.start_changes(survey, source)
         await asyncio.wait([whole.task], timeout=_PREVIEW_AFTER_SECONDS)
         if whole.task.done() or (read := self._start_preview(survey, source)) is None:
