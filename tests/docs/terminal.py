@@ -15,6 +15,7 @@ _PATIENCE = 120
 _VARIABLE = re.compile(
     r"(?P<anything>…)"
     r"|(?P<id>(?<![\w-])(?=[\w-]*[A-Z])(?=[\w-]*[a-z])[\w-]{22}(?![\w-])|(?<=key )[0-9a-f]{8,})"
+    r"|(?P<age>\d[\d.]* s ago\b)"
     r"|(?P<size>\d[\d.]* (?:B|KiB)\b)"
     r"|(?P<number>\d+(?:\.\d+)?)"
     r"|(?P<noun>(?:part|object|segment|snapshot)s?\b)"
@@ -24,6 +25,7 @@ _VARIABLE = re.compile(
 _PATTERNS = {
     "anything": ".*",
     "id": r"[\w-]+",
+    "age": ".+ ago",
     "size": r"[\d.]+ (?:B|KiB)",
     "number": r"\d+(?:\.\d+)?",
     "space": " +",

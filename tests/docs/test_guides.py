@@ -106,6 +106,8 @@ def test_an_accident_is_found_and_undone(shop, tmp_path):
     ui, history, *rest = steps("find-an-accident")
     operator.set({RETENTION: "3600000"})
     operator.set({BILLING_READS: None})
+    # `undo` vouches for a topic's records only if its backup was fresh when it was deleted.
+    logkeel("run", "--once", "--store", store, *shop.options)
     shop.kafka.delete_topic("refunds")
     logkeel("run", "--once", "--store", store, *shop.options, status=None)
 
