@@ -5,10 +5,10 @@ from contextlib import AsyncExitStack, contextmanager
 import pytest
 
 from logkeel.archive.backup import Backup
+from logkeel.base.shell import Shell
 from logkeel.cli.invocation import Invocation
 from logkeel.formats.framings import FRAMINGS
 from logkeel.stores.directory.store import DirectoryStore
-from logkeel.ui.commands import Shell
 from logkeel.ui.reader import Reader
 from logkeel.ui.server import serving
 from tests.support.scenarios.accident import Visitor, stored_accident

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from logkeel.archive.backup import Backup
+from logkeel.base.shell import Shell
 from logkeel.config.daemon import LoggingSettings
 from logkeel.config.kafka.settings import KafkaSettings
 from logkeel.config.loading import load_kafka_settings, load_settings
@@ -43,6 +44,13 @@ class Invocation:
         )
         given = [word for flag, value in options if value for word in (flag, str(value))]
         return shlex.join(["logkeel", *command.split(), *given, *more])
+
+    def shell(self, settings: Settings) -> Shell:
+        return Shell(
+            start=self.command_line,
+            knows_brokers=bool(settings.kafka.bootstrap_servers),
+            knows_controllers=bool(settings.kafka.bootstrap_controllers),
+        )
 
     @asynccontextmanager
     async def backup(self, settings: Settings | None = None) -> AsyncIterator[Backup]:

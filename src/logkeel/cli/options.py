@@ -133,6 +133,12 @@ MetadataLogDir = Annotated[
         help="The KRaft node's directory that holds meta.properties. Overrides kraft.metadata_log_dir.",
     ),
 ]
+OnlyLog = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[LOG]", help="Only this log, such as kraft or topics/orders. Default: every log."
+    ),
+]
 AboutTopic = Annotated[
     str | None,
     typer.Option(

@@ -6,11 +6,11 @@ Invariants:
 """
 
 import glob
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from logkeel.archive.objects.keys import TOPICS
-from logkeel.base.quoting import shell_word
+from logkeel.base.shell import Shell
 from logkeel.base.times import format_time
 from logkeel.formats.log_kinds import KRAFT_LOG, is_replayable
 from logkeel.inspection.history.events import HistoryEvent
@@ -22,22 +22,6 @@ from logkeel.ui.survey import Survey, TimelineSurvey
 
 _FEW_RANGES = 4
 _MOST_RANGES = 500
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Shell:
-    """How another command reaches the backup and the cluster."""
-
-    start: Callable[[str], str]
-    """From a command's name to the beginning of its line."""
-    knows_brokers: bool = False
-    knows_controllers: bool = False
-
-    def line(self, command: str, words: Sequence[str], *, controllers: bool = False) -> str:
-        addresses = [] if self.knows_brokers else ['--bootstrap-servers "$BROKERS"']
-        if controllers and not self.knows_controllers:
-            addresses.insert(0, '--bootstrap-controllers "$CONTROLLERS"')
-        return " ".join([self.start(command), *addresses, *map(shell_word, words)])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -15,11 +15,11 @@ from aiohttp import web
 from markupsafe import Markup
 
 from logkeel.base.quoting import printable
+from logkeel.base.shell import Shell
 from logkeel.base.times import format_age, format_time
 from logkeel.errors import LogkeelError, UsageError
 from logkeel.ui.address import Address
 from logkeel.ui.changes import is_deletion, old_and_new
-from logkeel.ui.commands import Shell
 from logkeel.ui.reader import Reader, StillReading
 from logkeel.ui.views import NothingToShow, Values, Views
 

@@ -3,13 +3,14 @@
 import asyncio
 from typing import Any
 
+from logkeel.base.shell import Shell
 from logkeel.errors import UsageError
 from logkeel.formats.log_kinds import is_replayable
 from logkeel.metadata.describe.diff import diff
 from logkeel.ui.address import Address
 from logkeel.ui.changes import Filter, as_event, nearby
 from logkeel.ui.charts import Axis, chart_of
-from logkeel.ui.commands import Adviser, Shell
+from logkeel.ui.commands import Adviser
 from logkeel.ui.protection import judge
 from logkeel.ui.reader import MOST_CHANGES, Moment, Reader
 from logkeel.ui.survey import Survey, TimelineSurvey

@@ -1,14 +1,10 @@
 """`logkeel accept-gaps`."""
 
-from typing import Annotated
-
-import typer
-
 from logkeel.archive.writing.gaps import explain
 from logkeel.base.times import format_time
 from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import DryRun, Yes
+from logkeel.cli.options import DryRun, OnlyLog, Yes
 from logkeel.cli.output import confirmed, count_of, print_row, say, say_fitted
 from logkeel.inspection.verify.acceptance import accept_losses, find_losses
 from logkeel.inspection.verify.completeness import find_known_log
@@ -23,12 +19,7 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    log: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[LOG]", help="Only this log, such as kraft or topics/orders. Default: every log."
-        ),
-    ] = None,
+    log: OnlyLog = None,
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:

@@ -166,8 +166,8 @@ def _recover(player: RecordedController, folder: Path) -> None:
 
 
 async def _serve_page(bucket: Path) -> None:
+    from logkeel.base.shell import Shell
     from logkeel.cli.commands.ui import serve
-    from logkeel.ui.commands import Shell
     from logkeel.ui.reader import Reader
 
     say("\n7. `logkeel ui` shows that backup in a browser.\n")

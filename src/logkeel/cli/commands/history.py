@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from logkeel.base.quoting import shell_word
 from logkeel.base.times import format_time, iso_time, parse_time
 from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
@@ -80,7 +79,8 @@ async def command(
     )
     by_partition: dict[int, deque[HistoryEvent]] = defaultdict(lambda: deque(maxlen=last))
     found, undoable = False, range(0)
-    async with invocation.backup() as backup:
+    settings = invocation.settings()
+    async with invocation.backup(settings) as backup:
         usual = await state_log(backup)
         source = await choose_timeline(backup, log or usual, timeline)
         async with aclosing(log_events(source, query)) as events:
@@ -108,10 +108,8 @@ async def command(
         words += (x for each in UNDOABLE if each.startswith(query.kinds) for x in ("--kind", each))
         words += [] if source.info.log == usual else ["--log", source.info.log]
         words += [] if timeline is None else ["--timeline", str(timeline)]
-        brokers = [] if invocation.settings().kafka.bootstrap_servers else ['--bootstrap-servers "$BROKERS"']
-        line = " ".join([invocation.command_line("undo"), *brokers, *map(shell_word, words)])
         warn("\nThis reverses ALL of these; narrow its --offset to the bad ones:")
-        warn(f"  {line}")
+        warn(f"  {invocation.shell(settings).line('undo', words)}")
     if not found:
         warn("No event matches" + (f" since {format_time(query.since)}." if query.since else "."))
 

@@ -25,7 +25,7 @@ from logkeel.base.times import format_time, iso_time
 from logkeel.cli.commands.status import print_restorable
 from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import AsJson, DryRun, Yes
+from logkeel.cli.options import AsJson, DryRun, OnlyLog, Yes
 from logkeel.cli.output import confirmed, count_of, format_size, print_row, progress_bar, reporting, say
 from logkeel.config.settings import Settings
 from logkeel.errors import Refused, UsageError
@@ -60,12 +60,7 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    log: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[LOG]", help="Only this log, such as kraft or topics/orders. Default: every log."
-        ),
-    ] = None,
+    log: OnlyLog = None,
     keep: Annotated[
         str | None,
         typer.Option(

@@ -1,9 +1,6 @@
 """`logkeel status`."""
 
 from collections.abc import Sequence
-from typing import Annotated
-
-import typer
 
 from logkeel.archive.objects.header import GapKind, shown_id
 from logkeel.archive.objects.ranges import Span
@@ -11,7 +8,7 @@ from logkeel.base.times import format_age, format_time, parse_time
 from logkeel.cli.commands.coverage_report import print_coverage
 from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
-from logkeel.cli.options import AsJson
+from logkeel.cli.options import AsJson, OnlyLog
 from logkeel.cli.output import count_of, format_size, print_json, print_row, say, warn
 from logkeel.formats.log_kinds import KRAFT_LOG
 from logkeel.inspection.coverage.survey import survey_backup
@@ -32,12 +29,7 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    log: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[LOG]", help="Only this log, such as kraft or topics/orders. Default: every log."
-        ),
-    ] = None,
+    log: OnlyLog = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what the backup holds: which times can be restored, its age, its gaps, and unprotected topics.

@@ -9,12 +9,12 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
+from logkeel.base.shell import Shell
 from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
 from logkeel.cli.output import say, warn
 from logkeel.config.daemon import HttpSettings
 from logkeel.errors import UsageError
-from logkeel.ui.commands import Shell
 from logkeel.ui.reader import Reader
 from logkeel.ui.server import USUAL_PORT, serving
 
@@ -45,14 +45,9 @@ async def command(
     """
     address = None if listen is None else _address(listen)
     settings = invocation.settings()
-    shell = Shell(
-        start=invocation.command_line,
-        knows_brokers=bool(settings.kafka.bootstrap_servers),
-        knows_controllers=bool(settings.kafka.bootstrap_controllers),
-    )
     async with invocation.backup(settings) as backup:
         await backup.store.folders("")  # a wrong store is an error here, and not on the page
-        await serve(Reader(backup, settings.wanted_topics()), shell, address)
+        await serve(Reader(backup, settings.wanted_topics()), invocation.shell(settings), address)
 
 
 async def serve(reader: Reader, shell: Shell, address: tuple[str | None, int] | None = None) -> None:

@@ -15,6 +15,7 @@ from logkeel.cli.options import (
     BootstrapControllers,
     BootstrapServers,
     MaxAge,
+    OnlyLog,
     max_age_of,
 )
 from logkeel.cli.output import count_of, format_size, print_json, print_row, progress_bar, say
@@ -37,12 +38,7 @@ HELP = Help(
 
 async def command(
     invocation: Invocation,
-    log: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[LOG]", help="Only this log, such as kraft or topics/orders. Default: every log."
-        ),
-    ] = None,
+    log: OnlyLog = None,
     timeline: Annotated[
         int | None,
         typer.Option(

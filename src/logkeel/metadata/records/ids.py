@@ -18,7 +18,6 @@ _MADE_UP = "polled__"
 
 # The caches also make the thousands of partitions that name one id share one string.
 @functools.lru_cache(maxsize=4096)
-@functools.lru_cache(maxsize=4096)
 def id_text(raw: bytes) -> Uuid:
     return base64.urlsafe_b64encode(raw).decode().rstrip("=")
 
