@@ -25,6 +25,13 @@ def test_a_line_gives_the_time_and_offset_to_go_back_to(rich, rich_store):
     assert rich("show", "--at", time, "--json").json["before_offset"] == 106
 
 
+def test_the_undo_command_names_offsets_only_from_a_start(rich_store):
+    asked = ["history", "--store", rich_store, "--topic", "scratch", "--kind", "topic"]
+    assert " --offset FIRST-LAST --topic scratch " in run(*asked).err
+    assert " --offset 105 --topic scratch " in run(*asked, "--last", 1).err
+    assert " --offset 33-105 --topic scratch " in run(*asked, "--since", "2020-01-01").err
+
+
 def test_a_topics_history_has_its_configs_partitions_and_acls_and_no_others(rich):
     found = events(rich, "--topic", "scratch")
     assert {event["kind"] for event in found} == {"topic", "config", "partition", "acl"}

@@ -103,12 +103,18 @@ async def command(
         print_event(event)
         undoable = _widened(undoable, event)
     if undoable and is_replayable(source.info.log):
-        words = ["--offset", f"{undoable[0]}-{undoable[-1]}" if len(undoable) > 1 else str(undoable[0])]
+        listed = f"{undoable[0]}-{undoable[-1]}" if len(undoable) > 1 else str(undoable[0])
+        # Without a start, that range would also undo how things were set up in the first place.
+        bounded = since is not None or last is not None
+        words = ["--offset", listed if bounded else "FIRST-LAST"]
         words += [] if topic is None else ["--topic", glob.escape(topic)]
         words += (x for each in UNDOABLE if each.startswith(query.kinds) for x in ("--kind", each))
         words += [] if source.info.log == usual else ["--log", source.info.log]
         words += [] if timeline is None else ["--timeline", str(timeline)]
-        warn("\nThis reverses ALL of these; narrow its --offset to the bad ones:")
+        if bounded:
+            warn("\nThis reverses ALL of these; narrow its --offset to the bad ones:")
+        else:
+            warn("\nTo reverse some of these, put in the offsets of the first and the last bad one:")
         warn(f"  {invocation.shell(settings).line('undo', words)}")
     if not found:
         warn("No event matches" + (f" since {format_time(query.since)}." if query.since else "."))
