@@ -1,6 +1,7 @@
 """A store in memory, and a client of it that suffers what a network can do."""
 
 import asyncio
+import math
 from dataclasses import dataclass
 
 from logkeel.base.tasks import monotonic
@@ -69,31 +70,31 @@ class Client:
 
         return await self._request("put", act)
 
-    async def get(self, key, *, first=None):
+    async def get(self, key, *, start=0, first=None):
         data = await self._request("get", lambda: self._bucket.objects.get(key))
         if data is None:
             raise ObjectMissing(key)
-        return data[:first]
+        return data[start:][:first]
 
-    async def list(self, folder, *, after=""):
+    async def list(self, folder, *, after="", limit=None):
         bucket, found = self._bucket, []
 
         def page():
             keys = [key for key in bucket.keys(folder) if key > (found[-1].key if found else after)]
-            entries = [Listed(key=k, size=len(bucket.objects[k]), modified=bucket.modified[k]) for k in keys]
-            found.extend(entries[: self.weather.page])
-            return len(entries) > self.weather.page
+            for key in keys[: self.weather.page]:
+                found.append(Listed(key=key, size=len(bucket.objects[key]), modified=bucket.modified[key]))
+            return len(keys) > self.weather.page and len(found) < (limit or math.inf)
 
         while await self._request("list", page):
             pass
-        return found
+        return found[:limit]
 
     async def folders(self, folder):
         keys = await self._request("list", lambda: self._bucket.keys(folder))
         return sorted({rest.split("/")[0] for key in keys if "/" in (rest := key.removeprefix(folder))})
 
     async def delete(self, keys):
-        for half in (keys[::2], keys[1::2]):  # a batch is not atomic
+        for half in (keys[1::2], keys[::2]):  # a batch is not atomic
             await self._request("delete", lambda half=half: [self._bucket.delete(key) for key in half])
 
     async def close(self):

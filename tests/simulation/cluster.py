@@ -141,9 +141,12 @@ def retention_method(history, compacted):
 
 
 class Cluster:
-    def __init__(self, history):
+    """One log of a cluster."""
+
+    def __init__(self, history, topic="model"):
+        self.log = "kraft" if history.controller else f"topics/{topic}"
         self.histories = [history]
-        self.down = False
+        self.down = self.deleted = False
 
     @property
     def history(self):
@@ -157,11 +160,13 @@ async def _undisturbed():
 class ModelSource:
     def __init__(self, cluster, node=0, step=_undisturbed):
         """`await step()` comes before and after every call: that is where a process pauses or dies."""
-        self.log = "kraft" if cluster.history.controller else "topics/model"
+        self.log = cluster.log
         self.cluster, self.node, self.step = cluster, node, step
         self.session = None
 
     async def connect(self):
+        if self.cluster.deleted:
+            raise SourceUnavailable("there is no such topic")
         self.session = ModelSession(self)
         if self.cluster.history.controller:
             await self.session.extent()
@@ -177,7 +182,7 @@ class ModelSession:
 
     async def _enter(self):
         await self._step()
-        if self._cluster.history is not self.history:
+        if self._cluster.history is not self.history or self._cluster.deleted:
             raise SourceChanged("the log was replaced")
         if self._cluster.down:
             raise SourceUnavailable("no leader")
@@ -247,7 +252,7 @@ class ModelSession:
 
     async def read_snapshot(self, offer):
         await self._enter()
-        if offer not in self._node.snapshots:
+        if offer not in self._node.snapshots and not offer.baseline:
             raise SourceUnavailable("the snapshot was deleted")
         offset = offer.ends[0]
         yield Run(partition=0, start=offset, end=offset, data=self.history.snapshot_bytes(offset))

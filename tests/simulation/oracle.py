@@ -20,6 +20,10 @@ def require(condition, message):
         raise Violation(message)
 
 
+def flipped(data, place):
+    return data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :]
+
+
 class Stored:
     """What one timeline's folder holds."""
 
@@ -49,18 +53,18 @@ class Stored:
         )
 
 
-class Oracle:
-    def __init__(self, bucket, cluster, keep):
-        self.keep, self.clock_was_slow = keep, False
-        self._bucket, self._cluster = bucket, cluster
-        self.timelines = defaultdict(Stored)
+class BucketOracle:
+    """Hands each write and deletion to the oracle of the log that it concerns."""
+
+    def __init__(self, bucket):
+        self.logs = {}
         self.failure = None
+        self._bucket = bucket
         self.spoil = lambda: False
         """Whether the next merged segment is stored with a flipped bit."""
         self.merged_keys = set()
         """Only consolidation reads back what it writes, so only its segments may be spoilt."""
         self._written = {}
-        self._batches = {}
         bucket.on_put, bucket.on_delete = self._guard(self._on_put), self._guard(self._on_delete)
 
     def _guard(self, check):
@@ -79,10 +83,30 @@ class Oracle:
         require(self._written.setdefault(key, data) == data, f"{key} was used for two contents")
         if key in self._bucket.objects:
             return self._bucket.objects[key]
+        if self._of(key).on_put(key, data, spoilt=key in self.merged_keys and self.spoil()):
+            return data
+        return flipped(data, len(data) - 40)
+
+    def _on_delete(self, key):
+        self._of(key).on_delete(key)
+
+    def _of(self, key):
+        return next(oracle for log, oracle in self.logs.items() if key.startswith(f"{log}/"))
+
+
+class LogOracle:
+    def __init__(self, cluster, keep):
+        self.keep, self.clock_was_slow = keep, False
+        self._cluster = cluster
+        self.timelines = defaultdict(Stored)
+        self._batches = {}
+
+    def on_put(self, key, data, *, spoilt=False):
+        """Says whether the object is to be stored as it came. Only a copy is ever spoilt."""
         if key.endswith("timeline.json"):
             info = decode_timeline(data)
             self.timelines[info.number].starts = info.starts
-            return data
+            return True
         contents = unseal(data, Keyring())
         header, stored = contents.header, self.timelines[contents.header.timeline]
         if header.gap:
@@ -107,14 +131,14 @@ class Oracle:
                 require(all(run.epoch_at(b.start) == b.epoch for b in truth), f"{key} has wrong epochs")
                 batches += [(run.partition, start, records) for start, _, records, _, _ in found]
             copied = all(stored.records(partition, start) >= records for partition, start, records in batches)
-            if copied and key in self.merged_keys and self.spoil():
-                return data[:-40] + bytes([data[-40] ^ 1]) + data[-39:]
+            if copied and spoilt:
+                return False
             self._batches[key] = (stored, batches)
             for partition, start, records in batches:
                 stored.copies[partition, start][records] += 1
-        return data
+        return True
 
-    def _on_delete(self, key):
+    def on_delete(self, key):
         require(not key.endswith("timeline.json"), f"{key} was deleted")
         stored, batches = self._batches.pop(key, (None, []))
         for partition, start, records in batches:

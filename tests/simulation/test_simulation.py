@@ -22,9 +22,8 @@ from tests.simulation.world import simulate
 )
 def test_every_promise_holds_under_faults(first):
     seen = sum((simulate(seed) for seed in range(first, first + 100)), Counter())
-    assert all(
-        seen[event] for event in ("crash", "pause", "standby", "timelines", "gaps", "restores", "prunes")
-    )
+    events = ("crash", "pause", "standby", "timelines", "gaps", "restores", "prunes")
+    assert [event for event in (*events, "rebalances", "deleted topics") if not seen[event]] == []
 
 
 def test_a_seed_replays_exactly():

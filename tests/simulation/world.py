@@ -10,112 +10,39 @@ from unittest import mock
 import structlog
 
 from logkeel.archive.backup import Backup
-from logkeel.archive.log_backup import LogBackup
 from logkeel.archive.maintenance.consolidator import Consolidator
-from logkeel.archive.maintenance.retention import prune
 from logkeel.archive.objects.ranges import between, reached
 from logkeel.archive.reading.reader import RangeUnavailable, read_runs
 from logkeel.archive.rules.flush_policy import FlushPolicy
 from logkeel.archive.rules.merge_plan import find_covers
 from logkeel.archive.rules.prune_plan import objects_below
 from logkeel.archive.runtime import Runtime
-from logkeel.archive.writing.memory_budget import MemoryBudget
-from logkeel.archive.writing.progress import Progress
 from logkeel.archive.writing.writer import Writer
 from logkeel.base.tasks import cancel_all, monotonic
-from logkeel.errors import BackupDamaged, StoreError
+from logkeel.errors import StoreError
 from tests.simulation.bucket import Bucket, Client, Weather
-from tests.simulation.cluster import (
-    BATCH,
-    BOOT_TIME,
-    Cluster,
-    History,
-    ModelFormat,
-    ModelSource,
-    retention_method,
-)
-from tests.simulation.oracle import Oracle, Violation, require
+from tests.simulation.cluster import BATCH, BOOT_TIME, Cluster, History, ModelFormat
+from tests.simulation.oracle import BucketOracle, LogOracle, Violation, require
+from tests.simulation.process import Process
 from tests.simulation.virtual_time import run_virtual
 
 STORM_SECONDS = 40
 CALM_SECONDS = 1200
+_MOST_TOPICS = 4
 
 
-class Process:
-    """A daemon's process. It can die or pause before and after anything that it does to the world."""
+class Log:
+    """The controller log or one topic: the truth, who backs it up, and what the bucket holds of it."""
 
-    def __init__(self, world, node):
-        self.world, self.node = world, node
-        self.skew = self.paused_until = 0.0
-        self.dead = False
-        self.stop = asyncio.Event()
-        runtime = Runtime(wall=self.wall, chance=random.Random(world.chance.random()), thread_above=math.inf)
-        self.backup = Backup(
-            Client(world.bucket, world.chance, world.weather, self.step), [ModelFormat()], None, runtime
-        )
-        self.source = ModelSource(world.cluster, node, self.step)
-        self.progress = Progress(log=self.source.log)
-        self.log_backup = LogBackup(
-            self.backup, self.source, self.progress, world.policy, MemoryBudget(world.buffer)
-        )
-        self.tasks = [asyncio.create_task(self.log_backup.follow(self.stop))]
-        if world.keep:
-            self.tasks.append(asyncio.create_task(self._keep_pruning()))
-        self._backlog = self._history = self._durable = None
-        self._synced = 0.0
-
-    def wall(self):
-        return BOOT_TIME + monotonic() + self.skew
-
-    async def step(self):
-        chance, world = self.world.chance, self.world
-        if chance.random() < world.crash_rate:
-            self.kill()
-        if chance.random() < world.pause_rate:
-            self.paused_until = monotonic() + chance.uniform(1, 30)
-            world.seen["pause"] += 1
-        if self.dead:
-            await asyncio.Event().wait()
-        if self.paused_until > monotonic():
-            await asyncio.sleep(self.paused_until - monotonic())
-
-    async def _keep_pruning(self):
-        world = self.world
-        while not self.tasks[0].done():
-            await asyncio.sleep(world.chance.uniform(2, 10))
-            if active := self.log_backup.active:
-                method = retention_method(self.source.session.history, world.compacted)
-                with suppress(StoreError, BackupDamaged):
-                    done = await prune(
-                        active.shipper.writer,
-                        method,
-                        keep=world.keep,
-                        allow_delete=world.policy.allow_delete,
-                    )
-                    world.seen["prunes"] += done.advances
-
-    def kill(self):
-        self.world.seen["crash"] += not self.dead
-        self.dead = True
-        for task in self.tasks:
-            task.cancel()
-
-    def check_claims(self):
-        progress, oracle = self.progress, self.world.oracle
-        if progress.backlog is not self._backlog:
-            self._backlog, self._history, self._durable = progress.backlog, self.source.session.history, {}
-            self._timeline = progress.timeline
-        if self._backlog and self._backlog.durable is not self._durable:
-            oracle.note_durable(self._timeline, self._history, self._durable, self._backlog.durable)
-            self._durable = self._backlog.durable
-            self.world.seen["standby"] += progress.standby
-        if progress.last_synced != self._synced:
-            self._synced = progress.last_synced
-            oracle.note_synced(self._timeline, self._history, self._synced)
-        if progress.errors.get("other"):
-            raise Violation(f"a daemon met an unexpected error: {progress.problems}")
-        require(not progress.disputed_objects, "copies of one history were taken to disagree")
-        require(not progress.last_deletion, "a merge or retention was taken for a stranger's deletion")
+    def __init__(self, world):
+        chance = world.chance
+        self.partitions = 1 if world.controller else chance.choice([1, 2, 5])
+        history = History(0, controller=world.controller, partitions=self.partitions)
+        self.cluster = Cluster(history, f"model-{len(world.logs)}")
+        self.compacted = chance.random() < 0.5
+        self.oracle = world.oracle.logs[self.cluster.log] = LogOracle(self.cluster, world.keep)
+        self.oracle.clock_was_slow = any(log.oracle.clock_was_slow for log in world.logs)
+        self.owners = world.choose_owners()
 
 
 class World:
@@ -123,12 +50,14 @@ class World:
         chance = self.chance = random.Random(seed)
         self.seen = Counter()
         """What happened, so that a test can tell that the seeds reach it."""
-        self.controller = chance.random() < 0.55
-        self.partitions = 1 if self.controller else chance.choice([1, 2, 5])
-        self.cluster = Cluster(History(0, controller=self.controller, partitions=self.partitions))
+        self.controller = chance.random() < 0.4
+        self.nodes, self.grouped = chance.randint(1, 3), not self.controller and chance.random() < 0.6
         self.bucket = Bucket()
-        self.keep, self.compacted = chance.choice([None, None, 3, 12]), chance.random() < 0.5
-        self.oracle = Oracle(self.bucket, self.cluster, self.keep)
+        self.keep = chance.choice([None, None, 3, 12])
+        self.oracle = BucketOracle(self.bucket)
+        self.logs = []
+        for _ in range(1 if self.controller else chance.choice([1, 2, 2, 3])):
+            self.logs.append(Log(self))
         self.policy = FlushPolicy(
             flush_interval=chance.choice([0.25, 1]),
             noop_interval=6,
@@ -136,7 +65,7 @@ class World:
             segment_bytes=BATCH.size * chance.choice([8, 40, 1000]),
             consolidate_interval=chance.choice([1, 3]),
             grace=chance.choice([0, 0, 4]),
-            allow_delete=chance.random() < 0.95,
+            allow_delete=chance.random() < 0.9,
             side_interval=5,
         )
         self.buffer = chance.choice([4096, 2**20])
@@ -151,16 +80,20 @@ class World:
             slow=sometimes(0.02),
             page=chance.choice([2, 5, 1000]),
         )
-        self.crash_rate, self.pause_rate, self.spoil_rate = sometimes(0.003), sometimes(0.001), sometimes(0.2)
+        self.crash_rate, self.pause_rate, self.spoil_rate = sometimes(0.002), sometimes(0.001), sometimes(0.2)
         self.oracle.spoil = lambda: chance.random() < self.spoil_rate
-        self.processes = [Process(self, node) for node in range(chance.randint(1, 3))]
+        self.processes = [Process(self, node) for node in range(self.nodes)]
         self.retired = []
+
+    def choose_owners(self):
+        return {self.chance.randrange(self.nodes)} if self.grouped else set(range(self.nodes))
 
     def check(self):
         if self.oracle.failure:
             raise self.oracle.failure
         for process in self.processes:
-            process.check_claims()
+            for follower in process.followers.values():
+                follower.check_claims()
 
     async def run(self):
         loop = asyncio.get_running_loop()
@@ -169,8 +102,10 @@ class World:
         try:
             while monotonic() < STORM_SECONDS:
                 await asyncio.sleep(self.chance.expovariate(2))
-                self._produce()
-                self._disturb()
+                for log in self.logs:
+                    if self.controller or self.chance.random() < 0.6:
+                        self._produce(log)
+                self._disturb(self.chance.choice(self.logs))
                 self._restart_dead(0.3)
             self._calm()
             await cancel_all([] if reader.done() else [reader])
@@ -181,70 +116,90 @@ class World:
             loop.after_each_step = lambda: None
             await cancel_all([reader, *(task for p in self.processes + self.retired for task in p.tasks)])
 
-    def _produce(self):
-        chance, history = self.chance, self.cluster.history
-        for _ in range(chance.choice([1, 1, 1, 2, 12])):
+    def _produce(self, log):
+        chance, history = self.chance, log.cluster.history
+        for _ in range(0 if log.cluster.deleted else chance.choice([1, 1, 1, 2, 12])):
             noop = self.controller and chance.random() < 0.4
             history.append(chance.choice(list(history.batches)), 1 if noop else chance.randint(1, 3), noop)
 
-    def _disturb(self):
-        chance, history = self.chance, self.cluster.history
+    def _disturb(self, log):
+        chance, history = self.chance, log.cluster.history
         node, process, roll = chance.choice(history.nodes), chance.choice(self.processes), chance.random()
         # A history that has left no trace in the store, and no longer has its start, cannot be recognised.
-        known = any(stored.history == history.number for stored in self.oracle.timelines.values())
+        known = any(stored.history == history.number for stored in log.oracle.timelines.values())
         if roll < 0.03:
             history.epoch += 1
         elif roll < 0.05:
             self.weather.down = not self.weather.down
         elif roll < 0.06:
-            self.cluster.down = not self.cluster.down
+            log.cluster.down = not log.cluster.down
         elif roll < 0.2:
-            self.weather.down = self.cluster.down = False
+            self.weather.down = log.cluster.down = False
         elif roll < 0.22:
             process.skew = chance.choice([-86400, -30, 30, 86400])
-            self.oracle.clock_was_slow |= process.skew < 0
+            for each in self.logs:
+                each.oracle.clock_was_slow |= process.skew < 0
         elif roll < 0.23:
-            process.stop.set()
+            process.stopping = True
         elif roll < 0.26 and known:
             history.drop_prefix(node, chance.choice(list(history.batches)))
         elif roll < 0.27:
-            self._replace_history()
-        elif roll < 0.4 and self.controller:
+            self._replace_history(log)
+        elif not self.controller:
+            self._disturb_topic(log, roll)
+        elif roll < 0.4:
             history.snapshot(node)
-        elif roll < 0.46 and self.controller:
+        elif roll < 0.46:
             node.stuck_at = None if node.stuck_at else dict(history.ends)
-        elif roll < 0.28 and not self.controller:
-            history.add_partition()
-        elif roll < 0.46 and not self.controller:
-            for batch in history.batches[chance.choice(list(history.batches))][-6:]:
-                batch.records = 1
 
-    def _replace_history(self):
-        histories = self.cluster.histories
+    def _disturb_topic(self, log, roll):
+        history = log.cluster.history
+        if roll < 0.28:
+            history.add_partition()
+        elif roll < 0.46:
+            for batch in history.batches[self.chance.choice(list(history.batches))][-6:]:
+                batch.records = 1
+        elif roll < 0.5 and self.grouped:
+            self.seen["rebalances"] += 1
+            for each in self.logs:
+                each.owners = self.choose_owners()
+        elif 0.5 <= roll < 0.51 and len(self.logs) < _MOST_TOPICS:
+            self.logs.append(Log(self))
+        elif 0.51 <= roll < 0.52:
+            self.seen["deleted topics"] += 1
+            log.cluster.deleted = True
+        elif roll > 0.9 and log.cluster.deleted:
+            self._replace_history(log)
+
+    def _replace_history(self, log):
+        histories, log.cluster.deleted = log.cluster.histories, False
         restored = self.controller and self.chance.random() < 0.5
         leap = {"start": 10**6 * len(histories), "epoch": 10**4 * len(histories)} if restored else {}
         histories.append(
-            History(len(histories), controller=self.controller, partitions=self.partitions, **leap)
+            History(len(histories), controller=self.controller, partitions=log.partitions, **leap)
         )
 
     def _restart_dead(self, likelihood):
         for node, process in enumerate(self.processes):
-            if (process.dead or process.tasks[0].done()) and self.chance.random() < likelihood:
-                if process.tasks[0].done() and not process.tasks[0].cancelled():
-                    process.tasks[0].result()
-                self.retired.append(process)
-                self.processes[node] = Process(self, node)
+            process.take_share()
+            if process.ended:
+                process.kill()
+                if self.chance.random() < likelihood:
+                    self.retired.append(process)
+                    self.processes[node] = Process(self, node)
 
     def _calm(self):
         weather = self.weather
         weather.refusal = weather.lost_reply = weather.late = weather.slow = 0
-        weather.down = self.cluster.down = False
+        weather.down = False
         self.crash_rate = self.pause_rate = self.spoil_rate = 0
-        for node in self.cluster.history.nodes:
-            node.stuck_at = None
         for process in self.processes:
             process.skew = 0.0  # a slow clock holds retention back
-        self._produce()
+        for log in self.logs:
+            log.cluster.down = False
+            for node in log.cluster.history.nodes:
+                node.stuck_at = None
+            self._produce(log)
 
     async def _converge(self):
         calm_since, pause = BOOT_TIME + monotonic(), 4
@@ -253,19 +208,31 @@ class World:
             self._restart_dead(1)
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, 30)
-        await self._read_back(self._reader(Weather()))
-        self.seen["timelines"] += len(self.oracle.timelines) - 1
-        self.seen["gaps"] += sum(len(stored.gaps) for stored in self.oracle.timelines.values())
+        for log in self.logs:
+            await self._read_back(self._reader(Weather()), log)
+            self.seen["timelines"] += max(len(log.oracle.timelines) - 1, 0)
+            self.seen["gaps"] += sum(len(stored.gaps) for stored in log.oracle.timelines.values())
 
     async def _unsettled(self, calm_since):
-        history, numbers = self.cluster.history, {process.progress.timeline for process in self.processes}
-        for process in self.processes:
-            progress = process.progress
+        if self.weather.in_flight:
+            return f"{self.weather.in_flight} requests are late"
+        for log in self.logs:
+            if not log.cluster.deleted and (problem := await self._unsettled_log(log, calm_since)):
+                return f"{log.cluster.log}: {problem}"
+        return None
+
+    async def _unsettled_log(self, log, calm_since):
+        history, numbers = log.cluster.history, set()
+        for node in log.owners:
+            if not (follower := self.processes[node].followers.get(log)):
+                return f"daemon {node} has not taken it up"
+            progress = follower.progress
             if progress.last_synced < calm_since or not reached(progress.backlog.durable, history.ends):
-                return f"daemon {process.node} is behind: {progress.problems}"
-        if len(numbers) > 1 or self.weather.in_flight:
-            return f"timelines {numbers} are being written, and {self.weather.in_flight} requests are late"
-        found = await self._reader(Weather()).timelines(self.processes[0].source.log)
+                return f"daemon {node} is behind: {progress.problems}"
+            numbers.add(progress.timeline)
+        if len(numbers) > 1:
+            return f"timelines {numbers} are being written"
+        found = await self._reader(Weather()).timelines(log.cluster.log)
         timeline = next(timeline for timeline in found.readable if timeline.info.number in numbers)
         catalog = await timeline.scan()
         # A late PUT can land behind the floor. It stays for as long as a gap holds retention back.
@@ -287,12 +254,13 @@ class World:
         """Restores run while objects are merged and deleted under them."""
         while True:
             await asyncio.sleep(self.chance.uniform(3, 12))
+            reader = self._reader(Weather(slow=self.weather.slow, page=self.weather.page))
             with suppress(StoreError):
-                await self._read_back(self._reader(Weather(slow=self.weather.slow, page=self.weather.page)))
+                await self._read_back(reader, self.chance.choice(self.logs))
 
-    async def _read_back(self, backup):
-        for timeline in (await backup.timelines(self.processes[0].source.log)).readable:
-            stored = self.oracle.timelines[timeline.info.number]
+    async def _read_back(self, backup, log):
+        for timeline in (await backup.timelines(log.cluster.log)).readable:
+            stored = log.oracle.timelines[timeline.info.number]
             claimed = dict(stored.claimed)
             catalog = await timeline.scan()
             require(not catalog.missing(claimed), f"a listing lacks {catalog.missing(claimed)}")
@@ -309,7 +277,7 @@ class World:
                 require(error.span.start < stored.pruned(error.span.partition), f"a restore failed: {error}")
                 continue
             for span in between({}, claimed):
-                for batch in self.cluster.histories[stored.history].between(span.partition, 0, span.end):
+                for batch in log.cluster.histories[stored.history].between(span.partition, 0, span.end):
                     there = (span.partition, batch.start) in read or stored.excuses(
                         span.partition, batch.start
                     )
