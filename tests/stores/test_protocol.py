@@ -55,6 +55,26 @@ async def test_an_object_comes_back_as_written(store, size):
     assert listed.modified == pytest.approx(time.time(), abs=1500)
 
 
+@pytest.mark.parametrize("size", [0, 300, 5 * 2**20])
+async def test_a_range_is_read_and_is_short_or_empty_past_the_end(store, size):
+    data = random.Random(size).randbytes(size)
+    await store.put("a", data)
+    for start in (1, 299, max(size - 1, 0), size, size + 10):
+        for first in (None, 0, 1, 100, size + 10):
+            assert await store.get("a", start=start, first=first) == data[start:][:first], (start, first)
+    with pytest.raises(ObjectMissing):
+        await store.get("nothing", start=5, first=5)
+
+
+async def test_a_limit_gives_the_first_keys_and_fewer_only_at_the_end(store):
+    written = [f"a/{folder}/0-{n:02}" for folder in "xy" for n in range(20)]
+    await asyncio.gather(*(store.put(key, b"x") for key in ["0", *written, "b"]))
+    for after in ("", written[0], written[18], written[19], written[-2], written[-1]):
+        for limit in (0, 1, 3, 40, 41):
+            expected = [key for key in written if key > after][:limit]
+            assert await keys(store, "a/", after=after, limit=limit) == expected
+
+
 @pytest.mark.parametrize("size", [300, 3 * 2**20])
 async def test_an_object_appears_only_in_its_turn_and_never_if_it_is_cancelled_before(store, size):
     data, turn = random.Random(size).randbytes(size), asyncio.Event()

@@ -79,12 +79,12 @@ def test_a_slow_store_shows_as_loading_and_a_failed_one_is_tried_again(accident,
     answering, broken = threading.Event(), threading.Event()
 
     class Troubled(DirectoryStore):
-        async def list(self, folder, *, after=""):
+        async def list(self, folder, **which):
             while not answering.is_set():
                 await asyncio.sleep(0.01)
             if broken.is_set():
                 raise StoreUnavailable("the bucket is away")
-            return await super().list(folder, after=after)
+            return await super().list(folder, **which)
 
     with open_page(accident, Troubled(accident, create=False), patience=0.05) as page:
         loading = page.once("/changes")

@@ -272,6 +272,7 @@ async def test_one_listing_answers_as_the_store_does(tmp_path):
         assert list(await listed.folders(folder)) == list(await store.folders(folder))
         for after in ("", "topics/a/1/x"):
             assert list(await listed.list(folder, after=after)) == list(await store.list(folder, after=after))
+            assert list(await listed.list(folder, limit=2)) == list(await store.list(folder, limit=2))
 
 
 def test_the_command_for_a_polled_change_undoes_it_on_the_cluster(cluster_factory, tmp_path):

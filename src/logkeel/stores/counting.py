@@ -63,15 +63,15 @@ class CountingStore:
         with self._counted("put"):
             return await self._store.enforces_create_only(key, data)
 
-    async def get(self, key: str, *, first: int | None = None) -> bytes:
+    async def get(self, key: str, *, start: int = 0, first: int | None = None) -> bytes:
         with self._counted("get"):
-            data = await self._store.get(key, first=first)
+            data = await self._store.get(key, start=start, first=first)
         self.bytes_down += len(data)
         return data
 
-    async def list(self, folder: str, *, after: str = "") -> Sequence[Listed]:
+    async def list(self, folder: str, *, after: str = "", limit: int | None = None) -> Sequence[Listed]:
         with self._counted("list"):
-            return await self._store.list(folder, after=after)
+            return await self._store.list(folder, after=after, limit=limit)
 
     async def folders(self, folder: str) -> Sequence[str]:
         with self._counted("list"):

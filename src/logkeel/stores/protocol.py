@@ -32,13 +32,20 @@ class Store(Protocol):
     async def create(self, key: str, data: bytes) -> bool:
         """Write unless the key exists. True if the key now holds `data`, even from a resent request."""
 
-    async def get(self, key: str, *, first: int | None = None) -> bytes:
-        """Read an object, or at most its `first` bytes. Raises `ObjectMissing`."""
+    async def get(self, key: str, *, start: int = 0, first: int | None = None) -> bytes:
+        """Read an object from offset `start`: to its end, or at most the `first` bytes from there.
 
-    async def list(self, folder: str, *, after: str = "") -> Sequence[Listed]:
+        Past the end there are no bytes, and no error. Raises `ObjectMissing`.
+        """
+
+    async def list(self, folder: str, *, after: str = "", limit: int | None = None) -> Sequence[Listed]:
         """Every object at any depth under `folder` ("" or ending in `/`) whose key sorts after `after`.
 
-        Sorted by key. Pages are fetched one by one, so this is not a view of a single moment.
+        Sorted by key. Pages are fetched one by one, so this is not a view of a single moment. But if an
+        object is deleted meanwhile, and one that sorts later was written before that, one of them is listed.
+
+        With `limit`, only the first so many; fewer means that there are no more. Use it where no name is a
+        sibling folder's name followed by a character below `/`: SeaweedFS gives `a/1` before `a-b/1`.
         """
 
     async def folders(self, folder: str) -> Sequence[str]:

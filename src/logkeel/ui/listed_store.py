@@ -19,24 +19,24 @@ class ListedStore:
         self._store = store
         self._listed = topics
         self._keys = [each.key for each in topics]
-        self._timeline_files: dict[str, bytes] = {}
+        self._timeline_files: dict[tuple[str, int | None], bytes] = {}
 
     @property
     def url(self) -> str:
         return self._store.url
 
-    async def get(self, key: str, *, first: int | None = None) -> bytes:
-        if not (key.startswith(TOPICS) and key.endswith(TIMELINE_FILE)):
-            return await self._store.get(key, first=first)
-        if key not in self._timeline_files:
-            self._timeline_files[key] = await self._store.get(key, first=first)
-        return self._timeline_files[key]
+    async def get(self, key: str, *, start: int = 0, first: int | None = None) -> bytes:
+        if start or not (key.startswith(TOPICS) and key.endswith(TIMELINE_FILE)):
+            return await self._store.get(key, start=start, first=first)
+        if (key, first) not in self._timeline_files:
+            self._timeline_files[key, first] = await self._store.get(key, first=first)
+        return self._timeline_files[key, first]
 
-    async def list(self, folder: str, *, after: str = "") -> Sequence[Listed]:
+    async def list(self, folder: str, *, after: str = "", limit: int | None = None) -> Sequence[Listed]:
         if not folder.startswith(TOPICS):
-            return await self._store.list(folder, after=after)
+            return await self._store.list(folder, after=after, limit=limit)
         start = max(bisect_left(self._keys, folder), bisect_right(self._keys, after))
-        return self._listed[start : bisect_left(self._keys, folder + _AFTER_ALL)]
+        return self._listed[start : bisect_left(self._keys, folder + _AFTER_ALL)][:limit]
 
     async def folders(self, folder: str) -> Sequence[str]:
         if not folder.startswith(TOPICS):

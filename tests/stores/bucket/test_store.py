@@ -1,6 +1,7 @@
 """Every cloud under faults. Each test ends with the same store working again."""
 
 import asyncio
+import contextlib
 import re
 
 import pytest
@@ -165,6 +166,33 @@ async def test_a_server_that_ignores_ranges_still_gives_the_first_bytes(proxied,
     await proxied.put("a", b"abcdef")
     proxy.inject(lambda _: asyncio.sleep(0, reply(200, b"abcdef")), kinds=["get"])
     assert await proxied.get("a", first=2) == b"ab"
+    assert await proxied.get("a", start=3, first=2) == b"de"
+    assert await proxied.get("a", start=3) == b"def"
+    assert await proxied.get("a", start=9) == b""
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "headers"),
+    [
+        (200, b"abcdef", {}),
+        (206, b"cd", {}),
+        (206, b"ef", {"Content-Range": "bytes 4-5/6"}),
+        (206, b"abcdef", {"Content-Range": "bytes 0-5/6"}),
+    ],
+)
+async def test_a_reply_with_another_range_never_gives_wrong_bytes(proxied, proxy, status, body, headers):
+    proxy.answer(status, body, headers | {"x-ms-blob-type": "BlockBlob"})
+    with contextlib.suppress(StoreError):
+        assert await proxied.get("a", start=2, first=2) == b"cd"
+
+
+async def test_a_limit_fetches_only_the_pages_that_it_needs(proxied, proxy, monkeypatch):
+    monkeypatch.setattr("logkeel.stores.bucket.store._PAGE_KEYS", 3)
+    await asyncio.gather(*(proxied.put(f"a/{n}", b"") for n in range(10)))
+    for limit, pages in ((1, 1), (3, 1), (4, 2)):
+        proxy.counts.clear()
+        assert len(await proxied.list("a/", limit=limit)) == limit
+        assert proxy.counts["list"] == pages
 
 
 async def test_foreign_objects_do_not_break_a_listing(proxied, server):

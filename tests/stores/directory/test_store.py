@@ -1,3 +1,4 @@
+import contextlib
 import errno
 import os
 import shutil
@@ -187,3 +188,23 @@ async def test_the_root_itself_may_be_a_link(tmp_path):
 async def test_other_users_cannot_read_a_backup(store, root):
     await store.put("a/1", b"password")
     assert not any(path.stat().st_mode & stat.S_IRWXO for path in (root, *root.rglob("*")))
+
+
+@pytest.mark.parametrize("replacement", ["a/parts/2", "a/segments/1"])
+@pytest.mark.parametrize("named", [True, False], ids=["named and then gone", "never named"])
+async def test_a_listing_has_an_object_or_the_one_that_replaced_it(
+    store, root, monkeypatch, replacement, named
+):
+    await store.put("a/parts/1", b"x")
+    scandir = os.scandir
+
+    def replacing(folder):
+        entries = list(scandir(folder))
+        if [entry.name for entry in entries] == ["1"] and (root / "a/parts/1").exists():
+            (root / replacement).parent.mkdir(exist_ok=True)
+            (root / "a/parts/1").rename(root / replacement)
+            entries = entries if named else []
+        return contextlib.nullcontext(entries)
+
+    monkeypatch.setattr(os, "scandir", replacing)
+    assert [listed.key for listed in await store.list("a/")] == [replacement]

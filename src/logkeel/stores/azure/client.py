@@ -25,7 +25,15 @@ from logkeel.stores.azure.blob_names import blob_name, key_of, start_of
 from logkeel.stores.azure.errors import NOT_AZURE, explain
 from logkeel.stores.azure.identity import Identity
 from logkeel.stores.azure.login import Login, read_login
-from logkeel.stores.bucket.backend import AlreadyExists, Backend, CredentialsRejected, Page, Query, checksum
+from logkeel.stores.bucket.backend import (
+    AlreadyExists,
+    Backend,
+    CredentialsRejected,
+    Page,
+    Query,
+    checksum,
+    offset_of,
+)
 from logkeel.stores.bucket.proxy import proxy_for
 from logkeel.stores.bucket.trust import tls_failure
 from logkeel.stores.names import printable
@@ -106,17 +114,23 @@ class Azure:
                 return bytes(found.content_settings.content_md5 or b"") == md5
         return False
 
-    async def download(self, name: str, first: int | None, receive: Callable[[bytes], None]) -> None:
-        part: dict[str, Any] = {} if first is None else {"offset": 0, "length": max(first, 1)}
-        async with self._request("get") as hooks:
+    async def download(
+        self, name: str, start: int, first: int | None, receive: Callable[[bytes], None]
+    ) -> int:
+        part: dict[str, Any] = {"offset": start} if start or first is not None else {}
+        if first is not None:
+            part["length"] = max(first, 1)
+        replies: list[aiohttp.ClientResponse] = []
+        async with self._request("get", replies) as hooks:
             try:
                 stream = await self._client.download_blob(blob_name(name), **part, **hooks)
             except HttpResponseError as error:
-                if error.status_code == 416:  # the blob is empty
-                    return
+                if error.status_code == 416:  # the blob ends before the range
+                    return start
                 raise
             async for piece in stream.chunks():
                 receive(piece)
+        return offset_of(replies[0].status, replies[0].headers.get("Content-Range"))
 
     async def page(self, query: Query) -> Page:
         if not query.after or query.token:
@@ -208,10 +222,12 @@ class Azure:
         self._read_at = time.monotonic()
 
     @contextlib.asynccontextmanager
-    async def _request(self, operation: str) -> AsyncIterator[dict[str, Any]]:
-        """Gives the arguments that a call to the SDK must pass on."""
+    async def _request(
+        self, operation: str, replies: list[aiohttp.ClientResponse] | None = None
+    ) -> AsyncIterator[dict[str, Any]]:
+        """Gives the arguments that a call to the SDK must pass on. Its replies are added to `replies`."""
         await self._reread_login()
-        replies: list[aiohttp.ClientResponse] = []
+        replies = [] if replies is None else replies
 
         def count(_: object) -> None:
             self._requests[operation] += 1

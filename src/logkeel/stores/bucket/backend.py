@@ -4,6 +4,7 @@ A backend raises only `StoreError`. Its message is the cause and the fix; the st
 """
 
 import asyncio
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
@@ -67,8 +68,13 @@ class Backend(Protocol):
     async def upload(self, name: str, data: bytes, *, exclusive: bool, turn: asyncio.Event | None) -> None:
         """The request must not be complete before `turn` is set."""
 
-    async def download(self, name: str, first: int | None, receive: Callable[[bytes], None]) -> None:
-        """Pass the object to `receive` piece by piece. More than `first` bytes may come."""
+    async def download(
+        self, name: str, start: int, first: int | None, receive: Callable[[bytes], None]
+    ) -> int:
+        """Pass the object to `receive` piece by piece, and return the offset of the first piece.
+
+        A server may ignore the range, so bytes before `start` may come, and more than `first`.
+        """
 
     async def page(self, query: Query) -> Page: ...
 
@@ -81,6 +87,16 @@ async def checksum(function: Callable[[bytes], T], data: bytes) -> T:
     return function(data) if len(data) <= SMALL_BODY else await asyncio.to_thread(function, data)
 
 
-def byte_range(first: int) -> str:
-    """HTTP cannot ask for no bytes."""
-    return f"bytes=0-{max(first, 1) - 1}"
+def range_header(start: int, first: int | None) -> dict[str, str]:
+    if first is None:
+        return {"Range": f"bytes={start}-"} if start else {}
+    return {"Range": f"bytes={start}-{start + max(first, 1) - 1}"}  # HTTP cannot ask for no bytes
+
+
+def offset_of(status: int, content_range: str | None) -> int:
+    """Where in the object the body of a reply starts."""
+    if found := re.match(r"bytes (\d{1,20})-", content_range or ""):
+        return int(found[1])
+    if status == 206:
+        raise StoreError("the server sent a part without saying which; check any proxy in front of it")
+    return 0

@@ -44,6 +44,8 @@ _BACKOFF = Backoff(limit=5, growth=3, jitter=0.5)
 _PARALLEL_DELETES = 8
 # The most that S3 and GCS give.
 _PAGE_KEYS = 1000
+# A listing starts a little early, and may hold foreign names. Some more keys cost less than another page.
+_SPARE_KEYS = 16
 
 
 class BucketStore:
@@ -107,24 +109,30 @@ class BucketStore:
             pass
         return False
 
-    async def get(self, key: str, *, first: int | None = None) -> bytes:
-        return await self._retry(f"read {key!r}", partial(self._download, self._name(key), first))
+    async def get(self, key: str, *, start: int = 0, first: int | None = None) -> bytes:
+        return await self._retry(f"read {key!r}", partial(self._download, self._name(key), start, first))
 
-    async def list(self, folder: str, *, after: str = "") -> Sequence[Listed]:
+    async def list(self, folder: str, *, after: str = "", limit: int | None = None) -> Sequence[Listed]:
         prefix = self._bucket.prefix
         start = _start_before(after.removeprefix(folder)) if after.startswith(folder) else ""
         # Some servers refuse a starting point outside the folder.
-        query = Query(prefix=prefix + folder, after=prefix + folder + start if start else "")
+        query = Query(
+            prefix=prefix + folder,
+            after=prefix + folder + start if start else "",
+            limit=_PAGE_KEYS if limit is None else min(_PAGE_KEYS, limit + _SPARE_KEYS),
+        )
         found: dict[str, Listed] = {}
         async for page in self._pages(folder, query):
             for listed in page.objects:
                 key = listed.key.removeprefix(prefix)
                 if listed.key.startswith(query.prefix) and key > after and is_key(key):
                     found[key] = Listed(key=key, size=listed.size, modified=listed.modified)
-        return [found[key] for key in sorted(found)]
+            if limit is not None and len(found) >= limit:
+                break
+        return [found[key] for key in sorted(found)[:limit]]
 
     async def folders(self, folder: str) -> Sequence[str]:
-        query = Query(prefix=self._bucket.prefix + folder, shallow=True)
+        query = Query(prefix=self._bucket.prefix + folder, shallow=True, limit=_PAGE_KEYS)
         names: set[str] = set()
         async for page in self._pages(folder, query):
             names.update(path.removeprefix(query.prefix).removesuffix("/") for path in page.folders)
@@ -195,7 +203,7 @@ class BucketStore:
     async def _create(self, name: str, data: bytes) -> bool:
         """Some servers ignore the condition without a word, hence a look before and a look after."""
         try:
-            return await self._download(name, len(data) + 1) == data
+            return await self._download(name, 0, len(data) + 1) == data
         except ObjectMissing:
             pass
         try:
@@ -205,11 +213,11 @@ class BucketStore:
         except Unsupported:
             await self._upload(name, data, exclusive=False)
         try:
-            return await self._download(name, len(data) + 1) == data
+            return await self._download(name, 0, len(data) + 1) == data
         except ObjectMissing:
             raise StoreUnavailable("the object was gone right after it was written") from None
 
-    async def _download(self, name: str, first: int | None) -> bytes:
+    async def _download(self, name: str, start: int, first: int | None) -> bytes:
         loop = asyncio.get_running_loop()
         timeout, began = self._options.timeout, loop.time()
         body = io.BytesIO()
@@ -222,12 +230,16 @@ class BucketStore:
 
         try:
             async with deadline:
-                await self._backend.download(name, first, receive)
+                offset = await self._backend.download(name, start, first, receive)
         except PerhapsMissing as answer:
             if await self._is_listed(name):
                 raise answer.if_present from None
             raise ObjectMissing("there is no such object") from None
-        return body.getvalue()[:first]
+        if offset > start:
+            raise StoreError(
+                "the server sent another part than was asked for; check any proxy in front of it"
+            )
+        return body.getvalue()[start - offset :][:first]
 
     async def _is_listed(self, name: str) -> bool:
         page = await self._page(Query(prefix=name, limit=1))
@@ -242,13 +254,12 @@ class BucketStore:
 
     async def _pages(self, folder: str, query: Query) -> AsyncIterator[Page]:
         check_folder(folder)
-        query = replace(query, limit=_PAGE_KEYS)
         while True:
             page = await self._retry(f"list {folder or '/'!r}", partial(self._page, query))
             yield page
             if page.next_token is None:
                 return
-            query = replace(query, token=page.next_token)
+            query = replace(query, token=page.next_token, limit=_PAGE_KEYS)
 
     async def _delete(self, batches: Sequence[Sequence[str]]) -> None:
         pending = iter(batches)

@@ -15,7 +15,7 @@ import re
 import secrets
 import stat
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
 from logkeel.errors import ObjectMissing, StoreError, StoreMissing
@@ -31,6 +31,8 @@ _STALE_SECONDS = 3600
 _FILE_MODE = 0o660
 _FOLDER_MODE = 0o770
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
+# A network mount's cache may go on naming a file that is gone.
+_MOST_WALKS = 8
 _NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
 
 
@@ -50,24 +52,34 @@ class FileTree:
                     os.rename(temporary, name, src_dir_fd=root, dst_dir_fd=folder)
                     held = True
                 else:
-                    held = _link(root, temporary, folder, name) or _read(folder, name, len(data) + 1) == data
+                    held = (
+                        _link(root, temporary, folder, name) or _read(folder, name, 0, len(data) + 1) == data
+                    )
                 _sync_folder(folder)
                 return held
 
-    def read(self, key: str, first: int | None) -> bytes:
+    def read(self, key: str, start: int, first: int | None) -> bytes:
         *folders, name = key.split("/")
         with self._open_root() as root:
             try:
                 with self._descend(root, folders) as folder:
-                    return _read(folder, name, first)
+                    return _read(folder, name, start, first)
             except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
                 raise ObjectMissing(f"{self._root} holds no object {key!r}") from error
 
-    def walk(self, folder: str, after: str) -> list[Listed]:
+    def walk(self, folder: str, after: str, limit: int | None) -> list[Listed]:
+        """A folder is not read at one moment, nor in order, so one walk can miss both a file that is deleted
+        and the one that replaced it. The next walk finds the replacement.
+        """
         with self._open_root() as root, contextlib.ExitStack() as stack:
             if (top := self._enter(stack, root, folder)) is None:
                 return []
-            return sorted(_files(top, folder, after), key=lambda listed: listed.key)
+            found: dict[str, Listed] = {}
+            _collect(found, top, folder, after, limit)
+            for _ in range(_MOST_WALKS - 1):
+                if _collect(found, top, folder, after, limit):
+                    break
+            return [found[key] for key in sorted(found)[:limit]]
 
     def folders(self, folder: str) -> list[str]:
         with self._open_root() as root, contextlib.ExitStack() as stack:
@@ -211,13 +223,15 @@ def _link(root: int, temporary: str, folder: int, name: str) -> bool:
     return True
 
 
-def _read(folder: int, name: str, first: int | None) -> bytes:
+def _read(folder: int, name: str, start: int, first: int | None) -> bytes:
     found = os.lstat(name, dir_fd=folder)
     if not stat.S_ISREG(found.st_mode):
         raise FileNotFoundError(errno.ENOENT, "not a regular file", name)
     with os.fdopen(os.open(name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=folder), "rb") as file:
         # read(n) allocates n bytes before it looks at the file.
-        return file.read() if first is None else file.read(min(first, os.fstat(file.fileno()).st_size))
+        size = os.fstat(file.fileno()).st_size
+        file.seek(min(start, size))
+        return file.read() if first is None else file.read(min(first, size))
 
 
 def _entries(folder: int) -> Iterator[os.DirEntry[str]]:
@@ -228,18 +242,37 @@ def _entries(folder: int) -> Iterator[os.DirEntry[str]]:
                 yield entry
 
 
-def _files(folder: int, prefix: str, after: str) -> Iterator[Listed]:
-    for entry in _entries(folder):
-        key = prefix + entry.name
-        try:
-            if entry.is_dir(follow_symlinks=False):
-                with _open_folder(folder, entry.name) as child:
-                    yield from _files(child, key + "/", after)
-            elif key > after and entry.is_file(follow_symlinks=False):
-                found = entry.stat(follow_symlinks=False)
-                yield Listed(key=key, size=found.st_size, modified=found.st_mtime)
-        except FileNotFoundError:
-            continue  # deleted while we were listing
+def _collect(found: dict[str, Listed], top: int, prefix: str, after: str, limit: int | None) -> bool:
+    """Add the files that `found` lacks. False if one of them vanished first."""
+    whole, count = True, 0
+    with contextlib.closing(_files(top, prefix, after)) as files:
+        for key, entry in files:
+            if count == limit:
+                break
+            try:
+                if key not in found:
+                    status = entry.stat(follow_symlinks=False)
+                    found[key] = Listed(key=key, size=status.st_size, modified=status.st_mtime)
+                count += 1
+            except FileNotFoundError:
+                whole = False
+    return whole
+
+
+def _files(folder: int, prefix: str, after: str) -> Generator[tuple[str, os.DirEntry[str]], None, None]:
+    """In the order of their keys."""
+    entries = {
+        prefix + entry.name + ("/" if entry.is_dir(follow_symlinks=False) else ""): entry
+        for entry in _entries(folder)
+    }
+    for key in sorted(entries):
+        entry = entries[key]
+        if not key.endswith("/"):
+            if key > after and entry.is_file(follow_symlinks=False):
+                yield key, entry
+        elif key > after or after.startswith(key):
+            with contextlib.suppress(FileNotFoundError), _open_folder(folder, entry.name) as child:
+                yield from _files(child, key, after)
 
 
 def _links_to_a_folder(entry: os.DirEntry[str]) -> bool:

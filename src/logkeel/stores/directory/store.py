@@ -50,15 +50,15 @@ class DirectoryStore:
             f"write {key!r}", len(data), lambda: self._tree.write(key, data, replace=False)
         )
 
-    async def get(self, key: str, *, first: int | None = None) -> bytes:
+    async def get(self, key: str, *, start: int = 0, first: int | None = None) -> bytes:
         check_key(key)
         size = _UNKNOWN_SIZE if first is None else first
-        return await self._call(f"read {key!r}", size, lambda: self._tree.read(key, first))
+        return await self._call(f"read {key!r}", size, lambda: self._tree.read(key, start, first))
 
-    async def list(self, folder: str, *, after: str = "") -> Sequence[Listed]:
+    async def list(self, folder: str, *, after: str = "", limit: int | None = None) -> Sequence[Listed]:
         check_folder(folder)
         return await self._call(
-            f"list {folder or '/'!r}", _UNKNOWN_SIZE, lambda: self._tree.walk(folder, after)
+            f"list {folder or '/'!r}", _UNKNOWN_SIZE, lambda: self._tree.walk(folder, after, limit)
         )
 
     async def folders(self, folder: str) -> Sequence[str]:

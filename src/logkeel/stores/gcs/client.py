@@ -27,8 +27,9 @@ from logkeel.stores.bucket.backend import (
     Page,
     PerhapsMissing,
     Query,
-    byte_range,
     checksum,
+    offset_of,
+    range_header,
 )
 from logkeel.stores.bucket.proxy import proxy_for
 from logkeel.stores.bucket.tokens import Tokens
@@ -127,20 +128,24 @@ class Gcs:
             return (found["crc32c"], int(found["size"])) == (crc, size)
         return False
 
-    async def download(self, name: str, first: int | None, receive: Callable[[bytes], None]) -> None:
-        headers = {} if first is None else {"Range": byte_range(first)}
+    async def download(
+        self, name: str, start: int, first: int | None, receive: Callable[[bytes], None]
+    ) -> int:
+        headers = range_header(start, first)
         with self._request("get", "storage.objects.get"):
             try:
                 stream = await self._storage.download_stream(
                     self._bucket, name, headers=headers, timeout=_NO_TIMEOUT
                 )
             except aiohttp.ClientResponseError as error:
-                if error.status == 416:  # the object is empty
-                    return
+                if error.status == 416:  # the object ends before the range
+                    return start
                 raise
             async with stream:
                 while piece := await stream.read(1024 * 1024):
                     receive(piece)
+        reply: Any = stream._response  # the library shows no headers
+        return offset_of(reply.status, reply.headers.get("Content-Range"))
 
     async def page(self, query: Query) -> Page:
         given = {

@@ -26,8 +26,9 @@ from logkeel.stores.bucket.backend import (
     Page,
     PerhapsMissing,
     Query,
-    byte_range,
     checksum,
+    offset_of,
+    range_header,
 )
 from logkeel.stores.bucket.trust import tls_failure
 from logkeel.stores.names import printable
@@ -129,18 +130,21 @@ class S3:
         if "ETag" not in reply:
             raise StoreError(f"the answer of {self._address} is not a receipt; {NOT_S3}")
 
-    async def download(self, name: str, first: int | None, receive: Callable[[bytes], None]) -> None:
-        part = {} if first is None else {"Range": byte_range(first)}
+    async def download(
+        self, name: str, start: int, first: int | None, receive: Callable[[bytes], None]
+    ) -> int:
+        part = range_header(start, first)
         async with self._request("s3:GetObject"):
             try:
                 reply = await self._client.get_object(Bucket=self._bucket, Key=name, **part)
             except ClientError as error:
-                if _answer(error.response).status == 416:  # the object is empty
-                    return
+                if _answer(error.response).status == 416:  # the object ends before the range
+                    return start
                 raise
             async with reply["Body"]:
                 while piece := await reply["Body"].read(1024 * 1024):
                     receive(piece)
+        return offset_of(reply["ResponseMetadata"]["HTTPStatusCode"], reply.get("ContentRange"))
 
     async def page(self, query: Query) -> Page:
         given = {
