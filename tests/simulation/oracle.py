@@ -4,11 +4,14 @@ from collections import Counter, defaultdict
 
 from logkeel.archive.objects.envelope import unseal
 from logkeel.archive.objects.header import GapKind
+from logkeel.archive.objects.journal import JOURNALS
 from logkeel.archive.objects.keyring import Keyring
+from logkeel.archive.objects.keys import FORMAT_MARKER
 from logkeel.archive.objects.ranges import reached
 from logkeel.archive.objects.timeline_file import decode_timeline
 from logkeel.archive.rules.prune_plan import BEHIND_SNAPSHOT
 from tests.simulation.cluster import BATCH, now_ms
+from tests.support.builders import second_reader
 
 
 class Violation(AssertionError):
@@ -35,6 +38,8 @@ class Stored:
         self.gaps = {}
         self.snapshots = {}
         self.folded = False
+        self.rotted = set()
+        """Batches whose copy the simulation has damaged. They may be lacking until a repair."""
         self.synced = {}
         self.claimed = {}
         """The furthest offsets that any daemon has called durable."""
@@ -46,11 +51,24 @@ class Stored:
     def records(self, partition, start):
         return max((records for records, count in self.copies[partition, start].items() if count), default=0)
 
+    def has_rotted(self, span):
+        return (span.partition, span.start) in self.rotted
+
     def excuses(self, partition, start):
+        if (partition, start) in self.rotted:
+            return True
         spans = (span for _, spans in self.gaps.values() for span in spans)
         return start < self.starts.get(partition, 0) or any(
             span.partition == partition and span.start <= start < span.end for span in spans
         )
+
+
+class StoredJournal:
+    def __init__(self, rank, members):
+        self.rank, self.members = rank, members
+        self.sound = True
+        self.counted = []
+        """The members that count as stored."""
 
 
 class BucketOracle:
@@ -64,7 +82,10 @@ class BucketOracle:
         """Whether the next merged segment is stored with a flipped bit."""
         self.merged_keys = set()
         """Only consolidation reads back what it writes, so only its segments may be spoilt."""
+        self.seen = Counter()
         self._written = {}
+        self._journals = {}
+        self._damaged_members = set()
         bucket.on_put, bucket.on_delete = self._guard(self._on_put), self._guard(self._on_delete)
 
     def _guard(self, check):
@@ -83,12 +104,68 @@ class BucketOracle:
         require(self._written.setdefault(key, data) == data, f"{key} was used for two contents")
         if key in self._bucket.objects:
             return self._bucket.objects[key]
+        if key.startswith(JOURNALS):
+            return self._on_put_journal(key, data)
+        if key in self._damaged_members:
+            return data  # it is set aside as it was found
         if self._of(key).on_put(key, data, spoilt=key in self.merged_keys and self.spoil()):
             return data
         return flipped(data, len(data) - 40)
 
+    def _on_put_journal(self, key, data):
+        """A journal that another replaces counts as deleted, for no reader looks at it."""
+        members, rank = second_reader.journal_members(data), second_reader.journal_rank(key)
+        self._journals[key] = StoredJournal(rank, members)
+        self.seen["rounds" if not rank.generation else "journal merges" if members else "drains"] += 1
+        if any(other.sound and other.rank.replaces(rank) for other in self._journals.values()):
+            return data
+        spoilt = None
+        if rank.generation and self.spoil():
+            spoilt = next(reversed(members), key)
+            self._journals[key].sound = False
+            self._damaged_members.add(spoilt)
+            # Its last member, or else its index.
+            data = flipped(data, len(data) - 40 if members else 12)
+        for member, part in members.items():
+            marker = member.partition("parts/")[0] + FORMAT_MARKER
+            require(marker in self._bucket.objects, f"a reader of format 1 would miss {member}")
+            if member != spoilt:
+                self._of(member).on_put(member, part)
+                self._journals[key].counted.append(member)
+        for other in self._journals.values() if not spoilt else ():
+            if rank.replaces(other.rank):
+                self._discount(other)
+        return data
+
     def _on_delete(self, key):
-        self._of(key).on_delete(key)
+        if key.startswith(JOURNALS):
+            self._discount(self._journals.pop(key))
+        else:
+            self._of(key).on_delete(key)
+
+    def _discount(self, journal):
+        while journal.counted:
+            member = journal.counted.pop()
+            self._of(member).on_delete(member)
+
+    def rot(self, chance):
+        """Damage a member of a round, which may well be the only copy. Says whether there was one."""
+        rounds = [key for key, each in self._journals.items() if each.counted and not each.rank.generation]
+        if not rounds:
+            return False
+        journal = self._journals[key := chance.choice(rounds)]
+        member = journal.counted.pop(chance.randrange(len(journal.counted)))
+        data, part = self._bucket.objects[key], journal.members[member]
+        self._bucket.objects[key] = flipped(data, data.index(part) + len(part) - 40)
+        journal.sound = False
+        self._damaged_members.add(member)
+        self._of(member).on_rot(member)
+        return True
+
+    def journals_left(self, *, allow_delete):
+        """One that should be gone by now, in a cluster that has long been quiet."""
+        left = (key for key, each in self._journals.items() if allow_delete or each.counted)
+        return next(left, None)
 
     def _of(self, key):
         return next(oracle for log, oracle in self.logs.items() if key.startswith(f"{log}/"))
@@ -96,7 +173,7 @@ class BucketOracle:
 
 class LogOracle:
     def __init__(self, cluster, keep):
-        self.keep, self.clock_was_slow = keep, False
+        self.keep, self.clock_was_slow, self.rotten = keep, False, False
         self._cluster = cluster
         self.timelines = defaultdict(Stored)
         self._batches = {}
@@ -106,6 +183,8 @@ class LogOracle:
         if key.endswith("timeline.json"):
             info = decode_timeline(data)
             self.timelines[info.number].starts = info.starts
+            return True
+        if key.endswith(FORMAT_MARKER):
             return True
         contents = unseal(data, Keyring())
         header, stored = contents.header, self.timelines[contents.header.timeline]
@@ -138,7 +217,15 @@ class LogOracle:
                 stored.copies[partition, start][records] += 1
         return True
 
+    def on_rot(self, key):
+        self.rotten = True
+        stored, batches = self._batches.pop(key)
+        for partition, start, records in batches:
+            stored.copies[partition, start][records] -= 1
+            stored.rotted.add((partition, start))
+
     def on_delete(self, key):
+        require(not key.endswith(FORMAT_MARKER), f"{key} was deleted")
         require(not key.endswith("timeline.json"), f"{key} was deleted")
         stored, batches = self._batches.pop(key, (None, []))
         for partition, start, records in batches:
@@ -154,7 +241,8 @@ class LogOracle:
             self._check_window(stored, header)
             self.require_restorable(stored, {})
             return
-        for span in header.partitions:
+        # A repair that meets compaction records where it read, and that earlier moments are in doubt.
+        for span in (span for span in header.partitions if span.width or not stored.rotted):
             dropped = max(history.dropped.get(span.partition, 0) for history in self._cluster.histories)
             require(span.end <= dropped, f"{header.key} gives up offsets that no node had dropped")
 

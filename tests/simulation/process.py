@@ -7,11 +7,15 @@ from contextlib import suppress
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.log_backup import LogBackup
+from logkeel.archive.maintenance.journal_passes import JournalMaintenance
 from logkeel.archive.maintenance.retention import prune
 from logkeel.archive.reading.shared_listing import SharedListing
+from logkeel.archive.rules.catalog import Member
 from logkeel.archive.runtime import Runtime
 from logkeel.archive.writing.memory_budget import MemoryBudget
 from logkeel.archive.writing.progress import Progress
+from logkeel.archive.writing.retrier import Retrier
+from logkeel.archive.writing.rounds import Rounds
 from logkeel.base.tasks import monotonic
 from logkeel.errors import BackupDamaged, StoreError
 from tests.simulation.bucket import Client
@@ -31,7 +35,21 @@ class Process:
         self.budget, self.listing = MemoryBudget(world.buffer), SharedListing(self.backup.store)
         self.followers = {}
         self.tasks = []
+        self.journal_progress = Progress(log="journals")
+        self.rounds = None
+        if not world.controller and node >= world.old_nodes:
+            self._start_journal()
         self.take_share()
+
+    def _start_journal(self):
+        def active():
+            sessions = (follower.log_backup.active for follower in self.followers.values())
+            return {session.timeline.folder: session.timeline for session in sessions if session}
+
+        self.rounds = Rounds(self.backup, self.world.policy)
+        maintenance = JournalMaintenance(self.backup, self.world.policy, self.rounds.id, active)
+        self.spawn(self.rounds.run())
+        self.spawn(maintenance.run(self.rounds.written, Retrier(self.journal_progress, self.backup.runtime)))
 
     def wall(self):
         return BOOT_TIME + monotonic() + self.skew
@@ -68,6 +86,13 @@ class Process:
     def ended(self):
         return self.dead or (self.stopping and not self.followers)
 
+    def check_claims(self):
+        problem = self.journal_progress.problems.get("journals", "")
+        if self.journal_progress.errors.pop("other", 0) and "is damaged" not in problem:
+            raise Violation(f"a daemon met an unexpected error: {problem}")
+        for follower in self.followers.values():
+            follower.check_claims()
+
     def kill(self):
         self.world.seen["crash"] += not self.ended
         self.dead = True
@@ -79,7 +104,7 @@ class Follower:
     """One process at work on one log."""
 
     def __init__(self, process, log):
-        self._world, self._log = process.world, log
+        self._world, self._log, self._backup = process.world, log, process.backup
         self.stop = asyncio.Event()
         self.source = ModelSource(log.cluster, process.node, process.step)
         self.progress = Progress(log=self.source.log)
@@ -90,6 +115,7 @@ class Follower:
             self._world.policy,
             process.budget,
             listing=process.listing,
+            rounds=process.rounds,
         )
         self.task = process.spawn(self.log_backup.follow(self.stop))
         if self._world.keep:
@@ -108,6 +134,9 @@ class Follower:
                         active.shipper.writer, method, keep=world.keep, allow_delete=world.policy.allow_delete
                     )
                     world.seen["prunes"] += done.advances
+                    if world.purges and any(isinstance(entry, Member) for entry in done.to_delete):
+                        await JournalMaintenance(self._backup, world.policy).purge([active.timeline])
+                        world.seen["purges"] += 1
 
     def check_claims(self):
         progress, oracle = self.progress, self._log.oracle
@@ -124,4 +153,5 @@ class Follower:
         if progress.errors.get("other"):
             raise Violation(f"a daemon met an unexpected error: {progress.problems}")
         require(not progress.disputed_objects, "copies of one history were taken to disagree")
-        require(not progress.last_deletion, "a merge or retention was taken for a stranger's deletion")
+        if progress.last_deletion and not self._log.oracle.rotten:
+            raise Violation("a merge or retention was taken for a stranger's deletion")

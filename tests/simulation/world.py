@@ -13,6 +13,7 @@ from logkeel.archive.backup import Backup
 from logkeel.archive.maintenance.consolidator import Consolidator
 from logkeel.archive.objects.ranges import between, reached
 from logkeel.archive.reading.reader import RangeUnavailable, read_runs
+from logkeel.archive.rules.catalog import Member
 from logkeel.archive.rules.flush_policy import FlushPolicy
 from logkeel.archive.rules.merge_plan import find_covers
 from logkeel.archive.rules.prune_plan import objects_below
@@ -52,6 +53,9 @@ class World:
         """What happened, so that a test can tell that the seeds reach it."""
         self.controller = chance.random() < 0.4
         self.nodes, self.grouped = chance.randint(1, 3), not self.controller and chance.random() < 0.6
+        self.old_nodes = int(self.nodes > 1 and chance.random() < 0.15)
+        """So many write each topic's parts on their own, as the releases of format 1 do."""
+        self.purges, self.rots = chance.random() < 0.5, chance.random() < 0.25
         self.bucket = Bucket()
         self.keep = chance.choice([None, None, 3, 12])
         self.oracle = BucketOracle(self.bucket)
@@ -92,8 +96,7 @@ class World:
         if self.oracle.failure:
             raise self.oracle.failure
         for process in self.processes:
-            for follower in process.followers.values():
-                follower.check_claims()
+            process.check_claims()
 
     async def run(self):
         loop = asyncio.get_running_loop()
@@ -168,6 +171,8 @@ class World:
         elif 0.51 <= roll < 0.52:
             self.seen["deleted topics"] += 1
             log.cluster.deleted = True
+        elif 0.52 <= roll < 0.58 and self.rots:
+            self.seen["rot"] += self.oracle.rot(self.chance)
         elif roll > 0.9 and log.cluster.deleted:
             self._replace_history(log)
 
@@ -208,6 +213,7 @@ class World:
             self._restart_dead(1)
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, 30)
+        self.seen += self.oracle.seen
         for log in self.logs:
             await self._read_back(self._reader(Weather()), log)
             self.seen["timelines"] += max(len(log.oracle.timelines) - 1, 0)
@@ -216,6 +222,8 @@ class World:
     async def _unsettled(self, calm_since):
         if self.weather.in_flight:
             return f"{self.weather.in_flight} requests are late"
+        if left := self.oracle.journals_left(allow_delete=self.policy.allow_delete):
+            return f"{left} is left"
         for log in self.logs:
             if not log.cluster.deleted and (problem := await self._unsettled_log(log, calm_since)):
                 return f"{log.cluster.log}: {problem}"
@@ -235,6 +243,8 @@ class World:
         found = await self._reader(Weather()).timelines(log.cluster.log)
         timeline = next(timeline for timeline in found.readable if timeline.info.number in numbers)
         catalog = await timeline.scan()
+        if holes := catalog.missing(history.ends):
+            return f"{holes} is not repaired"
         # A late PUT can land behind the floor. It stays for as long as a gap holds retention back.
         held = self.controller and catalog.gaps
         objects = [e for e in catalog.objects if not (held and e in objects_below(catalog, catalog.pruned))]
@@ -242,6 +252,7 @@ class World:
         live = [entry for entry in objects if entry.key not in covers]
         if self.policy.allow_delete and (covers or any(entry.name.kind == "part" for entry in live)):
             return f"{len(covers)} covered objects are left, among {len(catalog.objects)}"
+        live = [entry for entry in live if not isinstance(entry, Member)]
         size = BATCH.size * sum(len(batches) for batches in history.batches.values())
         allowed = 3 * size / self.policy.segment_bytes + math.log2(size) + 2 * len(catalog.gap_records)
         return f"{len(live)} objects hold {size} bytes" if len(live) > allowed else None
@@ -263,7 +274,8 @@ class World:
             stored = log.oracle.timelines[timeline.info.number]
             claimed = dict(stored.claimed)
             catalog = await timeline.scan()
-            require(not catalog.missing(claimed), f"a listing lacks {catalog.missing(claimed)}")
+            holes = [hole for hole in catalog.missing(claimed) if not stored.has_rotted(hole)]
+            require(not holes, f"a listing lacks {holes}")
             read = set()
             try:
                 async with aclosing(
@@ -274,7 +286,8 @@ class World:
                         require(read.isdisjoint(batches), "a restore read a batch twice")
                         read.update(batches)
             except RangeUnavailable as error:
-                require(error.span.start < stored.pruned(error.span.partition), f"a restore failed: {error}")
+                given_up = error.span.start < stored.pruned(error.span.partition)
+                require(given_up or stored.has_rotted(error.span), f"a restore failed: {error}")
                 continue
             for span in between({}, claimed):
                 for batch in log.cluster.histories[stored.history].between(span.partition, 0, span.end):
@@ -300,12 +313,22 @@ def simulate(seed, *, verbose=False):
 
     async def run():
         world = World(seed)
+        merged = world.oracle.merged_keys
 
         def consolidator(writer, *rest):
-            return Consolidator(_NotingWriter(writer, world.oracle.merged_keys), *rest)
+            return Consolidator(_NotingWriter(writer, merged), *rest)
 
         with ExitStack() as patches:
             patches.enter_context(mock.patch("logkeel.archive.maintenance.passes.Consolidator", consolidator))
+            for target, value in (
+                ("maintenance.journal_merge.Writer", lambda each: _NotingWriter(Writer(each), merged)),
+                ("rules.journal_plan.ROUNDS_PER_MERGE", 2 + seed % 3),
+                ("rules.journal_plan._MOST_FULL", 4),
+                ("maintenance.journal_passes._DRAIN_AFTER", 6),
+                ("maintenance.journal_passes._DRAIN_AFTER_IF_KEPT", 12),
+                ("reading.journals.PAGE", 1000 if seed % 5 else 8),
+            ):
+                patches.enter_context(mock.patch(f"logkeel.archive.{target}", value))
             if seed % 2:  # standbys merge as keenly as the writer, so that consolidators race
                 patches.enter_context(mock.patch("logkeel.archive.maintenance.passes._STANDBY_SLOWDOWN", 1))
                 patches.enter_context(

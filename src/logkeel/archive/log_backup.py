@@ -19,6 +19,7 @@ from logkeel.archive.writing.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.archive.writing.memory_budget import MemoryBudget
 from logkeel.archive.writing.progress import Progress
 from logkeel.archive.writing.retrier import GivenUp, Retrier
+from logkeel.archive.writing.rounds import Rounds
 from logkeel.archive.writing.shipper import BeforeWrite, Shipper
 from logkeel.base.tasks import alongside
 from logkeel.errors import SourceChanged, SourceUnavailable
@@ -49,10 +50,12 @@ class LogBackup:
         listing: SharedListing | None = None,
         heartbeats: Heartbeats | None = None,
         before_write: BeforeWrite | None = None,
+        rounds: Rounds | None = None,
     ) -> None:
         """With `give_up_after`, failures are raised as `Retrier` describes. Without it they never are.
 
-        A process's logs share an `listing`. The `heartbeats` tell how far earlier processes had got.
+        A process's logs share a `listing`, and its topics share `rounds`. The `heartbeats` tell how far
+        earlier processes had got.
         """
         self.progress = progress
         self.retrier = Retrier(progress, backup.runtime, give_up_after=give_up_after)
@@ -64,6 +67,7 @@ class LogBackup:
         self._listing = listing or SharedListing(backup.store)
         self._heartbeats = heartbeats
         self._before_write = before_write
+        self._rounds = rounds
         self._reached: LogHeartbeat | None = None
         self._ruled_out: dict[int, str] = {}
         self._idle = asyncio.Event()
@@ -158,7 +162,14 @@ class LogBackup:
     ) -> ActiveSession:
         timeline, catalog, progress = attachment.timeline, attachment.catalog, self.progress
         shipper = Shipper(
-            attachment, session, progress, self.retrier, self._policy, self._budget, self._before_write
+            attachment,
+            session,
+            progress,
+            self.retrier,
+            self._policy,
+            self._budget,
+            self._before_write,
+            self._rounds,
         )
         await shipper.side_files.learn(catalog)
         deletions = DeletionWatch(self._backup, self._listing, shipper, progress, self.retrier)

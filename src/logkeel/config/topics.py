@@ -33,7 +33,13 @@ class TopicsSettings(Section):
         description="How long a silent replica keeps its topics. Kafka's default allows no less than 6 s.",
     )
     flush_interval: FlushInterval = Field(
-        1.0, description="Least time between two parts of a topic: a busy one costs a PUT this often."
+        1.0,
+        description="Least time between two rounds. A round is one PUT for all changed topics.",
+    )
+    offsets_flush_interval: FlushInterval | None = Field(
+        None,
+        description="How long consumers' commits wait when no other topic changes. By default ten times "
+        "flush_interval, up to 10 s.",
     )
     refresh_interval: PositiveDuration = Field(
         10.0,
@@ -50,6 +56,10 @@ class TopicsSettings(Section):
         if not self.enabled:
             return TopicSelector(state_topics=False)
         return TopicSelector(include=self.include, exclude=self.exclude, state_topics=self.state_topics)
+
+    def offsets_interval(self) -> float:
+        """Consumers commit all the time, and a lost commit only makes one read some records again."""
+        return max(self.flush_interval, self.offsets_flush_interval or min(10 * self.flush_interval, 10))
 
     def including(self, patterns: Sequence[str]) -> "TopicsSettings":
         """With the names and globs of `--topic` added."""

@@ -48,8 +48,7 @@ class HeartbeatWriter:
                 await self._heartbeats.write(said, allow_delete=self._policy.allow_delete)
         except StoreError as error:
             for log_backup in self._log_backups().values():
-                log_backup.progress.problems[_ACTIVITY] = str(error)
-                log_backup.progress.errors["store"] += 1
+                log_backup.progress.note_failure(_ACTIVITY, error)
             raise
         for log_backup in self._log_backups().values():
             log_backup.progress.problems.pop(_ACTIVITY, None)

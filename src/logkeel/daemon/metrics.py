@@ -11,8 +11,7 @@ from prometheus_client.registry import Collector
 
 from logkeel import __version__
 from logkeel.archive.objects.ranges import position
-from logkeel.archive.writing.progress import Progress
-from logkeel.archive.writing.retrier import CAUSES
+from logkeel.archive.writing.progress import CAUSES, Progress
 from logkeel.base.tasks import monotonic
 from logkeel.stores.counting import CountingStore
 

@@ -16,6 +16,7 @@ from logkeel.archive.source import Source
 from logkeel.archive.writing.heartbeats import Heartbeats
 from logkeel.archive.writing.memory_budget import MemoryBudget
 from logkeel.archive.writing.progress import Progress
+from logkeel.archive.writing.rounds import Rounds
 from logkeel.archive.writing.shipper import BeforeWrite
 from logkeel.base.tasks import cancel_all
 from logkeel.daemon.heartbeat import HeartbeatWriter
@@ -66,7 +67,13 @@ class Supervisor:
         running = (member.task for member in self._members.values() if not member.stop.is_set())
         return self.once or not any(task.done() for task in (*running, *self._helpers))
 
-    def add(self, source: Source, policy: FlushPolicy, before_write: BeforeWrite | None = None) -> None:
+    def add(
+        self,
+        source: Source,
+        policy: FlushPolicy,
+        before_write: BeforeWrite | None = None,
+        rounds: Rounds | None = None,
+    ) -> None:
         if source.log in self._members:
             return
         progress = Progress(log=source.log, on_durable=self._metrics.observer(source.log))
@@ -80,6 +87,7 @@ class Supervisor:
             listing=self._listing,
             heartbeats=self._heartbeats,
             before_write=before_write,
+            rounds=rounds,
         )
         if self._beating is None:
             self._beating = HeartbeatWriter(

@@ -8,6 +8,7 @@ from logkeel.archive.backup import Backup
 from logkeel.archive.encryption.rules import SurveyedObject, by_timeline
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.errors import ConfigError
+from logkeel.stores.protocol import Listed
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,6 +24,7 @@ class UntrustedTimeline:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TrustPlan:
     timelines: list[UntrustedTimeline]
+    journals: list[Listed]
     digests: dict[str, str]
     """By key. They are taken before the plan is shown, so nothing that appears afterwards is trusted."""
     already_encrypted: bool
@@ -45,9 +47,12 @@ async def plan_trust(backup: Backup, bar: ProgressBar) -> TrustPlan:
         async for found, digest in read:
             digests[found.key] = digest
             bar.advance(found.stored_size)
+    journals = await backup.journals.unsigned()
+    digests |= {listed.key: digest for listed, digest in journals.items()}
     untrusted = {key: digests[key] for key in await guard.untrusted(digests)}
     return TrustPlan(
         timelines=_by_timeline([found for found in plain if found.key in untrusted]),
+        journals=[listed for listed in journals if listed.key in untrusted],
         digests=untrusted,
         already_encrypted=len(plain) < len(objects),
     )

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import json
 import struct
+from typing import NamedTuple
 
 import zstandard
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -56,10 +57,58 @@ def read_timeline_file(folder):
     return info
 
 
+class JournalRank(NamedTuple):
+    writer: str
+    last: int
+    rounds: int
+    generation: int
+    unique: str
+
+    def replaces(self, other):
+        within = self.last - self.rounds <= other.last - other.rounds
+        return self.writer == other.writer and self > other and within
+
+
+def journal_rank(name):
+    writer, *numbers, unique = name.rpartition("/")[2].removesuffix(".journal").split("_")
+    return JournalRank(writer, *map(int, numbers), unique)
+
+
+def journal_members(data, key=None):
+    """By key, each member's bytes."""
+    payload, rest = _frame(data, 0x184D2A5E)
+    digest = hashlib.sha256(data[: 8 + len(payload) - 64]).digest()
+    assert payload[-64:-32] == digest
+    title, *lines = zstandard.decompress(payload[:-64]).split(b"\n")
+    assert json.loads(title)["version"] == 2
+    if "key_id" in json.loads(title):
+        assert payload[-32:] == hmac.digest(hmac.digest(key, b"logkeel journal", "sha256"), digest, "sha256")
+    members = {}
+    for line in lines:
+        name, size, checksum, _ = line.decode().split(" ", 3)
+        members[name], rest = rest[: int(size)], rest[int(size) :]
+        assert members[name][-32:].hex() == checksum
+    assert not rest
+    return members
+
+
+def _members(folder, key):
+    if folder.parents[1].name != "topics":
+        return
+    prefix = folder.parents[2]
+    journals = {journal_rank(path.name): path for path in prefix.glob("topic-journals/*/*.journal")}
+    for rank, path in journals.items():
+        if not any(other.replaces(rank) for other in journals):
+            for name, data in journal_members(path.read_bytes(), key).items():
+                if (prefix / name).parents[1] == folder:
+                    yield path, *read_object(data, key)
+
+
 def read_kafka_batches(folder, key=None):
     """By partition, the stored batches in order."""
     found = {}
-    for _, _, sections in (*_objects(folder, "parts/*", key), *_objects(folder, "segments/*", key)):
+    own = (*_objects(folder, "parts/*", key), *_objects(folder, "segments/*", key))
+    for _, _, sections in (*_members(folder, key), *own):
         for section in sections:
             content, batches = section["content"], found.setdefault(section["partition"], {})
             while content:

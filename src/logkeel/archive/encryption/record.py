@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 
 from logkeel.archive.objects.envelope import MAX_JSON_VALUES, count_values, parse_json, require_known_version
-from logkeel.archive.objects.header import FORMAT_VERSION, Many
+from logkeel.archive.objects.header import PLAIN_VERSION, Many
 from logkeel.archive.objects.keyring import Keyring
 from logkeel.errors import LimitExceeded, MalformedData
 
@@ -23,7 +23,7 @@ _PURPOSE = b"logkeel encryption record"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _Record:
-    version: int = FORMAT_VERSION
+    version: int = PLAIN_VERSION
     unencrypted: Many[dict[str, str]]
     """By an object's key, the SHA-256 in its trailer."""
 

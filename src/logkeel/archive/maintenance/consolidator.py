@@ -10,13 +10,14 @@ from functools import partial
 
 from logkeel.archive.objects.envelope import Contents
 from logkeel.archive.objects.keys import Kind
-from logkeel.archive.objects.ranges import Coverage, Offsets, between, reached
+from logkeel.archive.objects.ranges import Coverage, Offsets, between
 from logkeel.archive.objects.runs import Disagreement, Run, holds, join
 from logkeel.archive.reading.reader import plan_reads
 from logkeel.archive.reading.timeline import ObjectDamaged
 from logkeel.archive.rules.catalog import Entry, coverage_of
 from logkeel.archive.rules.flush_policy import FlushPolicy
 from logkeel.archive.rules.merge_plan import find_covers, plan_merges
+from logkeel.archive.rules.prune_plan import lies_below
 from logkeel.archive.writing.retrier import Retrier
 from logkeel.archive.writing.writer import Writer
 from logkeel.base.tasks import fetch_all, monotonic, prefetched
@@ -45,13 +46,14 @@ class Consolidator:
     async def list(self) -> Sequence[Entry]:
         """Parts and segments. What a concurrent merge hides from this listing waits for the next pass."""
         listed = [*await self._timeline.list(Kind.PART), *await self._timeline.list(Kind.SEGMENT)]
-        self._timeline.forget_all_but(listed, Kind.PART, Kind.SEGMENT)
         return await self._timeline.describe(listed)
 
     async def consolidate(
         self, listed: Sequence[Entry], *, pruned: Offsets, standby: bool = False, eager: bool = False
     ) -> None:
+        """`listed` are the timeline's own objects. Members of journals are not its to merge."""
         now = monotonic()
+        self._timeline.forget_all_but(listed, Kind.PART, Kind.SEGMENT)
         self._first_seen = {entry.key: self._first_seen.get(entry.key, now) for entry in listed}
         self._held_by = {key: held for key, held in self._held_by.items() if key in self._first_seen}
         self.disputed &= self._first_seen.keys()
@@ -78,8 +80,7 @@ class Consolidator:
         return [
             entry
             for entry in self._timeline.sound(listed)
-            if entry.key not in self.disputed
-            and not reached(pruned, {span.partition: span.end for span in entry.spans if span.width})
+            if entry.key not in self.disputed and not lies_below(entry, pruned)
         ]
 
     async def _merge(self, inputs: Sequence[Entry]) -> Entry | None:

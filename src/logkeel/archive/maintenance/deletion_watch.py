@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.objects.header import GapKind, GapNote
-from logkeel.archive.objects.keys import TIMELINE_FILE, Kind, parse_name, timeline_folder
+from logkeel.archive.objects.keys import FORMAT_MARKER, TIMELINE_FILE, Kind, parse_name, timeline_folder
 from logkeel.archive.objects.ranges import Coverage, Offsets, Span, reached
 from logkeel.archive.objects.timeline_file import TimelineInfo, decode_timeline, encode_timeline
 from logkeel.archive.reading.reader import any_reads_back
@@ -87,16 +87,20 @@ class DeletionWatch:
         return self._files_in_doubt or self._needs_baseline(catalog)
 
     async def look(self) -> tuple[Sequence[Entry] | None, bool]:
-        """The parts and segments, if they were listed, and whether anything else calls for a repair."""
+        """What holds batches, if that was listed, and whether anything else calls for a repair."""
         timeline, expected = self._timeline, dict(self._side_files.expected)
-        whole = not self._large
+        whole, members = not self._large, await timeline.list_members()
         if whole:
             listed = await self._listing.list(timeline.info.log)
             self._large = timeline.controller and len(listed) > _MOST_PAGES * PAGE
         else:
             listed, expected = await self._list_newest(expected)
         keys = {found.key for found in listed}
-        entries = await timeline.describe(timeline.entries_of(listed))
+        entries = [*members, *await timeline.describe(timeline.entries_of(listed))]
+        if timeline.folder + FORMAT_MARKER not in keys:
+            timeline.marked = False
+            if members:
+                await self._writer.write_marker()
         self._side_files.expect(entry for entry in entries if not entry.name.kind.holds_batches)
         files = [timeline_folder(timeline.info.log, number) + TIMELINE_FILE for number in self.others]
         if self._own_file not in keys or not all([await self._has(key, keys, whole) for key in files]):

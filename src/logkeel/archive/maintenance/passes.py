@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from logkeel.archive.maintenance.consolidator import Consolidator
 from logkeel.archive.maintenance.deletion_watch import DeletionWatch
 from logkeel.archive.maintenance.repair import delete_replaced_snapshots, refill
+from logkeel.archive.objects.journal import JOURNALS
 from logkeel.archive.objects.ranges import Coverage, Offsets, between
 from logkeel.archive.rules.catalog import Catalog, Entry, coverage_of
 from logkeel.archive.rules.flush_policy import FlushPolicy
@@ -47,7 +48,11 @@ class Maintenance:
         self._consolidator = Consolidator(shipper.writer, policy, retrier)
         self._requested = asyncio.Event()
         self._consolidated_at = -math.inf
+        self._looked: Sequence[Entry] | None = None
+        """What the last look for deletions found of a topic. It spares each topic a listing of its own."""
         self._unsound = bool(catalog.missing() or catalog.damaged)
+        self._repair_requested = False
+        """Since the last repair began."""
         self._new_damage = False
         """An object has proved damaged since the last repair began."""
         self._timeline.on_damage = self._note_damage
@@ -56,7 +61,7 @@ class Maintenance:
         self._new_damage = True
 
     def request_repair(self) -> None:
-        self._unsound = True
+        self._unsound = self._repair_requested = True
         self._requested.set()
 
     async def watch(self) -> None:
@@ -78,23 +83,31 @@ class Maintenance:
         data, changed = await self._deletions.look()
         if changed or (data is not None and self._looks_unsound(data, durable)):
             self.request_repair()
+        elif data is not None and not self._timeline.controller:
+            self._looked = _own(data)
+            self._requested.set()
 
     async def run(self) -> None:
-        skipped, looked_at = 0, self._shipper.backlog.durable
+        skipped, controller = 0, self._timeline.controller
+        looked_at: object = self._shipper.backlog.durable
         while True:
             interval = self._policy.consolidate_interval * self._timeline.runtime.chance.uniform(0.9, 1.1)
             if not self._unsound:
-                await wait_for(self._requested, interval)
+                await wait_for(self._requested, interval if controller else None)
             self._requested.clear()
-            durable = self._shipper.backlog.durable
-            busy = durable != looked_at or self._consolidator.unfinished or self._damaged_side_objects()
+            listed, self._looked = self._looked, None
+            written = self._shipper.backlog.durable if listed is None else hash(tuple(e.key for e in listed))
+            busy = written != looked_at or self._consolidator.unfinished or self._damaged_side_objects()
             every = _QUIET_PASSES if not busy else _STANDBY_SLOWDOWN if self._shipper.standby else 1
             skipped += 1
             if skipped < every and not self._unsound and not self._new_damage:
                 continue
-            skipped, looked_at = 0, durable
+            skipped, looked_at = 0, written
             try:
-                await self.run_pass()
+                if listed is None or self._unsound:
+                    await self.run_pass()
+                else:
+                    await self._consolidate(listed, eager=False)
             except SourceChanged:
                 raise
             except LogkeelError as error:
@@ -104,7 +117,7 @@ class Maintenance:
 
     async def run_pass(self, *, eager: bool = False) -> None:
         durable = self._shipper.backlog.durable
-        listed = await self._consolidator.list()
+        listed: Sequence[Entry] = [*await self._timeline.list_members(), *await self._consolidator.list()]
         if self._unsound or self._looks_unsound(listed, durable):
             try:
                 listed = await self._repair(durable)
@@ -120,7 +133,7 @@ class Maintenance:
     async def _consolidate(self, listed: Sequence[Entry], *, eager: bool) -> None:
         async with self._budget.heavy_work:
             await self._consolidator.consolidate(
-                listed, pruned=self._catalog.pruned, standby=self._shipper.standby, eager=eager
+                _own(listed), pruned=self._catalog.pruned, standby=self._shipper.standby, eager=eager
             )
         self._consolidated_at = monotonic()
         if self._damaged_side_objects():
@@ -147,7 +160,7 @@ class Maintenance:
         return not self._catalog.excused.holds(holes) or self._new_damage
 
     async def _repair(self, durable: Offsets) -> Sequence[Entry]:
-        self._unsound, self._new_damage = True, False
+        self._unsound, self._new_damage, self._repair_requested = True, False, False
         catalog = await self._deletions.put_back(durable, overwrite=self._policy.allow_delete)
         self._note(catalog, durable)
         # What lies past `durable` is the shipper's to read, or is beyond a source that lags.
@@ -159,7 +172,7 @@ class Maintenance:
             catalog = await self._survey(durable)
         if await self._deletions.settle(catalog, durable):
             catalog = await self._survey(durable)
-        self._unsound = self._requested.is_set()
+        self._unsound = self._repair_requested
         damaged_data = (e for e in catalog.damaged if e.name.kind.holds_batches)
         return [*catalog.objects, *damaged_data]
 
@@ -171,3 +184,7 @@ class Maintenance:
     def _note(self, catalog: Catalog, durable: Offsets) -> None:
         self._catalog = catalog
         self._shipper.note_catalog(catalog, durable)
+
+
+def _own(listed: Sequence[Entry]) -> Sequence[Entry]:
+    return [entry for entry in listed if not entry.key.startswith(JOURNALS)]

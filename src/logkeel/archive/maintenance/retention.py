@@ -121,12 +121,14 @@ async def plan_removal(timeline: Timeline) -> PrunePlan:
 
 
 async def record_and_delete(writer: Writer, plan: PrunePlan) -> None:
+    """Members of journals stay until those are drained, or purged."""
     if plan.advances:
         # From 0, so that the record sorts after those that it replaces and a paged listing meets one of them.
         spans = [Span(partition=p, start=0, end=end) for p, end in sorted(plan.floor.items())]
         record = await writer.write_gap(spans, GapNote(kind=GapKind.PRUNED, detail=plan.detail))
         await writer.timeline.load(record)
-    for _, entries in groupby(sorted(plan.to_delete, key=_deletion_order), key=_deletion_order):
+    own = [entry for entry in plan.to_delete if entry.key.startswith(writer.timeline.folder)]
+    for _, entries in groupby(sorted(own, key=_deletion_order), key=_deletion_order):
         await writer.timeline.store.delete([entry.key for entry in entries])
 
 

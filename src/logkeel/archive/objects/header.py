@@ -9,7 +9,9 @@ from pydantic import FailFast, Field
 from logkeel.archive.objects.ranges import Span
 from logkeel.archive.objects.runs import Epochs, Run, outline
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+PLAIN_VERSION = 1
+"""What an object states if format 2 has not changed its kind, so that older releases go on reading it."""
 
 Count = Annotated[int, Field(ge=0)]
 
@@ -127,7 +129,7 @@ class Encryption:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Header:
-    version: int = FORMAT_VERSION
+    version: int = PLAIN_VERSION
     key: str
     """The object's own key below the store's prefix, so that a renamed or swapped object is noticed."""
     log: str

@@ -13,6 +13,8 @@ from logkeel.errors import UsageError
 
 TOPICS = "topics/"
 TIMELINE_FILE = "timeline.json"
+FORMAT_MARKER = f"gaps/{0:020}_{0:020}_{0:016}-{0:08}.gap"
+"""A reader of format 1 takes it for a gap, reads its version, and stops. It cannot see journals."""
 _LOG = re.compile(r"(?!topics\Z)[a-z]+|topics/[^\ud800-\udfff]+")
 _TIMELINE = re.compile(r"[0-9]{6}")
 
@@ -99,7 +101,7 @@ def parse_name(text: str) -> Name | None:
                 piece=int(found.get("piece", 0)),
                 subject=found.get("subject", ""),
             )
-            return name if str(name) == text else None
+            return name if str(name) == text != FORMAT_MARKER else None
     return None
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pydantic import TypeAdapter
 
 from logkeel.archive.objects.envelope import parse_json, require_known_version
-from logkeel.archive.objects.header import FORMAT_VERSION, Identity, Many
+from logkeel.archive.objects.header import PLAIN_VERSION, Identity, Many
 from logkeel.errors import MalformedData
 
 _CHECKSUM_START, _CHECKSUM_END = b',\n  "sha256": "', b'"\n}\n'
@@ -27,7 +27,7 @@ class Origin:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TimelineInfo:
-    version: int = FORMAT_VERSION
+    version: int = PLAIN_VERSION
     log: str
     number: int
     identity: Identity

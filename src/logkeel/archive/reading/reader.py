@@ -121,6 +121,8 @@ async def read_runs(
                         cursor[span.partition] = piece.end
                         yield piece
         except ObjectDamaged:
+            if timeline.journals.unsound:  # what a damaged journal had replaced may still be there
+                catalog = await timeline.scan()
             continue
         except ObjectMissing:
             listed, catalog = catalog, await timeline.scan()

@@ -9,11 +9,12 @@ from logkeel.archive.objects import envelope
 from logkeel.archive.objects.envelope import Contents
 from logkeel.archive.objects.header import Header
 from logkeel.archive.objects.keyring import Keyring
-from logkeel.archive.objects.keys import TIMELINE_FILE, Kind, parse_name, timeline_folder
-from logkeel.archive.objects.ranges import Coverage
+from logkeel.archive.objects.keys import FORMAT_MARKER, TIMELINE_FILE, Kind, Name, parse_name, timeline_folder
+from logkeel.archive.objects.ranges import Coverage, Offsets, position
 from logkeel.archive.objects.runs import BatchFormat
 from logkeel.archive.objects.timeline_file import TimelineInfo
-from logkeel.archive.rules.catalog import Catalog, Entry
+from logkeel.archive.reading.journals import Journals
+from logkeel.archive.rules.catalog import Catalog, Entry, Member
 from logkeel.archive.runtime import Runtime
 from logkeel.base.tasks import fetch_all
 from logkeel.errors import BackupDamaged, LimitExceeded, MalformedData, ObjectMissing, StoreUnavailable
@@ -63,6 +64,7 @@ class Timeline:
         keyring: Keyring,
         guard: Guard,
         runtime: Runtime,
+        journals: Journals,
     ) -> None:
         self.store = store
         self.info = info
@@ -70,7 +72,10 @@ class Timeline:
         self.keyring = keyring
         self.guard = guard
         self.runtime = runtime
+        self.journals = journals
         self.folder = timeline_folder(info.log, info.number)
+        self.marked = False
+        """Whether it is known to have its format marker."""
         self.damage: dict[str, Damage] = {}
         """By key: what this process has found unreadable. Catalogs leave those objects out."""
         self.on_damage: Callable[[], None] | None = None
@@ -96,6 +101,7 @@ class Timeline:
         return catalog
 
     async def _scan_once(self) -> Catalog:
+        members = await self.list_members()
         segments = await self.list(Kind.SEGMENT)
         for _ in range(_LISTING_ATTEMPTS):
             parts = await self.list(Kind.PART)
@@ -107,7 +113,7 @@ class Timeline:
             described = await self.describe(listed)
             if len(described) == len(listed):
                 self.forget_all_but(listed)
-                return self._catalog(described)
+                return self._with_damaged_journals(self._catalog([*members, *described]))
         raise StoreUnavailable(f"the objects of {self} change faster than they can be listed")
 
     async def list(self, kind: Kind, *, from_position: int = 0) -> Sequence[Entry]:
@@ -116,7 +122,34 @@ class Timeline:
         after = f"{folder}{from_position:020}" if from_position else ""
         return self.entries_of(await self.store.list(folder, after=after))
 
-    def entries_of(self, listed: Iterable[Listed]) -> Sequence[Entry]:
+    async def list_members(self) -> Sequence[Member]:
+        """Its parts in journals. List them before the segments, into which they move."""
+        if self.controller:
+            return ()
+        await self.journals.look()
+        return self.known_members()
+
+    def known_members(self, *, past: int = -1) -> Sequence[Member]:
+        """By the last look at the journals: those whose end lies past this position."""
+        members = self.journals.members(self.folder, past=past)
+        for member in members:
+            try:
+                self._check(member, member.header)
+            except MalformedData as error:
+                self.mark_damaged(member, str(error), misplaced=True)
+        return members
+
+    async def pruned(self) -> Offsets:
+        """Retention has given up everything below these offsets."""
+        for _ in range(_LISTING_ATTEMPTS):
+            listed = await self.list(Kind.GAP)
+            if len(described := await self.describe(listed)) == len(listed):
+                break
+        return self._catalog(described).pruned
+
+    def entries_of(self, listed: Sequence[Listed]) -> Sequence[Entry]:
+        marker = self.folder + FORMAT_MARKER
+        self.marked = self.marked or any(found.key == marker for found in listed)
         return [
             Entry(key=found.key, name=name, stored_size=found.size, modified=found.modified)
             for found in listed
@@ -161,19 +194,21 @@ class Timeline:
         self.remember(header)
         return header
 
-    async def load(self, entry: Entry) -> Contents:
-        """Download and check an object. Raises `ObjectMissing` or `ObjectDamaged`."""
+    async def load(self, entry: Entry, data: bytes | None = None) -> Contents:
+        """Download an object, unless `data` has it, and check it. Raises `ObjectMissing`, `ObjectDamaged`."""
         try:
             try:
-                return await self._load(entry)
-            except MalformedData:
-                return await self._load(entry)  # a bad transfer must not condemn a good object
+                return await self._unseal(entry, await self._download(entry) if data is None else data)
+            except MalformedData:  # a bad transfer must not condemn a good object
+                return await self._unseal(entry, await self._download(entry, again=True))
         except MalformedData as error:
             raise self.mark_damaged(entry, str(error), misplaced=isinstance(error, _Misplaced)) from None
 
     def mark_damaged(self, entry: Entry, reason: str, *, misplaced: bool = False) -> ObjectDamaged:
         if self.on_damage and entry.key not in self.damage:
             self.on_damage()
+        if isinstance(entry, Member) and not misplaced:
+            self.journals.unsound.add(entry.journal)
         self.damage[entry.key] = Damage(reason=reason, misplaced=misplaced)
         return ObjectDamaged(f"{entry.key} is damaged: {reason}")
 
@@ -188,10 +223,14 @@ class Timeline:
         keys = {entry.key for entry in listed}
         self._headers = {k: h for k, h in self._headers.items() if k in keys or not k.startswith(folders)}
 
-    async def _load(self, entry: Entry) -> Contents:
+    async def _download(self, entry: Entry, *, again: bool = False) -> bytes:
         if entry.stored_size > envelope.MAX_OBJECT_BYTES:
             raise LimitExceeded(f"it has {entry.stored_size} bytes; the limit is {envelope.MAX_OBJECT_BYTES}")
-        data = await self.store.get(entry.key)
+        if isinstance(entry, Member):
+            return await self.journals.read(entry.journal, entry.start, entry.stored_size, again=again)
+        return await self.store.get(entry.key)
+
+    async def _unseal(self, entry: Entry, data: bytes) -> Contents:
         contents = await self.runtime.compute(
             max(len(data), entry.name.size), lambda: envelope.unseal(data, self.keyring)
         )
@@ -199,9 +238,15 @@ class Timeline:
         return contents
 
     async def _checked(self, entry: Entry, header: Header, digest: str | None = None) -> Header:
-        if not header.encryption:
+        if isinstance(entry, Member) and entry.digest:
+            if digest != entry.digest:
+                raise MalformedData("it is not the part that its journal's index describes")
+        elif not header.encryption:
             await self.guard.admit(entry.key, digest)
-        if header.key != entry.key:
+        return self._check(entry, header)
+
+    def _check(self, entry: Entry, header: Header) -> Header:
+        if header.key != entry.key.rpartition("#")[2]:
             raise _Misplaced(f"it was written as {header.key}, and renamed or swapped since")
         if header.identity != self.info.identity:
             raise _Misplaced(f"it belongs to another cluster or topic than {self}")
@@ -232,6 +277,21 @@ class Timeline:
             < min(self.info.starts.get(section.partition, 0), section.end)
             for section in header.partitions
         )
+
+    def _with_damaged_journals(self, catalog: Catalog) -> Catalog:
+        """One that hides parts may have held this topic's last, unless a later capture is stored."""
+        for journal in () if self.controller else self.journals.live.values():
+            if journal.fault and (listed := self.journals.listed.get(journal.name)):
+                captures = (entry.header.captured_at for entry in catalog.objects if entry.header)
+                latest = max([self.info.opened_at, *captures]) / 1000
+                suspect = self.journals.hides_parts(journal) and latest <= listed.modified + 1
+                if suspect or self.folder in journal.members:
+                    end = position(catalog.ends) + 1 if suspect else 0
+                    name = Name(kind=Kind.PART, position=end, end=end, writer=journal.name.writer, serial=0)
+                    entry = Entry(key=listed.key, name=name, stored_size=0, modified=listed.modified)
+                    self.mark_damaged(entry, journal.fault, misplaced=True)
+                    catalog = replace(catalog, damaged=(*catalog.damaged, entry))
+        return catalog
 
     def _catalog(self, entries: Sequence[Entry]) -> Catalog:
         def of(*kinds: Kind) -> tuple[Entry, ...]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from logkeel.archive.objects.header import GapKind, Header
+from logkeel.archive.objects.journal import JournalName
 from logkeel.archive.objects.keys import Name
 from logkeel.archive.objects.ranges import Coverage, Offsets, Span, between, ends_of, furthest, reached
 from logkeel.archive.objects.timeline_file import TimelineInfo
@@ -49,6 +50,17 @@ class Entry:
     @property
     def snapshot_ends(self) -> Offsets:
         return self.header.snapshot.ends if self.header and self.header.snapshot else {0: self.name.position}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Member(Entry):
+    """A part inside a journal. Its key is the journal's, a `#`, and its own. It cannot be deleted alone."""
+
+    header: Header
+    journal: JournalName
+    start: int
+    digest: str | None
+    """Its checksum, if a sound index vouches for it."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -37,6 +37,11 @@ class FlushPolicy:
     """How often the source is asked for new snapshots and side files."""
 
     @property
+    def worth_an_object(self) -> int:
+        """This many bytes of a topic's batches get an object of their own, and do not stay in a journal."""
+        return self.segment_bytes // 4
+
+    @property
     def heartbeat_interval(self) -> float:
         return min(2 * self.consolidate_interval, LONGEST_HEARTBEAT_INTERVAL)
 

@@ -11,10 +11,13 @@ Invariants:
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from typing import TypeVar
 
 from logkeel.archive.objects.keys import Kind
 from logkeel.archive.objects.ranges import Span
 from logkeel.archive.rules.catalog import Entry
+
+Listed = TypeVar("Listed", bound=Entry)
 
 
 def find_covers(entries: Sequence[Entry]) -> dict[str, Entry]:
@@ -49,10 +52,10 @@ def plan_merges(uncovered: Sequence[Entry], *, segment_bytes: int, merge_tail: b
     small = [entry for entry in uncovered if entry.name.kind is Kind.PART or entry.name.size < segment_bytes]
     newest = max((entry.name.end for entry in uncovered), default=0)
     merges = []
-    for chain in _chains(small):
+    for chain in chains(small):
         if any(entry.name.end == newest for entry in chain):
             chain = _unsettled_tail(chain) if merge_tail else []
-        for piece in _chains(chain, segment_bytes):
+        for piece in chains(chain, segment_bytes):
             if len(piece) > 1 or piece[0].name.kind is Kind.PART:
                 merges.append(piece)
     return merges
@@ -77,9 +80,9 @@ def _rank(segment: Entry) -> tuple[int, int, str]:
     return -sum(span.width for span in segment.spans), -records, segment.key
 
 
-def _chains(entries: Sequence[Entry], limit: float = float("inf")) -> Iterator[list[Entry]]:
+def chains(entries: Sequence[Listed], limit: float = float("inf")) -> Iterator[list[Listed]]:
     """Stretches of objects that adjoin or overlap in every partition, closed once they reach `limit`."""
-    chain: list[Entry] = []
+    chain: list[Listed] = []
     hull: dict[int, tuple[int, int]] = {}
     size = 0
     for entry in sorted(entries, key=lambda entry: (entry.name.position, entry.name.end, entry.key)):

@@ -143,11 +143,11 @@ def passes_a_gap(catalog: Catalog, floor: Offsets) -> bool:
 
 
 def objects_below(catalog: Catalog, floor: Offsets) -> list[Entry]:
-    return [
-        entry
-        for entry in catalog.objects
-        if reached(floor, ends_of(span for span in entry.spans if span.width))
-    ]
+    return [entry for entry in catalog.objects if lies_below(entry, floor)]
+
+
+def lies_below(entry: Entry, floor: Offsets) -> bool:
+    return all(span.end <= floor.get(span.partition, 0) for span in entry.spans if span.width)
 
 
 def useless(catalog: Catalog, floor: Offsets) -> list[Entry]:

@@ -1,6 +1,7 @@
 """What other daemons have written near the end of a timeline, learnt with as few listings as will do."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from logkeel.archive.objects.header import GapKind
 from logkeel.archive.objects.keys import Kind, Name
@@ -19,6 +20,7 @@ class OtherWriters:
         """Stored objects that reach past what this daemon knows to be durable."""
         self._seen = {entry.key for entry in catalog.objects}
         self._list_from = 0
+        self._members_seen_to = position(catalog.ends)
         self.learn(catalog.objects, durable)
 
     def learn(self, entries: Sequence[Entry], durable: Offsets) -> None:
@@ -34,12 +36,36 @@ class OtherWriters:
         seen = self._seen
         return [entry.name for entry in await self._list_parts(durable) if entry.key not in seen]
 
+    async def fresh_members(self, durable: Offsets, *, max_age: float) -> list[Name]:
+        """Those past the previous look, each named after its journal's writer. Topics share a listing."""
+        if self._timeline.controller:
+            return []
+        await self._timeline.journals.look(max_age=max_age)
+        members = self._timeline.known_members(past=self._members_seen_to)
+        self._members_seen_to = position(durable)
+        return [replace(member.name, writer=member.journal.writer) for member in members]
+
     async def look(self, backlog: Backlog) -> None:
-        """Find out whether the store holds the start of the backlog."""
-        entries = await self._timeline.describe(await self._list_parts(backlog.durable))
-        if not coverage_of(self._timeline.sound(entries)).holds(backlog.captures[0].spans):
-            entries = [*entries, *await self._timeline.describe(await self._timeline.list(Kind.SEGMENT))]
-        self.learn(entries, backlog.durable)
+        """Find out whether the store holds the start of the backlog, by the cheapest requests first."""
+        timeline, durable = self._timeline, backlog.durable
+
+        def enough() -> bool:
+            return coverage_of(timeline.sound(entries)).holds(backlog.captures[0].spans)
+
+        entries: Sequence[Entry] = ()
+        if not timeline.controller:
+            self._members_seen_to = position(backlog.cursor)
+            entries = timeline.known_members(past=position(durable))
+            if not enough():
+                await timeline.journals.follow()
+                entries = timeline.known_members(past=position(durable))
+            if not enough():
+                entries = await timeline.list_members()
+        if not enough():
+            entries = [*entries, *await timeline.describe(await self._list_parts(durable))]
+        if not enough():
+            entries = [*entries, *await timeline.describe(await timeline.list(Kind.SEGMENT))]
+        self.learn(entries, durable)
 
     async def count_stored(self, backlog: Backlog) -> int:
         """How many of the backlog's first captures the store is known to hold, with the same history.

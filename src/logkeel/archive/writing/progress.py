@@ -12,7 +12,10 @@ from logkeel.archive.objects.ranges import Offsets
 from logkeel.archive.rules.catalog import Catalog, Gap
 from logkeel.archive.writing.backlog import Backlog
 from logkeel.archive.writing.gaps import is_loss
+from logkeel.errors import SourceCorrupt, SourceDenied, SourceError, StoreError
 
+CAUSES = ("source_corrupt", "source_denied", "source", "store", "other")
+_CLASSES = (SourceCorrupt, SourceDenied, SourceError, StoreError, Exception)
 _STORE_ACTIVITIES = frozenset({"write", "heartbeat", "listing"})
 """While one of these fails, the store is not known to hold the log, however quiet that is."""
 
@@ -49,6 +52,11 @@ class Progress:
     def lag_seconds(self, now: float) -> float:
         since = self.backlog.lagging_since if self.backlog else None
         return 0.0 if since is None else max(0.0, now - since)
+
+    def note_failure(self, activity: str, error: Exception) -> None:
+        cause = next(cause for cause, kind in zip(CAUSES, _CLASSES, strict=True) if isinstance(error, kind))
+        self.errors[cause] += 1
+        self.problems[activity] = str(error)
 
     def note_synced(self, moment: float) -> None:
         if not self.missing_offsets and _STORE_ACTIVITIES.isdisjoint(self.problems):

@@ -14,18 +14,12 @@ from logkeel.base.tasks import monotonic
 from logkeel.errors import (
     LogkeelError,
     SourceChanged,
-    SourceCorrupt,
-    SourceDenied,
-    SourceError,
     SourceUnavailable,
-    StoreError,
     StoreUnavailable,
 )
 
 Result = TypeVar("Result")
 
-CAUSES = ("source_corrupt", "source_denied", "source", "store", "other")
-_CLASSES = (SourceCorrupt, SourceDenied, SourceError, StoreError, Exception)
 _LONGEST_PAUSE = 2.0
 _LONGEST_PAUSE_IF_LASTING = 15.0
 """For faults that need a person. Kafka logs an error for each denied request."""
@@ -52,9 +46,7 @@ class Retrier:
         """Count a failure, and log it unless the activity is already known to fail in this way."""
         streak = self._streaks.setdefault(activity, _Streak(since=monotonic()))
         streak.count += 1
-        cause = next(cause for cause, kind in zip(CAUSES, _CLASSES, strict=True) if isinstance(error, kind))
-        self._progress.errors[cause] += 1
-        self._progress.problems[activity] = str(error)
+        self._progress.note_failure(activity, error)
         if not streak.said or streak.said[0] is not type(error) or monotonic() > streak.said[1]:
             streak.said = (type(error), monotonic() + _REMIND_AFTER)
             if not isinstance(error, LogkeelError):
@@ -70,9 +62,7 @@ class Retrier:
             if not _is_transient(error) or (streak and monotonic() - streak.since >= self._give_up_after):
                 raise GivenUp(error) from error
         self.record(activity, error)
-        longest = _LONGEST_PAUSE if _is_transient(error) else _LONGEST_PAUSE_IF_LASTING
-        backoff = Backoff(limit=longest, jitter=0.5, chance=self._runtime.chance)
-        await asyncio.sleep(backoff.delay(self._streaks[activity].count))
+        await back_off(error, self._streaks[activity].count, self._runtime)
 
     def clear(self, activity: str) -> None:
         if streak := self._streaks.pop(activity, None):
@@ -106,6 +96,11 @@ class GivenUp(Exception):
 
     def __init__(self, error: Exception) -> None:
         self.error = error
+
+
+async def back_off(error: Exception, failures: int, runtime: Runtime) -> None:
+    longest = _LONGEST_PAUSE if _is_transient(error) else _LONGEST_PAUSE_IF_LASTING
+    await asyncio.sleep(Backoff(limit=longest, jitter=0.5, chance=runtime.chance).delay(failures))
 
 
 def _is_transient(error: Exception) -> bool:

@@ -27,11 +27,12 @@ from logkeel.archive.writing.other_writers import OtherWriters
 from logkeel.archive.writing.packer import Packer
 from logkeel.archive.writing.progress import Progress
 from logkeel.archive.writing.retrier import GivenUp, Retrier
+from logkeel.archive.writing.rounds import Rounds, RoundWriter
 from logkeel.archive.writing.snapshot_uploader import SnapshotUploader
 from logkeel.archive.writing.writer import Writer
 from logkeel.base.backoff import Backoff
 from logkeel.base.tasks import alongside, monotonic, wait_for
-from logkeel.errors import LogkeelError, SourceChanged, SourceError, SourceUnavailable, StoreError
+from logkeel.errors import LogkeelError, SourceChanged, SourceError, SourceUnavailable
 
 _LAST_READ_SECONDS = 5.0
 
@@ -49,6 +50,7 @@ class Shipper:
         policy: FlushPolicy,
         budget: MemoryBudget,
         before_write: BeforeWrite | None = None,
+        rounds: Rounds | None = None,
     ) -> None:
         self._timeline = attachment.timeline
         self._session = session
@@ -57,7 +59,8 @@ class Shipper:
         self._policy = policy
         self._budget = budget
         self._before_write = before_write
-        self.writer = Writer(self._timeline)
+        self._rounds = rounds
+        self.writer = RoundWriter(self._timeline, rounds) if rounds else Writer(self._timeline)
         self.standby = False
         self.unaccepted_gaps: Sequence[Gap] = ()
         self.side_files = SnapshotUploader(self.writer, session, progress, retrier, lambda: self.standby)
@@ -67,6 +70,8 @@ class Shipper:
         self._news = asyncio.Event()
         self._room = asyncio.Event()
         self._wrote = asyncio.Event()
+        self._wrote_own_part = False
+        """Since the last look for peers. They write such parts too, and a listing for each topic is dear."""
         self._last_flush = -math.inf
         self._flush_at_once = False
         self._once = False
@@ -110,6 +115,7 @@ class Shipper:
             await alongside(self._write_all(), self._read_and_end(read), *others)
         finally:
             self._budget.release(self.backlog)
+            self._leave_round()
             await self._packer.discard()
         if self._ended_by:
             raise self._ended_by
@@ -178,12 +184,28 @@ class Shipper:
     async def _write_all(self) -> None:
         while self._reading or self.backlog.captures:
             self._news.clear()
-            wait = self._due() - monotonic()
-            if wait > 0:
+            if (wait := self._time_to_flush()) > 0:
                 await wait_for(self._news, None if wait == math.inf else wait)
             else:
                 await self._retrier.persist("write", self._flush)
+                self._leave_round()
                 self._note_synced()
+
+    def _time_to_flush(self) -> float:
+        """A small part of a topic goes with the next round, even before it is due."""
+        backlog, rounds = self.backlog, self._rounds
+        small = rounds and backlog.captures and backlog.size < rounds.largest_part
+        if not (rounds and small) or self.standby or backlog.captures[0].gap:
+            self._leave_round()
+            return self._due() - monotonic()
+        if rounds.has_called(self.writer):
+            return 0.0
+        rounds.book(self.writer, self._news, self._due(), urgent=self._flush_at_once or not self._room_now())
+        return math.inf
+
+    def _leave_round(self) -> None:
+        if self._rounds:
+            self._rounds.leave(self.writer)
 
     def _due(self) -> float:
         backlog = self.backlog
@@ -242,6 +264,8 @@ class Shipper:
             await store()
         if (changed_at := self._acknowledge(len(captures))) is not None:
             self._progress.on_durable(monotonic() - changed_at)
+        size = sum(capture.size for capture in captures)
+        self._wrote_own_part |= not self._rounds or size >= self._rounds.largest_part
         self._wrote.set()
 
     def _acknowledge(self, count: int) -> float | None:
@@ -279,15 +303,18 @@ class Shipper:
 
     async def _watch_peers(self) -> None:
         """A writer looks for peers soon after it starts to write, and then ever less often."""
-        backoff, looks = Backoff(first=1, limit=15, jitter=0), 1
+        backoff, looks = Backoff(first=1, limit=60 if self._rounds else 15, jitter=0), 1
         while True:
             await self._wrote.wait()
-            await asyncio.sleep(backoff.delay(looks))
+            await asyncio.sleep(pause := backoff.delay(looks))
             self._wrote.clear()
             try:
-                fresh = await self._peers.fresh_parts(self.backlog.durable)
-            except StoreError:
-                continue  # the next write reports it
+                fresh = await self._peers.fresh_members(self.backlog.durable, max_age=pause)
+                if self._wrote_own_part:
+                    self._wrote_own_part = False
+                    fresh += await self._peers.fresh_parts(self.backlog.durable)
+            except LogkeelError:
+                continue  # the next write or listing reports it
             # A peer may be ahead by a moment only. Were that enough, two writers could both stand by.
             if any(part.end > position(self.backlog.cursor) for part in fresh):
                 await asyncio.sleep(backoff.first)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from logkeel.archive.objects import envelope
 from logkeel.archive.objects.context import Context
 from logkeel.archive.objects.header import ContextNote, GapNote, Header, Section, SnapshotNote
+from logkeel.archive.objects.journal import format_marker
 from logkeel.archive.objects.keys import Kind, Name
 from logkeel.archive.objects.ranges import Span, position
 from logkeel.archive.objects.runs import Chain, Run
@@ -52,6 +53,10 @@ class Writer:
         if sealed.entry.header:
             self.timeline.remember(sealed.entry.header)
         return sealed.entry
+
+    async def write_marker(self) -> None:
+        await self.timeline.store.put(*format_marker(self.timeline.info))
+        self.timeline.marked = True
 
     async def write_gap(self, spans: Sequence[Span], note: GapNote) -> Entry:
         name = self._ranged(Kind.GAP, spans)

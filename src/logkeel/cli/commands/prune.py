@@ -1,12 +1,14 @@
 """`logkeel prune`."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
 import typer
 
 from logkeel.archive.backup import Backup
+from logkeel.archive.maintenance.journal_passes import JournalMaintenance
 from logkeel.archive.maintenance.retention import (
     Method,
     carry_out,
@@ -28,6 +30,7 @@ from logkeel.cli.invocation import Invocation
 from logkeel.cli.options import AsJson, DryRun, OnlyLog, Yes
 from logkeel.cli.output import confirmed, count_of, format_size, print_row, progress_bar, reporting, say
 from logkeel.config.settings import Settings
+from logkeel.config.topics import TopicsSettings
 from logkeel.errors import Refused, UsageError
 from logkeel.inspection.status import timeline_status
 from logkeel.inspection.verify.kraft_faults import GuardState
@@ -103,7 +106,7 @@ async def command(
     with reporting(as_json) as report:
         async with invocation.backup(settings) as backup:
             if log is not None and remove_timeline is not None:
-                jobs = [await _remove(backup, log, remove_timeline, yes=yes, dry_run=dry_run)]
+                jobs = [await _remove(backup, settings, log, remove_timeline, yes=yes, dry_run=dry_run)]
             else:
                 logs = [await find_log(backup, log)] if log else await backup.logs()
                 with progress_bar() as bar:
@@ -116,8 +119,14 @@ async def command(
                 elif confirmed(yes=yes, dry_run=dry_run):
                     say()
                     jobs = [await _carry_out(job) for job in jobs]
+                    await _purge(backup, settings, [job.timeline for job in jobs if job.done])
         report({"store": backup.store.url, "timelines": [_as_json(job) for job in jobs]})
     return 1 if any(plan and plan.refused for job in jobs for plan in (job.plan, job.done)) else 0
+
+
+async def _purge(backup: Backup, settings: Settings, timelines: Sequence[Timeline]) -> None:
+    if topics := [timeline for timeline in timelines if not timeline.controller]:
+        await JournalMaintenance(backup, settings.policy(settings.topics or TopicsSettings())).purge(topics)
 
 
 async def _carry_out(job: _TimelinePrune) -> _TimelinePrune:
@@ -166,7 +175,9 @@ async def _plan(
     return _TimelinePrune(timeline=timeline, method=method, plan=plan, untouched=tuple(others))
 
 
-async def _remove(backup: Backup, log: str, number: int, *, yes: bool, dry_run: bool) -> _TimelinePrune:
+async def _remove(
+    backup: Backup, settings: Settings, log: str, number: int, *, yes: bool, dry_run: bool
+) -> _TimelinePrune:
     timelines = (await backup.timelines(await find_log(backup, log))).readable
     # One whose removal was cut short can no longer be chosen for reading, and must still be found here.
     named = [timeline for timeline in timelines if timeline.info.number == number]
@@ -187,6 +198,9 @@ async def _remove(backup: Backup, log: str, number: int, *, yes: bool, dry_run: 
     if not confirmed(yes=yes, dry_run=dry_run):
         return job
     await record_and_delete(Writer(timeline), plan)
+    await _purge(backup, settings, [timeline])
+    # While the plan was shown, a daemon may have moved its parts from a journal into a segment.
+    await record_and_delete(Writer(timeline), await plan_removal(timeline))
     say(f"{timeline} is removed. Its timeline.json stays, so that its number is not used again.")
     return replace(job, done=plan)
 

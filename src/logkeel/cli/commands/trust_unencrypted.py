@@ -36,13 +36,16 @@ async def command(invocation: Invocation, dry_run: DryRun = False, yes: Yes = Fa
 
 
 def _print_plan(plan: TrustPlan) -> None:
-    print_table(
-        ["log", "timeline", "unencrypted objects", "size", "last written"],
-        [
-            [t.log, t.timeline, t.objects, format_size(t.stored_bytes), format_time(t.last_written_at)]
-            for t in plan.timelines
-        ],
-    )
+    rows: list[list[object]] = [
+        [t.log, t.timeline, t.objects, format_size(t.stored_bytes), format_time(t.last_written_at)]
+        for t in plan.timelines
+    ]
+    if journals := plan.journals:
+        size, last = sum(each.size for each in journals), max(each.modified for each in journals)
+        rows.append(
+            ["journals of topics", "", len(journals), format_size(size), format_time(int(last * 1000))]
+        )
+    print_table(["log", "timeline", "unencrypted objects", "size", "last written"], rows)
     say_fitted(
         "\nReaders with the key will take these objects for your own. They stay unencrypted. "
         "Daemons without the key will stop writing."

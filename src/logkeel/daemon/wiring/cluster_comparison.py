@@ -17,6 +17,7 @@ from logkeel.config.settings import Settings
 from logkeel.config.topics import TopicsSettings
 from logkeel.errors import ConfigError, SourceDenied, SourceError, UnsupportedVersion
 from logkeel.formats.log_kinds import CLUSTER_LOGS, KRAFT_LOG, METADATA_LOG, REDPANDA_LOG
+from logkeel.formats.topics.consumer_offsets import TOPIC as CONSUMER_OFFSETS
 from logkeel.inspection.verify.source_comparison import (
     Comparison,
     Look,
@@ -57,7 +58,9 @@ async def compare_with_cluster(
             looks |= await _topics(settings, backup, resources, topics, add_unstored)
         except (ConfigError, SourceError, UnsupportedVersion) as error:
             failures |= dict.fromkeys(topics, str(error))
-        patience = _give_up_after(settings, new_topics=not looks.keys() <= logs)
+        patience = _give_up_after(
+            settings, new_topics=not looks.keys() <= logs, offsets=TOPICS + CONSUMER_OFFSETS in looks
+        )
         if METADATA_LOG in looks:
             patience += (settings.metadata or MetadataSettings()).interval
         result = await compare(looks, give_up_after=patience)
@@ -65,10 +68,11 @@ async def compare_with_cluster(
     return result
 
 
-def _give_up_after(settings: Settings, *, new_topics: bool) -> float:
+def _give_up_after(settings: Settings, *, new_topics: bool, offsets: bool = False) -> float:
     """How long a working daemon may take to store a change, should its writer die just then."""
     topics = settings.topics or TopicsSettings()
-    flush = max(each.flush_interval for each in (settings.kraft, settings.redpanda, topics) if each)
+    controllers = (each.flush_interval for each in (settings.kraft, settings.redpanda) if each)
+    flush = max([topics.offsets_interval() if offsets else topics.flush_interval, *controllers])
     return flush + settings.archive.takeover_after + _UPLOAD_SECONDS + new_topics * topics.refresh_interval
 
 

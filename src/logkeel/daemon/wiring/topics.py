@@ -16,11 +16,13 @@ from logkeel.base.tasks import monotonic
 from logkeel.config.kafka.access import kafka_access
 from logkeel.config.settings import Settings
 from logkeel.config.topics import TopicsSettings
+from logkeel.daemon import journal
 from logkeel.daemon.supervisor import Supervisor
 from logkeel.daemon.wiring.cut_evidence import CutEvidence
 from logkeel.daemon.wiring.tiered_warning import warn_if_uncaptured
 from logkeel.daemon.wiring.topic_group import TopicGroup
 from logkeel.errors import ConfigError, LogkeelError, SourceError
+from logkeel.formats.topics.consumer_offsets import TOPIC as CONSUMER_OFFSETS
 from logkeel.inspection.coverage.record import CoverageRecord, DaemonNote, TopicNote
 from logkeel.inspection.coverage.rules import StoredTopic
 from logkeel.kafka.brokers.cluster import retrying
@@ -54,6 +56,7 @@ class TopicLogs(Collector):
         self._topics = topics
         self._supervisor = supervisor
         self._policy = policy
+        self._rounds = journal.set_up(supervisor, policy)
         self._choice = topics.choice()
         self._discovery = Discovery(client, self._choice)
         self._sources: dict[str, TopicSource] = {}
@@ -236,7 +239,11 @@ class TopicLogs(Collector):
             self._sources[name] = TopicSource(
                 self._client, name, once=self._supervisor.once, on_missing=self._supervisor.beat_soon
             )
-            self._supervisor.add(self._sources[name], self._policy, self._evidence.before_write)
+            interval = (
+                self._topics.offsets_interval() if name == CONSUMER_OFFSETS else self._topics.flush_interval
+            )
+            policy = replace(self._policy, flush_interval=interval, noop_interval=interval)
+            self._supervisor.add(self._sources[name], policy, self._evidence.before_write, self._rounds)
         return share
 
     async def _watch_tiered_topics(self) -> None:

@@ -33,7 +33,11 @@ async def read_stored_topic(backup: Backup, name: str, known: StoredTopic) -> St
         return None
     timeline = timelines[-1]
     # Parts first: a merge moves their batches into a segment.
-    objects = [*await timeline.list(Kind.PART), *await timeline.list(Kind.SEGMENT)]
+    objects = [
+        *await timeline.list_members(),
+        *await timeline.list(Kind.PART),
+        *await timeline.list(Kind.SEGMENT),
+    ]
     newest = max(objects, key=lambda entry: entry.name.end, default=None)
     return StoredTopic(
         topic_id=timeline.info.identity.topic_id,

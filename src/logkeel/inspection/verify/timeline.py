@@ -62,10 +62,12 @@ async def verify_timeline(timeline: Timeline, bar: ProgressBar, *, replay: bool,
         unread = [e for e in (*catalog.objects, *catalog.snapshots, *contexts) if e.key not in read]
         bar.begin(f"Verifying {timeline}", sum(entry.stored_size for entry in unread))
         checker = ObjectChecker(timeline, catalog, bar)
+        unsound = set(timeline.journals.unsound)
         await checker.check([*unread, *catalog.gap_records])
         disagreements += checker.disagreements
         read.update(checker.read)
-        if not checker.vanished:  # otherwise a merge has put their batches in a segment that is new
+        # Otherwise a merge has moved batches, or what a damaged journal had replaced counts again.
+        if not checker.vanished and timeline.journals.unsound <= unsound:
             break
     catalog = catalog.without(timeline.damage)
     compared, faults, too_early = None, [], False
