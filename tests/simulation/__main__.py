@@ -1,6 +1,7 @@
 """Run many seeds of the simulation, or replay one with the daemons' logs."""
 
 import argparse
+import gc
 import sys
 from collections import Counter
 from multiprocessing import Pool
@@ -29,7 +30,7 @@ def main():
         print(dict(simulate(options.replay, verbose=True)))
         return 0
     seen, failed = Counter(), 0
-    with Pool(options.jobs) as pool:
+    with Pool(options.jobs, gc.set_threshold, [50_000]) as pool:
         for result in pool.imap(outcome, range(options.first, options.first + options.seeds), chunksize=5):
             if isinstance(result, str):
                 failed += 1

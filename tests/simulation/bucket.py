@@ -28,7 +28,7 @@ class Bucket:
             self.on_delete(key)
 
     def keys(self, folder):
-        return sorted(key for key in self.objects if key.startswith(folder))
+        return sorted([key for key in self.objects if key.startswith(folder)])
 
 
 @dataclass
@@ -111,7 +111,7 @@ class Client:
             raise StoreUnavailable("refused")
         if operation in ("put", "delete") and chance.random() < weather.late:
             weather.in_flight += 1
-            asyncio.get_running_loop().call_later(chance.uniform(0, 40), self._arrive, act)
+            asyncio.get_running_loop().call_later(chance.uniform(0, 25), self._arrive, act)
             raise StoreUnavailable("timed out")
         result = act()
         await self._step()

@@ -86,9 +86,9 @@ class BucketOracle:
         self._written = {}
         self._journals = {}
         self._damaged_members = set()
-        bucket.on_put, bucket.on_delete = self._guard(self._on_put), self._guard(self._on_delete)
+        bucket.on_put, bucket.on_delete = self.guard(self._on_put), self.guard(self._on_delete)
 
-    def _guard(self, check):
+    def guard(self, check):
         """Daemons survive any exception, so a violation is kept for the loop to raise."""
 
         def guarded(*arguments):
@@ -162,6 +162,29 @@ class BucketOracle:
         self._of(member).on_rot(member)
         return True
 
+    def is_damaged(self, key):
+        """What the source has dropped cannot be repaired, and its damaged copy then stays."""
+        return key in self._damaged_members
+
+    def journals_below_floor(self, log, number):
+        """Those with a member that retention has given up."""
+        oracle = self.logs[log]
+        return [
+            journal
+            for journal in self._journals.values()
+            if any(
+                oracle.is_given_up(member, number)
+                for member in journal.counted
+                if member.startswith(f"{log}/")
+            )
+        ]
+
+    def require_gone(self, journals):
+        require(
+            not any(each is other for each in journals for other in self._journals.values()),
+            "a purge left a journal",
+        )
+
     def journals_left(self, *, allow_delete):
         """One that should be gone by now, in a cluster that has long been quiet."""
         left = (key for key, each in self._journals.items() if allow_delete or each.counted)
@@ -216,6 +239,10 @@ class LogOracle:
             for partition, start, records in batches:
                 stored.copies[partition, start][records] += 1
         return True
+
+    def is_given_up(self, key, number):
+        stored, batches = self._batches[key]
+        return stored is self.timelines[number] and all(start < stored.pruned(p) for p, start, _ in batches)
 
     def on_rot(self, key):
         self.rotten = True

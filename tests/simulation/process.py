@@ -135,7 +135,11 @@ class Follower:
                     )
                     world.seen["prunes"] += done.advances
                     if world.purges and any(isinstance(entry, Member) for entry in done.to_delete):
+                        holding = world.oracle.journals_below_floor(
+                            self.source.log, active.timeline.info.number
+                        )
                         await JournalMaintenance(self._backup, world.policy).purge([active.timeline])
+                        world.oracle.guard(world.oracle.require_gone)(holding)
                         world.seen["purges"] += 1
 
     def check_claims(self):

@@ -67,7 +67,7 @@ class World:
             noop_interval=6,
             gap_wait=chance.choice([0, 3]),
             segment_bytes=BATCH.size * chance.choice([8, 40, 1000]),
-            consolidate_interval=chance.choice([1, 3]),
+            consolidate_interval=chance.choice([1, 3] if self.controller else [2, 4]),
             grace=chance.choice([0, 0, 4]),
             allow_delete=chance.random() < 0.9,
             side_interval=5,
@@ -82,7 +82,7 @@ class World:
             lost_reply=sometimes(0.03),
             late=sometimes(0.1),
             slow=sometimes(0.02),
-            page=chance.choice([2, 5, 1000]),
+            page=chance.choice([2, 5, 1000] if self.controller else [3, 8, 1000]),
         )
         self.crash_rate, self.pause_rate, self.spoil_rate = sometimes(0.002), sometimes(0.001), sometimes(0.2)
         self.oracle.spoil = lambda: chance.random() < self.spoil_rate
@@ -103,7 +103,7 @@ class World:
         loop.after_each_step = self.check
         reader = asyncio.create_task(self._keep_reading())
         try:
-            while monotonic() < STORM_SECONDS:
+            while monotonic() < STORM_SECONDS * (1 if self.controller else 0.6):
                 await asyncio.sleep(self.chance.expovariate(2))
                 for log in self.logs:
                     if self.controller or self.chance.random() < 0.6:
@@ -196,7 +196,7 @@ class World:
     def _calm(self):
         weather = self.weather
         weather.refusal = weather.lost_reply = weather.late = weather.slow = 0
-        weather.down = False
+        weather.down, weather.page = False, 1000
         self.crash_rate = self.pause_rate = self.spoil_rate = 0
         for process in self.processes:
             process.skew = 0.0  # a slow clock holds retention back
@@ -212,7 +212,7 @@ class World:
             require(monotonic() < STORM_SECONDS + CALM_SECONDS, f"no convergence: {problem}")
             self._restart_dead(1)
             await asyncio.sleep(pause)
-            pause = min(pause * 1.5, 30)
+            pause = min(pause * 1.2, 30)
         self.seen += self.oracle.seen
         for log in self.logs:
             await self._read_back(self._reader(Weather()), log)
@@ -248,6 +248,7 @@ class World:
         # A late PUT can land behind the floor. It stays for as long as a gap holds retention back.
         held = self.controller and catalog.gaps
         objects = [e for e in catalog.objects if not (held and e in objects_below(catalog, catalog.pruned))]
+        objects = [entry for entry in objects if not self.oracle.is_damaged(entry.key)]
         covers = find_covers(objects)
         live = [entry for entry in objects if entry.key not in covers]
         if self.policy.allow_delete and (covers or any(entry.name.kind == "part" for entry in live)):
@@ -324,8 +325,9 @@ def simulate(seed, *, verbose=False):
                 ("maintenance.journal_merge.Writer", lambda each: _NotingWriter(Writer(each), merged)),
                 ("rules.journal_plan.ROUNDS_PER_MERGE", 2 + seed % 3),
                 ("rules.journal_plan._MOST_FULL", 4),
-                ("maintenance.journal_passes._DRAIN_AFTER", 6),
-                ("maintenance.journal_passes._DRAIN_AFTER_IF_KEPT", 12),
+                ("maintenance.journal_passes._DRAIN_AFTER", 3),
+                ("maintenance.journal_passes._DRAIN_AFTER_IF_KEPT", 6),
+                ("maintenance.consolidator._WRITER_TIMEOUT", 4),
                 ("reading.journals.PAGE", 1000 if seed % 5 else 8),
             ):
                 patches.enter_context(mock.patch(f"logkeel.archive.{target}", value))

@@ -53,7 +53,7 @@ class Backup:
         self.runtime = runtime or Runtime()
         survey = EncryptionSurvey(store, self._log_folders, self.keyring, self.runtime)
         self.encryption = EncryptionGuard(store, survey, self.keyring, self.runtime)
-        self.journals = Journals(store, self.keyring, self.encryption.admit, self.runtime)
+        self.journals = Journals(store, self.keyring, self.encryption.admit)
         self._formats = {batch_format.name: batch_format for batch_format in formats}
 
     async def logs(self) -> list[str]:

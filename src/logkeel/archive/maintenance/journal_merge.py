@@ -5,7 +5,7 @@ leaves only surplus copies.
 """
 
 import asyncio
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -52,12 +52,12 @@ class JournalMerge:
         *,
         move_out_from: float,
         active: Mapping[str, Timeline],
-        pruned: Collection[str] = (),
+        floors: Mapping[str, Offsets] | None = None,
     ) -> None:
         """A timeline moves out if it has `move_out_from` bytes of batches here.
 
         `active` are those that this process writes, by folder. What retention has given up is dropped from a
-        timeline that moves out, and from those whose folders are in `pruned`.
+        timeline that moves out, and from those that have one of the `floors`.
         """
         self._backup = backup
         self._journals = backup.journals
@@ -66,7 +66,7 @@ class JournalMerge:
         self._known_unsound = self._journals.unsound & self._inputs.keys()
         self._move_out_from = move_out_from
         self._active = active
-        self._pruned = pruned
+        self._floors = floors or {}
         self._kept: dict[str, bytes] = {}
         self.segments = 0
 
@@ -145,9 +145,7 @@ class JournalMerge:
 
     async def _rewrite(self, share: _Share, stored: dict[str, bytes]) -> None:
         timeline = share.timeline
-        floor: Offsets = {}
-        if share.moves_out or timeline.folder in self._pruned:
-            floor = await timeline.pruned()
+        floor = await timeline.pruned() if share.moves_out else self._floors.get(timeline.folder, {})
         loaded: dict[str, Contents] = {}
         damaged = []
         for entry in share.members:

@@ -8,7 +8,7 @@ A journal is deleted only once another that replaces it has been read back, and 
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import structlog
@@ -16,12 +16,13 @@ import structlog
 from logkeel.archive.backup import Backup
 from logkeel.archive.maintenance.journal_merge import InputDamaged, JournalMerge, is_sound
 from logkeel.archive.objects.journal import JournalName
+from logkeel.archive.objects.ranges import Offsets
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.flush_policy import FlushPolicy
 from logkeel.archive.rules.journal_plan import find_replaced, is_crowded, plan_merge, stretches
 from logkeel.archive.rules.prune_plan import lies_below
 from logkeel.archive.writing.retrier import Retrier
-from logkeel.base.tasks import fetch_all, monotonic, wait_for
+from logkeel.base.tasks import monotonic, wait_for
 from logkeel.errors import ObjectMissing, StoreUnavailable
 
 ACTIVITY = "journals"
@@ -80,23 +81,24 @@ class JournalMaintenance:
     async def purge(self, timelines: Sequence[Timeline]) -> None:
         """Write each journal anew that holds what retention has given up of these, and delete the old one."""
 
+        journals = self._journals
+        floors = {timeline.folder: await timeline.pruned() for timeline in timelines}
+
         async def rewrite() -> None:
-            floors = await fetch_all(timelines, Timeline.pruned)
-            holding = {
-                entry.journal
-                for timeline, floor in zip(timelines, floors, strict=True)
-                for entry in self._journals.members(timeline.folder)
-                if lies_below(entry, floor)
-            }
+            members = ((each, floor) for folder, floor in floors.items() for each in journals.members(folder))
+            holding = {member.journal for member, floor in members if lies_below(member, floor)}
             for stretch in self._stretches():
-                damaged = not self._journals.unsound.isdisjoint(stretch)
+                damaged = not journals.unsound.isdisjoint(stretch)
                 for inputs in [stretch] if damaged else ([name] for name in stretch):
                     if not holding.isdisjoint(inputs):
-                        await self._merge(inputs, math.inf, {timeline.folder for timeline in timelines})
+                        await self._merge(inputs, math.inf, floors)
+            replaced = find_replaced(journals.listed, journals.unsound)
+            await self._delete_replaced(0)
+            if not replaced.keys().isdisjoint(journals.listed):
+                raise InputDamaged("what replaces a journal has vanished, or has proved damaged")
 
-        await self._journals.look()
+        await journals.look()
         await self._until_done(rewrite)
-        await self._delete_replaced(0)
 
     async def _until_done(self, work: Callable[[], Awaitable[None]]) -> None:
         for _ in range(_ATTEMPTS):
@@ -156,13 +158,11 @@ class JournalMaintenance:
 
     def _age(self, names: Iterable[JournalName]) -> float:
         """By the store's clock, so that a short-lived process acts too. A wrong one costs only requests."""
-        listed = self._journals.listed
-        return self._backup.runtime.wall() - max(
-            (listed[name].modified for name in names if name in listed), default=math.inf
-        )
+        listed = map(self._journals.listed.get, names)
+        return self._backup.runtime.wall() - max((each and each.modified) or math.inf for each in listed)
 
     async def _merge(
-        self, names: Sequence[JournalName], move_out_from: float, pruned: Collection[str] = ()
+        self, names: Sequence[JournalName], move_out_from: float, floors: Mapping[str, Offsets] | None = None
     ) -> None:
         await self._journals.open_added()
         inputs = [journal for name in names if (journal := self._journals.live.get(name))]
@@ -174,7 +174,7 @@ class JournalMaintenance:
             inputs,
             move_out_from=move_out_from,
             active=self._active(),
-            pruned=pruned,
+            floors=floors,
         )
         name = await merge.replace_inputs()
         if name in self._journals.unsound:

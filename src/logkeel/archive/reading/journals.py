@@ -29,7 +29,6 @@ from logkeel.archive.objects.keys import log_folder, parse_log, parse_name
 from logkeel.archive.reading.shared_listing import PAGE
 from logkeel.archive.rules.catalog import Member
 from logkeel.archive.rules.journal_plan import ROUNDS_PER_MERGE, find_replaced, stretches
-from logkeel.archive.runtime import Runtime
 from logkeel.base.tasks import fetch_all, monotonic
 from logkeel.errors import BackupDamaged, LogkeelError, MalformedData, ObjectMissing, StoreUnavailable
 from logkeel.stores.protocol import Listed, Store
@@ -70,14 +69,11 @@ class _SharedCall:
 
 
 class Journals:
-    def __init__(
-        self, store: Store, keyring: Keyring, admit: Callable[[str, str], Awaitable[None]], runtime: Runtime
-    ) -> None:
+    def __init__(self, store: Store, keyring: Keyring, admit: Callable[[str, str], Awaitable[None]]) -> None:
         """`admit` raises unless the unsigned journal with this key and digest may be read."""
         self._store = store
         self._keyring = keyring
         self._admit = admit
-        self._runtime = runtime
         self.listed: dict[JournalName, Listed] = {}
         self.live: dict[JournalName, Journal] = {}
         """Those that nothing replaces."""
@@ -100,10 +96,8 @@ class Journals:
             await self._look()
 
     def add(self, name: JournalName, size: int) -> None:
-        """The store has acknowledged this journal."""
-        self.listed[name] = self._added[name] = Listed(
-            key=str(name), size=size, modified=self._runtime.wall()
-        )
+        """The store has acknowledged this journal. It gets no time: retention needs the store's own."""
+        self.listed[name] = self._added[name] = Listed(key=str(name), size=size, modified=0.0)
 
     def forget(self, names: Iterable[JournalName]) -> None:
         for name in names:
@@ -178,7 +172,7 @@ class Journals:
         async def note(key: str, digest: str) -> None:
             digests[key] = digest
 
-        await (trusting := Journals(self._store, self._keyring, note, self._runtime)).look()
+        await (trusting := Journals(self._store, self._keyring, note)).look()
         return {listed: digests[listed.key] for listed in trusting.listed.values() if listed.key in digests}
 
     async def _fetch_index(self, name: JournalName) -> Journal:
@@ -203,7 +197,8 @@ class Journals:
         for _ in range(_ATTEMPTS):
             began, self._added = monotonic(), {}
             with suppress(ObjectMissing):
-                self.listed = await self._list() | self._added
+                listed = await self._list()
+                self.listed = self._added | listed
                 self.live = await self._open_live(self.listed)
                 self._opened, self._listed_at = dict(self.live), began
                 self.unsound &= self.listed.keys()
