@@ -2,6 +2,7 @@
 
 import argparse
 import compileall
+import shutil
 
 from benchmarks import (
     age,
@@ -51,13 +52,16 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)}; by default all")
     parser.add_argument("--scale", type=float, default=1, help="of sizes and durations, for a quick try")
+    parser.add_argument("--peer", metavar="PATH", help="osodevops/kafka-backup, as a baseline for topics")
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"there is no case {unknown.pop()!r}")
+    if options.peer and not shutil.which(options.peer):
+        parser.error(f"{options.peer} is not a program")
     compileall.compile_dir(ROOT / "src", quiet=1)  # as an installation does
     for name in options.cases or CASES:
         print(name, flush=True)
-        with rigged(options.scale) as rig:
+        with rigged(options.scale, options.peer) as rig:
             CASES[name](rig)
 
 

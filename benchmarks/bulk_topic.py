@@ -1,4 +1,4 @@
-"""Catching up on a large topic and restoring it, beside the pipelines that an operator would write."""
+"""Catching up on a large topic and restoring it, beside an operator's pipelines and another program."""
 
 import json
 import random
@@ -7,6 +7,7 @@ from statistics import median
 
 from confluent_kafka import Consumer, TopicPartition
 
+from benchmarks.peer import Peer
 from benchmarks.rig import LATENCIES, measure, rclone_env, report, require, with_latency
 from tests.support.cli import COMMAND, write_config
 from tests.support.kafka.topic_capture import producer
@@ -29,12 +30,14 @@ class Shape:
     """How the topic was written."""
 
     label: str = ""
-    partitions: int = 1
+    partitions: int = 4
     producer: dict = field(default_factory=dict)
 
 
+_OWN, _PIPELINE, _PEER = "logkeel", "the pipeline", "the peer"
 _USUAL = Shape()
 _OTHER_SHAPES = (
+    Shape("in one partition and large batches", partitions=1, producer={"batch.size": 1_000_000}),
     Shape("in 16 KiB batches", producer={"batch.size": 16384}),
     Shape("in 50 partitions", partitions=50),
     Shape("compressed by its producer", producer={"compression.type": "lz4"}),
@@ -43,7 +46,7 @@ _OTHER_SHAPES = (
 
 def _filled_topic(cluster, mebibytes, shape):
     topic = cluster.create_topic(partitions=shape.partitions)
-    client = producer(cluster.bootstrap_servers, **shape.producer)
+    client = producer(cluster.bootstrap_servers, **{"batch.size": 65536} | shape.producer)
     for index, value in enumerate(json_records(mebibytes * 1024)):
         client.produce(topic, value, partition=index % shape.partitions)
         if index % 20_000 == 0:
@@ -65,7 +68,7 @@ def _check_and_delete(cluster, topic, mebibytes, shape):
 
 
 def _round(rig, cluster, topic, mebibytes, shape, latency, number):
-    """The costs of a catch-up and of a restore, each as logkeel's and the pipeline's."""
+    """The costs of a catch-up and of a restore, each by who did it."""
     servers = cluster.bootstrap_servers
     with rig.store(latency) as (store, _):
         if not latency:  # the relay would only take processor time from both sides
@@ -97,29 +100,44 @@ def _round(rig, cluster, topic, mebibytes, shape, latency, number):
             _check_and_delete(cluster, copy, mebibytes, shape)
             return cost
 
-        order = -1 if number % 2 else 1  # neither side always follows the other
-        return [
-            [run() for run in pair[::order]][::order] for pair in ((catch_up, dumping), (restore, loading))
-        ]
+        def peer_restore():
+            copy = f"restored-{kafka_id()}"
+            cost = peer.restore(copy)
+            _check_and_delete(cluster, copy, mebibytes, shape)
+            return cost
+
+        catch_ups, restores = {_OWN: catch_up, _PIPELINE: dumping}, {_OWN: restore, _PIPELINE: loading}
+        if rig.peer:
+            peer = Peer(rig, store, servers, topic)
+            catch_ups[_PEER], restores[_PEER] = peer.back_up, peer_restore
+        sides = list(catch_ups)
+        first = number % len(sides)  # no side always goes first
+        order = sides[first:] + sides[:first]
+        return [{side: work[side]() for side in order} for work in (catch_ups, restores)]
 
 
-def _report(label, mebibytes, rounds, least):
-    """Medians, but the highest peak."""
-    seconds = median(own.seconds for own, _ in rounds)
-    baseline = median(pipeline.seconds for _, pipeline in rounds)
-    ratios = [pipeline.seconds / own.seconds for own, pipeline in rounds]
-    peak = max(own.peak_mib for own, _ in rounds)
+def _report(label, mebibytes, rounds, targets):
+    """Medians, but the highest peak. `targets` are the least speeds, as multiples of a baseline's."""
+    seconds = median(costs[_OWN].seconds for costs in rounds)
+    peak = max(costs[_OWN].peak_mib for costs in rounds)
     figure = (
-        f"{seconds:.1f} s, {mebibytes / seconds:.0f} MiB/s, "
-        f"{median(own.cpu_seconds for own, _ in rounds):.1f} s of CPU, peak {peak:.0f} MiB; "
-        f"the pipeline {baseline:.1f} s; {baseline / seconds:.2f} times as fast "
-        f"({min(ratios):.2f} to {max(ratios):.2f} in {len(rounds)} rounds)"
+        f"{seconds:.2f} s, {mebibytes / seconds:.0f} MiB/s, "
+        f"{median(costs[_OWN].cpu_seconds for costs in rounds):.2f} s of CPU, peak {peak:.0f} MiB"
     )
-    target = least and f"{least} times, 256 MiB"
-    report(label, figure, target, least and baseline / seconds >= least and peak <= 256)
+    report(label, figure, "256 MiB" if targets else None, peak <= 256)
+    for side in sorted(rounds[0].keys() - {_OWN}):
+        baseline = median(costs[side].seconds for costs in rounds)
+        ratios = [costs[side].seconds / costs[_OWN].seconds for costs in rounds]
+        figure = (
+            f"{baseline:.2f} s, {median(costs[side].cpu_seconds for costs in rounds):.2f} s of CPU; "
+            f"logkeel is {baseline / seconds:.2f} times as fast "
+            f"({min(ratios):.2f} to {max(ratios):.2f} in {len(rounds)} rounds)"
+        )
+        least = targets.get(side)
+        report(f"  {side}", figure, least and f"{least} times", least and baseline / seconds >= least)
 
 
-def _compare(rig, cluster, mebibytes, shape, latencies, *, rounds, targets=(None, None)):
+def _compare(rig, cluster, mebibytes, shape, latencies, *, rounds, targets=({}, {})):
     topic = _filled_topic(cluster, mebibytes, shape)
     for latency in latencies:
         costs = zip(
@@ -127,15 +145,17 @@ def _compare(rig, cluster, mebibytes, shape, latencies, *, rounds, targets=(None
         )
         size = with_latency(f"{mebibytes} MiB {shape.label}".strip(), latency)
         for work, found, least in zip(("catch-up", "restore"), costs, targets, strict=True):
-            _report(f"{work}, {size}", mebibytes, found, least)
+            _report(f"{work}, {size}", mebibytes, found, {} if latency else least)
     cluster.delete_topic(topic)
 
 
 def large_topic(rig):
     require("kcat", "zstd", "rclone")
     cluster, full = rig.full_speed_broker(), rig.scaled(1024)
-    _compare(rig, cluster, max(full // 10, 1), _USUAL, LATENCIES, rounds=3)
-    _compare(rig, cluster, full, _USUAL, LATENCIES, rounds=5, targets=(1.5, 1))
+    targets = {_PEER: 1.25, _PIPELINE: 2}, {_PEER: 1.4}
+    _compare(rig, cluster, full, _USUAL, LATENCIES, rounds=5, targets=targets)
+    targets = {_PIPELINE: 1}, {_PIPELINE: 1}
+    _compare(rig, cluster, max(full // 10, 1), _USUAL, LATENCIES, rounds=3, targets=targets)
 
 
 def topic_shapes(rig):

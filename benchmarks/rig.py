@@ -33,8 +33,10 @@ class Cost:
 class Rig:
     """One case's MinIO, clusters and scratch folder. They end with it."""
 
-    def __init__(self, stack, scale):
+    def __init__(self, stack, scale, peer):
         self.scale = scale
+        self.peer = peer
+        """The path of the program that `benchmarks.peer` runs, or None."""
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="logkeel-benchmark-")))
         self.minio = stack.enter_context(Minio(self.folder / "minio"))
         self.dist = kafka_distribution(NEWEST)
@@ -66,9 +68,9 @@ class Rig:
 
 
 @contextmanager
-def rigged(scale):
+def rigged(scale, peer=None):
     with ExitStack() as stack:
-        yield Rig(stack, scale)
+        yield Rig(stack, scale, peer)
 
 
 def require(*programs):
@@ -93,7 +95,7 @@ def measure(command, env=None):
     process = subprocess.Popen(list(map(str, command)), env=env, stdout=subprocess.DEVNULL)
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         peak = max(peak, peak_memory(process.pid))
-        time.sleep(0.02)
+        time.sleep(0.005)
     process.returncode = os.waitstatus_to_exitcode(ended[1])
     if process.returncode:
         raise SystemExit(f"{command} failed")
