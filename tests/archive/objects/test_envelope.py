@@ -1,8 +1,10 @@
 import base64
 import hashlib
 import json
+import random
 import struct
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -161,6 +163,21 @@ def test_unknown_fields_are_ignored_and_a_newer_version_is_refused_by_name():
     assert envelope.unseal(with_header(sealed(keyring), lambda f: f.update(new=[1])), keyring).runs == (RUN,)
     with pytest.raises(UnsupportedVersion, match="format version 2"):
         envelope.unseal(with_header(sealed(keyring), lambda f: f.update(version=2, partitions="?")), keyring)
+    with pytest.raises(UnsupportedVersion, match="format version 2"):
+        envelope.unseal(with_header(sealed(keyring), lambda f: f.update(version=2)), keyring)
+    with pytest.raises(MalformedData, match="version"):
+        envelope.unseal(with_header(sealed(keyring), lambda f: f.pop("version")), keyring)
+
+
+def test_threads_seal_and_unseal_side_by_side():
+    def round_trip(seed):
+        runs = [
+            replace(RUN, partition=n, data=random.Random(seed).randbytes(300 * n) * 500) for n in range(4)
+        ]
+        return envelope.unseal(sealed(Keyring(), runs), Keyring()).runs == tuple(runs)
+
+    with ThreadPoolExecutor(4) as threads:
+        assert all(threads.map(round_trip, range(40)))
 
 
 @pytest.mark.parametrize("claimed", [17, 2**40])

@@ -9,6 +9,7 @@ The checksums cover stored bytes, so they say nothing about an encrypted object'
 
 import hashlib
 import struct
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -51,6 +52,17 @@ _VERSION_JSON = TypeAdapter(_Versioned)
 _HEADER_JSON = TypeAdapter(Header)
 
 
+class _Contexts(threading.local):
+    """Making one takes longer than its work on a small object, and no two threads may share one."""
+
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(level=_LEVEL)
+        self.decompressor = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW_BYTES)
+
+
+_ZSTD = _Contexts()
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Contents:
     header: Header
@@ -68,7 +80,7 @@ def seal(header: Header, chains: Sequence[Chain], keyring: Keyring) -> bytes:
     head = _FRAME.pack(_HEADER, len(text) + _DIGEST) + text
     head += hashlib.sha256(head).digest()
 
-    compressor = zstandard.ZstdCompressor(level=_LEVEL)
+    compressor = _ZSTD.compressor
     marks = compressor.compress(marks) if marks else b""
     body = [_FRAME.pack(_MARKS, len(marks)), marks, *map(compressor.compress, _portions(chains))]
     if header.encryption:
@@ -83,11 +95,14 @@ def seal(header: Header, chains: Sequence[Chain], keyring: Keyring) -> bytes:
 
 
 def _portions(chains: Sequence[Chain]) -> Iterator[bytes]:
-    """The content of each frame. A stream is a fifth slower than whole frames, and one frame needs a copy."""
+    """The content of each frame. A stream is a fifth slower than whole frames, and one frame needs a copy.
+
+    A large run gets a frame to itself, so it is copied neither here nor when it is read.
+    """
     held: list[bytes] = []
     size = 0
     for data in (run.data for chain in chains for run in chain if run.data):
-        if size >= _PORTION_BYTES:
+        if held and max(size, len(data)) >= _PORTION_BYTES:
             yield b"".join(held)
             held, size = [], 0
         held.append(data)
@@ -113,11 +128,22 @@ def read_header(start: bytes) -> Header:
     if size < _FRAME.size + _DIGEST or not _ends_with_digest(memoryview(start)[:size]):
         raise MalformedData("its header fails its checksum")
     text = start[_FRAME.size : size - _DIGEST]
-    require_known_version(text)
-    header = parse_json(_HEADER_JSON, text)
+    header = _parse_header(text)
     if any(not 0 <= section.start <= section.end for section in header.partitions):
         raise MalformedData("its header names an impossible range")
     _limit("content", header.content_size, MAX_CONTENT_BYTES)
+    return header
+
+
+def _parse_header(text: bytes) -> Header:
+    """A newer version may have any shape. What parses and starts with its version needs no second look."""
+    try:
+        header = parse_json(_HEADER_JSON, text)
+    except MalformedData:
+        require_known_version(text)
+        raise
+    if header.version > FORMAT_VERSION or not text.startswith(b'{"version":'):
+        require_known_version(text)
     return header
 
 
@@ -137,26 +163,25 @@ def unseal(data: bytes, keyring: Keyring) -> Contents:
     packed_marks, packed_content = _split_frame(body, _MARKS)
     marks: list[tuple[Mark, ...]] = [()] * len(header.partitions)
     if packed_marks:
-        marks = decode_marks(_decompress(packed_marks, _marks_limit(header)), len(marks))
-    content = _decompress(packed_content, header.content_size, several=True)
-    if len(content) != header.content_size:
-        raise MalformedData("its content is not what its header describes")
+        [text] = _decompress(packed_marks, _marks_limit(header))
+        marks = decode_marks(text, len(marks))
+    sizes = [section.size for section in header.partitions]
+    contents = _decompress(packed_content, sum(sizes), sizes)
 
-    runs, place = [], 0
-    for section, section_marks in zip(header.partitions, marks, strict=True):
+    runs = []
+    for section, content, section_marks in zip(header.partitions, contents, marks, strict=True):
         runs.append(
             Run(
                 partition=section.partition,
                 start=section.start,
                 end=section.end,
-                data=content[place : place + section.size],
+                data=content,
                 records=section.records,
                 epochs=section.epochs,
                 timestamps=section.timestamps,
                 marks=section_marks,
             )
         )
-        place += section.size
     return Contents(header=header, runs=tuple(runs))
 
 
@@ -210,17 +235,19 @@ def _split_frame(data: memoryview, expected: int) -> tuple[memoryview, memoryvie
     return data[_FRAME.size : _FRAME.size + size], data[_FRAME.size + size :]
 
 
-def _decompress(frame: memoryview, limit: int, *, several: bool = False) -> bytes:
-    """Of `several` frames, one byte more than the limit may come."""
+def _decompress(frame: memoryview, limit: int, sizes: Sequence[int] | None = None) -> list[bytes]:
+    """The content of all frames, in pieces of these `sizes`; by default of one frame, in one piece."""
     try:
         size = zstandard.frame_content_size(frame)
         if size < 0:
             raise MalformedData("a frame of it does not state its size")
         _limit("decompressed frame", size, limit)
-        decompressor = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW_BYTES)
-        return decompressor.stream_reader(frame, read_across_frames=True).read(
-            (limit if several else size) + 1
-        )
+        sizes = [size] if sizes is None else sizes
+        reader = _ZSTD.decompressor.stream_reader(frame, read_across_frames=True)
+        pieces = list(map(reader.read, sizes))
+        if sum(map(len, pieces)) != sum(sizes) or reader.read(1):
+            raise MalformedData("its content is not what its header describes")
+        return pieces
     except zstandard.ZstdError as error:
         raise MalformedData(f"it does not decompress: {error}") from None
 
