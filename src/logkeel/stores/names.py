@@ -6,6 +6,7 @@ from logkeel.errors import StoreError
 
 # Surrogates stand for bytes of a file name that are not UTF-8.
 _UNFIT = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
+_NO_NAMES = frozenset(("", ".", ".."))
 
 
 class InvalidKey(StoreError):
@@ -13,7 +14,7 @@ class InvalidKey(StoreError):
 
 
 def is_key(key: str) -> bool:
-    return not _UNFIT.search(key) and all(name not in ("", ".", "..") for name in key.split("/"))
+    return not _UNFIT.search(key) and _NO_NAMES.isdisjoint(key.split("/"))
 
 
 def check_key(key: str) -> None:

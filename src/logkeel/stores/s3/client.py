@@ -37,6 +37,7 @@ from logkeel.stores.protocol import Listed
 from logkeel.stores.s3.body import Upload, shape_body
 from logkeel.stores.s3.credentials import Keys, KeySource, key_source
 from logkeel.stores.s3.errors import NOT_S3, Answer, explain
+from logkeel.stores.s3.models import s3_loader
 
 _OPERATIONS = {
     "PutObject": "put",
@@ -67,6 +68,7 @@ async def connect(bucket: Bucket, options: StoreOptions, requests: dict[str, int
     try:
         session = AioSession()
         keys = await key_source(options, region, session.get_component("data_loader"))
+        session.register_component("data_loader", s3_loader())
         session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_parse_time)
         # Keeps the client from looking for credentials now. Each request fills in the current ones.
         session.set_credentials("unset", "unset")
