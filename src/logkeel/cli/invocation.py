@@ -7,6 +7,7 @@ from pathlib import Path
 
 from logkeel.archive.backup import Backup
 from logkeel.base.shell import Shell
+from logkeel.cli.late_imports import late_imports
 from logkeel.config.daemon import LoggingSettings
 from logkeel.config.kafka.settings import KafkaSettings
 from logkeel.config.loading import load_kafka_settings, load_settings
@@ -56,7 +57,8 @@ class Invocation:
     async def backup(self, settings: Settings | None = None) -> AsyncIterator[Backup]:
         settings = settings or self.settings()
         keyring = settings.encryption.keyring()
-        store = await open_store(settings.store.options())
+        with late_imports():
+            store = await open_store(settings.store.options())
         try:
             yield Backup(store, FRAMINGS, keyring)
         finally:

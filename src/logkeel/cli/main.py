@@ -90,6 +90,7 @@ def main() -> None:
 def _import_leanly() -> None:
     """Together these halve the time that a command takes to start."""
     gc.disable()  # imports make no garbage; the runner turns it on again
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # or it searches every installed package for one
     # Libraries load these if they happen to be installed: kio for its own tests, structlog for tracebacks.
     sys.modules["hypothesis"] = sys.modules["rich"] = None  # type: ignore[assignment]
     importlib.import_module("structlog")

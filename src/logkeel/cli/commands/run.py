@@ -1,6 +1,7 @@
 """`logkeel run`."""
 
 import asyncio
+from contextlib import AsyncExitStack
 from typing import Annotated
 
 import typer
@@ -10,6 +11,7 @@ from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.tasks import alongside
 from logkeel.cli.help import Help
 from logkeel.cli.invocation import Invocation
+from logkeel.cli.late_imports import late_imports
 from logkeel.cli.options import BootstrapControllers, BootstrapServers, MetadataLogDir, Topics
 from logkeel.cli.output import progress_bar, say, warn
 from logkeel.daemon.service import CONTROLLERS_UNUSED, open_supervisor, run_daemon
@@ -70,7 +72,11 @@ async def command(
     if not once:
         await run_daemon(settings)
         return 0
-    async with open_supervisor(settings, once=True, assume_committed=assume_committed) as supervisor:
+    async with AsyncExitStack() as stack:
+        with late_imports():
+            supervisor = await stack.enter_async_context(
+                open_supervisor(settings, once=True, assume_committed=assume_committed)
+            )
         with progress_bar() as bar:
             failures = await alongside(supervisor.finish(), _show_progress(supervisor, bar))
     if not (supervisor.log_backups or failures):

@@ -12,7 +12,6 @@ from logkeel.kafka.brokers.cluster import Cluster, retrying
 from logkeel.kafka.brokers.partition_log import PartitionLog
 from logkeel.restore.topics.origin import OwnBatches
 from logkeel.restore.topics.plan import ranges_of
-from logkeel.sources.topics.client import topic_id
 from logkeel.sources.topics.stored_id import stored_topic_id
 
 _PEEK_BYTES = 2**20
@@ -21,7 +20,11 @@ _PEEK_BYTES = 2**20
 async def own_batches(cluster: Cluster, name: str, backed_up: Timeline) -> OwnBatches | None:
     """Those of a restore that the topic already holds. None if it is not the backed-up topic."""
     topic = await retrying(partial(cluster.topic, name))
-    if topic is None or topic.id is None or topic_id(topic) != await stored_topic_id(backed_up):
+    if topic is None or topic.id is None:
+        return None
+    from logkeel.sources.topics.client import topic_id  # slow to load, and most restores make a new topic
+
+    if topic_id(topic) != await stored_topic_id(backed_up):
         return None
     ranges = await ranges_of(cluster, name)
     # Beside an emptied partition, an intact one holds what the timeline has no other copy of. If none was
