@@ -67,18 +67,10 @@ def _backed_up(rig, partitions):
 
 
 def large_cluster(rig):
-    for topics in (rig.scaled(1000), rig.scaled(10_000)):
+    for topics in map(rig.scaled, (1000, 10_000, 50_000)):
         partitions, restored = topics * PARTITIONS_PER_TOPIC, rig.new_folder()
-        options = [
-            "--store",
-            _backed_up(rig, partitions),
-            "--voter",
-            VOTER,
-            "--node-id",
-            VOTER,
-            "--to",
-            restored,
-        ]
+        store = _backed_up(rig, partitions)
+        options = ["--store", store, "--voter", VOTER, "--node-id", VOTER, "--to", restored]
         cost = measure(
             [*COMMAND, "restore", "kraft", "--yes", "--controllers-fenced", "--brokers-stopped", *options]
         )
@@ -90,7 +82,7 @@ def large_cluster(rig):
 
     cluster = Cluster(rig.dist, rig.new_folder(), controllers=[VOTER], cluster_id=CLUSTER_ID)
     node = cluster.node(VOTER)
-    node.heap = "1g"
+    node.heap = "4g"
     node.use_log_dirs(restored)
     began = time.monotonic()
     with cluster:

@@ -1,6 +1,7 @@
 """`logkeel restore kraft`."""
 
 import asyncio
+import gc
 import os
 import time
 from dataclasses import replace
@@ -172,6 +173,8 @@ async def command(
     `logkeel recover` does all of this for you. By hand, run this for each voter with the same --plan file,
     start the cluster, and then run it once with --finish.
     """
+    # A state may hold millions of objects, and walking them by default takes a fifth of the time.
+    gc.set_threshold(50_000)
     point = point_of(timeline, at, before_offset)
     request = Request(
         timeline=point.timeline,

@@ -7,9 +7,11 @@ from typing import NamedTuple
 from logkeel.errors import MalformedData, UnsupportedVersion
 from logkeel.formats.kafka.records import Record, control_key, control_type_of
 from logkeel.formats.kafka.varints import read_unsigned, unsigned
-from logkeel.metadata.records.definitions import AnyRecord
+from logkeel.metadata.records import partitions
+from logkeel.metadata.records.definitions import AnyRecord, PartitionRecord
 from logkeel.metadata.records.flexible import Reader, Writer, struct_reader, struct_writer
 from logkeel.metadata.records.layouts import CONTROL_LAYOUTS, METADATA_LAYOUTS, NEWEST_KAFKA
+from logkeel.metadata.records.schema import Layout
 
 _FRAME_VERSION = 1
 
@@ -71,7 +73,8 @@ def _reader(control: bool, type_id: int, version: int) -> Reader:
                 raise UnsupportedVersion(
                     f"version {version} of {layout.struct.cls.__name__} (type {type_id})"
                 )
-            return struct_reader(layout.struct, version)
+            read = struct_reader(layout.struct, version)
+            return partitions.partition_reader(version, read) if _has_shortcut(layout, version) else read
     raise UnsupportedVersion(f"{'control' if control else 'record'} type {type_id} (version {version})")
 
 
@@ -80,7 +83,13 @@ def _writer(name: str, version: int) -> tuple[bytes | None, bytes, Writer]:
     for layout in METADATA_LAYOUTS + CONTROL_LAYOUTS:
         if layout.struct.cls.__name__ == name and 0 <= version <= layout.newest_version:
             write = struct_writer(layout.struct, version)
+            if _has_shortcut(layout, version):
+                write = partitions.partition_writer(version, write)
             if layout in CONTROL_LAYOUTS:
                 return control_key(layout.type_id), b"", write
             return None, unsigned(_FRAME_VERSION) + unsigned(layout.type_id) + unsigned(version), write
     raise UnsupportedVersion(f"version {version} of {name} is unknown to this logkeel")
+
+
+def _has_shortcut(layout: Layout, version: int) -> bool:
+    return layout.struct.cls is PartitionRecord and version in partitions.KNOWN_VERSIONS

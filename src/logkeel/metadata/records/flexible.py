@@ -20,6 +20,7 @@ Writer = Callable[[Any], bytes]
 
 MAX_STRING_BYTES = 0x7FFF
 """Kafka neither writes nor reads a longer string."""
+FEW_NODES = 16
 
 _FIXED = {"bool": "?", "int8": "b", "int16": "h", "uint16": "H", "int32": "i", "int64": "q", "float64": "d"}
 
@@ -81,7 +82,7 @@ def _field_reader(field: Field, version: int) -> Reader:
             return None, position
         if holds_node_ids:
             raw, position = _take(data, position, 4 * count)
-            return (_shared_int32s if count <= 16 else _int32s)(raw), position
+            return (shared_int32s if count <= FEW_NODES else _int32s)(raw), position
         items = []
         for _ in range(count):
             item, position = read_item(data, position)
@@ -96,7 +97,7 @@ def _int32s(raw: bytes) -> tuple[int, ...]:
 
 
 # A cluster has few distinct replica lists, however many partitions it has.
-_shared_int32s = functools.lru_cache(maxsize=4096)(_int32s)
+shared_int32s = functools.lru_cache(maxsize=4096)(_int32s)
 
 
 def _read_length(data: bytes, position: int, name: str, nullable: bool) -> tuple[int, int]:

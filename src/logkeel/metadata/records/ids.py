@@ -29,6 +29,11 @@ def id_bytes(text: Uuid) -> bytes:
     return base64.urlsafe_b64decode(text + "==")
 
 
+@functools.lru_cache(maxsize=64)
+def repeated(directory: Uuid, replicas: int) -> tuple[Uuid, ...]:
+    return (directory,) * replicas
+
+
 def derived_id(text: str) -> Uuid:
     """The same for the same text."""
     return id_text(hashlib.sha256(text.encode()).digest()[:16])

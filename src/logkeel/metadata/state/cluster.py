@@ -18,7 +18,8 @@ from typing import NamedTuple, Self
 
 from logkeel.errors import LogkeelError
 from logkeel.metadata.records import definitions as r
-from logkeel.metadata.records.ids import MIGRATING_DIRECTORY, Uuid
+from logkeel.metadata.records.ids import MIGRATING_DIRECTORY, Uuid, repeated
+from logkeel.metadata.records.partitions import editable
 from logkeel.metadata.records.schema import UnknownTags
 from logkeel.metadata.records.versions import (
     CONFLUENT_METADATA_VERSION,
@@ -142,6 +143,9 @@ class ClusterState:
             for partition in topic.partitions.values():
                 yield topic, partition
 
+    def replica_lists(self) -> set[tuple[int, ...]]:
+        return {each.replicas for topic in self.topics.values() for each in topic.partitions.values()}
+
     def configs_of(self, kind: int, name: str) -> Mapping[str, r.ConfigRecord]:
         return self.configs.get(ConfigResource(kind, name), {})
 
@@ -193,7 +197,9 @@ class ClusterState:
                     f"partition {partition.partition_id} of topic {topic.name!r} would have "
                     f"{len(replicas)} replicas and {len(directories)} directories"
                 )
-            partition = replace(partition, directories=(MIGRATING_DIRECTORY,) * len(replicas))
+            placed = editable(partition)
+            placed.directories = repeated(MIGRATING_DIRECTORY, len(replicas))
+            partition = placed.freeze()
         if partition.eligible_leader_replicas == () or partition.last_known_elr == ():
             partition = replace(
                 partition,

@@ -5,7 +5,7 @@ nothing about the log: only the file's name tells where in the log it stands.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from logkeel.errors import MalformedData, Refused
 from logkeel.formats.kafka.batch import walk
@@ -13,6 +13,7 @@ from logkeel.formats.kafka.records import Record, build_batch, read_records
 from logkeel.metadata.records import definitions as r
 from logkeel.metadata.records import versions
 from logkeel.metadata.records.codec import decode, encode
+from logkeel.metadata.records.partitions import editable
 from logkeel.metadata.state.cluster import ClusterState, InvalidChange, quota_order
 from logkeel.metadata.state.transitions import apply
 
@@ -120,11 +121,14 @@ def _records_of(state: ClusterState) -> Iterator[tuple[r.MetadataRecord, int]]:
     for node in sorted(state.controllers):
         yield state.controllers[node], 0
 
+    has_directories = written.partition >= versions.partition_record_version(versions.DIRECTORIES)
     for topic in sorted(state.topics.values(), key=lambda topic: topic.name):
         yield r.TopicRecord(name=topic.name, topic_id=topic.id, unknown_tags=topic.unknown_tags), 0
         for _, partition in sorted(topic.partitions.items()):
-            if written.partition < versions.partition_record_version(versions.DIRECTORIES):
-                partition = replace(partition, directories=())
+            if not has_directories:
+                bare = editable(partition)
+                bare.directories = ()
+                partition = bare.freeze()
             yield partition, written.partition
 
     for _, configs in sorted(state.configs.items()):

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from logkeel.metadata.records import definitions as r
+from logkeel.metadata.records.partitions import EditablePartition
 from logkeel.metadata.records.versions import CONFLUENT_METADATA_VERSION, KRAFT_VERSION, METADATA_VERSION
 from logkeel.metadata.state.cluster import ClusterState, InvalidChange, ScramKey, Topic
 
@@ -91,7 +92,7 @@ def _changed_partition(topic: Topic, change: r.PartitionChangeRecord) -> r.Parti
     # Naming a leader raises the leader epoch, even if it is the same leader.
     elects = change.leader != NO_LEADER_CHANGE
     recovery = change.leader_recovery_state
-    return r.PartitionRecord(
+    return EditablePartition(
         partition_id=old.partition_id,
         topic_id=old.topic_id,
         replicas=_either(change.replicas, old.replicas),
@@ -106,7 +107,7 @@ def _changed_partition(topic: Topic, change: r.PartitionChangeRecord) -> r.Parti
         eligible_leader_replicas=_either(change.eligible_leader_replicas, old.eligible_leader_replicas),
         last_known_elr=_either(change.last_known_elr, old.last_known_elr),
         unknown_tags=old.unknown_tags,
-    )
+    ).freeze()
 
 
 def _either(new: _T | None, old: _T) -> _T:

@@ -239,9 +239,7 @@ def members_of(state: ClusterState, latest: ClusterState | None) -> set[int]:
     """A broker that is fenced and holds nothing was retired, or has nothing to lose."""
     states = [state, latest] if latest else [state]
     live = {node for each in states for node, broker in each.brokers.items() if not broker.fenced}
-    return live | {
-        node for each in states for _, partition in each.partitions() for node in partition.replicas
-    }
+    return live.union(*(replicas for each in states for replicas in each.replica_lists()))
 
 
 def _restarts(
@@ -312,14 +310,16 @@ def _leader_entries(leaders: Leaders) -> list[Entry]:
 
 def _reassign_directories(state: ClusterState, request: Request, combined: Sequence[int]) -> list[Entry]:
     """A combined node has a new directory if the restore replaces its own."""
-    holders = {*state.brokers, *(node for _, partition in state.partitions() for node in partition.replicas)}
+    lists = state.replica_lists()
+    holders = set(state.brokers).union(*lists)
     empty = set(request.empty_brokers)
     if unknown := sorted(empty - holders):
         raise UsageError(f"--empty-broker {listed(unknown)}: the brokers are {listed(sorted(holders))}")
     unassigned = sorted({*empty, *combined})
     edits.unassign_directories(state, unassigned)
     entries = [entry(Edit.DIRECTORIES_UNASSIGNED, brokers=unassigned)] if unassigned else []
-    gone = {topic.name for topic, partition in state.partitions() if set(partition.replicas) <= empty}
+    lost = set(filter(empty.issuperset, lists))
+    gone = {topic.name for topic, each in state.partitions() if each.replicas in lost} if lost else set()
     return [*entries, entry(Edit.START_EMPTY, topics=sorted(gone))] if gone else entries
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from logkeel.metadata.records import definitions as r
 from logkeel.metadata.records import versions
 from logkeel.metadata.records.ids import UNASSIGNED_DIRECTORY
+from logkeel.metadata.records.partitions import editable
 from logkeel.metadata.state.cluster import NO_LEADER, REMOTE_STORAGE, ClusterState, ConfigType
 from logkeel.restore.entries import Entry, entry
 from logkeel.restore.kraft.codes import Edit
@@ -72,15 +73,14 @@ def raise_epochs(state: ClusterState, later: Sequence[ClusterState], seen: Mappi
     A follower that has met a higher leader epoch stalls, and a broker ignores a lower partition epoch.
     """
     for topic, partition in state.partitions():
-        known = [partition, *_namesakes(partition, later)]
-        epoch = max(seen.get((topic.id, partition.partition_id), -1), *(each.leader_epoch for each in known))
-        state.put_partition(
-            replace(
-                partition,
-                leader_epoch=epoch + LEADER_EPOCH_MARGIN,
-                partition_epoch=max(epoch, *(each.partition_epoch for each in known)) + LEADER_EPOCH_MARGIN,
-            )
-        )
+        epoch = max(seen.get((topic.id, partition.partition_id), -1), partition.leader_epoch)
+        partition_epoch = partition.partition_epoch
+        for each in _namesakes(partition, later) if later else ():
+            epoch, partition_epoch = max(epoch, each.leader_epoch), max(partition_epoch, each.partition_epoch)
+        raised = editable(partition)
+        raised.leader_epoch = epoch + LEADER_EPOCH_MARGIN
+        raised.partition_epoch = max(epoch, partition_epoch) + LEADER_EPOCH_MARGIN
+        state.put_partition(raised.freeze())
 
 
 def await_brokers(state: ClusterState) -> None:
@@ -97,13 +97,12 @@ def awaiting(partition: r.PartitionRecord, eligible: tuple[int, ...], uses_elr: 
     With ELR, a broker that stopped uncleanly loses its eligibility, and then only a last known leader can be
     elected.
     """
-    return replace(
-        partition,
-        leader=NO_LEADER,
-        isr=() if uses_elr else eligible,
-        eligible_leader_replicas=eligible if uses_elr else None,
-        last_known_elr=eligible[:1] if uses_elr else None,
-    )
+    waiting = editable(partition)
+    waiting.leader = NO_LEADER
+    waiting.isr = () if uses_elr else eligible
+    waiting.eligible_leader_replicas = eligible if uses_elr else None
+    waiting.last_known_elr = eligible[:1] if uses_elr else None
+    return waiting.freeze()
 
 
 def unassign_directories(state: ClusterState, brokers: Collection[int]) -> None:
@@ -121,7 +120,11 @@ def unassigned(
         UNASSIGNED_DIRECTORY if node in brokers else directory
         for node, directory in zip(partition.replicas, partition.directories, strict=True)
     )
-    return partition if directories == partition.directories else replace(partition, directories=directories)
+    if directories == partition.directories:
+        return partition
+    edited = editable(partition)
+    edited.directories = directories
+    return edited.freeze()
 
 
 def _namesakes(partition: r.PartitionRecord, later: Sequence[ClusterState]) -> list[r.PartitionRecord]:

@@ -23,7 +23,8 @@ from pydantic import TypeAdapter
 from logkeel.errors import MalformedData
 from logkeel.kafka.brokers.replica_logs import EMPTY, LogEnd
 from logkeel.metadata.records import definitions as r
-from logkeel.metadata.records.ids import Uuid
+from logkeel.metadata.records.ids import UNASSIGNED_DIRECTORY, Uuid, repeated
+from logkeel.metadata.records.partitions import editable
 from logkeel.metadata.state.cluster import NO_LEADER, ClusterState, ConfigType, QuotaEntity
 
 UNCLEAN = "unclean.leader.election.enable"
@@ -69,18 +70,16 @@ class Held(NamedTuple):
 _JSON = TypeAdapter(list[Held])
 
 
-def without_leader(partition: r.PartitionRecord) -> r.PartitionRecord:
-    return replace(
-        partition,
-        leader=NO_LEADER,
-        leader_recovery_state=0,
-        isr=(),
-        eligible_leader_replicas=None,
-        last_known_elr=None,
-        # Another order would otherwise be taken for another reassignment.
-        adding_replicas=(),
-        removing_replicas=(),
-    )
+def without_leader(partition: r.PartitionRecord, *, has_directories: bool) -> r.PartitionRecord:
+    held = editable(partition)
+    held.leader, held.leader_recovery_state, held.isr = NO_LEADER, 0, ()
+    held.eligible_leader_replicas = held.last_known_elr = None
+    # Another order would otherwise be taken for another reassignment.
+    held.adding_replicas = held.removing_replicas = ()
+    # An election passes over a replica whose directory is not registered, even if it is the fullest.
+    if has_directories:
+        held.directories = repeated(UNASSIGNED_DIRECTORY, len(held.replicas))
+    return held.freeze()
 
 
 def hold(state: ClusterState, held: Sequence[Held]) -> None:
@@ -118,15 +117,16 @@ def release(state: ClusterState) -> None:
     notes = read_notes(state.quotas)
     for entity in notes:
         del state.quotas[entity]
+    unclean = {}
     for each in (each for held in notes.values() for each in held):
         if not (topic := state.topics.get(each.topic_id)) or not (now := topic.partitions.get(each.number)):
             continue
-        state.put_config(
-            r.ConfigRecord(
-                resource_type=ConfigType.TOPIC, resource_name=topic.name, name=UNCLEAN, value=each.unclean
-            )
-        )
-        if sorted(now.replicas) == sorted(each.replicas):
+        unclean[topic.name] = each.unclean
+        if now.replicas != each.replicas and sorted(now.replicas) == sorted(each.replicas):
             places = dict(zip(now.replicas, now.directories, strict=True))
             directories = tuple(places[node] for node in each.replicas)
             state.put_partition(replace(now, replicas=each.replicas, directories=directories))
+    for name, value in unclean.items():
+        state.put_config(
+            r.ConfigRecord(resource_type=ConfigType.TOPIC, resource_name=name, name=UNCLEAN, value=value)
+        )

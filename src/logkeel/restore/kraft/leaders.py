@@ -13,11 +13,13 @@ Invariants:
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from logkeel.kafka.brokers.partitions import Partition
 from logkeel.kafka.brokers.replica_logs import EMPTY, LogEnd
 from logkeel.metadata.records import definitions as r
 from logkeel.metadata.records import versions
+from logkeel.metadata.records.partitions import editable
 from logkeel.metadata.state.cluster import ClusterState, ConfigType
 from logkeel.restore.kraft import edits, hold
 from logkeel.restore.kraft.evidence.model import PartitionId, Replica
@@ -45,6 +47,20 @@ class Leaders:
     with_records: set[str] = field(default_factory=set)
 
 
+class _Seen(NamedTuple):
+    """What the evidence shows of one partition's replicas."""
+
+    ends: Mapping[int, LogEnd]
+    reached: KnownEnd
+    doubted: tuple[int, ...] = ()
+    logs: bool = False
+    records: bool = False
+    set_aside: bool = False
+
+
+_NOTHING_SEEN = _Seen(ends={}, reached=KnownEnd())
+
+
 def settle_leaders(
     state: ClusterState, replicas: Sequence[Replica], backed_up: Mapping[PartitionId, int], brokers: Brokers
 ) -> Leaders:
@@ -53,46 +69,67 @@ def settle_leaders(
     for replica in replicas:
         found[replica.topic_id, replica.partition].setdefault(replica.broker, replica)
     uses_elr = bool(state.feature_level(versions.ELR_VERSION))
+    has_directories = state.metadata_version >= versions.DIRECTORIES
     outcome, held = Leaders(), []
-    for topic, partition in state.partitions():
-        number = partition.partition_id
-        own = [each for node, each in found.get((topic.id, number), {}).items() if node in partition.replicas]
-        logs = {each.broker: each.log for each in own if each.log and each.broker not in brokers.empty}
-        ends = {node: log.end for node, log in logs.items()}
-        ends |= {node: EMPTY for node in partition.replicas if node in brokers.empty}
-        reached = KnownEnd(max(ends.values(), default=EMPTY), backed_up.get((topic.id, number), 0))
-        if reached.offset:
-            outcome.reached[topic.name][number] = reached
-        if any(log.start < log.end.offset for log in logs.values()):
-            outcome.with_records.add(topic.name)
-        doubted = tuple(node for node in partition.replicas if node in brokers.doubted)
+    for topic in state.topics.values():
         tiered = state.is_tiered(topic.name)
-        eligible: tuple[int, ...] | None
-        if doubted or any(each.set_aside for each in own):
-            eligible = None
-        elif len(partition.replicas) == 1:
-            eligible = None if tiered and reached.seen == EMPTY and not logs else partition.replicas
-        else:
-            eligible = None if tiered and not logs else _proven(partition, ends, brokers)
-            outcome.kept += eligible is not None
-        if eligible:
-            up = tuple(node for node in eligible if node in brokers.staying)
-            if not logs:  # its broker may have a new disk, and could then never lead it
-                partition = edits.unassigned(state, partition, eligible)
-            state.put_partition(_led(partition, up) if up else edits.awaiting(partition, eligible, uses_elr))
-            continue
-        outcome.held.append(Partition(topic.name, number))
-        if partition.adding_replicas or partition.removing_replicas:
-            outcome.ended_reassignments.append(outcome.held[-1])
         unclean = state.config_values(ConfigType.TOPIC, topic.name).get(hold.UNCLEAN)
-        held.append(Held(topic.id, number, partition.replicas, unclean, reached, tiered, doubted))
-        # An election passes over a replica whose directory is not registered, even if it is the fullest.
-        state.put_partition(edits.unassigned(state, hold.without_leader(partition), partition.replicas))
+        for number, partition in topic.partitions.items():
+            key = topic.id, number
+            seen = _seen(partition, found.get(key, {}), backed_up.get(key, 0), brokers)
+            if seen.reached.offset:
+                outcome.reached[topic.name][number] = seen.reached
+            if seen.records:
+                outcome.with_records.add(topic.name)
+            if eligible := _eligible(partition, seen, tiered, brokers):
+                outcome.kept += len(partition.replicas) > 1
+                up = tuple(node for node in eligible if node in brokers.staying)
+                if not seen.logs:  # its broker may have a new disk, and could then never lead it
+                    partition = edits.unassigned(state, partition, eligible)
+                state.put_partition(
+                    _led(partition, up) if up else edits.awaiting(partition, eligible, uses_elr)
+                )
+                continue
+            outcome.held.append(Partition(topic.name, number))
+            if partition.adding_replicas or partition.removing_replicas:
+                outcome.ended_reassignments.append(outcome.held[-1])
+            held.append(Held(*key, partition.replicas, unclean, seen.reached, tiered, seen.doubted))
+            state.put_partition(hold.without_leader(partition, has_directories=has_directories))
     hold.hold(state, held)
     state.brokers = {
         node: replace(broker, fenced=node not in brokers.staying) for node, broker in state.brokers.items()
     }
     return outcome
+
+
+def _seen(
+    partition: r.PartitionRecord, found: Mapping[int, Replica], backed_up: int, brokers: Brokers
+) -> _Seen:
+    if not (found or backed_up or brokers.empty or brokers.doubted):
+        return _NOTHING_SEEN
+    own = [each for node, each in found.items() if node in partition.replicas]
+    logs = {each.broker: each.log for each in own if each.log and each.broker not in brokers.empty}
+    ends = {node: log.end for node, log in logs.items()}
+    ends |= {node: EMPTY for node in partition.replicas if node in brokers.empty}
+    return _Seen(
+        ends=ends,
+        reached=KnownEnd(max(ends.values(), default=EMPTY), backed_up),
+        doubted=tuple(node for node in partition.replicas if node in brokers.doubted),
+        logs=bool(logs),
+        records=any(log.start < log.end.offset for log in logs.values()),
+        set_aside=any(each.set_aside for each in own),
+    )
+
+
+def _eligible(
+    partition: r.PartitionRecord, seen: _Seen, tiered: bool, brokers: Brokers
+) -> tuple[int, ...] | None:
+    """Who may lead. None holds the partition."""
+    if seen.doubted or seen.set_aside or (tiered and not seen.logs):
+        return None
+    if len(partition.replicas) == 1:
+        return partition.replicas
+    return _proven(partition, seen.ends, brokers) if seen.ends else None
 
 
 def _proven(
@@ -115,4 +152,7 @@ def _proven(
 
 def _led(partition: r.PartitionRecord, isr: tuple[int, ...]) -> r.PartitionRecord:
     """Kafka elects when a broker is unfenced, which one that stays up already is."""
-    return replace(partition, leader=isr[0], isr=isr, eligible_leader_replicas=None, last_known_elr=None)
+    led = editable(partition)
+    led.leader, led.isr = isr[0], isr
+    led.eligible_leader_replicas = led.last_known_elr = None
+    return led.freeze()
