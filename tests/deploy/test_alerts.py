@@ -4,12 +4,15 @@ A scenario changes some series of a sound cluster with three sidecars, and names
 All the others must stay quiet.
 """
 
+import json
 import re
 from dataclasses import dataclass, field
 
 import pytest
 import yaml
 
+from logkeel.daemon.metrics import MOST_UNPOOLED_TOPICS, POOL
+from tests.support.builders.daemon_metrics import TopicsDaemon
 from tests.support.deploy.prometheus import ALERTS, shipped_rules
 from tests.support.deploy.rendering import REMOTE, one, release_for, render
 from tests.support.deploy.tools import DEPLOY, program, run
@@ -309,6 +312,78 @@ def test_each_alert_fires_in_its_scenarios_and_in_no_other(tmp_path):
 @pytest.mark.long
 def test_the_charts_rules_do_the_same(tmp_path):
     judge(tmp_path, chart_rules(tmp_path), SCENARIOS)
+
+
+def scraped(instance, topics, changes):
+    """What the daemon's own collectors show of one topic, and of the pool. It changes after minute 10."""
+    process, log, series = TopicsDaemon(topics), "topics/topic-0", {}
+    before = process.series(log, POOL)
+    process.change(log, **changes)
+    after = process.series(log, POOL)
+    for key in before | after:
+        name, labels = key
+        labels = {"namespace": "kafka", "job": "logkeel", "instance": instance, **dict(labels)}
+        selector = ",".join(f'{label}="{value}"' for label, value in labels.items())
+        first = f"{before[key]:.0f}+0x10" if key in before else "_x11"
+        values = f"{first} {steady(round(after[key])) if key in after else 'stale'}"
+        if name == "logkeel_last_synced_timestamp_seconds":
+            values = STOPPED_AT_10 if "last_synced" in changes else NOW
+        series[f"{name}{{{selector}}}"] = values
+    return series | extra("build_info", instance)
+
+
+# What changes on one daemon, whether it does so on its peer too, and what then fires.
+TOPIC_FAULTS = {
+    "nothing": ({}, True, {20: (), MINUTES: ()}),
+    "a stall": ({"last_synced": 600}, True, {20: ("BackupStale",)}),
+    "one stalls": ({"last_synced": 600}, False, {20: (), 45: ("DaemonStale",)}),
+    "lag": ({"lag": 20}, True, {20: ("LagHigh",)}),
+    "one lags": ({"lag": 20}, False, {20: ()}),
+    "a gap": ({"unaccepted_gaps": ["one"]}, False, {10: (), 11: ("Gap",)}),
+    "a new timeline": ({"timeline": 2, "timeline_opened": 600}, True, {20: ("NewTimeline",)}),
+    "corruption": (
+        {"errors": {"source_corrupt": 1}},
+        False,
+        {10: (), 11: ("SourceCorrupt",), 65: ("SourceCorrupt",), MINUTES: ()},
+    ),
+    "other errors": ({"errors": {"store": 5, "source": 5}}, True, {20: ()}),
+    "a deletion": ({"last_deletion": 600}, False, {20: ("ObjectsDeleted",)}),
+    "objects vanish": ({"missing_offsets": 7}, False, {20: ("ObjectsMissing",)}),
+    "damage": ({"damaged_objects": 1}, False, {20: ("ObjectsDamaged",)}),
+    "a dispute": ({"disputed_objects": 2}, False, {20: ("ObjectsDisputed",)}),
+    "verification fails": ({"failed": True}, False, {20: ("VerificationFailed",)}),
+    "verification is overdue": ({"last_verified": -DAY}, True, {20: (), MINUTES: ("VerificationOverdue",)}),
+    "one verification is overdue": ({"last_verified": -DAY}, False, {MINUTES: ()}),
+}
+
+
+@pytest.mark.parametrize("topics", [pytest.param(1, marks=pytest.mark.long), MOST_UNPOOLED_TOPICS + 1])
+async def test_a_topic_raises_the_same_alerts_alone_and_pooled(tmp_path, topics):
+    sound, scenarios = scraped("b", topics, {}), {}
+    for name, (changes, both, firing) in TOPIC_FAULTS.items():
+        peer = scraped("b", topics, changes) if both else sound
+        scenarios[name] = Scenario(scraped("a", topics, changes) | peer, firing)
+    judge(tmp_path, ALERTS, scenarios)
+
+
+async def test_every_panel_about_topics_has_data_when_all_are_pooled(tmp_path):
+    panels = json.loads((DEPLOY / "grafana" / "dashboard.json").read_text())["panels"]
+    queries = [
+        target["expr"].replace("$job", ".+").replace("$log", ".+").replace("$__rate_interval", "5m")
+        for panel in panels
+        for target in panel.get("targets", ())
+        if "$log" in target["expr"] and panel["title"] != "Offsets since the last snapshot"
+    ]
+    series = scraped("a", MOST_UNPOOLED_TOPICS + 1, {})
+    has_data = {"eval_time": "20m", "exp_samples": [{"labels": "{}", "value": 1}]}
+    test = {
+        "interval": "1m",
+        "input_series": [{"series": key, "values": values} for key, values in series.items()],
+        "promql_expr_test": [{"expr": f"group({query})", **has_data} for query in queries],
+    }
+    (tmp_path / "panels.yaml").write_text(yaml.safe_dump({"tests": [test]}))
+    assert len(queries) > 15
+    assert "SUCCESS" in run(program("promtool"), "test", "rules", tmp_path / "panels.yaml").stdout
 
 
 def test_alerts_about_an_event_end_after_a_day(tmp_path):

@@ -7,7 +7,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from logkeel.archive.writing.progress import Progress
-from logkeel.daemon.metrics import Gauge
+from logkeel.daemon.metrics import Gauge, Shown, pooled_logs
 from logkeel.inspection.verify.kraft_faults import GuardState
 from logkeel.inspection.verify.rotation import TimeWindow
 
@@ -37,6 +37,7 @@ _GAUGES: Sequence[Gauge[JobResults]] = (
         "last_verified_timestamp_seconds",
         "When a round of verification last found the backup sound; 0 until then.",
         lambda log: log.last_verified,
+        if_pooled=Shown.ALWAYS,
     ),
     Gauge(
         "verification_failed", "1 if the latest round of verification found a flaw.", lambda log: log.failed
@@ -45,6 +46,7 @@ _GAUGES: Sequence[Gauge[JobResults]] = (
         "verification_interval_seconds",
         "Time between rounds of verification; 0 if it is off.",
         lambda log: log.interval,
+        if_pooled=Shown.ALWAYS,
     ),
     Gauge(
         "replay_guard_failed",
@@ -60,12 +62,19 @@ _GAUGES: Sequence[Gauge[JobResults]] = (
         "restorable_start_timestamp_seconds",
         "The start of the latest unbroken restorable window; absent until a round has found one.",
         lambda log: log.window.start if log.window else None,
+        if_pooled=max,
     ),
-    Gauge("restorable_end_timestamp_seconds", "The end of that window.", lambda log: log.restorable_end),
+    Gauge(
+        "restorable_end_timestamp_seconds",
+        "The end of that window.",
+        lambda log: log.restorable_end,
+        if_pooled=min,
+    ),
     Gauge(
         "last_pruned_timestamp_seconds",
         "When a pass of retention last ran to its end, with or without deletions; 0 until then.",
         lambda log: log.last_pruned,
+        if_pooled=min,
     ),
 )
 
@@ -76,4 +85,5 @@ class ScheduledMetrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         job_results = self._job_results()
-        return (gauge.family(job_results) for gauge in _GAUGES)
+        pooled = pooled_logs(frozenset(job_results))
+        return (gauge.family(job_results, pooled) for gauge in _GAUGES)
