@@ -37,7 +37,7 @@ POOL = TOPICS + "*"
 """No topic can have this name."""
 MOST_UNPOOLED_TOPICS = 200
 MOST_UNPOOLED_STATE_TOPICS = 15
-"""With these two limits, no number of topics up to 1,000 takes more than 12,000 series."""
+"""With these two limits, no number of sound topics up to 1,000 takes more than 12,000 series."""
 
 _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 300.0, math.inf)
 _BOUNDS = (*map(str, _BUCKETS[:-1]), "+Inf")

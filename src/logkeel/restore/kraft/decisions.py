@@ -210,7 +210,7 @@ def decide(
             entry(Edit.PRODUCER_IDS_RAISED, next=state.next_producer_id),
         ),
         warnings=(*plan.warnings, *warnings),
-        held=len(leaders.held),
+        held=leaders.held,
         strays=tuple(found),
         renames=tuple(renames),
         old_strays=_set_aside_before(disks),
@@ -302,7 +302,7 @@ def _leader_entries(leaders: Leaders) -> list[Entry]:
     if leaders.kept:
         entries.append(entry(Edit.LEADERS_KEPT, count=leaders.kept))
     if leaders.held:
-        entries.append(entry(Edit.HELD, count=len(leaders.held), first=map(str, leaders.held[:5])))
+        entries.append(entry(Edit.HELD, count=leaders.held, first=map(str, leaders.first_held)))
     if leaders.ended_reassignments:
         entries.append(entry(Edit.REASSIGNMENTS_ENDED, partitions=map(str, leaders.ended_reassignments)))
     return entries

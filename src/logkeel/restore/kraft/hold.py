@@ -29,11 +29,11 @@ from logkeel.metadata.state.cluster import NO_LEADER, ClusterState, ConfigType, 
 
 UNCLEAN = "unclean.leader.election.enable"
 NOTE_QUOTA = "controller_mutation_rate"
+PER_NOTE = 250
+"""A name holds 32,767 bytes."""
 
 _CLIENT_ID = "client-id"
 _PREFIX = "logkeel-hold-1."
-_PER_NOTE = 250
-"""A name holds 32,767 bytes."""
 _MOST_NOTE_BYTES = 2**20
 
 
@@ -86,8 +86,8 @@ def hold(state: ClusterState, held: Sequence[Held]) -> None:
     """For partitions that are `without_leader`."""
     for topic_id in {each.topic_id for each in held}:
         state.configure_topic(state.topics[topic_id].name, {UNCLEAN: "false"})
-    for start in range(0, len(held), _PER_NOTE):
-        packed = zlib.compress(_JSON.dump_json(list(held[start : start + _PER_NOTE])))
+    for start in range(0, len(held), PER_NOTE):
+        packed = zlib.compress(_JSON.dump_json(list(held[start : start + PER_NOTE])))
         name = _PREFIX + base64.urlsafe_b64encode(packed).decode()
         entity = (r.EntityData(entity_type=_CLIENT_ID, entity_name=name),)
         state.put_quota(r.ClientQuotaRecord(entity=entity, key=NOTE_QUOTA, value=1.0, remove=False))

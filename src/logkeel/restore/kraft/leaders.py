@@ -25,6 +25,8 @@ from logkeel.restore.kraft import edits, hold
 from logkeel.restore.kraft.evidence.model import PartitionId, Replica
 from logkeel.restore.kraft.hold import Held, KnownEnd
 
+_MOST_NAMED = 5
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Brokers:
@@ -41,7 +43,8 @@ class Brokers:
 class Leaders:
     kept: int = 0
     """Of the partitions with several replicas."""
-    held: list[Partition] = field(default_factory=list)
+    held: int = 0
+    first_held: list[Partition] = field(default_factory=list)
     ended_reassignments: list[Partition] = field(default_factory=list)
     reached: dict[str, dict[int, KnownEnd]] = field(default_factory=lambda: defaultdict(dict))
     with_records: set[str] = field(default_factory=set)
@@ -90,11 +93,16 @@ def settle_leaders(
                     _led(partition, up) if up else edits.awaiting(partition, eligible, uses_elr)
                 )
                 continue
-            outcome.held.append(Partition(topic.name, number))
+            outcome.held += 1
+            if outcome.held <= _MOST_NAMED:
+                outcome.first_held.append(Partition(topic.name, number))
             if partition.adding_replicas or partition.removing_replicas:
-                outcome.ended_reassignments.append(outcome.held[-1])
+                outcome.ended_reassignments.append(Partition(topic.name, number))
             held.append(Held(*key, partition.replicas, unclean, seen.reached, tiered, seen.doubted))
             state.put_partition(hold.without_leader(partition, has_directories=has_directories))
+            if len(held) == hold.PER_NOTE:  # a million would take 100 MiB
+                hold.hold(state, held)
+                held.clear()
     hold.hold(state, held)
     state.brokers = {
         node: replace(broker, fenced=node not in brokers.staying) for node, broker in state.brokers.items()
