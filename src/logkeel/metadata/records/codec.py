@@ -35,6 +35,8 @@ def decode(raw: Record, *, control: bool) -> Decoded:
         if control:
             # A control record has no frame; its first field is its version.
             type_id, version, position = control_type_of(raw), struct.unpack_from(">h", data)[0], 0
+        elif len(data) > 2 and data[0] == _FRAME_VERSION and data[1] | data[2] < 0x80:  # a byte each
+            type_id, version, position = data[1], data[2], 3
         else:
             frame, position = read_unsigned(data, 0)
             if frame != _FRAME_VERSION:

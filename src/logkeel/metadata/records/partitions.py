@@ -93,7 +93,7 @@ def _directories(tail: bytes) -> tuple[Uuid, ...] | None:
         return ()
     if tail[0] - 1 != len(tail) // 16 or not tail.endswith(_NO_TAGS):
         return None
-    return tuple([id_text(tail[start : start + 16]) for start in range(1, len(tail) - 1, 16)])
+    return tuple(map(id_text, struct.unpack_from("16s" * (tail[0] - 1), tail, 1)))
 
 
 def partition_writer(version: int, write_any: Writer) -> Writer:

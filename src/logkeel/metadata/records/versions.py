@@ -68,9 +68,9 @@ class RecordVersions:
 
     def after_reading(self, record: r.AnyRecord, version: int) -> "RecordVersions":
         """A server reads whatever it has once written, so versions only rise."""
+        if isinstance(record, (r.PartitionRecord, r.PartitionChangeRecord)):
+            return replace(self, partition=version) if version > self.partition else self
         match record:
-            case r.PartitionRecord() | r.PartitionChangeRecord():
-                return replace(self, partition=version) if version > self.partition else self
             case r.RegisterBrokerRecord() if version > self.broker:
                 return replace(self, broker=version)
             case r.BrokerRegistrationChangeRecord():

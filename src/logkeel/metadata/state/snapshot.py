@@ -4,6 +4,7 @@ A snapshot is a header batch, batches of records, and a footer batch. Offsets in
 nothing about the log: only the file's name tells where in the log it stands.
 """
 
+import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -85,7 +86,7 @@ def fold_snapshot(state: ClusterState, *, epoch: int, timestamp: int) -> bytes:
             )
         opening += (r.KRaftVersionRecord(version=0, kraft_version=state.kraft_version), state.voters)
 
-    batches: list[bytes] = []
+    file = io.BytesIO()  # joining the batches would hold all twice
     offset = 0
 
     def write(records: Iterable[tuple[r.AnyRecord, int]], *, control: bool) -> None:
@@ -94,19 +95,19 @@ def fold_snapshot(state: ClusterState, *, epoch: int, timestamp: int) -> bytes:
         size = 0
         for record, version in records:
             if size >= BATCH_BYTES and not control:
-                batches.append(build_batch(pending, leader_epoch=epoch))
+                file.write(build_batch(pending, leader_epoch=epoch))
                 pending, size = [], 0
             key, value = encode(record, version)
             pending.append(Record(offset, timestamp, key, value))
             offset += 1
             size += len(value)
         if pending:
-            batches.append(build_batch(pending, leader_epoch=epoch, control=control))
+            file.write(build_batch(pending, leader_epoch=epoch, control=control))
 
     write(((record, 0) for record in opening), control=True)
     write(_records_of(state), control=False)
     write([(r.SnapshotFooterRecord(version=0), 0)], control=True)
-    return b"".join(batches)
+    return file.getvalue()
 
 
 def _records_of(state: ClusterState) -> Iterator[tuple[r.MetadataRecord, int]]:
