@@ -4,8 +4,9 @@ A snapshot is a header batch, batches of records, and a footer batch. Offsets in
 nothing about the log: only the file's name tells where in the log it stands.
 """
 
+import io
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from logkeel.errors import MalformedData, Refused
 from logkeel.formats.kafka.batch import walk
@@ -13,6 +14,7 @@ from logkeel.formats.kafka.records import Record, build_batch, read_records
 from logkeel.metadata.records import definitions as r
 from logkeel.metadata.records import versions
 from logkeel.metadata.records.codec import decode, encode
+from logkeel.metadata.records.partitions import editable
 from logkeel.metadata.state.cluster import ClusterState, InvalidChange, quota_order
 from logkeel.metadata.state.transitions import apply
 
@@ -84,7 +86,7 @@ def fold_snapshot(state: ClusterState, *, epoch: int, timestamp: int) -> bytes:
             )
         opening += (r.KRaftVersionRecord(version=0, kraft_version=state.kraft_version), state.voters)
 
-    batches: list[bytes] = []
+    file = io.BytesIO()  # joining the batches would hold all twice
     offset = 0
 
     def write(records: Iterable[tuple[r.AnyRecord, int]], *, control: bool) -> None:
@@ -93,19 +95,19 @@ def fold_snapshot(state: ClusterState, *, epoch: int, timestamp: int) -> bytes:
         size = 0
         for record, version in records:
             if size >= BATCH_BYTES and not control:
-                batches.append(build_batch(pending, leader_epoch=epoch))
+                file.write(build_batch(pending, leader_epoch=epoch))
                 pending, size = [], 0
             key, value = encode(record, version)
             pending.append(Record(offset, timestamp, key, value))
             offset += 1
             size += len(value)
         if pending:
-            batches.append(build_batch(pending, leader_epoch=epoch, control=control))
+            file.write(build_batch(pending, leader_epoch=epoch, control=control))
 
     write(((record, 0) for record in opening), control=True)
     write(_records_of(state), control=False)
     write([(r.SnapshotFooterRecord(version=0), 0)], control=True)
-    return b"".join(batches)
+    return file.getvalue()
 
 
 def _records_of(state: ClusterState) -> Iterator[tuple[r.MetadataRecord, int]]:
@@ -120,11 +122,14 @@ def _records_of(state: ClusterState) -> Iterator[tuple[r.MetadataRecord, int]]:
     for node in sorted(state.controllers):
         yield state.controllers[node], 0
 
+    has_directories = written.partition >= versions.partition_record_version(versions.DIRECTORIES)
     for topic in sorted(state.topics.values(), key=lambda topic: topic.name):
         yield r.TopicRecord(name=topic.name, topic_id=topic.id, unknown_tags=topic.unknown_tags), 0
         for _, partition in sorted(topic.partitions.items()):
-            if written.partition < versions.partition_record_version(versions.DIRECTORIES):
-                partition = replace(partition, directories=())
+            if not has_directories:
+                bare = editable(partition)
+                bare.directories = ()
+                partition = bare.freeze()
             yield partition, written.partition
 
     for _, configs in sorted(state.configs.items()):
