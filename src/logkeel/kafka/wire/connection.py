@@ -19,6 +19,7 @@ from logkeel.kafka.wire.aiokafka_adapter import Stream
 from logkeel.kafka.wire.codec import EncodedRequest
 
 R = TypeVar("R", bound=Payload)
+T = TypeVar("T")
 
 
 class Connection:
@@ -95,6 +96,16 @@ class Connection:
         """The reply as it came, with its header, for one that is too large to decode whole."""
         self.version(type(request), [request.__version__])
         return bytes(await self._exchange(codec.encode_request(request), None))
+
+    async def send_and_read(self, request: EncodedRequest, read: Callable[[memoryview], T]) -> T:
+        """For a reply with a reader of its own, which gets the header too and raises `MalformedData`."""
+        self.version(request.schema, [request.schema.__version__])
+        data = await self._exchange(request, None)
+        try:
+            return read(data)
+        except MalformedData as error:
+            self.close()
+            raise SourceUnavailable(f"{self.address} sent a reply that cannot be read: {error}") from error
 
     def check(
         self, code: ErrorCode, action: str, *, needs: Acl | None = None, detail: str | None = None
