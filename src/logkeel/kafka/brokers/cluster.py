@@ -17,7 +17,7 @@ from kio.static.primitive import i8
 from logkeel.base.backoff import Backoff
 from logkeel.errors import SourceDenied, SourceError, SourceUnavailable
 from logkeel.kafka.access import Address, KafkaAccess, Role
-from logkeel.kafka.brokers.topology import ClusterInfo, TopicInfo, describe_cluster
+from logkeel.kafka.brokers.topology import ClusterInfo, TopicInfo, Topology
 from logkeel.kafka.errors import Acl, combined_error, error_for
 from logkeel.kafka.wire.connection import Connection
 from logkeel.kafka.wire.dialer import Dialer
@@ -39,6 +39,7 @@ class Cluster:
         self._dialer = Dialer(access, Role.BROKER)
         self._links: dict[tuple[Address, Hashable], ReconnectingConnection] = {}
         self._brokers: dict[int, Address] = {}
+        self._topology = Topology()
         self._answered_last: Address | None = None
         self._closed = False
         self.principal = "User:ANONYMOUS"  # known once any broker has answered
@@ -57,7 +58,7 @@ class Cluster:
     async def metadata(self, topics: Iterable[str] | None = None) -> ClusterInfo:
         """Fresh from a broker, which may lag behind the controller. None asks about all topics."""
         names = None if topics is None else tuple(topics)
-        info = await self._ask_any(lambda connection: _describe(connection, names))
+        info = await self._ask_any(lambda connection: self._describe(connection, names))
         self._brokers = dict(info.brokers)
         known = {*self._dialer.addresses, *self._brokers.values()}
         for key, link in list(self._links.items()):
@@ -169,12 +170,11 @@ class Cluster:
         self.principal = link.principal
         return answer
 
-
-async def _describe(connection: Connection, topics: tuple[str, ...] | None) -> ClusterInfo:
-    info = await describe_cluster(connection, topics)
-    if not info.brokers:  # it has not caught up, and would call every topic unknown
-        raise SourceUnavailable(f"{connection.address} knows no live broker yet")
-    return info
+    async def _describe(self, connection: Connection, topics: tuple[str, ...] | None) -> ClusterInfo:
+        info = await self._topology.describe(connection, topics)
+        if not info.brokers:  # it has not caught up, and would call every topic unknown
+            raise SourceUnavailable(f"{connection.address} knows no live broker yet")
+        return info
 
 
 async def retrying(attempt: Callable[[], Awaitable[T]], *, give_up_after: float = 60.0) -> T:

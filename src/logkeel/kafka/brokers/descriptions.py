@@ -5,19 +5,21 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kio.schema.describe_configs.v1.request import DescribeConfigsRequest, DescribeConfigsResource
-from kio.schema.describe_configs.v1.response import DescribeConfigsResponse, DescribeConfigsResult
+from kio.schema.describe_configs.v1.response import DescribeConfigsResult
 from kio.schema.errors import ErrorCode
 from kio.static.primitive import i8
 
 from logkeel.errors import LogkeelError
 from logkeel.kafka.brokers.batching import Batcher
 from logkeel.kafka.brokers.cluster import Cluster
+from logkeel.kafka.brokers.replies import Reply, ask_and_walk
 from logkeel.kafka.brokers.topology import TopicInfo
 from logkeel.kafka.errors import Acl, error_for
 
 _TOPIC_RESOURCE = i8(2)
 _SET_ON_THE_TOPIC = 1
 _SPACING = 0.1
+_SETS_COMPARED = 16
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -89,9 +91,25 @@ class Descriptions:
         )
         connection = await self._cluster.any_broker()
         request = DescribeConfigsRequest(resources=resources)
-        reply = await connection.send(request, DescribeConfigsResponse, or_versions=(2, 3, 4))
-        found = {result.resource_name: result for result in reply.results}
-        return {each: self._config(found[each.topic]) for each in questions if each.topic in found}
+        found = await ask_and_walk(connection, request, (2, 3, 4), self._walk_configs)
+        return {each: found[each.topic] for each in questions if each.topic in found}
+
+    def _walk_configs(self, reply: Reply, version: int) -> dict[str, TopicConfig | LogkeelError]:
+        """A topic has some 40 settings, and most topics have the same. Each set is decoded once."""
+        found: dict[str, TopicConfig | LogkeelError] = {}
+        sets: list[tuple[bytes, TopicConfig]] = []
+        _throttle = reply.int32()
+        for _ in range(reply.count()):
+            start = reply.place
+            code, _message, _kind, name = reply.error_code(), reply.text(), reply.take(1), reply.text() or ""
+            if not code and (same := next((each for raw, each in sets if reply.skip_if(raw)), None)):
+                found[name] = same
+                continue
+            settings_start, reply.place = reply.place, start
+            config = found[name] = self._config(reply.entity(DescribeConfigsResult, version))
+            if isinstance(config, TopicConfig):
+                sets = [(reply.since(settings_start), config), *sets[: _SETS_COMPARED - 1]]
+        return found
 
     def _config(self, result: DescribeConfigsResult) -> TopicConfig | LogkeelError:
         if result.error_code:
