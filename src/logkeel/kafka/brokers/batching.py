@@ -9,7 +9,7 @@ from logkeel.errors import LogkeelError, SourceUnavailable
 Question = TypeVar("Question", bound=Hashable)
 Answer = TypeVar("Answer")
 
-_GATHER = 0.001
+GATHER = 0.001
 """Long enough for the tasks that one reply woke to come back with their next questions."""
 
 
@@ -48,7 +48,7 @@ class Batcher(Generic[Question, Answer]):
     async def _serve(self) -> None:
         clock, pause = asyncio.get_running_loop().time, 0.0
         while True:
-            await asyncio.sleep(max(pause, _GATHER))
+            await asyncio.sleep(max(pause, GATHER))
             if not (batch := self._next_batch()):
                 return
             began = clock()

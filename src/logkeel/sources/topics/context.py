@@ -33,11 +33,20 @@ class ContextReader:
         self._client = client
         self._context: TopicContext | None = None
         self._settings_due = self._starts_due = 0.0
+        self._emptied: dict[int, int] = {}
+
+    @property
+    def due(self) -> float:
+        """When `current` has something to ask again, on the monotonic clock."""
+        return 0.0 if self._lacks_a_start() else min(self._settings_due, self._starts_due)
 
     def note_emptied(self, partition: int, log_start: int) -> None:
         """Readers tell a restore in place by this log start, so it does not wait for its round."""
-        if self._context and log_start > self._context.log_starts.get(partition, 0):
-            self._starts_due = 0.0
+        self._emptied[partition] = log_start
+
+    def _lacks_a_start(self) -> bool:
+        starts = self._context.log_starts if self._context else {}
+        return any(start > starts.get(partition, 0) for partition, start in self._emptied.items())
 
     async def current(self, topic: TopicInfo) -> TopicContext:
         client, known = self._client, self._context
@@ -54,7 +63,7 @@ class ContextReader:
             effective = {key: config.values[key] for key in _EFFECTIVE if key in config.values}
             context = replace(context, overrides=dict(config.overrides), effective=effective)
             settings_due = client.next_round(_SETTINGS_ROUNDS)
-        if monotonic() >= starts_due or context != known:
+        if monotonic() >= starts_due or context != known or self._lacks_a_start():
             starts = context.log_starts | await client.log_starts(topic)
             context = replace(context, log_starts=dict(sorted(starts.items())))
             if topic.name == REMOTE_LOG_METADATA:

@@ -4,6 +4,7 @@ Invariants:
 - Nothing is fetched from a leader before it has shown that it holds what was read before, and again after
   every failure. Each fetch names the leader's epoch, so a change of leader is such a failure.
 - At most one run waits to be taken, and the place moves only when it is taken.
+- At its partition's end, a tail sleeps through answers that repeat the last one. They only move `asked_at`.
 """
 
 import asyncio
@@ -18,7 +19,7 @@ from logkeel.archive.source import OtherHistory
 from logkeel.base.backoff import Backoff
 from logkeel.base.tasks import monotonic
 from logkeel.errors import LogkeelError, SourceChanged, SourceUnavailable
-from logkeel.kafka.brokers.fetching import Fetched, OutOfRange, Pace
+from logkeel.kafka.brokers.fetching import Fetched, Known, OutOfRange, Pace
 from logkeel.kafka.brokers.leaders import Leader, leader_of
 from logkeel.kafka.brokers.topology import TopicInfo
 from logkeel.sources.topics.batches import scan
@@ -52,12 +53,14 @@ class Tail:
     def __init__(self, client: TopicClient, owner: TailSession, partition: int, place: ReadPosition) -> None:
         self.partition = partition
         self.place = place
-        self.asked_at: float | None = None
         self.problem: LogkeelError | None = None
         self.problem_since = math.inf
         self.run: Run | None = None
         self.needs_baseline = False
         """Tombstones may be missing from the waiting run."""
+        self._asked_at: float | None = None
+        self._known: Known | None = None
+        """While the leader is being asked again and again, and has nothing new to say."""
         self._watch = TombstoneWatch()
         self._baseline = 0
         self._client = client
@@ -65,6 +68,7 @@ class Tail:
         self._room = owner.room
         self._high_watermark = 0
         self._log_start = 0
+        self._fetched_start = -1
         self._taken = asyncio.Event()
         self._has_room = asyncio.Event()
         self._backoff = Backoff(first=0.05, limit=1.0)
@@ -72,6 +76,11 @@ class Tail:
         self._busy_until = -math.inf
         self._empty_replies = 0
         self._empty_up_to = 0
+
+    @property
+    def asked_at(self) -> float | None:
+        """The wall time just before the last request that the leader answered."""
+        return (self._known and self._known.confirmed_at) or self._asked_at
 
     @property
     def committed(self) -> int:
@@ -108,6 +117,7 @@ class Tail:
 
     def rebase(self, end: int) -> None:
         """A snapshot that is taken now accounts for the tombstones below `end`."""
+        self._note_confirmed()
         self._baseline, self.needs_baseline = end, False
         self.place = replace(self.place, has_keys=self.place.has_keys or end > self.place.offset)
         if self.asked_at:
@@ -118,6 +128,7 @@ class Tail:
         return self.problem is not None or self.place.offset < self.committed
 
     def note_tombstone_setting(self, setting: str | None) -> None:
+        self._note_confirmed()
         self._watch = self._watch.seen(setting, time.time())
 
     def wake(self) -> None:
@@ -164,7 +175,7 @@ class Tail:
             return
         offset = max(self.place.offset, self._log_start)
         try:
-            fetched = await self._client.fetcher.fetch(leader, offset, self._room, self._pace())
+            fetched = await self._fetch(leader, offset)
         except OutOfRange:
             self._log_start = await self._client.leaders.log_start(leader)
             if self._log_start <= offset:
@@ -177,8 +188,9 @@ class Tail:
         if fetched.log_start >= offset > 0:
             self._owner.note_emptied(self.partition, fetched.log_start)
         run = await self._run_from(leader, fetched, offset)
-        news = run is not None or self.asked_at is None or self.problem is not None
-        self._high_watermark, self.asked_at = fetched.high_watermark, fetched.asked_at
+        news = run is not None or self._asked_at is None or self.problem is not None
+        self._high_watermark, self._fetched_start = fetched.high_watermark, fetched.log_start
+        self._asked_at = fetched.asked_at
         self.run, self.problem, self.problem_since = run, None, math.inf
         self._backoff.reset()
         if news:
@@ -192,6 +204,25 @@ class Tail:
         self._busy_until, self._empty_replies = monotonic() + _BUSY_FOR, 0
         self._taken.clear()
         await self._taken.wait()
+
+    async def _fetch(self, leader: Leader, offset: int) -> Fetched | None:
+        pace = self._pace()
+        if pace is not Pace.BEHIND and self.place.offset == offset <= self._high_watermark:
+            until = self._busy_until if pace is Pace.BUSY else math.inf
+            self._known = Known(
+                high_watermark=self._high_watermark, log_start=self._fetched_start, until=until
+            )
+        try:
+            return await self._client.fetcher.fetch(leader, offset, self._room, pace, self._known)
+        finally:
+            self._note_confirmed()
+            self._known = None
+
+    def _note_confirmed(self) -> None:
+        """Take account of the answers that did not wake this tail."""
+        if self._known and self._known.confirmed_at:
+            self._asked_at, self._known.confirmed_at = self._known.confirmed_at, None
+            self._note_caught_up()
 
     async def _run_from(self, leader: Leader, fetched: Fetched, offset: int) -> Run | None:
         place = self.place
@@ -241,10 +272,10 @@ class Tail:
             self._high_watermark = await self._client.leaders.high_watermark(leader)
 
     def _pace(self) -> Pace:
-        if self.asked_at is None or self.problem or self.committed > self.place.offset:
+        if self._asked_at is None or self.problem or self.committed > self.place.offset:
             return Pace.BEHIND
         return Pace.BUSY if monotonic() < self._busy_until else Pace.QUIET
 
     def _note_caught_up(self) -> None:
-        if self.asked_at and self.place.offset >= self._high_watermark:
-            self._watch = TombstoneWatch.begun(self.asked_at)
+        if self._asked_at and self.place.offset >= self._high_watermark:
+            self._watch = TombstoneWatch.begun(self._asked_at)
