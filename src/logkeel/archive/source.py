@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from logkeel.archive.objects.context import Context
 from logkeel.archive.objects.header import GapNote, Identity
@@ -12,6 +12,9 @@ from logkeel.archive.objects.timeline_file import Origin
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog
 from logkeel.errors import SourceChanged
+
+LONGEST_READ = 4.0
+"""Below the time after which a backlog no longer takes its source to have been watched."""
 
 
 class OtherHistory(SourceChanged):
@@ -113,6 +116,20 @@ class Session(Protocol):
         """The current side files. Called every few seconds, so it must be cheap."""
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class SleepingSession(Protocol):
+    """A session that may be one of thousands, where waking each every second would be most of the work.
+
+    Until `wind_down`, a `read` with nothing to return may take up to `LONGEST_READ` seconds.
+    """
+
+    async def side_files_due(self) -> None:
+        """Returns once `snapshots` or `contexts` may have something new to say."""
+
+    async def wind_down(self) -> None:
+        """Call it before the last reads. It gives what was committed until now the time to arrive."""
 
 
 class Source(Protocol):

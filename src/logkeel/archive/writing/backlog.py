@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import NamedTuple
 
 from logkeel.archive.objects.header import GapKind, GapNote
 from logkeel.archive.objects.ranges import Offsets, Span, between, reached
@@ -49,8 +50,7 @@ class Capture:
         return self.size + _RUN_OVERHEAD * max(len(self.runs), 1)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class _Answer:
+class _Answer(NamedTuple):
     committed: Offsets
     asked_at: float | None
     heard_at: float
@@ -70,6 +70,16 @@ class Backlog:
         self._last_answer: _Answer | None = None
 
     def add(self, reading: Reading, *, now: float, wall: float) -> None:
+        if reading.runs or reading.gap:
+            self._capture(reading, now, wall)
+        self.committed, self.catching_up = reading.committed, reading.more
+        self._last_answer = _Answer(reading.committed, reading.asked_at, now)
+        if len(self._answers) >= _MAX_ANSWERS:
+            self._answers = deque(list(self._answers)[::2])
+        self._answers.append(self._last_answer)
+        self._settle()
+
+    def _capture(self, reading: Reading, now: float, wall: float) -> None:
         captured_at = int(wall * 1000)
         starts = {run.partition: run.start for run in reading.runs}
         resumed = {**self.cursor, **{p: max(start, self.cursor.get(p, 0)) for p, start in starts.items()}}
@@ -99,12 +109,6 @@ class Backlog:
                     changed_at=now - age if reading.changes else None,
                 )
             )
-        self.committed, self.catching_up = reading.committed, reading.more
-        self._last_answer = _Answer(committed=reading.committed, asked_at=reading.asked_at, heard_at=now)
-        if len(self._answers) >= _MAX_ANSWERS:
-            self._answers = deque(list(self._answers)[::2])
-        self._answers.append(self._last_answer)
-        self._settle()
 
     def acknowledge(self, count: int) -> float | None:
         """The store holds the oldest `count` captures. Returns when the oldest change in them was made."""

@@ -54,6 +54,8 @@ class TopicClient:
         self.fetcher = Fetcher(self.cluster)
         self.transactional: set[str] = set()
         """The topics in which a transaction has been seen."""
+        self.followed: set[object] = set()
+        """The sessions that are reading."""
 
     async def close(self) -> None:
         await self.fetcher.close()

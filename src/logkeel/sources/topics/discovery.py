@@ -56,6 +56,8 @@ class Discovery:
         self._choice = choice
         self._stored: set[str] = set()
         """Apart from `found`, so that a replica is never given a topic that only its peers can see."""
+        self._named_before: set[str] = set()
+        """The topics of the last search, whose names have been looked at."""
         self._ordinary: set[_Key] = set()
         """Topics whose records are not those of a state topic."""
         self._undecided: dict[_Key, float] = {}
@@ -73,7 +75,8 @@ class Discovery:
         self.visible, self.searched_at = set(topics), time.time()
         unmatched = choice.unmatched(topics)
         self.unmatched = [each for each in unmatched if choice.searches or each.setting == "include"]
-        unknown = (name for name in topics if name not in self.systems)
+        unknown = [name for name in topics if name not in self._named_before and name not in self.systems]
+        self._named_before = set(topics)
         self.systems.update({name: system for name in unknown if (system := system_by_name(name))})
         self._select()  # before the slower work
         if choice.state_topics:

@@ -89,7 +89,8 @@ class TopicSelector:
         """A warning for each glob that selects topics, and would select more as a regular expression."""
         warnings = []
         for pattern in filter(is_glob, self.include):
-            wider = as_glob(pattern)
+            if (wider := as_glob(pattern)) == pattern:
+                continue
             missed = [
                 name for name in _matching(wider, topics) if not (self.selects(name) or self.excludes(name))
             ]

@@ -15,7 +15,15 @@ from logkeel.archive.objects.ranges import Offsets, Span, position
 from logkeel.archive.objects.runs import Run
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog
-from logkeel.archive.source import Continues, Contradicts, Opening, OtherHistory, Reading, SnapshotOffer
+from logkeel.archive.source import (
+    LONGEST_READ,
+    Continues,
+    Contradicts,
+    Opening,
+    OtherHistory,
+    Reading,
+    SnapshotOffer,
+)
 from logkeel.base.tasks import cancel_all, monotonic, wait_for
 from logkeel.errors import LogkeelError, SourceChanged, SourceError, SourceUnavailable
 from logkeel.formats.kafka.framing import KafkaFraming
@@ -38,6 +46,8 @@ from logkeel.sources.topics.tail import Tail
 
 _NO_CLUSTER_ID_YET = "redpanda.initializing"
 _IDLE_READ = 1.0
+_IDLE_READ_PER_TOPIC = 0.02
+"""With many topics, each that is idle tells so less often."""
 _DOUBT_PAUSE = 0.5
 _BRIEF_PROBLEM = 5.0
 """A leader that moves, or a broker that restarts, is not worth a word."""
@@ -100,6 +110,8 @@ class TopicSession:
         """The tails with a run, longest waiting first."""
         self._tasks: list[asyncio.Task[None]] = []
         self._news = asyncio.Event()
+        self._side_news = asyncio.Event()
+        self._may_sleep = not once
         self._room: Callable[[], int] = lambda: 0
         self._ended_by: BaseException | None = None
         self._remind_at = -math.inf
@@ -171,10 +183,16 @@ class TopicSession:
         if room():
             for tail in self._tails.values():
                 tail.wake()
-        deadline = monotonic() + _IDLE_READ
+        began, deadline = monotonic(), math.inf
         while not self._has_news(first=first) and monotonic() < deadline:
+            deadline = min(deadline, self._idle_until(began))
             self._news.clear()
-            await wait_for(self._news, deadline - monotonic())
+            # A timeout would end the wait with an exception, which costs more than the reading.
+            alarm = asyncio.get_running_loop().call_at(deadline, self._news.set)
+            try:
+                await self._news.wait()
+            finally:
+                alarm.cancel()
         if not self._ready:
             self._raise_problem()
         return self._reading()
@@ -206,7 +224,10 @@ class TopicSession:
                     yield run
 
     async def contexts(self) -> Sequence[Context]:
+        self._side_news.clear()
         first, self._first_context = self._first_context, None
+        if first:
+            self._side_news.set()  # the topic may have changed since
         if self._ended_by and first is None:
             return []
         current = first or await self._context_reader.current(self.topic)
@@ -220,8 +241,17 @@ class TopicSession:
             self._opened_at = None
         return [self._context[1]]
 
+    async def side_files_due(self) -> None:
+        if self._offer is None:
+            await wait_for(self._side_news, self._context_reader.due - monotonic())
+
+    async def wind_down(self) -> None:
+        self._may_sleep = False
+        await asyncio.sleep(self._client.fetcher.longest_pause)
+
     async def close(self) -> None:
         self._ended_by = self._ended_by or SourceChanged("the session is closed")
+        self._client.followed.discard(self)
         await cancel_all(self._tasks)
 
     def room(self) -> int:
@@ -236,14 +266,16 @@ class TopicSession:
             raise changed(f"topic {self.topic.name!r} was deleted")
         if _identity(found, found.topic) != self.identity:
             raise SourceChanged(f"topic {self.topic.name!r} is no longer the same: its id or cluster changed")
-        if found.topic.partitions:
+        if found.topic.partitions and found.topic != self.topic:
             self.topic = found.topic
+            self._side_news.set()
         if self._tails and not self._ended_by:
             for partition in range(len(self._tails), len(self.topic.partitions)):
                 self._add_tail(partition, ReadPosition(offset=0))
 
     def note_emptied(self, partition: int, log_start: int) -> None:
         self._context_reader.note_emptied(partition, log_start)
+        self._side_news.set()
 
     def notify(self, tail: Tail) -> None:
         if tail.run:
@@ -255,6 +287,7 @@ class TopicSession:
             place = self._places.get(partition, ReadPosition(offset=0))
             self._add_tail(partition, replace(place, offset=cursor.get(partition, 0)))
         self._spawn(self._watch_partitions())
+        self._client.followed.add(self)
 
     def _add_tail(self, partition: int, place: ReadPosition) -> None:
         self._tails[partition] = Tail(self._client, self, partition, place)
@@ -285,6 +318,16 @@ class TopicSession:
             setting = await self._client.tombstone_setting(self.topic.name)
             for tail in self._tails.values():
                 tail.note_tombstone_setting(setting)
+
+    def _idle_until(self, began: float) -> float:
+        """A long wait ends on a whole second, so that many topics share one turn of the loop."""
+        wait = min(len(self._client.followed) * _IDLE_READ_PER_TOPIC, LONGEST_READ)
+        if wait < 2 * _IDLE_READ or not self._may_sleep:
+            return began + _IDLE_READ
+        for tail in self._tails.values():
+            if tail.is_behind or tail.asked_at is None:
+                return began + _IDLE_READ
+        return math.floor(began + wait)
 
     def _has_news(self, *, first: bool) -> bool:
         if first:
@@ -335,6 +378,7 @@ class TopicSession:
 
     def _offer_baseline(self, ends: Offsets) -> GapNote:
         self._offer = SnapshotOffer(ends=ends, epoch=0, timestamp=int(time.time() * 1000), baseline=True)
+        self._side_news.set()
         for tail in self._tails.values():
             tail.rebase(ends[tail.partition])
         return GapNote(
