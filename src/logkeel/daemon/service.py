@@ -14,7 +14,7 @@ from logkeel.base.tasks import alongside
 from logkeel.config.settings import Settings
 from logkeel.config.topics import TopicsSettings
 from logkeel.daemon import coverage, systemd
-from logkeel.daemon.allocator import keep_trimming
+from logkeel.daemon.allocator import collect_seldom, keep_trimming
 from logkeel.daemon.metrics import StoreMetrics
 from logkeel.daemon.supervisor import Supervisor
 from logkeel.errors import ConfigError, LogkeelError, UsageError
@@ -75,6 +75,7 @@ async def run_daemon(settings: Settings) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     disable_created_metrics()  # type: ignore[no-untyped-call]
+    collect_seldom()
     logger = structlog.get_logger()
     # The endpoints outlive the supervisor, so probes and scrapes are answered during the last flush.
     async with AsyncExitStack() as endpoints, open_supervisor(settings) as supervisor:

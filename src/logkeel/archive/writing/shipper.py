@@ -18,7 +18,7 @@ from logkeel.archive.objects.runs import Disagreement, Run
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Catalog, Gap
 from logkeel.archive.rules.flush_policy import FlushPolicy, Pending, flush_due, should_stand_by
-from logkeel.archive.source import OtherHistory, Reading, Session
+from logkeel.archive.source import OtherHistory, Reading, Session, SleepingSession
 from logkeel.archive.writing.attach import Attachment
 from logkeel.archive.writing.backlog import Backlog, Capture
 from logkeel.archive.writing.gaps import is_loss, unaccepted_gaps
@@ -54,6 +54,7 @@ class Shipper:
     ) -> None:
         self._timeline = attachment.timeline
         self._session = session
+        self._sleeping = session if isinstance(session, SleepingSession) else None
         self._progress = progress
         self._retrier = retrier
         self._policy = policy
@@ -140,6 +141,8 @@ class Shipper:
         # Kafka may have stopped first, and then there is nobody left to ask.
         with suppress(TimeoutError, SourceError):
             async with asyncio.timeout(_LAST_READ_SECONDS):
+                if self._sleeping:
+                    await self._sleeping.wind_down()
                 await self._read()
                 target = self.backlog.committed
                 while not reached(self.backlog.cursor, target):
@@ -335,6 +338,8 @@ class Shipper:
             while True:
                 await self._retrier.persist("side files", attempt)
                 await asyncio.sleep(self._policy.side_interval)
+                if self._sleeping:
+                    await self._sleeping.side_files_due()
         except SourceChanged as error:
             self._ended_by = error
 
