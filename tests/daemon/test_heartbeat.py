@@ -100,7 +100,7 @@ async def test_quiet_topics_share_their_requests(topics):
     supervisor.backup.store.requests.clear()
     await sleep(HOUR)
     requests = Counter(supervisor.backup.store.requests)
-    assert (requests["list"], requests["put"], requests["get"]) == (12, 6, 0)
+    assert (requests["list"], requests["put"], requests["get"]) == (24, 6, 0)  # topics, and journals
     assert len(scene.bucket.keys(HEARTBEATS)) == 1
 
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from prometheus_client import CollectorRegistry
 
 from logkeel import __version__
-from logkeel.archive.writing.retrier import CAUSES
+from logkeel.archive.writing.progress import CAUSES
 from logkeel.daemon.metrics import LogMetrics, StoreMetrics
 from logkeel.daemon.scheduled.metrics import ScheduledMetrics
 from logkeel.formats.kafka.batch import walk

@@ -102,7 +102,9 @@ def dropping_the_fuller_copy(patch):
 def listing_segments_once_and_first(patch):
     async def scan(self):
         kinds = (Kind.SEGMENT, Kind.PART, Kind.SNAPSHOT, Kind.GAP)
-        return self._catalog(await self.describe([e for kind in kinds for e in await self.list(kind)]))
+        members = await self.list_members()
+        own = await self.describe([entry for kind in kinds for entry in await self.list(kind)])
+        return self.catalog_of([*members, *own])
 
     patch(timeline.Timeline, "scan", scan)
 

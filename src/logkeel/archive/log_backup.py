@@ -140,6 +140,7 @@ class LogBackup:
                 was_gone = await restore_timeline_file(store, before.timeline, overwrite=overwrite)
             attachment = await attach(self._backup, self._source.log, session, self._ruled_out)
             self.active = await self._begin(session, attachment, before)
+            del attachment  # its catalog holds a header for each of the topic's parts in journals
             if before and was_gone:
                 self.active.deletions.report([f"the {TIMELINE_FILE} of timeline {before.timeline.number}"])
             self._idle.clear()
@@ -175,6 +176,7 @@ class LogBackup:
         deletions = DeletionWatch(self._backup, self._listing, shipper, progress, self.retrier)
         needs_repair = deletions.begin(catalog, before)
         progress.timeline, progress.timeline_opened = timeline.info.number, timeline.info.opened_at / 1000
+        progress.last_captured = 0
         shipper.note_catalog(catalog, attachment.cursor)
         self.retrier.forget("attach")
         logger = self.retrier.logger.bind(timeline=timeline.info.number, writer=shipper.writer.id)

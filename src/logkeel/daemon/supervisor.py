@@ -10,7 +10,9 @@ from prometheus_client import CollectorRegistry
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.log_backup import LogBackup
+from logkeel.archive.objects.keys import TOPICS
 from logkeel.archive.reading.shared_listing import SharedListing
+from logkeel.archive.rules.catalog import Catalog
 from logkeel.archive.rules.flush_policy import FlushPolicy
 from logkeel.archive.source import Source
 from logkeel.archive.writing.heartbeats import Heartbeats
@@ -23,6 +25,7 @@ from logkeel.daemon.heartbeat import HeartbeatWriter
 from logkeel.daemon.metrics import LogMetrics
 from logkeel.errors import LogkeelError, StoreError
 from logkeel.inspection.coverage.rules import ClusterTopics, TopicCoverage
+from logkeel.inspection.status import TimelineStatus, topic_status
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,6 +51,8 @@ class Supervisor:
         self.cluster_topics: ClusterTopics | None = None
         """By the controller log, as of its last verification."""
         self.coverage = TopicCoverage()
+        self.last_listed: dict[str, TimelineStatus] = {}
+        """By log: a topic's present timeline, as of the daemon's last listing of it."""
         self._give_up_after = once
         self._shutdown_timeout = shutdown_timeout
         self._members: dict[str, _Member] = {}
@@ -77,6 +82,8 @@ class Supervisor:
         if source.log in self._members:
             return
         progress = Progress(log=source.log, on_durable=self._metrics.observer(source.log))
+        if source.log.startswith(TOPICS) and not self.once:
+            progress.on_catalog = self._note_listing
         log_backup = LogBackup(
             self.backup,
             source,
@@ -104,6 +111,7 @@ class Supervisor:
         if member := self._members.get(log):
             await self._stop([member])
             self._members.pop(log, None)
+            self.last_listed.pop(log, None)
             self._metrics.forget(log)
 
     def beat_soon(self) -> None:
@@ -142,6 +150,9 @@ class Supervisor:
             await self._beating.last_beat()
         backlogs = {log: log_backup.progress.backlog for log, log_backup in self.log_backups.items()}
         return [log for log, backlog in backlogs.items() if backlog and backlog.oldest_change]
+
+    def _note_listing(self, catalog: Catalog) -> None:
+        self.last_listed[catalog.info.log] = topic_status(catalog, now=self.backup.runtime.wall())
 
     async def _stop(self, members: list[_Member]) -> None:
         for member in members:

@@ -1,11 +1,12 @@
 """What a store holds, from listings and a few headers. These classes are the JSON of `status`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.objects.header import Header
-from logkeel.archive.objects.keys import Kind
+from logkeel.archive.objects.keys import TOPICS, Kind
 from logkeel.archive.objects.ranges import Span, between, position
 from logkeel.archive.reading.recency import sound_headers, window_edges, window_times
 from logkeel.archive.reading.timeline import Timeline
@@ -14,6 +15,8 @@ from logkeel.archive.rules.prune_plan import is_removed
 from logkeel.archive.writing.gaps import unaccepted_gaps
 from logkeel.base.tasks import fetch_all
 from logkeel.base.times import iso_time
+from logkeel.errors import StoreUnavailable
+from logkeel.inspection.listed_store import list_topics_once
 from logkeel.live.unseen import Unseen
 from logkeel.sources.polled.coverage import stored_unseen
 
@@ -75,18 +78,46 @@ class LogStatus:
 
 
 async def backup_status(backup: Backup, logs: Sequence[str] | None = None) -> list[LogStatus]:
-    async def log_status(log: str) -> LogStatus:
-        found = await backup.timelines(log)
-        timelines = [await timeline_status(timeline, await timeline.scan()) for timeline in found.readable]
-        return LogStatus(log=log, timelines=timelines, unreadable_timelines=list(found.unreadable))
+    """Of all logs, unless some are named."""
+    listed = await list_topics_once(backup) if logs is None else backup
 
-    statuses = await fetch_all(await backup.logs() if logs is None else logs, log_status)
+    async def status_of(log: str) -> LogStatus:
+        if listed is not backup and log.startswith(TOPICS):
+            with suppress(StoreUnavailable):
+                status = await _log_status(listed, log)
+                if not any(
+                    [status.unreadable_timelines, *(x.missing or x.damaged for x in status.timelines)]
+                ):
+                    return status
+        return await _log_status(backup, log)
+
+    statuses = await fetch_all(await listed.logs() if logs is None else logs, status_of)
     return [status for status in statuses if status.timelines or status.unreadable_timelines]
 
 
+async def _log_status(backup: Backup, log: str) -> LogStatus:
+    found = await backup.timelines(log)
+    timelines = [await timeline_status(timeline, await timeline.scan()) for timeline in found.readable]
+    return LogStatus(log=log, timelines=timelines, unreadable_timelines=list(found.unreadable))
+
+
 async def timeline_status(timeline: Timeline, catalog: Catalog) -> TimelineStatus:
-    info = catalog.info
+    if not timeline.controller:
+        status = topic_status(timeline.undamaged(catalog), now=timeline.runtime.wall())
+        return replace(status, damaged=sorted(timeline.damage))
     catalog, headers = await sound_headers(timeline, catalog, _dating_objects)
+    status = _status(catalog, headers, now=timeline.runtime.wall())
+    return replace(status, damaged=sorted(timeline.damage), unseen=list(await stored_unseen(timeline) or ()))
+
+
+def topic_status(catalog: Catalog, *, now: float) -> TimelineStatus:
+    """Listing a topic has read all its headers."""
+    newest = catalog.newest
+    return _status(catalog, {newest.key: newest.header} if newest and newest.header else {}, now=now)
+
+
+def _status(catalog: Catalog, headers: Mapping[str, Header], *, now: float) -> TimelineStatus:
+    info = catalog.info
     newest = headers.get(catalog.newest.key) if catalog.newest else None
     kinds = [entry.name.kind for entry in catalog.entries]
     unaccepted = {gap.key for gap in unaccepted_gaps(catalog)}
@@ -94,7 +125,7 @@ async def timeline_status(timeline: Timeline, catalog: Catalog) -> TimelineStatu
         timeline=info.number,
         cluster_id=info.identity.cluster_id,
         topic_id=info.identity.topic_id,
-        controller=timeline.controller,
+        controller=info.identity.controller,
         opened_at=iso_time(info.opened_at),
         reason=info.reason,
         parent=info.parent,
@@ -102,7 +133,7 @@ async def timeline_status(timeline: Timeline, catalog: Catalog) -> TimelineStatu
         position=position(catalog.ends),
         end_offsets=dict(sorted(catalog.ends.items())),
         last_captured_at=iso_time(newest.captured_at) if newest else None,
-        age_seconds=round(timeline.runtime.wall() - newest.captured_at / 1000, 3) if newest else None,
+        age_seconds=round(now - newest.captured_at / 1000, 3) if newest else None,
         restorable=_restorable(catalog, headers),
         gaps=[
             GapStatus(
@@ -115,19 +146,18 @@ async def timeline_status(timeline: Timeline, catalog: Catalog) -> TimelineStatu
             for gap in (*catalog.gaps, *catalog.lost_moments)
         ],
         missing=catalog.missing(),
-        damaged=sorted(timeline.damage),
+        damaged=sorted(entry.key for entry in catalog.damaged),
         parts=kinds.count(Kind.PART),
         segments=kinds.count(Kind.SEGMENT),
         snapshots=kinds.count(Kind.SNAPSHOT),
         stored_bytes=sum(entry.stored_size for entry in catalog.entries),
         key_id=newest.encryption.key_id if newest and newest.encryption else None,
-        unseen=list(await stored_unseen(timeline) or ()),
+        unseen=[],
     )
 
 
 def _dating_objects(catalog: Catalog) -> list[Entry | None]:
-    windows = catalog.windows if catalog.info.identity.controller else ()
-    return [catalog.newest, *(edge for window in windows for edge in window_edges(catalog, window))]
+    return [catalog.newest, *(edge for window in catalog.windows for edge in window_edges(catalog, window))]
 
 
 def _restorable(catalog: Catalog, headers: Mapping[str, Header]) -> list[Restorable]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
-from logkeel.archive.objects.keys import TOPICS
 from logkeel.archive.reading.recency import written_last
 from logkeel.archive.rules.catalog import Catalog
 from logkeel.archive.writing.heartbeats import Heartbeats, LogHeartbeat
@@ -12,17 +11,16 @@ from logkeel.base.listing import listed
 from logkeel.base.tasks import fetch_all
 from logkeel.base.times import parse_time
 from logkeel.errors import LogkeelError, StoreDenied, StoreUnavailable
-from logkeel.formats.framings import FRAMINGS
 from logkeel.formats.log_kinds import CLUSTER_LOGS, KRAFT_LOG
 from logkeel.inspection.coverage.rules import TopicCoverage
 from logkeel.inspection.coverage.survey import survey_backup
+from logkeel.inspection.listed_store import ListedStore, list_topics_once
 from logkeel.inspection.status import Restorable, TimelineStatus, timeline_status
 from logkeel.inspection.verify.completeness import current_to, gap_findings, vanished, vanished_findings
 from logkeel.replay.points import end_of, folded_base
 from logkeel.replay.state_log import state_log
 from logkeel.restore.kraft.evidence.formatted import Formatted, newest_if_formatted
 from logkeel.sources.topics.selector import TopicSelector
-from logkeel.ui.listed_store import ListedStore
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -74,8 +72,7 @@ class Survey:
 async def read_survey(backup: Backup, own: TopicSelector | None) -> Survey:
     now = backup.runtime.wall_ms()
     heartbeats = await Heartbeats(backup).read()  # before the listing, which must hold all that they name
-    store = ListedStore(backup.store, await backup.store.list(TOPICS))
-    quick = Backup(store, FRAMINGS, backup.keyring, backup.runtime)
+    quick = await list_topics_once(backup)
 
     async def read(log: str) -> LogSurvey:
         found = await _try_log(quick, log, heartbeats.get(log))

@@ -161,10 +161,10 @@ def test_a_missing_key_is_named_by_its_id():
 def test_unknown_fields_are_ignored_and_a_newer_version_is_refused_by_name():
     keyring = Keyring()
     assert envelope.unseal(with_header(sealed(keyring), lambda f: f.update(new=[1])), keyring).runs == (RUN,)
-    with pytest.raises(UnsupportedVersion, match="format version 2"):
-        envelope.unseal(with_header(sealed(keyring), lambda f: f.update(version=2, partitions="?")), keyring)
-    with pytest.raises(UnsupportedVersion, match="format version 2"):
-        envelope.unseal(with_header(sealed(keyring), lambda f: f.update(version=2)), keyring)
+    with pytest.raises(UnsupportedVersion, match="format version 3"):
+        envelope.unseal(with_header(sealed(keyring), lambda f: f.update(version=3, partitions="?")), keyring)
+    with pytest.raises(UnsupportedVersion, match="format version 3"):
+        envelope.unseal(with_header(sealed(keyring), lambda f: f.update(version=3)), keyring)
     with pytest.raises(MalformedData, match="version"):
         envelope.unseal(with_header(sealed(keyring), lambda f: f.pop("version")), keyring)
 

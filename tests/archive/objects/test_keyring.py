@@ -71,7 +71,7 @@ async def test_an_unencrypted_part_is_named_and_not_merged_and_work_resumes_with
     )
     before = dict(scene.bucket.objects)
     await sleep(200)
-    assert stray.key in daemon.progress.problems["maintenance"]
+    assert stray.key in daemon.progress.problems["maintenance" if controller else "listing"]
     assert scene.bucket.objects == before
     with pytest.raises(NotEncrypted, match=stray.key):
         await scene.stored(keyring=STRICT)

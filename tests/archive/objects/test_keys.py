@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from logkeel.archive.objects.keys import Kind, Name, log_folder, parse_log, parse_name
+from logkeel.archive.objects.keys import FORMAT_MARKER, Kind, Name, log_folder, parse_log, parse_name
 from logkeel.errors import UsageError
 
 offsets = st.integers(0, 2**63)
@@ -14,7 +14,7 @@ EXTRAS = {
     Kind.GAP: {"end": offsets},
     Kind.CONTEXT: {"subject": st.from_regex(r"[a-z0-9-]{1,64}", fullmatch=True)},
 }
-writers = st.integers(0, 2**64 - 1).map("{:016x}".format)
+writers = st.integers(1, 2**64 - 1).map("{:016x}".format)
 names = st.one_of(
     st.builds(Name, kind=st.just(kind), position=offsets, writer=writers, serial=offsets, **extra)
     for kind, extra in EXTRAS.items()
@@ -24,6 +24,11 @@ names = st.one_of(
 @given(names)
 def test_a_name_parses_back(name):
     assert parse_name(str(name)) == name
+
+
+def test_the_format_marker_is_no_object_of_its_timeline():
+    assert parse_name(FORMAT_MARKER) is None
+    assert parse_name(FORMAT_MARKER.replace("0.gap", "1.gap")).kind is Kind.GAP
 
 
 @given(names, names)

@@ -183,7 +183,7 @@ def test_damaged_and_missing_objects_are_uploaded_again(kafka, daemon_factory, s
 
     flip(data_objects(store / "kraft")[0])
     bad_snapshot = flip(next(store.rglob(f"{offset:020}_*.snapshot")))
-    data_objects(store / log)[-1].unlink()
+    max(store.rglob("*.journal"), key=lambda path: path.name).unlink()
     daemon.wait_for(
         lambda: {event["log"] for event in said(daemon, "uploaded a missing")} == {"kraft", log},
         "repairs",
@@ -214,7 +214,7 @@ def test_a_loss_that_the_source_cannot_make_good_becomes_a_gap(kafka, daemon_fac
         produce(servers, topic, [value])
         daemon.wait_synced(f"topics/{topic}")
     delete_records(kafka, topic, 1)
-    data_objects(store)[0].unlink()
+    next(store.glob("topic-journals/whole/*")).unlink()
     daemon.wait_for(lambda: daemon.metric("gaps") == 1, "a gap")
     assert daemon.metric("last_gap_timestamp_seconds") > 0
     (log,) = run("status", topic, "--json", "--store", store).json["logs"]

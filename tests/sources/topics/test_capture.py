@@ -370,7 +370,7 @@ async def test_a_lost_object_is_uploaded_again_from_the_topic(kafka, servers, tm
         for partition in (0, 1, 0):
             written += produce(servers, topic, values(5), partition)
             await capture.synced(topic)
-    sorted(tmp_path.rglob("*.part"))[0].unlink()
+    next(tmp_path.glob("topic-journals/whole/*")).unlink()
     assert await catch_up(config) == {}
     assert await stored(tmp_path, topic) == sorted(written)
 

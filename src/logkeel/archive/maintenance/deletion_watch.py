@@ -87,7 +87,7 @@ class DeletionWatch:
         return self._files_in_doubt or self._needs_baseline(catalog)
 
     async def look(self) -> tuple[Sequence[Entry] | None, bool]:
-        """What holds batches, if that was listed, and whether anything else calls for a repair."""
+        """All objects, if all were listed, and whether anything else calls for a repair."""
         timeline, expected = self._timeline, dict(self._side_files.expected)
         whole, members = not self._large, await timeline.list_members()
         if whole:
@@ -109,7 +109,7 @@ class DeletionWatch:
             self._files_in_doubt = True
         new_gaps = any(entry.name.kind is Kind.GAP and entry.key not in expected for entry in entries)
         changed = self._files_in_doubt or new_gaps or not expected.keys() <= keys
-        return [entry for entry in entries if entry.name.kind.holds_batches] if whole else None, changed
+        return entries if whole else None, changed
 
     async def put_back(self, durable: Offsets, *, overwrite: bool) -> Catalog:
         """All that needs no batch from the source. Returns a fresh catalog."""

@@ -62,7 +62,7 @@ class JournalMaintenance:
             written.clear()
             try:
                 if monotonic() >= due:
-                    await self._journals.look(max_age=interval / 2)
+                    await self._journals.look(max_age=interval)
                     await self.run_pass()
                     due = monotonic() + interval * self._backup.runtime.chance.uniform(0.9, 1.1)
                 elif self._next_merge():

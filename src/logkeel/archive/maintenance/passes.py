@@ -39,7 +39,7 @@ class Maintenance:
         self._shipper = shipper
         self._timeline = shipper.writer.timeline
         self._session = session
-        self._catalog = catalog
+        self._learn(catalog)
         self._deletions = deletions
         self._progress = progress
         self._retrier = retrier
@@ -56,6 +56,11 @@ class Maintenance:
         self._new_damage = False
         """An object has proved damaged since the last repair began."""
         self._timeline.on_damage = self._note_damage
+
+    def _learn(self, catalog: Catalog) -> None:
+        """The catalog itself is not kept: it holds a header for each of a topic's parts in journals."""
+        self._pruned, self._excused = catalog.pruned, catalog.excused
+        self._damaged_side_objects = sum(not entry.name.kind.holds_batches for entry in catalog.damaged)
 
     def _note_damage(self) -> None:
         self._new_damage = True
@@ -80,10 +85,12 @@ class Maintenance:
 
     async def _look(self) -> None:
         durable = self._shipper.backlog.durable
-        data, changed = await self._deletions.look()
+        listed, changed = await self._deletions.look()
+        data = None if listed is None else [entry for entry in listed if entry.name.kind.holds_batches]
         if changed or (data is not None and self._looks_unsound(data, durable)):
             self.request_repair()
-        elif data is not None and not self._timeline.controller:
+        elif listed is not None and data is not None and not self._timeline.controller:
+            self._progress.note_listing(self._timeline.catalog_of(listed))
             self._looked = _own(data)
             self._requested.set()
 
@@ -97,7 +104,7 @@ class Maintenance:
             self._requested.clear()
             listed, self._looked = self._looked, None
             written = self._shipper.backlog.durable if listed is None else hash(tuple(e.key for e in listed))
-            busy = written != looked_at or self._consolidator.unfinished or self._damaged_side_objects()
+            busy = written != looked_at or self._consolidator.unfinished or self._damaged_side_objects
             every = _QUIET_PASSES if not busy else _STANDBY_SLOWDOWN if self._shipper.standby else 1
             skipped += 1
             if skipped < every and not self._unsound and not self._new_damage:
@@ -133,31 +140,26 @@ class Maintenance:
     async def _consolidate(self, listed: Sequence[Entry], *, eager: bool) -> None:
         async with self._budget.heavy_work:
             await self._consolidator.consolidate(
-                _own(listed), pruned=self._catalog.pruned, standby=self._shipper.standby, eager=eager
+                _own(listed), pruned=self._pruned, standby=self._shipper.standby, eager=eager
             )
         self._consolidated_at = monotonic()
-        if self._damaged_side_objects():
+        if self._damaged_side_objects:
             await self._review_side_objects()
         self._progress.disputed_objects = len(self._consolidator.disputed)
         damaged_data = len(listed) - len(self._timeline.sound(listed))
-        self._progress.damaged_objects = damaged_data + self._damaged_side_objects()
+        self._progress.damaged_objects = damaged_data + self._damaged_side_objects
         self._unsound = self._unsound or self._new_damage
-
-    def _damaged_side_objects(self) -> int:
-        return sum(not entry.name.kind.holds_batches for entry in self._catalog.damaged)
 
     async def _review_side_objects(self) -> None:
         """Since the last look, a sound snapshot may have been uploaded, or a bad one deleted by hand."""
-        self._catalog = await self._timeline.scan()
-        if self._policy.allow_delete and (
-            keys := await delete_replaced_snapshots(self._timeline, self._catalog)
-        ):
+        self._learn(catalog := await self._timeline.scan())
+        if self._policy.allow_delete and (keys := await delete_replaced_snapshots(self._timeline, catalog)):
             self._retrier.logger.info("deleted a damaged snapshot that has a sound copy", keys=keys)
-            self._catalog = await self._timeline.scan()
+            self._learn(await self._timeline.scan())
 
     def _looks_unsound(self, listed: Sequence[Entry], durable: Offsets) -> bool:
         holes = coverage_of(self._timeline.sound(listed)).holes(between({}, durable))
-        return not self._catalog.excused.holds(holes) or self._new_damage
+        return not self._excused.holds(holes) or self._new_damage
 
     async def _repair(self, durable: Offsets) -> Sequence[Entry]:
         self._unsound, self._new_damage, self._repair_requested = True, False, False
@@ -177,12 +179,12 @@ class Maintenance:
         return [*catalog.objects, *damaged_data]
 
     async def _survey(self, durable: Offsets) -> Catalog:
-        self._note(await self._timeline.scan(), durable)
-        await self._shipper.side_files.learn(self._catalog)
-        return self._catalog
+        self._note(catalog := await self._timeline.scan(), durable)
+        await self._shipper.side_files.learn(catalog)
+        return catalog
 
     def _note(self, catalog: Catalog, durable: Offsets) -> None:
-        self._catalog = catalog
+        self._learn(catalog)
         self._shipper.note_catalog(catalog, durable)
 
 

@@ -57,6 +57,7 @@ class _SharedCall:
         joined = self._next
         async with self._lock:
             if not joined.done:
+                await asyncio.sleep(0)  # for those that were woken together
                 if self._next is joined:
                     self._next = _Outcome()
                 try:
@@ -94,6 +95,12 @@ class Journals:
         """Learn of all that was stored before the call, or before `max_age` seconds ago."""
         if monotonic() - self._listed_at > max_age:
             await self._look()
+
+    def frozen(self) -> "Journals":
+        """A copy that never looks again."""
+        copy = Journals(self._store, self._keyring, self._admit)
+        copy.listed, copy.live, copy._listed_at = dict(self.listed), dict(self.live), math.inf
+        return copy
 
     def add(self, name: JournalName, size: int) -> None:
         """The store has acknowledged this journal. It gets no time: retention needs the store's own."""

@@ -113,7 +113,7 @@ class Timeline:
             described = await self.describe(listed)
             if len(described) == len(listed):
                 self.forget_all_but(listed)
-                return self._with_damaged_journals(self._catalog([*members, *described]))
+                return self._with_damaged_journals(self.catalog_of([*members, *described]))
         raise StoreUnavailable(f"the objects of {self} change faster than they can be listed")
 
     async def list(self, kind: Kind, *, from_position: int = 0) -> Sequence[Entry]:
@@ -145,7 +145,7 @@ class Timeline:
             listed = await self.list(Kind.GAP)
             if len(described := await self.describe(listed)) == len(listed):
                 break
-        return self._catalog(described).pruned
+        return self.catalog_of(described).pruned
 
     def entries_of(self, listed: Sequence[Listed]) -> Sequence[Entry]:
         marker = self.folder + FORMAT_MARKER
@@ -293,7 +293,7 @@ class Timeline:
                     catalog = replace(catalog, damaged=(*catalog.damaged, entry))
         return catalog
 
-    def _catalog(self, entries: Sequence[Entry]) -> Catalog:
+    def catalog_of(self, entries: Sequence[Entry]) -> Catalog:
         def of(*kinds: Kind) -> tuple[Entry, ...]:
             return tuple(entry for entry in entries if entry.name.kind in kinds)
 

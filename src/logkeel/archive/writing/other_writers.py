@@ -8,7 +8,7 @@ from logkeel.archive.objects.keys import Kind, Name
 from logkeel.archive.objects.ranges import Offsets, position
 from logkeel.archive.reading.reader import compare_with_store
 from logkeel.archive.reading.timeline import ObjectDamaged, Timeline
-from logkeel.archive.rules.catalog import Catalog, Entry, coverage_of
+from logkeel.archive.rules.catalog import Catalog, Entry, Member, coverage_of
 from logkeel.archive.writing.backlog import Backlog
 from logkeel.errors import ObjectMissing
 
@@ -18,7 +18,7 @@ class OtherWriters:
         self._timeline = timeline
         self._ahead: Sequence[Entry] = ()
         """Stored objects that reach past what this daemon knows to be durable."""
-        self._seen = {entry.key for entry in catalog.objects}
+        self._seen = {entry.key for entry in catalog.objects if not isinstance(entry, Member)}
         self._list_from = 0
         self._members_seen_to = position(catalog.ends)
         self.learn(catalog.objects, durable)
@@ -103,5 +103,5 @@ class OtherWriters:
     def _skip_parts_before(self, entries: Sequence[Entry], durable: Offsets) -> None:
         """A busy log has thousands of parts in their grace period, and only the last few matter here."""
         known = position(durable)
-        starts = (entry.name.position for entry in entries if entry.name.end <= known)
+        starts = (e.name.position for e in entries if e.name.end <= known and not isinstance(e, Member))
         self._list_from = max([self._list_from, *starts])

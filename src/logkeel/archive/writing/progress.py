@@ -27,12 +27,16 @@ class Progress:
     log: str
     on_durable: Callable[[float], None] = lambda seconds: None
     """Called for each stored part with the age of its oldest change."""
+    on_catalog: Callable[[Catalog], None] = lambda catalog: None
+    """Called with each listing of the timeline that is being written."""
     identity: Identity | None = None
     timeline: int = 0
     timeline_opened: float = 0.0
     backlog: Backlog | None = None
     standby: bool = False
     last_synced: float = 0.0
+    last_captured: int = 0
+    """When the newest durable batch was read from the source, in ms."""
     last_gap: float = 0.0
     gaps: int = 0
     unaccepted_gaps: Sequence[Gap] = ()
@@ -53,6 +57,10 @@ class Progress:
         since = self.backlog.lagging_since if self.backlog else None
         return 0.0 if since is None else max(0.0, now - since)
 
+    @property
+    def store_problem(self) -> str | None:
+        return next((text for activity, text in self.problems.items() if activity in _STORE_ACTIVITIES), None)
+
     def note_failure(self, activity: str, error: Exception) -> None:
         cause = next(cause for cause, kind in zip(CAUSES, _CLASSES, strict=True) if isinstance(error, kind))
         self.errors[cause] += 1
@@ -67,6 +75,12 @@ class Progress:
         alarming = [gap.recorded_at / 1000 for gap in gaps if is_loss(catalog, gap)]
         self.last_gap, self.gaps = max(alarming, default=0.0), len(gaps)
         self.unaccepted_gaps = unaccepted
+        self.note_listing(catalog)
+
+    def note_listing(self, catalog: Catalog) -> None:
+        if catalog.newest and catalog.newest.header:
+            self.last_captured = max(self.last_captured, catalog.newest.header.captured_at)
+        self.on_catalog(catalog)
 
     def note_damage(self, catalog: Catalog, durable: Offsets) -> None:
         self.missing_offsets = sum(span.width for span in catalog.missing(durable))

@@ -272,6 +272,8 @@ class Shipper:
         self._wrote.set()
 
     def _acknowledge(self, count: int) -> float | None:
+        if count and (last := self.backlog.captures[count - 1]).runs:
+            self._progress.last_captured = last.captured_at
         changed_at = self.backlog.acknowledge(count)
         self._budget.update(self.backlog)
         self._room.set()

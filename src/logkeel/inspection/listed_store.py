@@ -4,12 +4,24 @@ import asyncio
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
+from logkeel.archive.backup import Backup
 from logkeel.archive.objects.keys import TIMELINE_FILE, TOPICS
 from logkeel.errors import StoreDenied
+from logkeel.formats.framings import FRAMINGS
 from logkeel.stores.protocol import Listed, Store
 
-_READ_ONLY = "the page only reads the store"
+_READ_ONLY = "a listing is only read"
 _AFTER_ALL = "\U0010ffff"
+
+
+async def list_topics_once(backup: Backup) -> Backup:
+    """The backup with its topics as they are now. Its parts in journals are soon merged, and gone."""
+    await backup.journals.look()
+    journals = backup.journals.frozen()
+    store = ListedStore(backup.store, await backup.store.list(TOPICS))
+    listed = Backup(store, FRAMINGS, backup.keyring, backup.runtime)
+    listed.journals = journals
+    return listed
 
 
 class ListedStore:
