@@ -5,8 +5,9 @@ import random
 import time
 import uuid
 from bisect import bisect_right
+from collections import defaultdict
 from contextlib import closing
-from itertools import accumulate
+from operator import itemgetter
 from urllib.parse import urlsplit
 
 from benchmarks.rig import LATENCIES, percentile, report, with_latency
@@ -49,10 +50,16 @@ class Floor:
 
 
 def lags(relay, commits):
-    """For each (offset, when it was acknowledged). The store can be first: its lag is then 0."""
-    stored = [exchange for exchange in relay.exchanges if exchange.stored_end]
-    ends = list(accumulate((exchange.stored_end for exchange in stored), max))
-    return [max(0, stored[bisect_right(ends, offset)].answered_at - moment) for offset, moment in commits]
+    """For each (log, offset, when it was acknowledged). The store can be first: its lag is then 0."""
+    stored = defaultdict(list)
+    for exchange in relay.exchanges:
+        for log, end in exchange.stored_ends.items():
+            if not stored[log] or end > stored[log][-1][0]:
+                stored[log].append((end, exchange.answered_at))
+    return [
+        max(0, stored[log][bisect_right(stored[log], offset, key=itemgetter(0))][1] - moment)
+        for log, offset, moment in commits
+    ]
 
 
 def in_log(node, acknowledged):
@@ -62,7 +69,7 @@ def in_log(node, acknowledged):
         while name.encode() not in batch:
             header, view = next(batches)
             batch = bytes(view)
-        yield header.base_offset, moment
+        yield "kraft", header.base_offset, moment
 
 
 def change(controller):
@@ -151,7 +158,9 @@ def _write_to_a_topic(rig, cluster, store, seconds):
             client.produce(
                 topic,
                 bytes(1024),
-                on_delivery=lambda _, sent: commits.append((sent.offset(), time.monotonic())),
+                on_delivery=lambda _, sent: commits.append(
+                    (f"topics/{topic}", sent.offset(), time.monotonic())
+                ),
             )
             client.poll(0)
         client.flush()

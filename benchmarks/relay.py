@@ -8,21 +8,29 @@ import time
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+import zstandard
+
 _REQUEST_LINE = re.compile(rb"(GET|PUT|POST|HEAD|DELETE) (/\S*) HTTP/1\.1\r\n")
-_PART_END = re.compile(r"/(?:parts|segments)/\d{20}_(\d{20})_")
+_PART = re.compile(r"(kraft|topics/[^/]+)/\d{6}/(?:parts|segments)/\d{20}_(\d{20})_")
+_ROUND = re.compile(r"_0{8}_[0-9a-f]{16}\.journal$")
+_INDEX_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True)
 class Exchange:
     method: str
     target: str
+    head: bytes
+    """The start of the request, if it stores a round."""
     answered_at: float
 
     @property
-    def stored_end(self):
-        """The position that this request made durable, or 0."""
-        match = self.method == "PUT" and _PART_END.search(self.target)
-        return int(match[1]) if match else 0
+    def stored_ends(self):
+        """By log, the position that this request made durable."""
+        names = self.target if self.method == "PUT" else ""
+        if self.head:
+            names = zstandard.decompress(self.head.partition(b"\r\n\r\n")[2][8:]).decode()
+        return {log: int(end) for log, end in _PART.findall(names)}
 
 
 class Relay:
@@ -59,7 +67,10 @@ class Relay:
         self.open.wait()
         self.bytes_up += len(data)
         if request := _REQUEST_LINE.match(data):
-            unanswered.append((request[1].decode(), request[2].decode()))
+            unanswered.append((request[1].decode(), request[2].decode(), bytearray()))
+        for method, target, head in unanswered[-1:]:
+            if method == "PUT" and len(head) < _INDEX_BYTES and _ROUND.search(target):
+                head += data[:_INDEX_BYTES]
 
     def _down(self, data, unanswered):
         if unanswered and data[:9] == b"HTTP/1.1 " and data[9:12] != b"100":

@@ -84,17 +84,24 @@ class SlowController:
         pass
 
 
+def start_daemon(client):
+    runtime = Runtime(wall=lambda: BOOT_TIME + monotonic(), chance=client.chance, thread_above=math.inf)
+    return Supervisor(Backup(CountingStore(client), FRAMINGS, None, runtime), once=None, shutdown_timeout=5)
+
+
+def monthly_bill(day):
+    """In dollars, at S3 Standard's list prices."""
+    return 30 * (5 * (day["put"] + day["list"]) + 0.4 * day["get"]) / 1e6
+
+
 async def _hourly_totals(controller, hours, daemons):
     """After each hour: the requests by operation, and the bytes uploaded, of all daemons together."""
-    bucket, chance, rosters, stores = Bucket(), random.Random(1), [], []
-    runtime = Runtime(wall=lambda: BOOT_TIME + monotonic(), chance=chance, thread_above=math.inf)
+    bucket, chance, rosters = Bucket(), random.Random(1), []
     for _ in range(daemons):
-        stores.append(CountingStore(Client(bucket, chance)))
-        backup = Backup(stores[-1], FRAMINGS, None, runtime)
-        rosters.append(Supervisor(backup, once=None, shutdown_timeout=0))
+        rosters.append(start_daemon(Client(bucket, chance)))
         rosters[-1].add(controller, FlushPolicy())
         await asyncio.sleep(chance.uniform(0, _POLL / daemons))
-    totals = []
+    totals, stores = [], [supervisor.backup.store for supervisor in rosters]
     for hour in range(1, hours + 1):
         await asyncio.sleep(hour * HOUR - monotonic())
         totals.append(sum((Counter(store.calls, bytes=store.bytes_up) for store in stores), Counter()))

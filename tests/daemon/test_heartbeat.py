@@ -137,5 +137,6 @@ async def test_a_reader_with_a_key_takes_only_what_the_key_has_signed():
     genuine = scene.bucket.keys(HEARTBEATS)[0]
     assert list(await Heartbeats(scene.backup(keyring)).read()) == ["topics/model"]
     assert sorted(await Heartbeats(scene.backup()).read()) == ["kraft", "topics/model"]
-    scene.bucket.put(genuine.replace("/0", "/1"), scene.bucket.objects.pop(genuine))
+    scene.bucket.put(genuine.replace("/0", "/1"), scene.bucket.objects[genuine])
+    scene.bucket.delete(genuine)
     assert await Heartbeats(scene.backup(keyring)).read() == {}

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from bisect import bisect_left, bisect_right, insort
 from dataclasses import dataclass
 
 from logkeel.base.tasks import monotonic
@@ -16,19 +17,26 @@ class Bucket:
     def __init__(self):
         self.objects = {}
         self.modified = {}
+        self._sorted = []
         self.on_put = lambda key, data: data
         self.on_delete = lambda key: None
 
     def put(self, key, data):
-        self.objects[key] = self.on_put(key, data)
+        data = self.on_put(key, data)
+        if key not in self.objects:
+            insort(self._sorted, key)
+        self.objects[key] = data
         self.modified[key] = BOOT_TIME + monotonic()
 
     def delete(self, key):
         if self.objects.pop(key, None) is not None:
+            del self._sorted[bisect_left(self._sorted, key)]
             self.on_delete(key)
 
-    def keys(self, folder):
-        return sorted([key for key in self.objects if key.startswith(folder)])
+    def keys(self, folder, after="", most=None):
+        start = max(bisect_left(self._sorted, folder), bisect_right(self._sorted, after))
+        end = bisect_left(self._sorted, folder + "\U0010ffff")
+        return self._sorted[start : end if most is None else min(end, start + most)]
 
 
 @dataclass
@@ -53,7 +61,7 @@ class Client:
     url = "memory://"
 
     def __init__(self, bucket, chance, weather=None, step=_undisturbed):
-        self._bucket, self._chance, self._step = bucket, chance, step
+        self._bucket, self.chance, self._step = bucket, chance, step
         self.weather = weather or Weather()
         self.requests = []
 
@@ -80,7 +88,7 @@ class Client:
         bucket, found = self._bucket, []
 
         def page():
-            keys = [key for key in bucket.keys(folder) if key > (found[-1].key if found else after)]
+            keys = bucket.keys(folder, found[-1].key if found else after, self.weather.page + 1)
             for key in keys[: self.weather.page]:
                 found.append(Listed(key=key, size=len(bucket.objects[key]), modified=bucket.modified[key]))
             return len(keys) > self.weather.page and len(found) < (limit or math.inf)
@@ -101,7 +109,7 @@ class Client:
         pass
 
     async def _request(self, operation, act):
-        chance, weather = self._chance, self.weather
+        chance, weather = self.chance, self.weather
         self.requests.append(operation)
         await self._step()
         await asyncio.sleep(

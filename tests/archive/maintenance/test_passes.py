@@ -93,7 +93,8 @@ async def test_a_range_that_neither_store_nor_source_has_becomes_a_gap():
 @virtual
 async def test_an_emptied_bucket_is_filled_again():
     scene, daemon = await with_parts()
-    scene.bucket.objects.clear()
+    for key in scene.bucket.keys(""):
+        scene.bucket.delete(key)
     await sleep(100)
     assert await scene.stored() == {0: list(range(10))}
     assert daemon.staleness < 2

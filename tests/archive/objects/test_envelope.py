@@ -132,7 +132,8 @@ async def test_swapped_and_renamed_objects_are_detected(keyring):
     first, second, third = scene.keys(".part")
     objects = scene.bucket.objects
     objects[first], objects[second] = objects[second], objects[first]
-    scene.bucket.put(third.replace("4_", "5_"), objects.pop(third))
+    scene.bucket.put(third.replace("4_", "5_"), objects[third])
+    scene.bucket.delete(third)
     timeline = await scene.timeline(keyring=keyring)
     for entry in (await timeline.scan()).objects:
         with pytest.raises(ObjectDamaged, match="renamed or swapped"):

@@ -28,6 +28,8 @@ from logkeel.errors import BackupDamaged
 
 _MEMBER_OVERHEAD = 4096
 """Bytes of bookkeeping for a member that is being merged."""
+_SHARES_PER_TURN = 32
+"""More would delay shipping. With fewer, a busy event loop would give merging too little of its time."""
 
 
 class InputDamaged(BackupDamaged):
@@ -74,10 +76,10 @@ class JournalMerge:
         """All that is not kept for the new journal is then stored elsewhere, or given up."""
         for shares in self._slices():
             stored = await self._fetch([entry for share in shares for entry in share.members])
-            staying = [share for share in shares if not share.moves_out]
-            for share in staying:
+            for count, share in enumerate(share for share in shares if not share.moves_out):
+                if not count % _SHARES_PER_TURN:
+                    await asyncio.sleep(0)
                 await self._rewrite(share, stored)
-                await asyncio.sleep(0)  # shipping comes first
             await fetch_all(
                 (share for share in shares if share.moves_out), partial(self._rewrite, stored=stored)
             )
