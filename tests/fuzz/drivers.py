@@ -17,9 +17,10 @@ import zstandard
 from crc32c import crc32c
 from kio.index import load_response_schema
 
-from logkeel.archive.objects import envelope, keys
+from logkeel.archive.objects import envelope, journal, keys
 from logkeel.archive.objects.keyring import Keyring, parse_key
 from logkeel.archive.objects.timeline_file import decode_timeline
+from logkeel.archive.reading.journals import Journals
 from logkeel.base.times import format_time, parse_time
 from logkeel.config.kafka import keystores
 from logkeel.config.kafka.jaas import parse_jaas
@@ -260,6 +261,23 @@ def object_frames(data):
     envelope.unseal(sealed(*_parts(data, 2)), Keyring([KEY]))
 
 
+def journal_index(data):
+    frame = struct.pack("<II", 0x184D2A5E, len(text := zstandard.compress(data)) + 64) + text
+    name = journal.JournalName.of_round("0" * 16, 0)
+    _read_members(journal.read_index(name, frame + hashlib.sha256(frame).digest() + bytes(32), Keyring()))
+
+
+def damaged_journal(data):
+    _read_members(journal.search_members(journal.JournalName.of_round("0" * 16, 0), data, "a fault"))
+
+
+def _read_members(found):
+    assert sum(map(len, found.timelines.values())) == len(found.members)
+    for folder, lines in found.members.items():
+        for line in lines:
+            Journals(None, Keyring(), None).member(found, folder, line)
+
+
 def timeline_file(data):
     decode_timeline(data + b',\n  "sha256": "%s"\n}\n' % hashlib.sha256(data).hexdigest().encode())
 
@@ -274,6 +292,7 @@ def names(data):
     for parse in (
         keys.parse_name,
         keys.parse_timeline,
+        journal.parse_journal_name,
         kraft_files.parse_segment_name,
         kraft_files.parse_snapshot_name,
         redpanda_files.parse_segment_name,

@@ -10,6 +10,7 @@ from pathlib import Path
 import zstandard
 
 from logkeel.archive.objects import envelope
+from logkeel.archive.objects.journal import JournalName
 from logkeel.formats.kafka import partition_files
 from logkeel.formats.kafka.batch import walk
 from logkeel.formats.kafka.compression import Codec, compress
@@ -175,6 +176,13 @@ def _objects():
     for data in (path.read_bytes() for path in paths.values()):
         size = envelope.header_size(data)
         yield data[8 : size - 32], data[size:-40]
+
+
+def journal_indexes():
+    path = min(RECORDED.glob("format-2/plain/topic-journals/whole/*"))
+    _, *lines = zstandard.decompress(path.read_bytes()[8:]).split(b"\n")
+    title = {"version": 2, "key": str(JournalName.of_round("0" * 16, 0))}
+    return [b"\n".join([json.dumps(title).encode(), *lines])]
 
 
 def object_frames():

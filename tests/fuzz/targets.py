@@ -70,6 +70,8 @@ TARGETS = {
         ),
         Target(drivers.object_fields, seeds.object_fields),
         Target(drivers.object_frames, seeds.object_frames),
+        Target(drivers.journal_index, seeds.journal_indexes),
+        Target(drivers.damaged_journal, recorded("format-2/plain/topic-journals/*/*")),
         Target(drivers.timeline_file, seeds.timeline_files),
         Target(drivers.context_file, seeds.context_files),
         Target(drivers.names, seeds.names),

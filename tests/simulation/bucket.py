@@ -17,6 +17,7 @@ class Bucket:
     def __init__(self):
         self.objects = {}
         self.modified = {}
+        self.deleted_at = 0
         self._sorted = []
         self.on_put = lambda key, data: data
         self.on_delete = lambda key: None
@@ -31,6 +32,7 @@ class Bucket:
     def delete(self, key):
         if self.objects.pop(key, None) is not None:
             del self._sorted[bisect_left(self._sorted, key)]
+            self.deleted_at = BOOT_TIME + monotonic()
             self.on_delete(key)
 
     def keys(self, folder, after="", most=None):
@@ -85,12 +87,17 @@ class Client:
         return data[start:][:first]
 
     async def list(self, folder, *, after="", limit=None):
-        bucket, found = self._bucket, []
+        bucket, found, asked = self._bucket, [], [BOOT_TIME + monotonic()]
 
         def page():
             keys = bucket.keys(folder, found[-1].key if found else after, self.weather.page + 1)
             for key in keys[: self.weather.page]:
+                # A page is no view of one moment: it may lack what was written while it was being made.
+                new = bucket.modified[key] > asked[0] and bucket.deleted_at < asked[0]
+                if new and self.weather.slow and self.chance.random() < 0.3:
+                    continue
                 found.append(Listed(key=key, size=len(bucket.objects[key]), modified=bucket.modified[key]))
+            asked[0] = BOOT_TIME + monotonic()
             return len(keys) > self.weather.page and len(found) < (limit or math.inf)
 
         while await self._request("list", page):

@@ -146,6 +146,22 @@ async def test_a_last_journal_that_is_all_damage_is_not_taken_for_the_end_of_the
 
 
 @virtual
+async def test_a_round_that_a_listing_has_missed_is_not_replaced():
+    scene = TopicsScene()
+    await scene.backed_up(5)
+    missed = scene.journals()[2]
+    data = scene.bucket.objects[missed]
+    await sleep(1000)
+    backup = scene.backup()
+    scene.bucket.delete(missed)
+    await backup.journals.look()
+    scene.bucket.put(missed, data)
+    await JournalMaintenance(backup, scene.policy).run_pass()
+    assert len(scene.keys(".segment")) == 6
+    assert await scene.of("b").stored() == whole(5)
+
+
+@virtual
 async def test_a_timeline_outlives_its_folder():
     scene = TopicsScene()
     await scene.backed_up(5)
