@@ -1,12 +1,21 @@
 """Receiving Kafka's replies, a large one straight into the buffer that will hold it."""
 
 import asyncio
+import ctypes
 from collections.abc import Callable
 from typing import cast
 
 MAX_REPLY_BYTES = 256 * 2**20
 """Twice the largest batch. A reply's buffer is made before its bytes arrive."""
 _SLACK_BYTES = 32 * 1024
+_NEW_BYTEARRAY = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t)(
+    ("PyByteArray_FromStringAndSize", ctypes.pythonapi)
+)
+
+
+def _blank(size: int) -> memoryview:
+    """Of any content. `bytearray(size)` would write zeroes first, and only what has been filled is read."""
+    return memoryview(_NEW_BYTEARRAY(None, size))
 
 
 class Frames(asyncio.BufferedProtocol):
@@ -24,7 +33,7 @@ class Frames(asyncio.BufferedProtocol):
     def get_buffer(self, sizehint: int) -> memoryview:
         """Never less than has arrived: under TLS, what does not fit is lost if the server has hung up."""
         size, rest = max(sizehint, 0) + _SLACK_BYTES, self._buffer[self._filled :]
-        self._staged = None if len(rest) >= size else memoryview(bytearray(size))
+        self._staged = None if len(rest) >= size else _blank(size)
         return rest if self._staged is None else self._staged
 
     def buffer_updated(self, nbytes: int) -> None:
@@ -48,7 +57,7 @@ class Frames(asyncio.BufferedProtocol):
         if full is not self._length:
             self._deliver(full.toreadonly())
         elif 0 < (length := int.from_bytes(full, "big")) <= MAX_REPLY_BYTES:
-            self._buffer = memoryview(bytearray(length))
+            self._buffer = _blank(length)
         else:
             self._transport.abort()
             return False
