@@ -28,8 +28,8 @@ from logkeel.errors import BackupDamaged
 
 _MEMBER_OVERHEAD = 4096
 """Bytes of bookkeeping for a member that is being merged."""
-_SHARES_PER_TURN = 32
-"""More would delay shipping. With fewer, a busy event loop would give merging too little of its time."""
+_MEMBERS_PER_TURN = 128
+"""More would delay each step of shipping. With fewer, merging could not keep up on a busy event loop."""
 
 
 class InputDamaged(BackupDamaged):
@@ -70,19 +70,23 @@ class JournalMerge:
         self._active = active
         self._floors = floors or {}
         self._kept: dict[str, bytes] = {}
+        self._unyielded = 0
         self.segments = 0
 
     async def move_members(self) -> None:
         """All that is not kept for the new journal is then stored elsewhere, or given up."""
-        for shares in self._slices():
-            stored = await self._fetch([entry for share in shares for entry in share.members])
-            for count, share in enumerate(share for share in shares if not share.moves_out):
-                if not count % _SHARES_PER_TURN:
-                    await asyncio.sleep(0)
-                await self._rewrite(share, stored)
-            await fetch_all(
-                (share for share in shares if share.moves_out), partial(self._rewrite, stored=stored)
-            )
+        shares: list[_Share] = []
+        weight = 0
+        # As many shares at a time as fit in a segment. They lie side by side in each journal.
+        for folder in sorted({folder for journal in self._inputs.values() for folder in journal.members}):
+            for share in self._shares_of(folder):
+                await self._take_turns(share)
+                shares.append(share)
+                weight += sum(entry.name.size + _MEMBER_OVERHEAD for entry in share.members)
+                if weight >= self._policy.segment_bytes:
+                    await self._rewrite_all(shares)
+                    shares, weight = [], 0
+        await self._rewrite_all(shares)
 
     async def replace_inputs(self) -> JournalName:
         await self.move_members()
@@ -100,19 +104,20 @@ class JournalMerge:
         self._journals.add(name, len(data))
         return name
 
-    def _slices(self) -> Iterator[list[_Share]]:
-        """As many shares at a time as fit in a segment. They lie side by side in each journal."""
-        shares: list[_Share] = []
-        weight = 0
-        for folder in sorted({folder for journal in self._inputs.values() for folder in journal.members}):
-            for share in self._shares_of(folder):
-                shares.append(share)
-                weight += sum(entry.name.size + _MEMBER_OVERHEAD for entry in share.members)
-                if weight >= self._policy.segment_bytes:
-                    yield shares
-                    shares, weight = [], 0
-        if shares:
-            yield shares
+    async def _take_turns(self, share: _Share) -> None:
+        self._unyielded += len(share.members)
+        if self._unyielded >= _MEMBERS_PER_TURN:
+            self._unyielded = 0
+            await asyncio.sleep(0)
+
+    async def _rewrite_all(self, shares: Sequence[_Share]) -> None:
+        stored = await self._fetch([entry for share in shares for entry in share.members])
+        for share in shares:
+            if not share.moves_out:
+                await self._take_turns(share)
+                await self._rewrite(share, stored)
+        leaving = (share for share in shares if share.moves_out)
+        await fetch_all(leaving, partial(self._rewrite, stored=stored))
 
     def _shares_of(self, folder: str) -> Iterator[_Share]:
         found = [

@@ -121,11 +121,12 @@ class Journals:
         folder = log_folder(log)
         return {number for journal in self.live.values() for number in journal.timelines.get(folder, ())}
 
-    def members(self, folder: str, *, past: int = -1) -> list[Member]:
-        """A timeline's members whose end lies past this position."""
+    def members(self, folder: str, *, past: int = -1, not_by: str = "") -> list[Member]:
+        """A timeline's members whose end lies past this position, in the journals of all other writers."""
         return [
             self.member(journal, folder, line)
             for journal in self.live.values()
+            if journal.name.writer != not_by
             for line in journal.members.get(folder, ())
             if line.end_position > past
         ]

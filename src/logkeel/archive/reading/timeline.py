@@ -129,9 +129,9 @@ class Timeline:
         await self.journals.look()
         return self.known_members()
 
-    def known_members(self, *, past: int = -1) -> Sequence[Member]:
-        """By the last look at the journals: those whose end lies past this position."""
-        members = self.journals.members(self.folder, past=past)
+    def known_members(self, *, past: int = -1, not_by: str = "") -> Sequence[Member]:
+        """By the last look at the journals, and chosen as `Journals.members` does."""
+        members = self.journals.members(self.folder, past=past, not_by=not_by)
         for member in members:
             try:
                 self._check(member, member.header)

@@ -36,12 +36,12 @@ class OtherWriters:
         seen = self._seen
         return [entry.name for entry in await self._list_parts(durable) if entry.key not in seen]
 
-    async def fresh_members(self, durable: Offsets, *, max_age: float) -> list[Name]:
+    async def fresh_members(self, durable: Offsets, *, writer: str, max_age: float) -> list[Name]:
         """Those past the previous look, each named after its journal's writer. Topics share a listing."""
         if self._timeline.controller:
             return []
         await self._timeline.journals.look(max_age=max_age)
-        members = self._timeline.known_members(past=self._members_seen_to)
+        members = self._timeline.known_members(past=self._members_seen_to, not_by=writer)
         self._members_seen_to = position(durable)
         return [replace(member.name, writer=member.journal.writer) for member in members]
 

@@ -314,7 +314,9 @@ class Shipper:
             await asyncio.sleep(pause := backoff.delay(looks))
             self._wrote.clear()
             try:
-                fresh = await self._peers.fresh_members(self.backlog.durable, max_age=pause)
+                fresh = await self._peers.fresh_members(
+                    self.backlog.durable, writer=self.writer.id, max_age=pause
+                )
                 if self._wrote_own_part:
                     self._wrote_own_part = False
                     fresh += await self._peers.fresh_parts(self.backlog.durable)
