@@ -82,7 +82,7 @@ class JournalMerge:
             for share in self._shares_of(folder):
                 await self._take_turns(share)
                 shares.append(share)
-                weight += sum(entry.name.size + _MEMBER_OVERHEAD for entry in share.members)
+                weight += sum(each.name.size + each.stored_size + _MEMBER_OVERHEAD for each in share.members)
                 if weight >= self._policy.segment_bytes:
                     await self._rewrite_all(shares)
                     shares, weight = [], 0

@@ -10,6 +10,7 @@ import asyncio
 import itertools
 import math
 from collections import deque
+from functools import partial
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.objects.journal import JournalName, pack_journal
@@ -128,13 +129,13 @@ class Rounds:
             await wait_for(self._gathered, _GATHER_SECONDS)
 
     async def _store(self, name: JournalName, current: Round) -> None:
-        backup = self._backup
-        data = await backup.runtime.compute(
-            current.size, lambda: pack_journal(name, current.parts, backup.keyring)
-        )
-        current.parts = {}
+        backup, data = self._backup, b""
         for failures in itertools.count(1):
             try:
+                if not data:
+                    pack = partial(pack_journal, name, current.parts, backup.keyring)
+                    data = await backup.runtime.compute(current.size, pack)
+                    current.parts.clear()
                 await backup.encryption.require_writable()
                 await backup.store.put(str(name), data)
             except Exception as error:  # noqa: BLE001 - it is raised in every topic that waits
