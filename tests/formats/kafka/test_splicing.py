@@ -7,7 +7,7 @@ from logkeel.formats.kafka import varints
 from logkeel.formats.kafka.batch import HEADER, read_header, walk
 from logkeel.formats.kafka.compression import Codec
 from logkeel.formats.kafka.records import Record, build_batch, read_records
-from logkeel.formats.kafka.splicing import pack, raw_records
+from logkeel.formats.kafka.splicing import join_plain, pack, raw_records
 from tests.support.builders.batch_strategies import INT64
 
 NULLABLE = st.none() | st.binary() | st.sampled_from([bytes(100), bytes(9000)])
@@ -39,3 +39,5 @@ def test_impossible_records_and_too_many_or_too_large_ones_are_refused(body, cou
     header = read_header(build_batch([], base_offset=8, end_offset=12))._replace(record_count=count)
     with pytest.raises(error, match=f"offset 8 .*{problem}"):
         raw_records(header, memoryview(HEADER.pack(*header) + body))
+    with pytest.raises(error, match=f"offset 8 .*{problem}"):
+        join_plain([(header, memoryview(HEADER.pack(*header) + body))])

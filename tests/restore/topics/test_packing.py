@@ -1,5 +1,7 @@
 """Packing and splicing, judged by the full record parser, which shares no loop with them."""
 
+from unittest import mock
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,6 +10,7 @@ from logkeel.errors import MalformedData
 from logkeel.formats.kafka.batch import HEADER, walk
 from logkeel.formats.kafka.compression import Codec
 from logkeel.formats.kafka.records import Record, build_batch, read_records
+from logkeel.formats.kafka.splicing import join_plain, pack, raw_records
 from logkeel.restore.topics.packing import outgoing_batches
 
 FIELD = st.none() | st.binary(max_size=8) | st.sampled_from([55, 64, 8180, 9000]).map(bytes)
@@ -20,11 +23,14 @@ OPTIONS = st.fixed_dictionaries(
 
 
 @st.composite
-def logs(draw):
+def logs(draw, plain=False):
+    """A `plain` log is uncompressed, and has holes only between its batches."""
     batches, offset = [], -1
     for drawn, options in draw(
         st.lists(st.tuples(st.lists(RECORD, min_size=1, max_size=5), OPTIONS), max_size=6)
     ):
+        if plain:
+            drawn, options = [drawn[0], *((1, *fields) for _, *fields in drawn[1:])], {}
         records = [Record(offset := offset + step, *fields) for step, *fields in drawn]
         records += [
             Record(offset := offset + 1, 5, None, b"") for _ in range(draw(st.sampled_from([0, 0, 70, 300])))
@@ -41,8 +47,13 @@ def unpacked(offset, outgoing_batch):
     return [record._replace(offset=offset + record.offset) for record in records]
 
 
-@settings(max_examples=60)
-@given(logs(), st.integers(0, 20), st.booleans(), st.sampled_from([200, 20_000, 900_000]))
+@settings(max_examples=120)
+@given(
+    logs() | logs(plain=True),
+    st.just(0) | st.integers(0, 20),
+    st.booleans(),
+    st.sampled_from([200, 20_000, 900_000]),
+)
 def test_every_record_from_the_start_on_is_packed_once_and_unchanged(log, start, keep_holes, room):
     original = [record for _, batch in log for record in read_records(batch) if record.offset >= start]
 
@@ -51,6 +62,23 @@ def test_every_record_from_the_start_on_is_packed_once_and_unchanged(log, start,
 
     assert [record[1:] for record in records] == [record[1:] for record in original]
     assert not keep_holes or records == original
+
+
+PLAIN_RECORD = st.tuples(st.integers(0, 100) | st.integers(0, 2**41), FIELD, FIELD, HEADERS)
+
+
+@given(
+    st.lists(st.tuples(st.lists(PLAIN_RECORD, min_size=1, max_size=4), st.sampled_from([1, 40])), min_size=1)
+)
+def test_plain_batches_are_joined_in_one_pass_as_they_are_in_two(drawn):
+    built = (
+        build_batch([Record(n, *each) for n, each in enumerate(some * times)]) for some, times in drawn[:5]
+    )
+    log = list(walk(b"".join(built)))
+    expected = pack([record for each in log for record in raw_records(*each)], Codec.NONE)
+
+    with mock.patch("logkeel.formats.kafka.splicing.raw_records", side_effect=AssertionError):
+        assert join_plain(log) == expected
 
 
 def small_batches(count):

@@ -1,13 +1,23 @@
 """Moving records into new batches for Produce, without parsing their keys, values or headers."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from crc32c import crc32c
 
 from logkeel.errors import LimitExceeded, MalformedData
 from logkeel.formats.kafka import varints
-from logkeel.formats.kafka.batch import CRC_START, HEADER, LENGTH_END, LOG_APPEND_TIME, MAGIC, BatchHeader
+from logkeel.formats.kafka.batch import (
+    CODEC_MASK,
+    CRC_START,
+    DELETE_HORIZON,
+    HEADER,
+    LENGTH_END,
+    LOG_APPEND_TIME,
+    MAGIC,
+    BatchHeader,
+)
 from logkeel.formats.kafka.compression import Codec, compress, decompress
 from logkeel.formats.kafka.records import MAX_DECOMPRESSED_BYTES, MAX_RECORD_BYTES, NO_TIMESTAMP, codec_of
 
@@ -156,6 +166,71 @@ def pack(records: Sequence[RawRecord], codec: Codec) -> ProduceBatch:
     )
 
 
-_SHORT_LIMIT = 8192
+def is_plain(header: BatchHeader) -> bool:
+    """Uncompressed, with all its records and their own timestamps."""
+    unusual = header.attributes & (CODEC_MASK | LOG_APPEND_TIME | DELETE_HORIZON)
+    return not unusual and header.record_count == header.last_offset_delta + 1
+
+
+def join_plain(batches: Sequence[tuple[BatchHeader, memoryview]]) -> ProduceBatch:
+    """What `pack` makes of the `raw_records` of plain batches. Up to `QUICKLY_JOINED`, it is quicker."""
+    with suppress(IndexError, MalformedData):
+        if joined := _renumbered(batches):
+            return joined
+    return pack([record for each in batches for record in raw_records(*each)], Codec.NONE)
+
+
+def _renumbered(batches: Sequence[tuple[BatchHeader, memoryview]]) -> ProduceBatch | None:
+    """Both steps in one pass. It gives up on anything odd, which `raw_records` then handles or names."""
+    short, signed, read = _SHORT, varints.signed, varints.read_unsigned
+    parts: list[bytes] = []
+    count, base_time, latest, stamp = 0, 0, NO_TIMESTAMP, b""
+    for header, batch in batches:
+        first, count = count, count + header.record_count
+        if count > QUICKLY_JOINED:
+            return None
+        data, at, known, expected = bytes(batch), HEADER.size, -1, 0
+        for number in short[first:count]:
+            size = data[at]
+            if size < 0x80:
+                size, at = size >> 1, at + 2
+            elif (high := data[at + 1]) < 0x80:
+                size, at = (size - 0x80 >> 1) + high * 64, at + 3
+            else:
+                size, at = varints.read_signed(data, at)
+                at += 1
+            end = at + size - 1  # `at` is past the attributes, which are unused
+            delay = data[at]
+            delay, at = (delay, at + 1) if delay < 0x80 else read(data, at)
+            if delay != known:
+                known, timestamp = delay, header.base_timestamp + (delay >> 1 ^ -(delay & 1))
+                if not 0 <= timestamp < _HALF:
+                    return None
+                if not parts:
+                    base_time = timestamp
+                if timestamp > latest:
+                    latest = timestamp
+                delay = timestamp - base_time
+                stamp = b"\x00" + (short[delay] if 0 <= delay < _SHORT_LIMIT else signed(delay))
+            delta = data[at]
+            if delta < 0x80:
+                at += 1
+            else:
+                delta, at = delta - 0x80 + data[at + 1] * 0x80, at + 2
+            if delta != expected or at >= end:
+                return None
+            head = stamp + number
+            size = len(head) + end - at
+            parts += (short[size] if size < _SHORT_LIMIT else signed(size), head, data[at:end])
+            at, expected = end, expected + 2
+        if at != len(data):
+            return None
+    body = b"".join(parts)
+    return ProduceBatch(
+        body=body, codec=Codec.NONE, count=count, base_timestamp=base_time, max_timestamp=latest
+    )
+
+
+QUICKLY_JOINED = _SHORT_LIMIT = 8192
 _SHORT = tuple(bytes((n << 1,) if n < 64 else (n << 1 & 0x7F | 0x80, n >> 6)) for n in range(_SHORT_LIMIT))
 """The varints of one or two bytes."""

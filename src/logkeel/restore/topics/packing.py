@@ -4,15 +4,18 @@ Produce takes one batch per partition and request, without holes. A large, whole
 Small ones are joined, since a request costs as much as moving a few hundred records.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from logkeel.formats.kafka.batch import DELETE_HORIZON, HEADER, LOG_APPEND_TIME, BatchHeader
 from logkeel.formats.kafka.compression import Codec
 from logkeel.formats.kafka.records import codec_of
 from logkeel.formats.kafka.splicing import (
+    QUICKLY_JOINED,
     RECORD_OVERHEAD,
     ProduceBatch,
     RawRecord,
+    is_plain,
+    join_plain,
     pack,
     raw_records,
     whole_batch,
@@ -21,14 +24,46 @@ from logkeel.formats.kafka.splicing import (
 _WORTH_A_REQUEST_BYTES = 128 * 1024
 _WORTH_A_REQUEST_RECORDS = 256
 
+_Batch = tuple[BatchHeader, memoryview]
+
 
 def outgoing_batches(
-    batches: Iterable[tuple[BatchHeader, memoryview]], *, start: int, keep_holes: bool, room: int
+    batches: Sequence[_Batch], *, start: int, keep_holes: bool, room: int
 ) -> Iterator[tuple[int, ProduceBatch]]:
     """The records from offset `start` on, each batch with the original offset of its first.
 
     A joined batch stays within `room` bytes before compression, unless one record is larger.
     """
+    if all(header.base_offset >= start and _stays_whole(header, room) for header, _ in batches):
+        return _by_batch(batches, keep_holes, room)
+    return _by_record(batches, start, keep_holes, room)
+
+
+def _by_batch(batches: Sequence[_Batch], keep_holes: bool, room: int) -> Iterator[tuple[int, ProduceBatch]]:
+    held: list[_Batch] = []
+    size = count = 0
+    for header, batch in batches:
+        as_it_is, most = _goes_as_it_is(header), _most(header)
+        if held and (
+            as_it_is
+            or size + most > room
+            or count + header.record_count > QUICKLY_JOINED
+            or (keep_holes and header.base_offset != held[-1][0].end_offset)
+        ):
+            yield held[0][0].base_offset, join_plain(held)
+            held, size, count = [], 0, 0
+        if as_it_is:
+            yield header.base_offset, whole_batch(header, batch)
+        else:
+            held.append((header, batch))
+            size, count = size + most - HEADER.size, count + header.record_count
+    if held:
+        yield held[0][0].base_offset, join_plain(held)
+
+
+def _by_record(
+    batches: Sequence[_Batch], start: int, keep_holes: bool, room: int
+) -> Iterator[tuple[int, ProduceBatch]]:
     held: list[RawRecord] = []
     size, codec = HEADER.size, Codec.NONE
     for header, batch in batches:
@@ -43,8 +78,7 @@ def outgoing_batches(
             continue
         codec = codec_of(header)
         records = raw_records(header, batch)
-        # Uncompressed records take no less in their batch than their contents do.
-        most = header.size + RECORD_OVERHEAD * len(records)
+        most = _most(header)
         if not (codec or keep_holes) and header.base_offset >= start and size + most <= room:
             held += records
             size += most
@@ -60,6 +94,15 @@ def outgoing_batches(
             size += weight
     if held:
         yield held[0][0], pack(held, codec)
+
+
+def _most(header: BatchHeader) -> int:
+    """Uncompressed records take no less in their batch than their contents do."""
+    return header.size + RECORD_OVERHEAD * header.record_count
+
+
+def _stays_whole(header: BatchHeader, room: int) -> bool:
+    return (is_plain(header) and _most(header) <= room) or _goes_as_it_is(header)
 
 
 def _goes_as_it_is(header: BatchHeader) -> bool:
