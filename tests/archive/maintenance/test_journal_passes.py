@@ -1,6 +1,7 @@
 import os
 from asyncio import sleep
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -17,7 +18,7 @@ from logkeel.errors import NotEncrypted, StoreDenied
 from logkeel.inspection.unencrypted import plan_trust
 from logkeel.inspection.verify.timeline import verify_timeline
 from logkeel.replay.points import damaged_tail
-from tests.simulation.cluster import BATCH
+from tests.simulation.cluster import BATCH, BOOT_TIME
 from tests.support.builders import second_reader
 from tests.support.builders.archive_model import virtual
 from tests.support.builders.journal_model import TopicsScene, progress_of, stop
@@ -243,6 +244,19 @@ async def test_where_nothing_is_deleted_opening_a_topic_does_not_grow_with_its_a
         assert await scene.stored() == whole(total)
     assert len(scene.journals()) > 800
     assert costs[1]["list"] <= costs[0]["list"] + 4 and costs[1]["get"] <= 25
+
+
+@virtual
+async def test_once_deletes_are_allowed_the_old_rounds_go_and_never_count_again(monkeypatch):
+    monkeypatch.setattr(journals, "PAGE", 20)
+    scene = TopicsScene("a", allow_delete=False)
+    await scene.backed_up(100)
+    scene.policy = replace(scene.policy, allow_delete=True)
+    scene.start()
+    await sleep(2 * HOUR)
+    assert (scene.journals(), len(scene.keys(".segment"))) == ([], 1)
+    assert scene.bucket.modified[scene.keys(".segment")[0]] < BOOT_TIME + 1200
+    assert sum(key.endswith(".segment") for key in scene.bucket.modified) == 1
 
 
 @virtual

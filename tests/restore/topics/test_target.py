@@ -172,7 +172,7 @@ def test_a_lost_object_stops_a_restore_unless_the_loss_is_accepted(scene):
                 await capture.synced(topic)
 
     asyncio.run(three_parts())
-    scene.objects(topic)[1].unlink()
+    min(scene.store.glob("topic-journals/recent/*")).unlink()
 
     assert "--skip-damaged" in scene.restore(topic, "--as", name, status=1).err
     assert not scene.partitions(name)

@@ -49,6 +49,15 @@ async def test_an_outage_is_reported_and_then_forgotten(proxied, proxy, fault):
     assert await proxied.get("a/new") == b"x"
 
 
+async def test_a_store_that_replaces_nothing_takes_a_resent_write(proxied, proxy):
+    proxy.lose_replies(kinds=["put"], times=1)
+    proxy.fail(403, "AccessDenied", kinds=["put"])
+    await proxied.put("a", b"x")
+    for key in ("a", "b"):
+        with pytest.raises(StoreDenied):
+            await proxied.put(key, b"y")
+
+
 async def test_a_frozen_store_runs_into_the_deadline(proxied, proxy, server, opened):
     hasty = await opened(
         server.store_config(), url=proxied.url, endpoint=proxy.endpoint, timeout="300ms", attempts=1

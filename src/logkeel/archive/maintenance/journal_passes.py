@@ -92,10 +92,12 @@ class JournalMaintenance:
                 for inputs in [stretch] if damaged else ([name] for name in stretch):
                     if not holding.isdisjoint(inputs):
                         await self._merge(inputs, math.inf, floors)
-            replaced = find_replaced(journals.listed, journals.unsound)
-            await self._delete_replaced(0)
-            if not replaced.keys().isdisjoint(journals.listed):
-                raise InputDamaged("what replaces a journal has vanished, or has proved damaged")
+            while replaced := find_replaced(journals.listed, journals.unsound):
+                await self._delete_replaced(0)
+                if not replaced.keys().isdisjoint(journals.listed):
+                    raise InputDamaged("what replaces a journal has vanished, or has proved damaged")
+                if journals.passed_over:
+                    await journals.look()
 
         await journals.look()
         await self._until_done(rewrite)
@@ -220,13 +222,10 @@ class JournalMaintenance:
                 if await self._reads_back(cover):
                     await self._delete(names)
         replacing = set(find_replaced(journals.listed, journals.unsound).values())
-        await self._delete(
-            [
-                name
-                for name, each in journals.live.items()
-                if not (each.members or each.fault or name in replacing)
-            ]
-        )
+        if journals.passed_over:
+            replacing.update(name for name in journals.live if not name.first)
+        empty = (name for name, journal in journals.live.items() if not (journal.members or journal.fault))
+        await self._delete([name for name in empty if name not in replacing])
 
     async def _reads_back(self, name: JournalName) -> bool:
         if name in self._checked:

@@ -79,6 +79,8 @@ class Journals:
         self.live: dict[JournalName, Journal] = {}
         """Those that nothing replaces."""
         self.unsound: set[JournalName] = set()
+        self.passed_over = False
+        """Whether the latest listing may have left out journals that are replaced."""
         self._opened: dict[JournalName, Journal] = {}
         self._added: dict[JournalName, Listed] = {}
         """Since the latest listing began."""
@@ -247,7 +249,9 @@ class Journals:
         """Where deletes are forbidden every round stays, and the listing must pass over the old ones."""
         listed = await self._store.list(JOURNALS, limit=PAGE)
         if len(listed) < PAGE:
+            self.passed_over = False
             return _by_name(listed)
+        self.passed_over = True
         whole = await self._open_live(_by_name(await self._list_past(WHOLE, self._opened)))
         return _by_name([*await self._list_past(RECENT, whole), *await self._list_past(WHOLE, whole)])
 

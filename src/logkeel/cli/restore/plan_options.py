@@ -4,13 +4,15 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from logkeel.cli.invocation import Invocation
 from logkeel.errors import UsageError
-from logkeel.restore.kraft.admission import Statements
+
+if TYPE_CHECKING:  # `restore topic` uses this module too, and would load most of `restore kraft`
+    from logkeel.restore.kraft.admission import Statements
 
 EveryController = Annotated[
     str | None,
@@ -131,7 +133,7 @@ class NextCommands:
     plan_file: Path | None
     bootstrap_controllers: str | None
     bootstrap_servers: str | None
-    stated: Statements
+    stated: "Statements"
 
     def on_node(self, node: str) -> str:
         addresses = _given(

@@ -34,6 +34,8 @@ def read_signed(data: bytes, position: int) -> tuple[int, int]:
 def unsigned(value: int) -> bytes:
     if value < 0x80:
         return value.to_bytes()
+    if value < 0x4000:
+        return ((value & 0x7F | 0x80) << 8 | value >> 7).to_bytes(2)
     out = bytearray()
     while value >= 0x80:
         out.append(value & 0x7F | 0x80)

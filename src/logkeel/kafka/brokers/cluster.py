@@ -182,7 +182,7 @@ async def retrying(attempt: Callable[[], Awaitable[T]], *, give_up_after: float 
 
     A request whose reply was lost may have been carried out, so it must be safe to repeat.
     """
-    backoff, give_up_at = Backoff(limit=2), time.monotonic() + give_up_after
+    backoff, give_up_at = Backoff(first=0.025, limit=2), time.monotonic() + give_up_after
     while True:
         try:
             return await attempt()

@@ -26,7 +26,6 @@ from logkeel.stores.azure.errors import NOT_AZURE, explain
 from logkeel.stores.azure.identity import Identity
 from logkeel.stores.azure.login import Login, read_login
 from logkeel.stores.bucket.backend import (
-    AlreadyExists,
     Backend,
     CredentialsRejected,
     Page,
@@ -89,30 +88,15 @@ class Azure:
         md5 = await checksum(_md5, data)
         if turn:
             await turn.wait()  # the SDK takes the body in one piece
-        try:
-            async with self._request("put") as hooks:
-                reply = await self._client.get_blob_client(blob_name(name)).upload_blob(
-                    data,
-                    overwrite=not exclusive,
-                    headers={"Content-MD5": base64.b64encode(md5).decode()},
-                    **hooks,
-                )
-        except StoreDenied as denial:
-            # Where a blob may be created but not replaced, a resent write is refused.
-            if isinstance(denial, CredentialsRejected) or not await self._holds(name, md5):
-                raise
-            if exclusive:
-                raise AlreadyExists(str(denial)) from None
-            return
+        async with self._request("put") as hooks:
+            reply = await self._client.get_blob_client(blob_name(name)).upload_blob(
+                data,
+                overwrite=not exclusive,
+                headers={"Content-MD5": base64.b64encode(md5).decode()},
+                **hooks,
+            )
         if not reply.get("etag"):
             raise StoreError(f"the answer of {self._address} is not a receipt; {NOT_AZURE}")
-
-    async def _holds(self, name: str, md5: bytes) -> bool:
-        with contextlib.suppress(StoreError):
-            async with self._request("get") as hooks:
-                found = await self._client.get_blob_client(blob_name(name)).get_blob_properties(**hooks)
-                return bytes(found.content_settings.content_md5 or b"") == md5
-        return False
 
     async def download(
         self, name: str, start: int, first: int | None, receive: Callable[[bytes], None]

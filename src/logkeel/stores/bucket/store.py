@@ -17,7 +17,7 @@ from functools import partial
 from typing import TypeVar
 
 from logkeel.base.backoff import Backoff
-from logkeel.errors import ConfigError, ObjectMissing, StoreError, StoreUnavailable
+from logkeel.errors import ConfigError, ObjectMissing, StoreDenied, StoreError, StoreUnavailable
 from logkeel.stores.bucket.backend import (
     CONNECTIONS,
     AlreadyExists,
@@ -197,8 +197,20 @@ class BucketStore:
     async def _upload(
         self, name: str, data: bytes, *, exclusive: bool, turn: asyncio.Event | None = None
     ) -> None:
-        async with asyncio.timeout(allowance(self._options.timeout, len(data))):
-            await self._backend.upload(name, data, exclusive=exclusive, turn=turn)
+        try:
+            async with asyncio.timeout(allowance(self._options.timeout, len(data))):
+                await self._backend.upload(name, data, exclusive=exclusive, turn=turn)
+        except StoreDenied as denial:
+            # Where an object may be created but not replaced, a resent write is refused.
+            if isinstance(denial, CredentialsRejected) or not await self._holds(name, data):
+                raise
+            if exclusive:
+                raise AlreadyExists(str(denial)) from None
+
+    async def _holds(self, name: str, data: bytes) -> bool:
+        with suppress(StoreError, TimeoutError):
+            return await self._download(name, 0, len(data) + 1) == data
+        return False
 
     async def _create(self, name: str, data: bytes) -> bool:
         """Some servers ignore the condition without a word, hence a look before and a look after."""
