@@ -119,8 +119,9 @@ class BucketOracle:
         self.seen["rounds" if not rank.generation else "journal merges" if members else "drains"] += 1
         if any(other.sound and other.rank.replaces(rank) for other in self._journals.values()):
             for member, part in members.items():  # it comes late, and must bring nothing new
-                self._of(member).on_put(member, part)
-                self._of(member).on_delete(member)
+                if member not in self._damaged_members:
+                    self._of(member).on_put(member, part)
+                    self._of(member).on_delete(member)
             return data
         spoilt = None
         if rank.generation and self.spoil():

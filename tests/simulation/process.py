@@ -10,6 +10,7 @@ from logkeel.archive.log_backup import LogBackup
 from logkeel.archive.maintenance.journal_passes import JournalMaintenance
 from logkeel.archive.maintenance.retention import prune
 from logkeel.archive.reading.shared_listing import SharedListing
+from logkeel.archive.reading.timeline import ObjectDamaged
 from logkeel.archive.rules.catalog import Member
 from logkeel.archive.runtime import Runtime
 from logkeel.archive.writing.memory_budget import MemoryBudget
@@ -21,6 +22,17 @@ from logkeel.errors import BackupDamaged, StoreError
 from tests.simulation.bucket import Client
 from tests.simulation.cluster import BOOT_TIME, ModelFormat, ModelSource, retention_method
 from tests.simulation.oracle import Violation, require
+
+
+class _NotingRetrier(Retrier):
+    def __init__(self, process):
+        super().__init__(Progress(log="journals"), process.backup.runtime)
+        self._bugs = process.bugs
+
+    def record(self, activity, error):
+        super().record(activity, error)
+        if not isinstance(error, StoreError | ObjectDamaged):
+            self._bugs.append(error)
 
 
 class Process:
@@ -35,7 +47,7 @@ class Process:
         self.budget, self.listing = MemoryBudget(world.buffer), SharedListing(self.backup.store)
         self.followers = {}
         self.tasks = []
-        self.journal_progress = Progress(log="journals")
+        self.bugs = []
         self.rounds = None
         if not world.controller and node >= world.old_nodes:
             self._start_journal()
@@ -49,7 +61,7 @@ class Process:
         self.rounds = Rounds(self.backup, self.world.policy)
         maintenance = JournalMaintenance(self.backup, self.world.policy, self.rounds.id, active)
         self.spawn(self.rounds.run())
-        self.spawn(maintenance.run(self.rounds.written, Retrier(self.journal_progress, self.backup.runtime)))
+        self.spawn(maintenance.run(self.rounds.written, _NotingRetrier(self)))
 
     def wall(self):
         return BOOT_TIME + monotonic() + self.skew
@@ -86,12 +98,10 @@ class Process:
     def ended(self):
         return self.dead or (self.stopping and not self.followers)
 
-    def check_claims(self):
-        problem = self.journal_progress.problems.get("journals", "")
-        if self.journal_progress.errors.pop("other", 0) and "is damaged" not in problem:
-            raise Violation(f"a daemon met an unexpected error: {problem}")
+    def check_complaints(self):
+        require(not self.bugs, f"a daemon met an unexpected error: {self.bugs}")
         for follower in self.followers.values():
-            follower.check_claims()
+            follower.check_complaints()
 
     def kill(self):
         self.world.seen["crash"] += not self.ended
@@ -154,6 +164,9 @@ class Follower:
         if progress.last_synced != self._synced:
             self._synced = progress.last_synced
             oracle.note_synced(self._timeline, self._history, self._synced)
+
+    def check_complaints(self):
+        progress = self.progress
         if progress.errors.get("other"):
             raise Violation(f"a daemon met an unexpected error: {progress.problems}")
         require(not progress.disputed_objects, "copies of one history were taken to disagree")

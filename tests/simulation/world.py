@@ -96,7 +96,8 @@ class World:
         if self.oracle.failure:
             raise self.oracle.failure
         for process in self.processes:
-            process.check_claims()
+            for follower in process.followers.values():
+                follower.check_claims()
 
     async def run(self):
         loop = asyncio.get_running_loop()
@@ -186,6 +187,7 @@ class World:
 
     def _restart_dead(self, likelihood):
         for node, process in enumerate(self.processes):
+            process.check_complaints()
             process.take_share()
             if process.ended:
                 process.kill()
@@ -213,6 +215,7 @@ class World:
             self._restart_dead(1)
             await asyncio.sleep(pause)
             pause = min(pause * 1.2, 30)
+        self._restart_dead(1)
         self.seen += self.oracle.seen
         for log in self.logs:
             await self._read_back(self._reader(Weather()), log)

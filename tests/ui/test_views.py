@@ -11,6 +11,7 @@ import time
 from urllib.parse import quote
 
 import pytest
+from logkeel.ui.listed_store import ListedStore
 
 from logkeel.archive.backup import Backup
 from logkeel.base.progress_bar import NoProgressBar
@@ -23,7 +24,6 @@ from logkeel.restore.metadata.window import Choice, read_window
 from logkeel.stores.directory.store import DirectoryStore
 from logkeel.ui import reader
 from logkeel.ui.charts import chart_of
-from logkeel.ui.listed_store import ListedStore
 from tests.support.builders import metadata_logs
 from tests.support.builders.backups import POISON, StoredKraft, StoredTopic, made_up, run, spoil_header
 from tests.support.cli import COMMAND, write_config
