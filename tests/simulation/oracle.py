@@ -144,7 +144,7 @@ class BucketOracle:
     def _on_delete(self, key):
         if key.startswith(JOURNALS):
             self._discount(self._journals.pop(key))
-        else:
+        elif key not in self._damaged_members:
             self._of(key).on_delete(key)
 
     def _discount(self, journal):

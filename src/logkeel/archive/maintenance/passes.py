@@ -51,6 +51,8 @@ class Maintenance:
         self._looked: Sequence[Entry] | None = None
         """What the last look for deletions found of a topic. It spares each topic a listing of its own."""
         self._unsound = bool(catalog.missing() or catalog.damaged)
+        self._left_holes = False
+        """The last repair did. If a peer fills them, only another repair reports the log whole again."""
         self._repair_requested = False
         """Since the last repair began."""
         self._new_damage = False
@@ -159,7 +161,7 @@ class Maintenance:
 
     def _looks_unsound(self, listed: Sequence[Entry], durable: Offsets) -> bool:
         holes = coverage_of(self._timeline.sound(listed)).holes(between({}, durable))
-        return not self._excused.holds(holes) or self._new_damage
+        return not self._excused.holds(holes) or self._new_damage or self._left_holes
 
     async def _repair(self, durable: Offsets) -> Sequence[Entry]:
         self._unsound, self._new_damage, self._repair_requested = True, False, False
@@ -185,6 +187,7 @@ class Maintenance:
 
     def _note(self, catalog: Catalog, durable: Offsets) -> None:
         self._learn(catalog)
+        self._left_holes = bool(catalog.missing(durable))
         self._shipper.note_catalog(catalog, durable)
 
 
