@@ -260,6 +260,26 @@ async def test_once_deletes_are_allowed_the_old_rounds_go_and_never_count_again(
 
 
 @virtual
+async def test_a_topic_whose_folder_is_refused_holds_up_no_drain_and_then_fails_alone(monkeypatch):
+    scene = TopicsScene()
+    daemon = scene.start()
+    await scene.write(5)
+    put = daemon.backup.store.put
+
+    async def refuse(key, data, **options):
+        if key.startswith("topics/b/"):
+            raise StoreDenied("not there")
+        await put(key, data, **options)
+
+    monkeypatch.setattr(daemon.backup.store, "put", refuse)
+    await sleep(80 * 60)
+    assert topics_in_journals(scene) == {"b"}
+    await scene.write(3)
+    assert [progress_of(daemon, name).problems for name in "abc"] == [{}, {"write": "not there"}, {}]
+    assert (await scene.of("a").stored(), await scene.of("b").stored()) == (whole(8), whole(5))
+
+
+@virtual
 async def test_a_failing_merge_shows_in_every_topic_and_stops_no_round(monkeypatch):
     scene = TopicsScene()
     daemon = scene.start()

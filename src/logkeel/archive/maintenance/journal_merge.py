@@ -24,10 +24,11 @@ from logkeel.archive.rules.merge_plan import chains
 from logkeel.archive.rules.prune_plan import lies_below
 from logkeel.archive.writing.writer import PreparedObject, Writer
 from logkeel.base.tasks import fetch_all
-from logkeel.errors import BackupDamaged
+from logkeel.errors import BackupDamaged, KeyUnavailable, LogkeelError, NotEncrypted, StoreDenied
 
 _MEMBER_OVERHEAD = 4096
 """Bytes of bookkeeping for a member that is being merged."""
+_MOST_KEPT_SEGMENTS = 4
 _MEMBERS_PER_TURN = 128
 """More would delay each step of shipping. With fewer, merging could not keep up on a busy event loop."""
 
@@ -72,6 +73,8 @@ class JournalMerge:
         self._kept: dict[str, bytes] = {}
         self._unyielded = 0
         self.segments = 0
+        self.refusal: LogkeelError | None = None
+        """Why a topic that should have moved out is kept."""
 
     async def move_members(self) -> None:
         """All that is not kept for the new journal is then stored elsewhere, or given up."""
@@ -117,7 +120,18 @@ class JournalMerge:
                 await self._take_turns(share)
                 await self._rewrite(share, stored)
         leaving = (share for share in shares if share.moves_out)
-        await fetch_all(leaving, partial(self._rewrite, stored=stored))
+        await fetch_all(leaving, partial(self._move_or_keep, stored=stored))
+
+    async def _move_or_keep(self, share: _Share, stored: dict[str, bytes]) -> None:
+        """A topic whose own folder is out of order must not hold the others up."""
+        try:
+            await self._rewrite(share, stored)
+        except (StoreDenied, NotEncrypted, KeyUnavailable) as error:
+            if sum(map(len, self._kept.values())) > _MOST_KEPT_SEGMENTS * self._policy.segment_bytes:
+                raise
+            self.refusal = error
+            share.timeline.marked = False  # so its next part tries that folder too, and it stops growing
+            await self._rewrite(replace(share, moves_out=False), stored)
 
     def _shares_of(self, folder: str) -> Iterator[_Share]:
         found = [

@@ -80,7 +80,6 @@ class JournalMaintenance:
 
     async def purge(self, timelines: Sequence[Timeline]) -> None:
         """Write each journal anew that holds what retention has given up of these, and delete the old one."""
-
         journals = self._journals
         floors = {timeline.folder: await timeline.pruned() for timeline in timelines}
 
@@ -182,6 +181,8 @@ class JournalMaintenance:
         if name in self._journals.unsound:
             raise InputDamaged(f"{name} does not read back")
         self._checked.add(name)
+        if merge.refusal:
+            self._logger.error(f"a topic stays in the journals: {merge.refusal}")
         if merge.segments:
             self._logger.info("moved topics out of journals", journals=len(names), segments=merge.segments)
 
@@ -194,6 +195,8 @@ class JournalMaintenance:
                     self._backup, self._policy, [journal], move_out_from=0, active=self._active()
                 )
                 await merge.move_members()
+                if merge.refusal:
+                    raise merge.refusal
                 if self._policy.allow_delete and not self._journals.hides_parts(journal):
                     await self._delete([journal.name])
                 self._salvaged.add(journal.name)
@@ -210,11 +213,7 @@ class JournalMaintenance:
         due: dict[JournalName, list[JournalName]] = {}
         for name, cover in covers.items():
             # A living writer deletes its own, and need not read back again what replaces them.
-            wait = (
-                grace
-                if name.writer == self._writer or not grace
-                else grace + self._policy.consolidate_interval
-            )
+            wait = grace + (self._policy.consolidate_interval if grace and name.writer != self._writer else 0)
             if max(now - self._replaced_since[name], self._age([cover, name])) >= wait:
                 due.setdefault(cover, []).append(name)
         for cover, names in due.items():
