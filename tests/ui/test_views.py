@@ -11,13 +11,13 @@ import time
 from urllib.parse import quote
 
 import pytest
-from logkeel.ui.listed_store import ListedStore
 
 from logkeel.archive.backup import Backup
 from logkeel.base.progress_bar import NoProgressBar
 from logkeel.cli.options import offset_ranges
 from logkeel.formats.framings import FRAMINGS
 from logkeel.inspection.history.events import HistoryEvent
+from logkeel.inspection.listed_store import ListedStore
 from logkeel.replay.points import choose_timeline
 from logkeel.restore.metadata.selector import UNDOABLE, selector_of
 from logkeel.restore.metadata.window import Choice, read_window

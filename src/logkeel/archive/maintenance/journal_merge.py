@@ -130,7 +130,7 @@ class JournalMerge:
             if sum(map(len, self._kept.values())) > _MOST_KEPT_SEGMENTS * self._policy.segment_bytes:
                 raise
             self.refusal = error
-            share.timeline.marked = False  # so its next part tries that folder too, and it stops growing
+            share.timeline.stuck_in_journals = True
             await self._rewrite(replace(share, moves_out=False), stored)
 
     def _shares_of(self, folder: str) -> Iterator[_Share]:
@@ -211,6 +211,7 @@ class JournalMerge:
             if self._policy.allow_delete:
                 await writer.timeline.store.delete([segment.key])
             raise
+        writer.timeline.stuck_in_journals = False
         self.segments += 1
 
     async def _set_aside(self, timeline: Timeline, member: Member, data: bytes) -> None:

@@ -76,6 +76,8 @@ class Timeline:
         self.folder = timeline_folder(info.log, info.number)
         self.marked = False
         """Whether it is known to have its format marker."""
+        self.stuck_in_journals = False
+        """Its members could not be moved out. New parts go to its own folder, so as not to add to them."""
         self.damage: dict[str, Damage] = {}
         """By key: what this process has found unreadable. Catalogs leave those objects out."""
         self.on_damage: Callable[[], None] | None = None

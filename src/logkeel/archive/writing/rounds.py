@@ -159,7 +159,8 @@ class RoundWriter(Writer):
 
     async def upload(self, sealed: PreparedObject, *, turn: asyncio.Event | None = None) -> Entry:
         entry = sealed.entry
-        if entry.name.kind is not Kind.PART or entry.name.size >= self._rounds.largest_part:
+        small_part = entry.name.kind is Kind.PART and entry.name.size < self._rounds.largest_part
+        if not small_part or self.timeline.stuck_in_journals:
             return await super().upload(sealed, turn=turn)
         await self.timeline.guard.require_writable()
         if not self.timeline.marked:  # first, or a reader of format 1 would miss this part in silence
