@@ -199,7 +199,7 @@ def listing_journals_after_segments(patch):
 def passing_over_rounds_that_nothing_replaces(patch):
     start = JournalName.start_in
 
-    async def list_past(self, folder, opened):
+    async def list_past(self, folder, opened, skips):
         listed = await self._store.list(folder)
         ends = {name.writer: start(name._replace(last=name.last + 2), folder) for name in opened}
         return [each for each in listed if each.key > ends.get(each.key[len(folder) :][:16], "")]

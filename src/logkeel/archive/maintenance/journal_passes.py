@@ -221,10 +221,9 @@ class JournalMaintenance:
                 if await self._reads_back(cover):
                     await self._delete(names)
         replacing = set(find_replaced(journals.listed, journals.unsound).values())
-        if journals.passed_over:
-            replacing.update(name for name in journals.live if not name.first)
+        skipped = {name.writer for name in journals.passed_over}
         empty = (name for name, journal in journals.live.items() if not (journal.members or journal.fault))
-        await self._delete([name for name in empty if name not in replacing])
+        await self._delete([name for name in empty if name not in replacing and name.writer not in skipped])
 
     async def _reads_back(self, name: JournalName) -> bool:
         if name in self._checked:

@@ -6,7 +6,7 @@ nothing that stays in journals. What leaves them is in a segment by then: list j
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -79,8 +79,8 @@ class Journals:
         self.live: dict[JournalName, Journal] = {}
         """Those that nothing replaces."""
         self.unsound: set[JournalName] = set()
-        self.passed_over = False
-        """Whether the latest listing may have left out journals that are replaced."""
+        self.passed_over: Collection[JournalName] = ()
+        """The journals that replace some which the latest listing has skipped."""
         self._opened: dict[JournalName, Journal] = {}
         self._added: dict[JournalName, Listed] = {}
         """Since the latest listing began."""
@@ -248,14 +248,20 @@ class Journals:
     async def _list(self) -> dict[JournalName, Listed]:
         """Where deletes are forbidden every round stays, and the listing must pass over the old ones."""
         listed = await self._store.list(JOURNALS, limit=PAGE)
-        if len(listed) < PAGE:
-            self.passed_over = False
-            return _by_name(listed)
-        self.passed_over = True
-        whole = await self._open_live(_by_name(await self._list_past(WHOLE, self._opened)))
-        return _by_name([*await self._list_past(RECENT, whole), *await self._list_past(WHOLE, whole)])
+        skips: set[JournalName] = set()
+        if len(listed) == PAGE:
+            whole = await self._open_live(_by_name(await self._list_past(WHOLE, self._opened, set())))
+            listed = [
+                *await self._list_past(RECENT, whole, skips),
+                *await self._list_past(WHOLE, whole, skips),
+            ]
+        self.passed_over = skips
+        return _by_name(listed)
 
-    async def _list_past(self, folder: str, opened: Iterable[JournalName]) -> Sequence[Listed]:
+    async def _list_past(
+        self, folder: str, opened: Iterable[JournalName], skips: set[JournalName]
+    ) -> Sequence[Listed]:
+        """Adds to `skips` each of the `opened` that it has skipped to."""
         bases = {name.writer: name for name in sorted(opened) if not name.first and name not in self.unsound}
         found: list[Listed] = []
         after = ""
@@ -264,8 +270,9 @@ class Journals:
             if len(page) < PAGE:
                 return found
             after, reached = page[-1].key, parse_journal_name(page[-1].key)
-            if reached and (base := bases.get(reached.writer)):
-                after = max(after, base.start_in(folder))
+            if reached and (base := bases.get(reached.writer)) and base.start_in(folder) > after:
+                after = base.start_in(folder)
+                skips.add(base)
 
     async def _read_next_rounds(self) -> None:
         if sum(not name.generation for name in self.live) > 2 * ROUNDS_PER_MERGE:
