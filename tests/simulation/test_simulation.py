@@ -4,7 +4,6 @@ import math
 import re
 from collections import Counter
 from dataclasses import replace
-from itertools import groupby
 
 import pytest
 
@@ -132,13 +131,6 @@ def writing_no_format_marker(patch):
     patch(writer.Writer, "write_marker", skip)
 
 
-def bridging_a_hole_between_rounds(patch):
-    def by_writer(names):
-        return [list(same) for _, same in groupby(sorted(names), lambda name: name.writer)]
-
-    patch(journal_passes, "stretches", by_writer)
-
-
 def replacing_another_writers_journals(patch):
     find = journal_plan.find_replaced
 
@@ -235,7 +227,6 @@ def never_draining_a_silent_writer(patch):
         (never_deleting, "no convergence"),
         (acknowledging_a_round_that_failed, "was called durable, and is not"),
         (writing_no_format_marker, "a reader of format 1 would miss"),
-        (bridging_a_hole_between_rounds, "lost offset|hides"),
         (replacing_another_writers_journals, "deleting .* lost offset"),
         (letting_a_damaged_journal_replace_others, "a listing lacks|a restore failed"),
         (deleting_journals_before_the_read_back, "deleting .* lost offset"),

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from logkeel.archive.maintenance import journal_passes
 from logkeel.archive.maintenance.journal_passes import JournalMaintenance
 from logkeel.archive.maintenance.retention import plan_removal, record_and_delete
 from logkeel.archive.objects.journal import JournalName, pack_journal
@@ -146,8 +147,12 @@ async def test_a_last_journal_that_is_all_damage_is_not_taken_for_the_end_of_the
     assert (await scene.stored(), await findings(scene, "b"), scene.journals()) == (whole(5), [], [last])
 
 
+@pytest.mark.parametrize("planted_bug", [False, True])
 @virtual
-async def test_a_round_that_a_listing_has_missed_is_not_replaced():
+async def test_a_round_that_a_listing_has_missed_is_not_replaced(planted_bug, monkeypatch):
+    """The simulation meets this too seldom to catch a merge that bridges the hole."""
+    if planted_bug:
+        monkeypatch.setattr(journal_passes, "stretches", lambda names: filter(None, [sorted(names)]))
     scene = TopicsScene()
     await scene.backed_up(5)
     missed = scene.journals()[2]
@@ -158,8 +163,7 @@ async def test_a_round_that_a_listing_has_missed_is_not_replaced():
     await backup.journals.look()
     scene.bucket.put(missed, data)
     await JournalMaintenance(backup, scene.policy).run_pass()
-    assert len(scene.keys(".segment")) == 6
-    assert await scene.of("b").stored() == whole(5)
+    assert bool((await (await scene.of("b").timeline()).scan()).missing()) == planted_bug
 
 
 @virtual
