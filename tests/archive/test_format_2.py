@@ -75,3 +75,15 @@ def test_removing_a_timeline_takes_its_records_out_of_the_journals(tmp_path):
         run("export", "orders", "--format", "jsonl", "--to", "-", "--store", store).out.splitlines()
     ) == len(EXPECTED["orders"])
     assert run("status", "audit", "--json", "--store", store).json["logs"][0]["timelines"][0]["removed"]
+
+
+@pytest.mark.parametrize("gone", [["topic-journals"], ["topic-journals", "daemon-heartbeats"]], ids="+".join)
+def test_a_copy_without_its_journals_is_not_taken_for_whole(tmp_path, gone):
+    options = ["--store", shutil.copytree(FIXTURE / "plain", tmp_path / "store", ignore=lambda *_: gone)]
+    export = ["export", "orders", "--format", "jsonl", "--to", "-", *options]
+    assert "has vanished" in run("verify", *options, status=1).out
+    assert "has vanished" in run(*export, status=1).err
+    assert "has vanished" in run(*export, "--skip-damaged").err
+    run("accept-gaps", "--yes", *options)
+    run("verify", *options)
+    assert len(run(*export).out.splitlines()) == 1

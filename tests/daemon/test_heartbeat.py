@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
+from logkeel.archive.heartbeats import HEARTBEATS, Heartbeats
 from logkeel.archive.objects.header import GapKind
 from logkeel.archive.objects.keyring import Keyring
-from logkeel.archive.writing.heartbeats import HEARTBEATS, Heartbeats
 from logkeel.base.tasks import monotonic
 from logkeel.daemon.supervisor import Supervisor
 from logkeel.errors import BackupDamaged, StoreDenied

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from logkeel.archive.writing.heartbeats import HEARTBEATS
+from logkeel.archive.heartbeats import HEARTBEATS
 from logkeel.daemon.wiring import cluster_comparison
 from tests.support.builders.backups import run
 from tests.support.cli import write_config

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from logkeel.archive.encryption.guard import EncryptionGuard
 from logkeel.archive.encryption.survey import EncryptionSurvey
+from logkeel.archive.heartbeats import Heartbeats
 from logkeel.archive.objects.header import Header
 from logkeel.archive.objects.keyring import Keyring
 from logkeel.archive.objects.keys import (
@@ -54,6 +55,8 @@ class Backup:
         survey = EncryptionSurvey(store, self._log_folders, self.keyring, self.runtime)
         self.encryption = EncryptionGuard(store, survey, self.keyring, self.runtime)
         self.journals = Journals(store, self.keyring, self.encryption.admit)
+        self.heartbeats = Heartbeats(self)
+        """For readers that would otherwise ask once for each log. Its answer may be a minute old."""
         self._formats = {batch_format.name: batch_format for batch_format in formats}
 
     async def logs(self) -> list[str]:
@@ -98,7 +101,14 @@ class Backup:
                 f"{info.log} holds batches in the format {info.identity.batch_format!r}; use a newer logkeel"
             )
         return Timeline(
-            self.store, info, batch_format, self.keyring, self.encryption, self.runtime, self.journals
+            self.store,
+            info,
+            batch_format,
+            self.keyring,
+            self.encryption,
+            self.runtime,
+            self.journals,
+            self.heartbeats,
         )
 
     def timeline_of(self, header: Header) -> Timeline:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
+from logkeel.archive.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.archive.maintenance.deletion_watch import DeletionWatch, restore_timeline_file
 from logkeel.archive.maintenance.passes import Maintenance
 from logkeel.archive.objects.keys import TIMELINE_FILE
@@ -15,7 +16,6 @@ from logkeel.archive.rules.flush_policy import FlushPolicy
 from logkeel.archive.source import OtherHistory, Session, Source
 from logkeel.archive.writing.attach import Attachment, attach
 from logkeel.archive.writing.gaps import require_accepted
-from logkeel.archive.writing.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.archive.writing.memory_budget import MemoryBudget
 from logkeel.archive.writing.progress import Progress
 from logkeel.archive.writing.retrier import GivenUp, Retrier
@@ -103,7 +103,7 @@ class LogBackup:
 
         async def work(active: ActiveSession) -> None:
             await active.shipper.catch_up()
-            await self.retrier.persist("maintenance", lambda: active.maintenance.run_pass(eager=True))
+            await self.retrier.persist("maintenance", active.maintenance.run_once)
             try:
                 active.shipper.side_files.require_base()
             except SourceUnavailable as error:  # the source's next snapshot may be hours away

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from logkeel.archive.heartbeats import Heartbeats
 from logkeel.archive.log_backup import LogBackup
 from logkeel.archive.rules.flush_policy import FlushPolicy
 from logkeel.archive.runtime import Runtime
-from logkeel.archive.writing.heartbeats import Heartbeats
 from logkeel.archive.writing.progress import Progress
 from logkeel.archive.writing.retrier import Retrier
 from logkeel.base.tasks import wait_for

@@ -9,13 +9,13 @@ from typing import Any
 from prometheus_client import CollectorRegistry
 
 from logkeel.archive.backup import Backup
+from logkeel.archive.heartbeats import Heartbeats
 from logkeel.archive.log_backup import LogBackup
 from logkeel.archive.objects.keys import TOPICS
 from logkeel.archive.reading.shared_listing import SharedListing
 from logkeel.archive.rules.catalog import Catalog
 from logkeel.archive.rules.flush_policy import FlushPolicy
 from logkeel.archive.source import Source
-from logkeel.archive.writing.heartbeats import Heartbeats
 from logkeel.archive.writing.memory_budget import MemoryBudget
 from logkeel.archive.writing.progress import Progress
 from logkeel.archive.writing.rounds import Rounds

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from logkeel.archive.backup import Backup
+from logkeel.archive.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.archive.objects.keys import TOPICS
 from logkeel.archive.reading.recency import last_captured
 from logkeel.archive.reading.timeline import Timeline
-from logkeel.archive.writing.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.base.checks import Outcome, warned
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.times import iso_time

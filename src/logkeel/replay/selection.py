@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from logkeel.archive.objects.ranges import Coverage, Offsets, between, reached
-from logkeel.archive.reading.timeline import Timeline
+from logkeel.archive.reading.timeline import REPAIR, Timeline
+from logkeel.archive.reading.vanished_end import vanished_end
 from logkeel.archive.rules.catalog import Catalog
 from logkeel.errors import BackupDamaged
 from logkeel.replay.points import Cut, Point, damaged_tail, resolve_cut
@@ -42,12 +43,24 @@ class Selection:
 async def select(
     timeline: Timeline, point: Point, *, skip_damaged: bool, catalog: Catalog | None = None
 ) -> Selection:
-    """A damaged last object leaves no hole that reading would come upon, so it is refused here."""
+    """A damaged or vanished last object leaves no hole for reading to come upon, so it is refused here."""
     catalog = catalog or await timeline.scan()
     cut = await resolve_cut(timeline, catalog, point)
-    if not skip_damaged and (tail := damaged_tail(catalog)) and reached(cut.ends, catalog.ends):
-        raise BackupDamaged(
-            f"the end of {timeline} is unreadable: {tail[0].key} is damaged. "
-            "--skip-damaged takes what precedes it"
-        )
+    if reached(cut.ends, catalog.ends):
+        if tail := damaged_tail(catalog):
+            fault = f"the end of {timeline} is unreadable: {tail[0].key} is damaged"
+        elif end := await _vanished_end(timeline, catalog):
+            reason = f"{end} was stored, and has vanished from the store"
+            fault = f"{timeline.info.log}: {reason}"
+            catalog = timeline.with_damage(catalog, timeline.folder, reason, at_end=True)
+        if not skip_damaged and damaged_tail(catalog):
+            raise BackupDamaged(f"{fault}. {REPAIR}; --skip-damaged takes what precedes it")
     return Selection(timeline=timeline, catalog=catalog, cut=cut, skip_damaged=skip_damaged)
+
+
+async def _vanished_end(timeline: Timeline, catalog: Catalog) -> str | None:
+    if timeline.controller:  # its restores compare the backup with the cluster and the disks
+        return None
+    heartbeat = (await timeline.heartbeats.read()).get(timeline.info.log)
+    doubted = not reached(catalog.ends, heartbeat.ends) if heartbeat else timeline.marked
+    return await vanished_end(timeline, heartbeat) if doubted else None

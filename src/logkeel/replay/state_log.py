@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from logkeel.archive.backup import Backup
+from logkeel.archive.heartbeats import Heartbeats
 from logkeel.archive.reading.recency import last_captured, written_last
 from logkeel.archive.reading.timeline import Timeline
-from logkeel.archive.writing.heartbeats import Heartbeats
 from logkeel.formats.log_kinds import KRAFT_LOG, METADATA_LOG
 
 ABANDONED_AFTER = 15 * 60_000

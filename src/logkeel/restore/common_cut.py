@@ -10,11 +10,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from logkeel.archive.backup import Backup
+from logkeel.archive.heartbeats import Heartbeats
 from logkeel.archive.objects.keys import TOPICS
 from logkeel.archive.objects.ranges import furthest, position
 from logkeel.archive.reading.recency import last_captured
 from logkeel.archive.reading.timeline import Timeline
-from logkeel.archive.writing.heartbeats import Heartbeats
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.tasks import fetch_all
 from logkeel.errors import BackupDamaged, MalformedData, UnsupportedVersion, UsageError

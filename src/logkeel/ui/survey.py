@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from logkeel.archive.backup import Backup
+from logkeel.archive.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.archive.reading.recency import written_last
 from logkeel.archive.rules.catalog import Catalog
-from logkeel.archive.writing.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.base.listing import listed
 from logkeel.base.tasks import fetch_all
 from logkeel.base.times import parse_time

@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 
 from logkeel.archive.encryption.record import RECORDS, encode_record, record_key
+from logkeel.archive.heartbeats import HEARTBEATS
 from logkeel.archive.objects import envelope
 from logkeel.archive.objects.header import GapKind, GapNote
 from logkeel.archive.objects.keyring import Keyring, generate_key
@@ -16,7 +17,6 @@ from logkeel.archive.objects.keys import Kind
 from logkeel.archive.objects.ranges import Span
 from logkeel.archive.objects.runs import run_of
 from logkeel.archive.objects.timeline_file import decode_timeline, encode_timeline
-from logkeel.archive.writing.heartbeats import HEARTBEATS
 from logkeel.archive.writing.writer import Writer
 from logkeel.base.progress_bar import NoProgressBar
 from logkeel.errors import KeyUnavailable, NotEncrypted

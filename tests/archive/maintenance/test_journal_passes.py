@@ -110,6 +110,19 @@ async def test_a_damaged_member_costs_only_itself_and_is_read_from_kafka_again(p
 
 
 @virtual
+async def test_single_runs_repair_a_damaged_member_too():
+    scene = TopicsScene()
+    await scene.backed_up(5)
+    scene.damage_member(scene.journals()[2], "b")
+    for _ in range(2):
+        await sleep(1000)
+        run = scene.start(once=5)
+        assert await run.finish() == {}
+        await stop(run)
+    assert await scene.of("b").stored() == whole(5)
+
+
+@virtual
 async def test_what_a_damaged_journal_replaces_is_read_in_its_place():
     scene = TopicsScene(allow_delete=False)
     await scene.backed_up(18)

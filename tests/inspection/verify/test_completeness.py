@@ -7,10 +7,10 @@ import time
 import pytest
 
 from logkeel.archive.backup import Backup
+from logkeel.archive.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.archive.objects.header import GapKind, GapNote
 from logkeel.archive.objects.ranges import Span
 from logkeel.archive.runtime import Runtime
-from logkeel.archive.writing.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.doctor.backup import backup_checks
 from logkeel.doctor.facts import Facts
 from logkeel.formats.framings import FRAMINGS

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from logkeel.archive.backup import Backup
+from logkeel.archive.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.archive.objects.context import Context
-from logkeel.archive.writing.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.base.times import iso_time
 from logkeel.formats.framings import FRAMINGS
 from logkeel.formats.kafka.records import read_records

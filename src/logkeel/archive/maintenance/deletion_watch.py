@@ -6,6 +6,7 @@
 from collections.abc import Iterable, Sequence
 
 from logkeel.archive.backup import Backup
+from logkeel.archive.heartbeats import LogHeartbeat
 from logkeel.archive.objects.header import GapKind, GapNote
 from logkeel.archive.objects.keys import FORMAT_MARKER, TIMELINE_FILE, Kind, parse_name, timeline_folder
 from logkeel.archive.objects.ranges import Coverage, Offsets, Span, reached
@@ -17,7 +18,6 @@ from logkeel.archive.rules import deletions
 from logkeel.archive.rules.catalog import Catalog, Entry
 from logkeel.archive.rules.prune_plan import lacks_folded_base, snapshots_at
 from logkeel.archive.writing.gaps import lacks_baseline, unaccepted_gaps
-from logkeel.archive.writing.heartbeats import LogHeartbeat
 from logkeel.archive.writing.progress import Progress
 from logkeel.archive.writing.retrier import Retrier
 from logkeel.archive.writing.shipper import Shipper

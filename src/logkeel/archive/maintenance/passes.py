@@ -124,6 +124,12 @@ class Maintenance:
             else:
                 self._retrier.clear("maintenance")
 
+    async def run_once(self) -> None:
+        """For a process that then ends. What its merges find damaged, it must repair too."""
+        await self.run_pass(eager=True)
+        if self._unsound:
+            await self.run_pass(eager=True)
+
     async def run_pass(self, *, eager: bool = False) -> None:
         durable = self._shipper.backlog.durable
         listed: Sequence[Entry] = [*await self._timeline.list_members(), *await self._consolidator.list()]

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from logkeel.archive.heartbeats import Heartbeats
 from logkeel.archive.objects import envelope
 from logkeel.archive.objects.envelope import Contents
 from logkeel.archive.objects.header import Header
@@ -20,8 +21,10 @@ from logkeel.base.tasks import fetch_all
 from logkeel.errors import BackupDamaged, LimitExceeded, MalformedData, ObjectMissing, StoreUnavailable
 from logkeel.stores.protocol import Listed, Store
 
+REPAIR = "A running daemon reads damaged or missing offsets from the cluster again, while it has them"
 _HEADER_GUESS = 16 * 1024
 _LISTING_ATTEMPTS = 20
+_DELETE_IT = " (delete it once a daemon has been in sync since)"
 
 
 class ObjectDamaged(BackupDamaged):
@@ -65,6 +68,7 @@ class Timeline:
         guard: Guard,
         runtime: Runtime,
         journals: Journals,
+        heartbeats: Heartbeats,
     ) -> None:
         self.store = store
         self.info = info
@@ -73,6 +77,7 @@ class Timeline:
         self.guard = guard
         self.runtime = runtime
         self.journals = journals
+        self.heartbeats = heartbeats
         self.folder = timeline_folder(info.log, info.number)
         self.marked = False
         """Whether it is known to have its format marker."""
@@ -286,14 +291,20 @@ class Timeline:
             if journal.fault and (listed := self.journals.listed.get(journal.name)):
                 captures = (entry.header.captured_at for entry in catalog.objects if entry.header)
                 latest = max([self.info.opened_at, *captures]) / 1000
-                suspect = self.journals.hides_parts(journal) and latest <= listed.modified + 1
+                hides = self.journals.hides_parts(journal)
+                suspect = hides and latest <= listed.modified + 1
                 if suspect or self.folder in journal.members:
-                    end = position(catalog.ends) + 1 if suspect else 0
-                    name = Name(kind=Kind.PART, position=end, end=end, writer=journal.name.writer, serial=0)
-                    entry = Entry(key=listed.key, name=name, stored_size=0, modified=listed.modified)
-                    self.mark_damaged(entry, journal.fault, misplaced=True)
-                    catalog = replace(catalog, damaged=(*catalog.damaged, entry))
+                    reason = journal.fault + (_DELETE_IT if hides else "")
+                    catalog = self.with_damage(catalog, listed.key, reason, at_end=suspect)
         return catalog
+
+    def with_damage(self, catalog: Catalog, key: str, reason: str, *, at_end: bool) -> Catalog:
+        """Count something as a damaged part whose ranges are unknown. `at_end`: it may have been the last."""
+        end = position(catalog.ends) + 1 if at_end else 0
+        name = Name(kind=Kind.PART, position=end, end=end, writer="", serial=0)
+        entry = Entry(key=key, name=name, stored_size=0, modified=0.0)
+        self.mark_damaged(entry, reason, misplaced=True)
+        return replace(catalog, damaged=(*catalog.damaged, entry))
 
     def catalog_of(self, entries: Sequence[Entry]) -> Catalog:
         def of(*kinds: Kind) -> tuple[Entry, ...]:

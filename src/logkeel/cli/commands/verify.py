@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from logkeel.archive.reading.timeline import REPAIR
 from logkeel.base.listing import listed
 from logkeel.cli.commands.status import print_restorable
 from logkeel.cli.help import Help
@@ -118,6 +119,8 @@ def _print_backup(verdict: BackupVerdict) -> None:
         say(f"Compared {count_of(compared, 'log')} with the cluster.")
     for reason, logs in reasons.items():
         say(f"Not compared with the cluster: {listed(logs)}: {reason}")
+    if any(each.kind in ("damaged", "missing") for x in verdict.timelines for each in x.findings):
+        say(f"{REPAIR}. It deletes a damaged part or segment once others have held its offsets for a while.")
     say(f"Found {count_of(verdict.problems, 'problem')}." if verdict.problems else "The backup is sound.")
 
 

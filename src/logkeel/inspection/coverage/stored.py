@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 from logkeel.archive.backup import Backup
+from logkeel.archive.heartbeats import Heartbeats
 from logkeel.archive.objects.keys import TOPICS, Kind, parse_log
 from logkeel.archive.reading.timeline import ObjectDamaged, Timeline
 from logkeel.archive.rules.catalog import Entry
-from logkeel.archive.writing.heartbeats import Heartbeats
 from logkeel.errors import ObjectMissing
 from logkeel.inspection.coverage.rules import StoredTopic
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from logkeel.archive.backup import Backup
+from logkeel.archive.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.archive.objects.ranges import reached
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.catalog import Gap
 from logkeel.archive.rules.deletions import same_timeline
 from logkeel.archive.writing.gaps import accept, unaccepted_gaps
-from logkeel.archive.writing.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.archive.writing.writer import Writer
 from logkeel.base.tasks import fetch_all
 from logkeel.inspection.verify.completeness import vanished

@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from logkeel.archive.backup import Backup
+from logkeel.archive.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.archive.reading.recency import written_last
 from logkeel.archive.rules.prune_plan import is_removed
-from logkeel.archive.writing.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.tasks import fetch_all
 from logkeel.base.times import iso_time

@@ -6,16 +6,16 @@ Times come from headers and heartbeats, and never from the store, since a copy h
 from collections.abc import Sequence
 
 from logkeel.archive.backup import Backup, Timelines
+from logkeel.archive.heartbeats import Heartbeats, LogHeartbeat
 from logkeel.archive.objects.keys import TOPICS, timeline_folder
-from logkeel.archive.objects.ranges import between, reached
+from logkeel.archive.objects.ranges import reached
 from logkeel.archive.reading.recency import last_captured
 from logkeel.archive.reading.timeline import Timeline
+from logkeel.archive.reading.vanished_end import vanished_end
 from logkeel.archive.rules.catalog import Catalog
 from logkeel.archive.rules.deletions import same_timeline
 from logkeel.archive.rules.flush_policy import LONGEST_HEARTBEAT_INTERVAL
 from logkeel.archive.writing.gaps import explain, unaccepted_gaps, way_out
-from logkeel.archive.writing.heartbeats import Heartbeats, LogHeartbeat
-from logkeel.base.listing import listed
 from logkeel.base.times import format_age, format_time
 from logkeel.errors import UsageError
 from logkeel.inspection.coverage.folder import CoverageFolder
@@ -78,7 +78,7 @@ async def vanished(found: Timelines, heartbeat: LogHeartbeat | None) -> list[str
     The heartbeat must have been read before the timelines were listed.
     """
     if heartbeat is None:
-        return []
+        return [end for timeline in found.readable[-1:] if (end := await vanished_end(timeline, None))]
     log, number = heartbeat.timeline.log, heartbeat.timeline.number
     stored = {timeline.info.number: timeline for timeline in found.readable}
     if number in stored and not same_timeline(stored[number].info, heartbeat.timeline):
@@ -88,11 +88,8 @@ async def vanished(found: Timelines, heartbeat: LogHeartbeat | None) -> list[str
         for each in sorted({number, *heartbeat.others})
         if each not in stored and timeline_folder(log, each) not in found.unreadable
     ]
-    if timeline := stored.get(number):
-        catalog = await timeline.scan()
-        spans = [] if catalog.damaged else between(catalog.ends, heartbeat.ends)
-        if ranges := [span.describe(name_partition=not timeline.controller) for span in spans]:
-            lost.append(f"the end of timeline {number} ({listed(ranges)})")
+    if number in stored and (end := await vanished_end(stored[number], heartbeat)):
+        lost.append(end)
     return lost
 
 

@@ -5,11 +5,11 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
+from logkeel.archive.heartbeats import LogHeartbeat
 from logkeel.archive.objects.ranges import Coverage, Offsets, between, ends_of, furthest, reached
 from logkeel.archive.objects.runs import Mark, Run
 from logkeel.archive.reading.reader import read_runs
 from logkeel.archive.reading.timeline import ObjectDamaged
-from logkeel.archive.writing.heartbeats import LogHeartbeat
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.errors import ObjectMissing
 from logkeel.formats.kafka.batch import walk

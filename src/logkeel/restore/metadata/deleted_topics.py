@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from logkeel.archive.backup import Backup
+from logkeel.archive.heartbeats import Heartbeats
 from logkeel.archive.objects.keys import TOPICS
 from logkeel.archive.objects.ranges import position
 from logkeel.archive.reading.recency import last_captured, written_last
 from logkeel.archive.reading.timeline import Timeline
-from logkeel.archive.writing.heartbeats import Heartbeats
 from logkeel.base.listing import listed
 from logkeel.base.progress_bar import ProgressBar
 from logkeel.base.tasks import fetch_all

@@ -10,7 +10,7 @@ from pathlib import Path
 from logkeel.archive.objects.keys import TOPICS, Kind
 from logkeel.archive.objects.ranges import Offsets, between, furthest, position
 from logkeel.archive.reading.reader import plan_reads, read_context
-from logkeel.archive.reading.timeline import Timeline
+from logkeel.archive.reading.timeline import REPAIR, Timeline
 from logkeel.archive.rules.catalog import Catalog
 from logkeel.base.times import format_time
 from logkeel.errors import BackupDamaged, MalformedData, UsageError
@@ -107,7 +107,7 @@ async def origin_in_backup(
     if plan.missing and not skip_damaged:
         raise BackupDamaged(
             f"{timeline} lacks {plan.missing[0].describe(name_partition=True)}: an object is missing or "
-            "damaged. `logkeel verify` tells more; --skip-damaged restores the rest"
+            f"damaged. {REPAIR}. `logkeel verify` tells more; --skip-damaged restores the rest"
         )
     reader = CommittedReader(selection, repeats=await find_repeats(selection, own=own))
     unmet = set(skip_offsets)

@@ -17,15 +17,19 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Protocol
 
 from pydantic import TypeAdapter
 
-from logkeel.archive.backup import Backup
 from logkeel.archive.objects.envelope import parse_json
 from logkeel.archive.objects.header import Many
+from logkeel.archive.objects.keyring import Keyring
 from logkeel.archive.objects.timeline_file import TimelineInfo
+from logkeel.archive.runtime import Runtime
 from logkeel.base.tasks import fetch_all, monotonic
 from logkeel.errors import MalformedData, ObjectMissing, StoreError
+from logkeel.stores.protocol import Store
 
 HEARTBEATS = "daemon-heartbeats/"
 """With its hyphen, no reader takes it for a log."""
@@ -84,10 +88,15 @@ def superseded(beats: Mapping[str, Said]) -> list[str]:
     return spare
 
 
+class _Backup(Protocol):
+    store: Store
+    keyring: Keyring
+    runtime: Runtime
+
+
 class Heartbeats:
-    def __init__(self, backup: Backup) -> None:
+    def __init__(self, backup: _Backup) -> None:
         self._backup = backup
-        self._writer = f"{backup.runtime.chance.getrandbits(64):016x}"
         self._lock = asyncio.Lock()
         self._beats: dict[str, Said] = {}
         self._latest: dict[str, LogHeartbeat] = {}
@@ -95,6 +104,14 @@ class Heartbeats:
         """Keys that their own writer has followed with a newer one."""
         self._read_at = -math.inf
         self._newest = 0
+
+    @cached_property
+    def _writer(self) -> str:
+        return f"{self._backup.runtime.chance.getrandbits(64):016x}"
+
+    async def none_stored(self) -> bool:
+        await self.read()
+        return not self._newest
 
     async def read(self) -> Mapping[str, LogHeartbeat]:
         """By log. A daemon's logs all ask as they start, and share one answer."""
