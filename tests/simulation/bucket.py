@@ -16,7 +16,7 @@ class Bucket:
 
     def __init__(self):
         self.objects = {}
-        self.modified = {}
+        self.created, self.modified = {}, {}
         self.deleted_at = 0
         self._sorted = []
         self.on_put = lambda key, data: data
@@ -26,6 +26,7 @@ class Bucket:
         data = self.on_put(key, data)
         if key not in self.objects:
             insort(self._sorted, key)
+            self.created[key] = BOOT_TIME + monotonic()
         self.objects[key] = data
         self.modified[key] = BOOT_TIME + monotonic()
 
@@ -93,7 +94,7 @@ class Client:
             keys = bucket.keys(folder, found[-1].key if found else after, self.weather.page + 1)
             for key in keys[: self.weather.page]:
                 # A page is no view of one moment: it may lack what was written while it was being made.
-                new = bucket.modified[key] > asked[0] and bucket.deleted_at < asked[0]
+                new = bucket.created[key] > asked[0] and bucket.deleted_at < asked[0]
                 if new and self.weather.slow and self.chance.random() < 0.3:
                     continue
                 found.append(Listed(key=key, size=len(bucket.objects[key]), modified=bucket.modified[key]))

@@ -121,7 +121,7 @@ class BucketOracle:
             for member, part in members.items():  # it comes late, and must bring nothing new
                 if member not in self._damaged_members:
                     self._of(member).on_put(member, part)
-                    self._of(member).on_delete(member, late=True)
+                    self._of(member).on_delete(member)
             return data
         spoilt = None
         if rank.generation and self.spoil():
@@ -255,15 +255,15 @@ class LogOracle:
             stored.copies[partition, start][records] -= 1
             stored.rotted.add((partition, start))
 
-    def on_delete(self, key, *, late=False):
-        """A copy that comes `late` was never acknowledged, so it need not make good one that has rotted."""
+    def on_delete(self, key):
         require(not key.endswith(FORMAT_MARKER), f"{key} was deleted")
         require(not key.endswith("timeline.json"), f"{key} was deleted")
         stored, batches = self._batches.pop(key, (None, []))
         for partition, start, records in batches:
             stored.copies[partition, start][records] -= 1
             kept = stored.records(partition, start) >= records or start < stored.pruned(partition)
-            kept = kept or (late and (partition, start) in stored.rotted)
+            # One merge may copy a member just before it rots, and lose to another that read it just after.
+            kept = kept or (partition, start) in stored.rotted
             require(kept, f"deleting {key} lost offset {start} of partition {partition}")
         for stored in self.timelines.values():
             if stored.snapshots.pop(key, None) is not None or stored.gaps.pop(key, None):
