@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from logkeel.archive.maintenance import journal_passes
+from logkeel.archive.maintenance.journal_merge import InputDamaged
 from logkeel.archive.maintenance.journal_passes import JournalMaintenance
 from logkeel.archive.maintenance.retention import plan_removal, record_and_delete
 from logkeel.archive.objects.journal import JournalName, pack_journal
@@ -130,6 +131,22 @@ async def test_what_a_damaged_journal_replaces_is_read_in_its_place():
     scene.damage_member(merged, "b")
     assert await scene.of("b").stored() == whole(18)
     assert await findings(scene, "b") == [("damaged", True)]
+
+
+@virtual
+async def test_a_merge_that_was_planned_before_its_input_proved_damaged_is_planned_again():
+    scene = TopicsScene(allow_delete=False)
+    await scene.backed_up(18)
+    scene.damage_member(
+        next(key for key in scene.journals() if second_reader.journal_rank(key).generation), "b"
+    )
+    backup = scene.backup()
+    await backup.journals.look()
+    planned = list(backup.journals.live)
+    backup.journals.unsound.add(planned[0])
+    with pytest.raises(InputDamaged):
+        await JournalMaintenance(backup, scene.policy)._merge(planned, 0)
+    assert await scene.of("b").stored() == whole(18)
 
 
 @virtual

@@ -15,7 +15,7 @@ import structlog
 
 from logkeel.archive.backup import Backup
 from logkeel.archive.maintenance.journal_merge import InputDamaged, JournalMerge, is_sound
-from logkeel.archive.objects.journal import JournalName
+from logkeel.archive.objects.journal import Journal, JournalName
 from logkeel.archive.objects.ranges import Offsets
 from logkeel.archive.reading.timeline import Timeline
 from logkeel.archive.rules.flush_policy import FlushPolicy
@@ -104,8 +104,7 @@ class JournalMaintenance:
     async def _until_done(self, work: Callable[[], Awaitable[None]]) -> None:
         for _ in range(_ATTEMPTS):
             try:
-                # A listing may have passed over what a damaged journal had replaced.
-                await (self._journals.look() if self._journals.unsound else self._journals.open_added())
+                await self._journals.open_added()
                 await self._salvage()
                 return await work()
             except (ObjectMissing, InputDamaged):
@@ -165,10 +164,7 @@ class JournalMaintenance:
     async def _merge(
         self, names: Sequence[JournalName], move_out_from: float, floors: Mapping[str, Offsets] | None = None
     ) -> None:
-        await self._journals.open_added()
-        inputs = [journal for name in names if (journal := self._journals.live.get(name))]
-        if len(inputs) < len(names) or any(journal.fault for journal in inputs):
-            raise InputDamaged("a journal was replaced, or has proved damaged")
+        inputs = await self._open_inputs(names)
         merge = JournalMerge(
             self._backup,
             self._policy,
@@ -185,6 +181,20 @@ class JournalMaintenance:
             self._logger.error(f"a topic stays in the journals: {merge.refusal}")
         if merge.segments:
             self._logger.info("moved topics out of journals", journals=len(names), segments=merge.segments)
+
+    async def _open_inputs(self, names: Sequence[JournalName]) -> Sequence[Journal]:
+        """A damaged journal is merged only with all that it had replaced, which may hold the sound copy."""
+        journals = self._journals
+        damaged = journals.unsound.intersection(names)
+        await (journals.look() if damaged else journals.open_added())  # a listing skips what is replaced
+        inputs = [journal for name in names if (journal := journals.live.get(name)) and not journal.fault]
+        counting = (name for stretch in self._stretches() for name in stretch)
+        left_out = any(
+            find_replaced([name, each], ()) for name in counting if name not in names for each in damaged
+        )
+        if len(inputs) < len(names) or left_out or damaged != journals.unsound.intersection(names):
+            raise InputDamaged("a journal was replaced, or has proved damaged")
+        return inputs
 
     async def _salvage(self) -> None:
         """Move out what can be found in a journal whose index is damaged. It goes if that is all."""
