@@ -207,6 +207,7 @@ def two_daemons(rig):
     with rig.store() as (store, relay), ExitStack() as stack:
         daemons = [stack.enter_context(_daemon(rig, cluster, "many-*", store, "backup")) for _ in range(2)]
         daemons[0].wait_for(lambda: all(0 < len(_logs(each)) < 600 for each in daemons), "a rebalance")
+        time.sleep(rig.scaled(45))  # until their first heartbeats, each checks the other's topics
         _, _, figure, p99 = _under_load(rig, cluster, names, daemons, relay, per_second=1000, seconds=60)
         report(f"one of two, with {len(_logs(daemons[0]))} topics", f"{figure}; p99 {p99:.2f} s")
         now = [psutil.Process(each.process.pid).memory_info().rss / MIB for each in daemons]
