@@ -16,7 +16,7 @@ from logkeel.archive.reading.reader import RangeUnavailable
 from logkeel.archive.rules import journal_plan
 from logkeel.archive.writing.writer import Writer
 from logkeel.base.progress_bar import NoProgressBar
-from logkeel.errors import NotEncrypted, StoreDenied
+from logkeel.errors import NotEncrypted, ObjectMissing, StoreDenied
 from logkeel.inspection.unencrypted import plan_trust
 from logkeel.inspection.verify.timeline import verify_timeline
 from logkeel.replay.points import damaged_tail
@@ -216,6 +216,22 @@ async def test_a_purge_takes_a_removed_timeline_out_of_every_journal_at_once():
     await JournalMaintenance(scene.backup(), scene.policy).purge([timeline])
     assert topics_in_journals(scene) == set("ac")
     assert await scene.of("a").stored() == whole(40)
+
+
+@virtual
+async def test_a_recent_look_is_not_reused_once_a_journal_has_vanished():
+    scene = TopicsScene()
+    await scene.backed_up(5)
+    reader = await scene.of("a").timeline()
+    last = (await reader.scan()).newest
+    removed = await scene.of("b").timeline()
+    await record_and_delete(Writer(removed), await plan_removal(removed))
+    await JournalMaintenance(scene.backup(), scene.policy).purge([removed])
+    await sleep(10)
+    with pytest.raises(ObjectMissing):
+        await reader.load(last)
+    await reader.journals.look(max_age=HOUR)
+    assert [member.name.end for member in reader.known_members()] == [1, 2, 3, 4, 5]
 
 
 @virtual

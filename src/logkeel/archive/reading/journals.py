@@ -86,6 +86,8 @@ class Journals:
         """Since the latest listing began."""
         self._fetched: dict[JournalName, bytes] = {}
         self._listed_at = -math.inf
+        self._lacks_one = False
+        """A journal has vanished since the last listing, and what replaces it is not known yet."""
         lock = asyncio.Lock()
         self._look = _SharedCall(self._list_and_open, lock)
         self.follow = _SharedCall(self._read_next_rounds, lock)
@@ -96,6 +98,8 @@ class Journals:
     async def look(self, *, max_age: float = -math.inf) -> None:
         """Learn of all that was stored before the call, or before `max_age` seconds ago."""
         if monotonic() - self._listed_at > max_age:
+            await self._look()
+        while self._lacks_one:
             await self._look()
 
     def frozen(self) -> "Journals":
@@ -173,6 +177,7 @@ class Journals:
             return await self._store.get(str(name), start=start, first=size)
         except ObjectMissing:
             self.forget([name])
+            self._lacks_one = True
             raise
 
     async def unsigned(self) -> dict[Listed, str]:
@@ -210,7 +215,7 @@ class Journals:
                 listed = await self._list()
                 self.listed = self._added | listed
                 self.live = await self._open_live(self.listed)
-                self._opened, self._listed_at = dict(self.live), began
+                self._opened, self._listed_at, self._lacks_one = dict(self.live), began, False
                 self.unsound &= self.listed.keys()
                 return
         raise StoreUnavailable("the journals change faster than they can be listed")
