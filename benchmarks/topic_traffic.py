@@ -11,7 +11,7 @@ from itertools import islice
 
 from benchmarks.bulk_topic import json_records
 from benchmarks.rig import MIB, report
-from benchmarks.traffic import DAY, HOUR, SlowController, monthly_bill, start_daemon
+from benchmarks.traffic import DAY, HOUR, SlowController, UnbrokenLog, monthly_bill, start_daemon
 from logkeel.archive.objects.header import Identity
 from logkeel.archive.objects.journal import (
     JOURNALS,
@@ -25,7 +25,7 @@ from logkeel.archive.objects.keyring import Keyring
 from logkeel.archive.objects.keys import TOPICS, Kind
 from logkeel.archive.objects.runs import Run
 from logkeel.archive.rules.flush_policy import FlushPolicy
-from logkeel.archive.source import Continues, Opening, Reading
+from logkeel.archive.source import Reading
 from logkeel.archive.writing.writer import Writer
 from logkeel.base.tasks import monotonic
 from logkeel.config.daemon import LoggingSettings
@@ -43,8 +43,8 @@ POLICY = FlushPolicy(flush_interval=1, noop_interval=1, side_interval=HOUR)
 _BATCHES = [build_batch([Record(0, 0, None, value[:200])]) for value in json_records(8191)]
 
 
-class SteadyTopic:
-    """Source and session in one: a record of 200 bytes a second, handed over at some interval."""
+class SteadyTopic(UnbrokenLog):
+    """A record of 200 bytes a second, handed over at some interval."""
 
     def __init__(self, name, interval, *, idle=False, first=0):
         self.log, self._interval, self._rate, self._first = TOPICS + name, interval, int(not idle), first
@@ -52,15 +52,6 @@ class SteadyTopic:
             cluster_id="c", topic_id=name, batch_format=KafkaFraming.name, controller=False
         )
         self._phase = random.Random(name).uniform(0, interval)
-
-    async def connect(self):
-        return self
-
-    async def judge(self, timeline, catalog):
-        return Continues(cursor=catalog.ends)
-
-    async def opening(self):
-        return Opening(starts={0: 0})
 
     async def read(self, cursor, room):
         await asyncio.sleep(self._interval - (monotonic() + self._phase) % self._interval + 1e-3)
@@ -75,12 +66,6 @@ class SteadyTopic:
 
     async def snapshots(self):
         return []
-
-    async def contexts(self):
-        return []
-
-    async def close(self):
-        pass
 
 
 def _follow(supervisor, topics, policy=POLICY):

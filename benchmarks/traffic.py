@@ -34,8 +34,27 @@ _POLL = 10
 """Seconds between looks at the log. The daemon looks more often, which costs the store nothing."""
 
 
-class SlowController:
-    """Source and session in one: two no-ops a second, a snapshot an hour, and a change now and then."""
+class UnbrokenLog:
+    """Source and session in one, for a log that starts at 0 and always continues its backup."""
+
+    async def connect(self):
+        return self
+
+    async def judge(self, timeline, catalog):
+        return Continues(cursor=catalog.ends)
+
+    async def opening(self):
+        return Opening(starts={0: 0})
+
+    async def contexts(self):
+        return []
+
+    async def close(self):
+        pass
+
+
+class SlowController(UnbrokenLog):
+    """Two no-ops a second, a snapshot an hour, and a change now and then."""
 
     log, identity = KRAFT_LOG, kraft_identity("benchmark")
 
@@ -47,15 +66,6 @@ class SlowController:
             )
             for tick in range(2 * (seconds + 2 * _POLL))
         ]
-
-    async def connect(self):
-        return self
-
-    async def judge(self, timeline, catalog):
-        return Continues(cursor=catalog.ends)
-
-    async def opening(self):
-        return Opening(starts={0: 0})
 
     async def read(self, cursor, room):
         await asyncio.sleep(_POLL)
@@ -76,12 +86,6 @@ class SlowController:
 
     async def read_snapshot(self, offer):
         yield Run(partition=0, start=offer.ends[0], end=offer.ends[0], data=SNAPSHOT)
-
-    async def contexts(self):
-        return []
-
-    async def close(self):
-        pass
 
 
 def start_daemon(client):

@@ -11,8 +11,8 @@ from functools import partial
 from itertools import groupby
 
 from logkeel.archive.backup import Backup
-from logkeel.archive.objects.envelope import Contents
-from logkeel.archive.objects.journal import Journal, JournalName, header_frame, pack_journal
+from logkeel.archive.objects.envelope import Contents, header_frame
+from logkeel.archive.objects.journal import Journal, JournalName, pack_journal
 from logkeel.archive.objects.keys import Kind
 from logkeel.archive.objects.ranges import Offsets
 from logkeel.archive.objects.runs import Disagreement, line_up

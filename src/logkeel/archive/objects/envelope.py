@@ -77,8 +77,7 @@ def seal(header: Header, chains: Sequence[Chain], keyring: Keyring) -> bytes:
     _require_few_values(text)
     _limit("list of marks", len(marks), _marks_limit(header))
     _limit("content", header.content_size, MAX_CONTENT_BYTES)
-    head = _FRAME.pack(_HEADER, len(text) + _DIGEST) + text
-    head += hashlib.sha256(head).digest()
+    head = header_frame(text)
 
     compressor = _ZSTD.compressor
     marks = compressor.compress(marks) if marks else b""
@@ -108,6 +107,12 @@ def _portions(chains: Sequence[Chain]) -> Iterator[bytes]:
         held.append(data)
         size += len(data)
     yield b"".join(held)
+
+
+def header_frame(text: bytes) -> bytes:
+    """How an object begins, given its header as JSON."""
+    frame = _FRAME.pack(_HEADER, len(text) + _DIGEST) + text
+    return frame + hashlib.sha256(frame).digest()
 
 
 def header_size(start: bytes) -> int:

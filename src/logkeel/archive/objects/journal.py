@@ -184,12 +184,6 @@ def search_members(name: JournalName, data: bytes, fault: str) -> Journal:
     return Journal(name=name, size=len(data), members=members, fault=fault, accounted_for=accounted_for)
 
 
-def header_frame(text: bytes) -> bytes:
-    """How a member begins, from the index's copy of its header."""
-    frame = _MEMBER_START + struct.pack("<I", len(text) + _DIGEST) + text
-    return frame + hashlib.sha256(frame).digest()
-
-
 def format_marker(info: TimelineInfo) -> tuple[str, bytes]:
     """The key and content of the object at which a reader of format 1 stops. All writers make the same."""
     header = Header(

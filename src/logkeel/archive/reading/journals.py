@@ -18,7 +18,6 @@ from logkeel.archive.objects.journal import (
     IndexLine,
     Journal,
     JournalName,
-    header_frame,
     index_size,
     parse_journal_name,
     read_index,
@@ -140,7 +139,10 @@ class Journals:
     def member(self, journal: Journal, folder: str, line: IndexLine) -> Member:
         try:
             key, digest, text = line.describe()
-            header, name = envelope.read_header(header_frame(text)), parse_name(key.removeprefix(folder))
+            header, name = (
+                envelope.read_header(envelope.header_frame(text)),
+                parse_name(key.removeprefix(folder)),
+            )
             if name is None or header.key != key:
                 raise MalformedData("a member is not named as a part is")
         except MalformedData as error:

@@ -207,15 +207,18 @@ class BucketStore:
             if exclusive:
                 raise AlreadyExists(str(denial)) from None
 
+    async def _equals(self, name: str, data: bytes) -> bool:
+        return await self._download(name, 0, len(data) + 1) == data
+
     async def _holds(self, name: str, data: bytes) -> bool:
         with suppress(StoreError, TimeoutError):
-            return await self._download(name, 0, len(data) + 1) == data
+            return await self._equals(name, data)
         return False
 
     async def _create(self, name: str, data: bytes) -> bool:
         """Some servers ignore the condition without a word, hence a look before and a look after."""
         try:
-            return await self._download(name, 0, len(data) + 1) == data
+            return await self._equals(name, data)
         except ObjectMissing:
             pass
         try:
@@ -225,7 +228,7 @@ class BucketStore:
         except Unsupported:
             await self._upload(name, data, exclusive=False)
         try:
-            return await self._download(name, 0, len(data) + 1) == data
+            return await self._equals(name, data)
         except ObjectMissing:
             raise StoreUnavailable("the object was gone right after it was written") from None
 
